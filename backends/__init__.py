@@ -1,0 +1,6 @@
+"""What a backend with modes of its own implements. A plain file of functions needs none of this."""
+
+from ..spec.program import Input, Node, Program
+from .protocol import Backend, Kernel, Signature
+
+__all__ = ["Backend", "Input", "Kernel", "Node", "Program", "Signature"]

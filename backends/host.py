@@ -1,0 +1,128 @@
+"""Holds one loaded backend and observes its calls. It runs in the worker, or here with `--in-process`."""
+
+import platform
+import traceback
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..spec.dtypes import DTYPES
+from ..spec.errors import BackendUnavailable, OpconformError
+from ..spec.literals import widen
+from ..spec.program import frozen
+from .calls import Call, Observation
+from .loading import apply_settings, load_backend
+from .memory import Guarded, c_strides, dirty_allocator
+from .plain import PlainCall
+from .probe import Probe
+from .protocol import Signature, checked
+
+_OUR_FOLDER = str(Path(__file__).parent)
+MAX_DETAIL = 2000
+
+
+def describe_exception(error: BaseException) -> str:
+    """The exception on the first line, then the last frames of the backend's own code."""
+    frames = [
+        frame
+        for frame in traceback.extract_tb(error.__traceback__)
+        if not frame.filename.startswith((_OUR_FOLDER, "<frozen"))
+    ]
+    lines = [f"{type(error).__name__}: {error}"[:MAX_DETAIL].removesuffix(": ")]
+    lines += [f"  {frame.filename}:{frame.lineno}: {frame.line}" for frame in [*frames[:1], *frames[1:][-2:]]]
+    if isinstance(error, SyntaxError):
+        lines.append(f"  {error.filename}:{error.lineno}: {(error.text or '').strip()}")
+    return "\n".join(lines).encode(errors="backslashreplace").decode()
+
+
+class Host:
+    def __init__(self, source: str, ops: Mapping[str, Mapping[str, Any]], settings: Mapping[str, str]) -> None:
+        signatures = {
+            name: Signature(tuple(op["inputs"]), {k: frozen(v) for k, v in op["defaults"].items()}, op["in_place"])
+            for name, op in ops.items()
+        }
+        try:
+            self.backend, origin = load_backend(source)
+            applied = apply_settings(self.backend, settings)
+            self.kernels = [checked(kernel, signatures) for kernel in self.backend.kernels(signatures)]
+            versions = {"python": platform.python_version(), "numpy": np.__version__}
+            versions |= getattr(self.backend, "versions", {})
+        except OpconformError:
+            raise
+        except (Exception, SystemExit) as error:
+            raise BackendUnavailable(f"it failed to load: {describe_exception(error)}") from None
+        self.description = {
+            "kernels": [asdict(kernel) for kernel in self.kernels],
+            "origin": origin,
+            "versions": {str(name): str(version) for name, version in versions.items()},
+            "settings": {str(key): repr(value) for key, value in applied.items()},
+            "hints": getattr(self.backend, "hints", []),
+        }
+        self.compiled: dict[tuple[int, str], Callable[..., Sequence[Any]]] = {}
+        self.probe = Probe()
+
+    def forget(self) -> None:
+        """Lets go of the last result, so that what one batch shows does not depend on the batch before it."""
+        self.probe = Probe()
+
+    def observe(self, kernel: int, call: Call) -> Observation:
+        try:
+            operands = _place(call)
+        except MemoryError:
+            return Observation("no_memory")
+        try:
+            # Overflow and NaN are what the inputs ask for; a warning for each would bury the kernel's own output.
+            with np.errstate(all="ignore"):
+                return self._observe(kernel, call, operands)
+        except NotImplementedError as error:
+            return Observation("declined", detail=describe_exception(error).partition("\n")[0].partition(": ")[2])
+        except SystemExit as error:
+            return Observation("crash", detail=f"the kernel called exit({error.code!r})")
+        except KeyboardInterrupt:
+            raise
+        except BaseException as error:
+            return Observation("raised", detail=describe_exception(error))
+
+    def _observe(self, kernel: int, call: Call, operands: dict[str, Guarded]) -> Observation:
+        program = call.program
+        if (kernel, program.text) not in self.compiled:
+            self.compiled[kernel, program.text] = self.backend.compile(program, self.kernels[kernel])
+        function = self.compiled[kernel, program.text]
+        is_plain = isinstance(function, PlainCall)
+        arguments = [
+            widen(operand.values).item()
+            if given.scalar and not is_plain
+            else operands[given.name if operand.same_as is None else program.inputs[operand.same_as].name].array
+            for given, operand in zip(program.inputs, call.operands, strict=True)
+        ]
+        written = program.inputs[program.written[0]].name if program.written else None
+        out_dtype, keywords = DTYPES[call.out_dtype].numpy, {}
+        poison = call.poison + len(call.operands)
+        if isinstance(function, PlainCall) and function.takes_out:
+            written = "out"
+            operands["out"] = Guarded(call.out_shape, out_dtype, c_strides(call.out_shape), 0, poison, None)
+            keywords = {"out": operands["out"].array}
+        elif not written:
+            dirty_allocator(int(np.prod(call.out_shape)) * out_dtype.itemsize, poison)
+        result, faults = self.probe.call(lambda: _only(function(*arguments, **keywords)), operands, written)
+        return Observation("ok", result, faults=faults)
+
+
+def _only(outputs: Sequence[Any]) -> Any:
+    if not isinstance(outputs, tuple | list) or len(outputs) != 1:
+        raise TypeError("a compiled program returns a tuple with one item for each of its outputs")
+    return outputs[0]
+
+
+def _place(call: Call) -> dict[str, Guarded]:
+    """Each operand gets a poison of its own, so that copying one guard onto another shows."""
+    return {
+        given.name: Guarded(
+            operand.values.shape, operand.values.dtype, operand.strides, operand.offset, call.poison + at, operand.values
+        )
+        for at, (given, operand) in enumerate(zip(call.program.inputs, call.operands, strict=True))
+        if operand.same_as is None
+    }

@@ -1,0 +1,95 @@
+"""From the name after `-b` to a backend object."""
+
+import importlib
+import importlib.util
+import json
+import os
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from ..spec.errors import BackendUnavailable, UsageError, nearest, unknown
+from .plain import PlainBackend
+from .protocol import Backend
+
+ENTRY_POINT_GROUP = "opconform.backends"
+BUILTIN = {"numpy": (".numpy_backend", "NumpyBackend"), "numba": (".numba_cpu.backend", "NumbaBackend")}
+
+
+def is_file(source: str) -> bool:
+    return source.endswith(".py") or "/" in source or os.sep in source
+
+
+def load_backend(source: str) -> tuple[Backend, dict[str, str]]:
+    """The backend, and how a script that lacks opconform can import it: a `file` or a `module`."""
+    origin: dict[str, str] = {}
+    if source in BUILTIN:
+        found = _builtin(source)
+    elif is_file(source):
+        found, origin = _import_file(Path(source)), {"file": str(Path(source).resolve())}
+    else:
+        found = _installed(source)
+        origin = {"module": found.__name__, "folder": os.getcwd()} if isinstance(found, ModuleType) else {}
+    found = getattr(found, "BACKEND", found)
+    if isinstance(found, type):
+        found = found()
+    return (found, {}) if isinstance(found, Backend) else (PlainBackend(found), origin)
+
+
+def _builtin(name: str) -> Any:
+    module, attribute = BUILTIN[name]
+    try:
+        return getattr(importlib.import_module(module, __package__), attribute)
+    except ModuleNotFoundError as error:
+        raise BackendUnavailable(f"the package {error.name} is not installed: pip install {error.name}") from None
+
+
+def _import_file(path: Path) -> ModuleType:
+    if not path.is_file():
+        match = nearest(path.name, (sibling.name for sibling in path.parent.glob("*.py")))
+        hint = f"; did you mean {path.with_name(match)}?" if match else ""
+        raise UsageError(f"there is no file {path}{hint}")
+    path = path.resolve()
+    taken = path.stem in sys.modules or not path.stem.isidentifier() or importlib.util.find_spec(path.stem)
+    module = ModuleType(f"opconform_kernels_{path.stem.replace('.', '_')}" if taken else path.stem)
+    module.__file__ = str(path)
+    sys.modules[module.__name__] = module
+    # A file named after a library, such as numba.py, must still be able to import that library.
+    sys.path.insert(len(sys.path) if taken else 0, str(path.parent))
+    # Cached bytecode would miss an edit that keeps the size and falls within the same second.
+    exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))
+    return module
+
+
+def _installed(name: str) -> Any:
+    from importlib.metadata import entry_points
+
+    entries = {entry.name: entry for entry in entry_points(group=ENTRY_POINT_GROUP)}
+    if name in entries:
+        return entries[name].load()
+    sys.path.insert(0, os.getcwd())
+    try:
+        if name and not name.startswith("."):
+            return importlib.import_module(name)
+    except ModuleNotFoundError as error:
+        if not f"{name}.".startswith(f"{error.name}."):
+            raise
+    files = [path.name for path in Path().glob("*.py")]
+    raise UsageError(unknown("backend", name, [*BUILTIN, *entries, *files]))
+
+
+def apply_settings(backend: Backend, given: Mapping[str, str]) -> dict[str, Any]:
+    """Sets those that the backend has, each read as its default's type, and returns all of its settings."""
+    settings = getattr(backend, "settings", {})
+    for key in given.keys() & settings.keys():
+        default, text = settings[key], given[key]
+        try:
+            value = text if isinstance(default, str) else json.loads(text.lower() if type(default) is bool else text)
+        except ValueError:
+            value = text
+        if default is not None and type(value) is not type(default) and (type(value), type(default)) != (int, float):
+            raise UsageError(f"--set {key} takes a value of type {type(default).__name__}, not {text!r}")
+        settings[key] = value
+    return settings

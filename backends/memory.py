@@ -1,0 +1,73 @@
+"""Puts an operand's elements among poisoned bytes, and tells afterwards what was written.
+
+Reproducers include this file's code, so it uses nothing but NumPy.
+"""
+
+from typing import Any
+
+import numpy as np
+
+GUARD = 4096
+"""Bytes on each side of an operand."""
+POISONS = (0xFF, 0xA5, 0x5A, 0x3D, 0xC3)
+"""As floats: NaN, tiny, huge and two ordinary sizes. Any single one would hide some stray read or `+=`."""
+SPARSE_FROM = 1 << 30
+"""Past this gap in bytes between rows, only the bytes near each row are touched."""
+
+
+class Guarded:
+    def __init__(
+        self, shape: tuple[int, ...], dtype: Any, strides: tuple[int, ...], offset: int, poison: int, values: Any
+    ) -> None:
+        size = np.dtype(dtype).itemsize
+        steps = [stride * size for stride in strides]
+        reaches = [step * (length - 1) for step, length in zip(steps, shape, strict=True) if 0 not in shape]
+        span = sum(map(abs, reaches)) + size * (0 not in shape)
+        self.buffer = np.empty(span + 2 * GUARD + 64 + offset * size, np.uint8)
+        start = GUARD + offset * size + -self.buffer.__array_interface__["data"][0] % 64
+        self.windows = [self.buffer]
+        if reaches and (gap := max(map(abs, steps))) >= SPARSE_FROM:
+            row_span = span - max(map(abs, reaches))
+            starts = range(start, start + span, gap)
+            self.windows = [self.buffer[row - GUARD : row + row_span + GUARD] for row in starts]
+        for window in self.windows:
+            window.fill(POISONS[poison % len(POISONS)])
+        first = start - sum(reach for reach in reaches if reach < 0)
+        self.own = np.ndarray(shape, dtype, self.buffer, first, steps)
+        self.array = np.ndarray(shape, dtype, self.buffer, first, steps)
+        """The view for the kernel, which may tamper with it."""
+        if values is not None:
+            self.own[...] = values
+        self.values = self.own.copy() if values is None else values
+        self.before = self._snapshot()
+
+    def _snapshot(self) -> list[bytes]:
+        return [window.tobytes() for window in self.windows]
+
+    def changes(self) -> tuple[Any, bool]:
+        """The elements if any of them changed, else None; and whether any byte around or between them did."""
+        if self._snapshot() == self.before:
+            return None, False
+        after = self.own.copy()
+        self.own[...] = self.values
+        strayed = self._snapshot() != self.before
+        self.own[...] = after
+        return (None if strayed and after.tobytes() == self.values.tobytes() else after), strayed
+
+    def reshaped(self) -> bool:
+        own, array = self.own, self.array
+        return (own.shape, own.strides, own.dtype) != (array.shape, array.strides, array.dtype)
+
+
+def dirty_allocator(size: int, poison: int) -> None:
+    """Frees poisoned blocks of `size` bytes, so that `np.empty` returns poison and not an old, right answer."""
+    blocks = [np.empty(size, np.uint8) for _ in range(8 if size <= 1024 else 2)]
+    for block in blocks:
+        block.fill(POISONS[poison % len(POISONS)])
+
+
+def c_strides(shape: tuple[int, ...]) -> tuple[int, ...]:
+    strides = [1] * len(shape)
+    for axis in reversed(range(len(shape) - 1)):
+        strides[axis] = strides[axis + 1] * max(shape[axis + 1], 1)
+    return tuple(strides)

@@ -1,0 +1,1 @@
+"""The numba backend: generated kernels, compiled for the CPU."""

@@ -1,0 +1,161 @@
+"""Compiled scalar functions that generated kernels call."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numba import njit, types
+from numba.extending import intrinsic
+
+from ..temme import C0, C1, LARGE, LOG_TAIL, WIDEST
+
+compiled: Any = njit(error_model="numpy", nogil=True)
+
+
+@intrinsic
+def pointer(context: Any, address: Any, kind: Any) -> Any:
+    """An address as a pointer to `kind`. One signature then serves every rank and layout."""
+    result = types.CPointer(kind.instance_type)
+    return result(address, kind), lambda target, builder, _, args: builder.inttoptr(args[0], target.get_value_type(result))
+
+
+@intrinsic
+def fmod(context: Any, x: Any, y: Any) -> Any:
+    return x(x, x), lambda _, builder, __, args: builder.frem(*args)
+
+
+@compiled
+def _float_of(bits: Any) -> Any:
+    return np.uint32(bits).view(np.float32)
+
+
+@compiled
+def _bits_of(value: Any) -> Any:
+    return np.int64(np.float32(value).view(np.uint32))
+
+
+@compiled
+def from_bfloat16(bits: Any) -> Any:
+    return _float_of(np.int64(bits) << 16)
+
+
+@compiled
+def to_bfloat16(value: Any) -> Any:
+    bits = _bits_of(value)
+    return np.uint16(0x7FC0 if value != value else (bits + 0x7FFF + (bits >> 16 & 1)) >> 16)
+
+
+@compiled
+def from_float16(half: Any) -> Any:
+    bits = np.int64(half)
+    sign, size = (bits & 0x8000) << 16, bits & 0x7FFF
+    if size >= 0x7C00:
+        return _float_of(sign | 0x7F800000 | size << 13)
+    if size < 0x400:
+        return _float_of(sign | _bits_of(np.float32(size) * np.float32(2.0**-24)))
+    return _float_of(sign | (size << 13) + (112 << 23))
+
+
+@compiled
+def to_float16(value: Any) -> Any:
+    bits = _bits_of(value)
+    sign, size = bits >> 16 & 0x8000, bits & 0x7FFFFFFF
+    if size >= 143 << 23:
+        return np.uint16(sign | (0x7E00 if size > 0x7F800000 else 0x7C00))
+    if size < 113 << 23:  # Beside 0.5, float32's spacing is that of float16's subnormals, so adding it rounds.
+        return np.uint16(sign | _bits_of(_float_of(size) + np.float32(0.5)) - (126 << 23))
+    return np.uint16(sign | (size - (112 << 23) + 0xFFF + (size >> 13 & 1)) >> 13)
+
+
+@compiled
+def float_remainder(x: Any, y: Any) -> Any:
+    rest = fmod(x, y)
+    if rest == 0:
+        return math.copysign(rest, y)
+    return rest + y if (rest < 0) != (y < 0) else rest
+
+
+@compiled
+def integer_power(x: Any, y: Any) -> Any:
+    """Numba's own `**` can pass through floats."""
+    one = np.uint64(1)
+    base, exponent, result = np.uint64(x), np.uint64(y), one
+    while exponent:
+        if exponent & one:
+            result *= base
+        base *= base
+        exponent >>= one
+    return result
+
+
+@compiled
+def truncating_divide(x: Any, y: Any) -> Any:
+    floored = x // y
+    return floored + (floored < 0 and floored * y != x)
+
+
+@compiled
+def complex_divide(x: Any, y: Any) -> Any:
+    """Smith's method. Numba's own raises on a zero divisor."""
+    if abs(y.real) >= abs(y.imag):
+        ratio = y.imag / y.real
+        scale = y.real + y.imag * ratio
+        return complex((x.real + x.imag * ratio) / scale, (x.imag - x.real * ratio) / scale)
+    ratio = y.real / y.imag
+    scale = y.real * ratio + y.imag
+    return complex((x.real * ratio + x.imag) / scale, (x.imag * ratio - x.real) / scale)
+
+
+@compiled
+def _polynomial(coefficients: Any, x: float) -> float:
+    total = 0.0
+    for coefficient in coefficients:
+        total = total * x + coefficient
+    return total
+
+
+@compiled
+def _gamma_weight(a: float, x: float) -> float:
+    """x^a e^-x / Gamma(a + 1)."""
+    if a < 30:
+        return math.exp(a * math.log(x) - x) / math.gamma(a + 1)
+    m = (x - a) / a
+    excess = m * m * _polynomial(LOG_TAIL, m) if abs(m) < WIDEST else m - math.log(x / a)
+    stirling = _polynomial((-1 / 1680, 1 / 1260, -1 / 360, 1 / 12), 1 / (a * a)) / a
+    return math.exp(-a * excess - stirling) / math.sqrt(2 * math.pi * a)
+
+
+@compiled
+def igamma(a: float, x: float) -> float:
+    if not (a > 0 and x >= 0) or (math.isinf(a) and math.isinf(x)):
+        return math.nan
+    if x == 0 or math.isinf(a) or math.isinf(x):
+        return 1.0 if x > a else 0.0
+    if a > LARGE:
+        m = min(max((x - a) / a, -WIDEST), WIDEST)
+        eta = m * math.sqrt(2 * _polynomial(LOG_TAIL, m))
+        z = eta * math.sqrt(a / 2)
+        series = _polynomial(C0, eta) + _polynomial(C1, eta) / a
+        return math.erfc(-z) / 2 - math.exp(-z * z) * series / (math.sqrt(2 * math.pi) * math.sqrt(a))
+    weight = _gamma_weight(a, x)
+    if x < a + 1:
+        term = total = n = 1.0
+        while term > total * 1e-18:
+            term *= x / (a + n)
+            total += term
+            n += 1
+        return weight * total
+    if weight == 0:
+        return 1.0
+    # Legendre's continued fraction for 1 - P, by Lentz's method.
+    b = x + 1 - a
+    c, d = math.inf, 1 / b
+    fraction = d
+    for step in range(1, 10_000):
+        numerator = step * (a - step)
+        b += 2
+        c, d = b + numerator / c, 1 / (b + numerator * d)
+        fraction *= c * d
+        if abs(c * d - 1) < 3e-16:
+            break
+    return 1 - a * weight * fraction

@@ -1,0 +1,167 @@
+"""The conforming reference backend: NumPy in the dtype under test, with its departures worked around."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import scipy
+
+from ..spec.dtypes import Array
+from ..spec.program import Program
+from . import temme
+from .eager import op_by_op
+from .protocol import Kernel, Signature
+
+Function = Callable[..., Any]
+
+
+def _is_half(x: Array) -> bool:
+    return x.itemsize == 2 and x.dtype.kind not in "iu"
+
+
+def _via_float32(function: Function) -> Function:
+    """16-bit floats compute in float32, whose 24 bits make the second rounding harmless."""
+
+    def run(*operands: Array, **attrs: Any) -> Any:
+        if not _is_half(operands[0]):
+            return function(*operands, **attrs)
+        return np.asarray(function(*(x.astype(np.float32) for x in operands), **attrs)).astype(operands[0].dtype)
+
+    return run
+
+
+def _whole(function: Function) -> Function:
+    return lambda x: x.copy() if x.dtype.kind in "iu" else function(x)
+
+
+def _pow(x: Array, y: Array) -> Array:
+    if x.dtype.kind in "iu":
+        return np.power(x, y)
+    # A repeated exponent of 0.5 would take NumPy's sqrt path, which is wrong at -0 and -inf.
+    return np.power(np.where(((x == 0) | np.isinf(x)) & (y == 0.5), np.abs(x), x), y)
+
+
+def _sum(x: Array, axis: Any, keepdims: bool) -> Array:
+    return np.sum(x, axis=axis, keepdims=keepdims, dtype=x.dtype)
+
+
+def _igamma(a: Array, x: Array) -> Array:
+    """SciPy is wrong in the lower tail for large a, where Temme's expansion takes over."""
+    from scipy import special
+
+    dtype = a.dtype
+    a, x = np.broadcast_arrays(a.astype(np.float64), x.astype(np.float64))
+    large = (a > temme.LARGE) & np.isfinite(a) & np.isfinite(x)
+    result = np.asarray(special.gammainc(np.where(large, 1, a), x))
+    a, x = a[large], x[large]
+    m = np.clip((x - a) / a, -temme.WIDEST, temme.WIDEST)
+    eta = m * np.sqrt(2 * np.polyval(temme.LOG_TAIL, m))
+    z = eta * np.sqrt(a / 2)
+    correction = (np.polyval(temme.C0, eta) + np.polyval(temme.C1, eta) / a) / (np.sqrt(2 * np.pi) * np.sqrt(a))
+    result[large] = special.erfc(-z) / 2 - np.exp(-z * z) * correction
+    return result.astype(dtype)
+
+
+def _assign(function: Function) -> Function:
+    def run(ref: Array, value: Array) -> Array:
+        ref[...] = function(ref, value)
+        return ref
+
+    return run
+
+
+def _coordinates(indices: Array) -> tuple[Array, ...]:
+    return tuple(np.moveaxis(indices, -1, 0))
+
+
+def _scatter(at: Function, nd: bool = False) -> Function:
+    def run(ref: Array, indices: Array, updates: Array) -> Array:
+        at(ref, _coordinates(indices) if nd else (indices,), updates)
+        return ref
+
+    return run
+
+
+def _at(ufunc: np.ufunc) -> Function:
+    """On a flat copy, where `ufunc.at` has its fast path."""
+
+    def at(ref: Array, where: tuple[Array, ...], updates: Array) -> None:
+        working = np.float32 if _is_half(ref) else ref.dtype
+        flat = ref.astype(working, order="C").reshape(-1)
+        ufunc.at(flat, np.arange(ref.size).reshape(ref.shape)[where].ravel(), updates.astype(working).ravel())
+        ref[...] = flat.reshape(ref.shape)
+
+    return at
+
+
+def _divide_at(ref: Array, where: tuple[Array, ...], updates: Array) -> None:
+    if ref.dtype.kind not in "iu":
+        return _at(np.divide)(ref, where, updates)
+    unsigned = f"u{ref.itemsize}"
+    size, sign = np.abs(ref).view(unsigned), np.sign(ref)
+    _at(np.floor_divide)(size, where, np.asarray(np.abs(updates)).view(unsigned))
+    _at(np.multiply)(sign, where, np.sign(updates))
+    ref[...] = size.view(ref.dtype) * sign
+
+
+def _update_at(ref: Array, where: tuple[Array, ...], updates: Array) -> None:
+    """NumPy does not promise which duplicate wins, so only each row's last writer is kept."""
+    rows = np.ravel_multi_index(where, ref.shape[: len(where)]).ravel() if updates.size else np.empty(0, int)
+    last = rows.size - 1 - np.unique(rows[::-1], return_index=True)[1]
+    if rows.size:
+        ref[tuple(np.ravel(axis)[last] for axis in where)] = updates.reshape(-1, *ref.shape[len(where) :])[last]
+
+
+_ELEMENTWISE: dict[str, Function] = {
+    "floor": _whole(np.floor),
+    "round": _whole(np.rint),
+    "rint": _whole(np.rint),
+    "negative": np.negative,
+    "square": np.square,
+    "add": np.add,
+    "subtract": np.subtract,
+    "multiply": np.multiply,
+    "sqrt": np.sqrt,
+    "reciprocal": np.reciprocal,
+    "divide": np.true_divide,
+    "remainder": np.remainder,
+    "floor_divide": np.floor_divide,
+    "pow": _pow,
+    "igamma": _igamma,
+}
+ASSIGNED = {
+    "add": "add",
+    "sub": "subtract",
+    "mul": "multiply",
+    "div": "divide",
+    "mod": "remainder",
+    "pow": "pow",
+    "floordiv": "floor_divide",
+}
+_SCATTERED = {"add": np.add, "sub": np.subtract, "mul": np.multiply, "max": np.maximum, "min": np.minimum}
+
+FUNCTIONS: dict[str, Function] = {
+    **{op: _via_float32(function) for op, function in _ELEMENTWISE.items()},
+    "identity": np.copy,
+    "sum": _via_float32(_sum),
+    "assign": _assign(lambda _, value: value),
+    **{f"assign_{name}": _assign(_via_float32(_ELEMENTWISE[op])) for name, op in ASSIGNED.items()},
+    **{f"scatter_{name}": _scatter(_at(ufunc)) for name, ufunc in _SCATTERED.items()},
+    "scatter_div": _scatter(_divide_at),
+    "scatter_update": _scatter(_update_at),
+    "scatter_nd_add": _scatter(_at(np.add), nd=True),
+    "scatter_nd_sub": _scatter(_at(np.subtract), nd=True),
+    "scatter_nd_update": _scatter(_update_at, nd=True),
+    "scatter_non_aliasing_add": lambda ref, *rest: FUNCTIONS["scatter_nd_add"](ref.copy(), *rest),
+}
+
+
+class NumpyBackend:
+    def __init__(self) -> None:
+        self.versions = {"scipy": scipy.__version__}
+
+    def kernels(self, ops: Mapping[str, Signature]) -> Iterator[Kernel]:
+        return (Kernel(op=op) for op in ops if op in FUNCTIONS)
+
+    def compile(self, program: Program, kernel: Kernel) -> Callable[..., Sequence[Any]]:
+        return op_by_op(program, lambda node: FUNCTIONS[node.op])

@@ -1,0 +1,124 @@
+"""Starts a worker process, watches it, and leaves nothing of it behind."""
+
+import contextlib
+import math
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from pathlib import Path
+
+from ..spec.errors import BackendUnavailable
+
+# Binds the package by its path, so that another interpreter can import it without seeing our site-packages.
+_BOOTSTRAP = """
+import sys, types
+sys.path[:] = [entry for entry in sys.path if entry]
+package = sys.modules["opconform"] = types.ModuleType("opconform")
+package.__path__ = [sys.argv.pop()]
+from opconform.backends.worker import main
+main()
+"""
+_PIPE_BYTES = 1 << 20
+_OUTPUT_SHOWN = 1500
+_OUTPUT_KEPT = 1 << 24
+_POLL_SECONDS = 0.05
+
+
+class WorkerProcess:
+    def __init__(self, python: str | None) -> None:
+        self._output = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115
+        command = [python or sys.executable, "-u", "-c", _BOOTSTRAP, str(Path(__file__).parents[1])]
+        try:
+            self._child = subprocess.Popen(
+                command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self._output, start_new_session=True
+            )
+        except OSError as error:
+            self._output.close()
+            raise BackendUnavailable(f"cannot start {command[0]}: {error.strerror}") from None
+        assert self._child.stdin and self._child.stdout
+        self.requests, self.replies = self._child.stdin, self._child.stdout
+        self._enlarge_pipes()
+        # If this process is killed outright, the pipe closes and the shell kills the worker's whole group.
+        self._lifeline = None
+        if sys.platform != "win32":
+            reaper = ["/bin/sh", "-c", f"read line; kill -s KILL -- -{self._child.pid}"]
+            quiet = subprocess.DEVNULL
+            self._lifeline = subprocess.Popen(
+                reaper, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, start_new_session=True
+            )
+        self.timed_out = False
+        self._deadline = math.inf
+        self._closing = threading.Event()
+        self._watchdog = threading.Thread(target=self._watch, daemon=True)
+        self._watchdog.start()
+
+    def _enlarge_pipes(self) -> None:
+        if sys.platform == "linux":
+            import fcntl
+
+            for pipe in (self.requests, self.replies):
+                with contextlib.suppress(PermissionError):
+                    fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
+
+    def allow(self, seconds: float) -> None:
+        """Kills the worker after this long, which ends any read or write that waits on it."""
+        self._deadline = time.monotonic() + seconds
+
+    def _watch(self) -> None:
+        while not self._closing.wait(_POLL_SECONDS) and self._child.poll() is None:
+            if time.monotonic() > self._deadline:
+                self.timed_out = True
+                break
+            if os.fstat(self._output.fileno()).st_size > _OUTPUT_KEPT:
+                self.clear_output()
+        self._kill()
+
+    def _kill(self) -> None:
+        """The worker's own children too, which would otherwise hold its pipes open."""
+        if sys.platform == "win32":
+            subprocess.run(["taskkill", "/F", "/T", "/PID", str(self._child.pid)], capture_output=True, check=False)
+        else:
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._child.pid, signal.SIGKILL)
+
+    def clear_output(self) -> None:
+        self._output.truncate(0)
+
+    def last_words(self) -> str:
+        """How the worker ended, then the end of what it printed."""
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._child.wait(2)
+        status = self._child.returncode
+        if status is None:
+            ending = "the process closed its channel"
+        elif -status in tuple(signal.Signals):
+            ending = f"the process died of {signal.Signals(-status).name}"
+        else:
+            ending = f"the process exited with status {status}"
+        self._output.seek(max(0, os.fstat(self._output.fileno()).st_size - 8 * _OUTPUT_SHOWN))
+        noise = (str(Path(__file__).parent), '"<string>"', "Extension modules:", "Current thread 0x", "<frozen ")
+        lines = self._output.read().decode(errors="replace").splitlines()
+        printed = "\n".join(line for line in lines if line.strip() and not any(part in line for part in noise))
+        return f"{ending}\n{printed[-_OUTPUT_SHOWN:]}".strip()
+
+    def close(self, grace: float = 0) -> None:
+        """With `grace` seconds, the worker may first run its exit handlers."""
+        try:
+            if grace:
+                with contextlib.suppress(OSError, subprocess.TimeoutExpired):
+                    self.requests.close()
+                    self._child.wait(grace)
+        finally:
+            self._closing.set()
+            self._watchdog.join()
+            self._child.wait()
+            if self._lifeline:
+                self._lifeline.kill()
+                self._lifeline.communicate()
+            for stream in (self.requests, self.replies, self._output):
+                with contextlib.suppress(OSError):
+                    stream.close()

@@ -1,0 +1,118 @@
+"""The backend protocol, and the declaration that says what a kernel takes."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Protocol, runtime_checkable
+
+from ..spec.dtypes import parse_dtypes
+from ..spec.errors import BackendUnavailable, UsageError, unknown
+from ..spec.freedoms import parse_allows, parse_ulp
+from ..spec.program import MODES, Program, frozen
+
+MAX_RANK = 8
+MAX_MULTIPLE = 1 << 16
+
+
+@dataclass(frozen=True)
+class Signature:
+    """What a backend knows of an op."""
+
+    inputs: Sequence[str]
+    defaults: Mapping[str, Any]
+    """Each attribute, with its default."""
+    in_place: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class Kernel:
+    """One implementation of an op in one mode. Generated cases stay inside what it declares."""
+
+    op: str
+    name: str = ""
+    mode: str = "eager"
+    arrays: str = "numpy"
+    dtypes: Sequence[str] | None = None
+    ranks: Sequence[int] | None = None
+    contiguous: bool = False
+    multiple_of: int | Sequence[int] = 1
+    """One number for every axis, or a list for the last axes."""
+    max_length: int | None = None
+    attrs: Mapping[str, Any] = field(default_factory=dict)
+    """Attributes that have one fixed value."""
+    allows: Iterable[str] = ()
+    ulp: Mapping[str, float] = field(default_factory=dict)
+
+
+@runtime_checkable
+class Backend(Protocol):
+    """May also have `settings`, a dict of defaults that `--set` updates, and `versions`, a dict for reports."""
+
+    def kernels(self, ops: Mapping[str, Signature]) -> Iterable[Kernel]:
+        """What the backend implements, out of `ops`."""
+        ...
+
+    def compile(self, program: Program, kernel: Kernel) -> Callable[..., Sequence[Any]]:
+        """A function from the program's inputs to a tuple of its outputs, which is called many times.
+
+        Either step may raise NotImplementedError to decline.
+        """
+        ...
+
+
+def _whole_numbers(key: str, value: Any, lowest: int, highest: float) -> tuple[int, ...]:
+    numbers = tuple(value) if isinstance(value, Iterable) else (value,)
+    if not numbers or not all(type(n) is int and lowest <= n <= highest for n in numbers):
+        limits = f"from {lowest} up" if highest == float("inf") else f"from {lowest} to {highest}"
+        raise UsageError(f'"{key}" takes whole numbers {limits}, not {value!r}')
+    return numbers
+
+
+def checked(kernel: Kernel, ops: Mapping[str, Signature]) -> Kernel:
+    """The declaration in its standard spelling, or a UsageError that names the kernel."""
+    try:
+        return _checked(kernel, ops)
+    except UsageError as error:
+        raise UsageError(f"kernel {kernel.name or kernel.op!r}: {error}") from None
+
+
+def _checked(kernel: Kernel, ops: Mapping[str, Signature]) -> Kernel:
+    if not isinstance(kernel.op, str) or kernel.op not in ops:
+        raise UsageError(unknown("op", kernel.op, ops))
+    if kernel.mode not in MODES:
+        raise UsageError(unknown("mode", kernel.mode, MODES))
+    if kernel.arrays != "numpy":
+        raise BackendUnavailable(f"kernel {kernel.name!r} takes {kernel.arrays!r} arrays; only 'numpy' can be passed")
+    if not isinstance(kernel.contiguous, bool):
+        raise UsageError(f'"contiguous" is True or False, not {kernel.contiguous!r}')
+    if not isinstance(kernel.attrs, Mapping):
+        raise UsageError(f'"attrs" maps names to values, like {{"axis": -1}}, not {kernel.attrs!r}')
+    for name, value in kernel.attrs.items():
+        if name not in ops[kernel.op].defaults:
+            raise UsageError(unknown("attribute", name, ops[kernel.op].defaults))
+        items = value if isinstance(value, list | tuple) else [value]
+        if not all(isinstance(item, int | float | str | None) for item in items):
+            raise UsageError(f"the attribute {name} takes a number, text or a tuple of them, not {value!r}")
+    changes: dict[str, Any] = {}
+    if kernel.dtypes is not None:
+        listed = kernel.dtypes if isinstance(kernel.dtypes, list | tuple | set | frozenset) else [kernel.dtypes]
+        names = (getattr(dtype, "__name__", None) or str(dtype) for dtype in listed)
+        changes["dtypes"] = tuple(dtype.name for dtype in parse_dtypes(names))
+    if kernel.ranks is not None:
+        changes["ranks"] = tuple(sorted(set(_whole_numbers("ranks", kernel.ranks, 0, MAX_RANK))))
+    multiples = _whole_numbers("multiple_of", kernel.multiple_of, 1, MAX_MULTIPLE)
+    if kernel.max_length is not None:
+        _whole_numbers("max_length", [kernel.max_length], max(multiples), float("inf"))
+    return replace(
+        kernel,
+        name=kernel.name or kernel.op,
+        multiple_of=kernel.multiple_of if isinstance(kernel.multiple_of, int) else multiples,
+        attrs={name: frozen(value) for name, value in kernel.attrs.items()},
+        allows=parse_allows(kernel.allows),
+        ulp=parse_ulp(kernel.ulp, ops),
+        **changes,
+    )
+
+
+def kernel_from_json(fields: Mapping[str, Any]) -> Kernel:
+    attrs = {name: frozen(value) for name, value in fields.get("attrs", {}).items()}
+    return Kernel(**{key: frozen(value) for key, value in fields.items()} | {"attrs": attrs})

@@ -1,0 +1,1 @@
+"""Case generation, judging, shrinking and results."""

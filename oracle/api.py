@@ -1,0 +1,102 @@
+"""`evaluate` and `assert_conforms`."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..spec.dtypes import INT64, Array, dtype_of
+from ..spec.errors import UsageError
+from ..spec.freedoms import Freedoms, parse_allows, parse_ulp
+from ..spec.literals import to_array
+from ..spec.op import OpSpec
+from ..spec.registry import builtin_specs
+from ..spec.shapes import scatter_parts
+from .comparison import compare, excuses
+from .question import Question
+
+
+def evaluate(op: str, /, *inputs: Any, **attrs: Any) -> Array:
+    """The true result of `op`, rounded once to its dtype. The inputs are never changed.
+
+    Python numbers and lists convert to the dtype of the array operands. Inputs outside the
+    op's domain have no true result, and raise an error.
+    """
+    question = _question(builtin_specs().require(op), inputs, attrs, Freedoms())
+    spec, dtype = question.spec, question.dtype
+    if spec.outside_domain(dtype, question.inputs).any():
+        conditions = "; ".join(condition.text for condition in spec.domain[dtype])
+        raise UsageError(f"{op} in {dtype} is only defined where {conditions}")
+    with np.errstate(all="ignore"):
+        return question.rounded_once(spec.results[dtype][-1])
+
+
+def assert_conforms(
+    op: str,
+    inputs: Sequence[Any],
+    result: Any,
+    /,
+    *,
+    allows: Iterable[str] = (),
+    ulp: Mapping[str, float] | None = None,
+    **attrs: Any,
+) -> None:
+    """Raises an AssertionError that explains, unless a correct `op` may return `result` for `inputs`.
+
+    For an in-place op, pass the inputs as they were before it ran. `allows` and `ulp` relax the contract
+    as they do in a kernel file. Elements whose inputs are outside the op's domain are not judged.
+    """
+    __tracebackhide__ = True
+    specs = builtin_specs()
+    if not isinstance(inputs, list | tuple):
+        raise UsageError("inputs must be a list with one item per operand, such as [x]")
+    freedoms = Freedoms(frozenset(parse_allows(allows)), parse_ulp(ulp or {}, specs))
+    question = _question(specs.require(op), inputs, attrs, freedoms)
+    got = np.asarray(result)
+    comparison = compare(question, got, judge_only=_inside_domain(question))
+    lines = []
+    for miss in comparison.misses:
+        lines.append(miss.message + (f"; {miss.wrong:,} of {got.size:,} elements" if miss.wrong > 1 else ""))
+        if names := excuses(question, got, miss):
+            lines.append(f"  would pass with {' or '.join(names)}")
+    if lines:
+        raise AssertionError("\n  ".join([f"{op} in {question.dtype} does not conform:", *lines]))
+
+
+def _inside_domain(question: Question) -> Array | None:
+    spec = question.spec
+    outside = spec.outside_domain(question.dtype, question.inputs)
+    if not outside.any():
+        return None
+    if spec.is_elementwise:
+        return ~np.broadcast_to(outside, question.shape)
+    indices = question.inputs[1]
+    spoiled = np.zeros(question.shape, bool)
+    np.logical_or.at(spoiled, indices if spec.shape == "scatter" else tuple(np.moveaxis(indices, -1, 0)), outside)
+    return ~spoiled
+
+
+def _question(spec: OpSpec, inputs: Sequence[Any], attrs: Mapping[str, Any], freedoms: Freedoms) -> Question:
+    if len(inputs) != len(spec.inputs):
+        raise UsageError(f"{spec.name} takes {len(spec.inputs)} operand(s), {', '.join(spec.inputs)}; got {len(inputs)}")
+    data = [operand for at, operand in enumerate(inputs) if at != spec.index_position]
+    typed = [np.asarray(operand) for operand in data if hasattr(operand, "dtype")]
+    dtypes = {dtype_of(array) for array in typed} or {dtype_of(np.empty(0, np.result_type(*map(np.asarray, data))))}
+    if len(dtypes) > 1:
+        raise UsageError(f"{spec.name} takes operands of one dtype, not {' and '.join(sorted(map(str, dtypes)))}")
+    (dtype,) = dtypes
+    if dtype not in spec.dtypes:
+        raise UsageError(f"{spec.name} does not take {dtype}; it takes {', '.join(map(str, spec.dtypes))}")
+    arrays = [
+        np.asarray(operand) if hasattr(operand, "dtype") else to_array(operand, INT64 if at == spec.index_position else dtype)
+        for at, operand in enumerate(inputs)
+    ]
+    question = Question(spec, dtype, arrays, spec.with_defaults(attrs), freedoms)
+    shape = question.shape
+    if spec.index_position is not None:
+        indices = arrays[spec.index_position]
+        if indices.dtype.kind not in "iu":
+            raise UsageError(f"indices must be integers, not {indices.dtype}")
+        if np.any((indices < 0) | (indices >= np.array(scatter_parts(spec.shape, shape, indices.shape)[0]))):
+            raise UsageError(f"an index is negative or out of range for shape {shape}")
+    return question

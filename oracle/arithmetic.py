@@ -1,0 +1,76 @@
+"""Basic arithmetic on float64 arrays, precise enough to round once to the dtype under test.
+
+For the narrower dtypes one float64 operation is enough, since 53 >= 2p + 2 bits make the second
+rounding harmless. For float64 each operation also recovers its own rounding error.
+"""
+
+import numpy as np
+
+from ..spec.dtypes import FLOAT64, Array, DType
+from .reals import Paired, Plain, Real, two_sum
+
+
+def _halves(x: Array) -> tuple[Array, Array]:
+    spread = x * (2.0**27 + 1)
+    high = spread - (spread - x)
+    return high, x - high
+
+
+def _two_product(x: Array, y: Array) -> tuple[Array, Array]:
+    """Dekker's error-free product, for operands near 1."""
+    (x_high, x_low), (y_high, y_low) = _halves(x), _halves(y)
+    rounded = x * y
+    return rounded, ((x_high * y_high - rounded) + x_high * y_low + x_low * y_high) + x_low * y_low
+
+
+def _residual(target: Array, x: Array, y: Array) -> Array:
+    """target - x * y, exactly, where the two nearly cancel."""
+    rounded, error = _two_product(x, y)
+    return (target - rounded) - error
+
+
+def total(dtype: DType, x: Array, y: Array) -> Real:
+    if dtype is not FLOAT64:
+        return Plain(x + y)
+    halved = np.maximum(np.abs(x), np.abs(y)) > 2.0**1022
+    factor = 1.0 - 0.5 * halved
+    return Paired.of(*two_sum(x * factor, y * factor), halved)
+
+
+def product(dtype: DType, x: Array, y: Array) -> Real:
+    if dtype is not FLOAT64:
+        return Plain(x * y)
+    (x, x_scale), (y, y_scale) = np.frexp(x), np.frexp(y)
+    return Paired.of(*_two_product(x, y), x_scale + y_scale)
+
+
+def quotient(dtype: DType, x: Array, y: Array) -> Real:
+    if dtype is not FLOAT64:
+        return Plain(x / y)
+    (x, x_scale), (y, y_scale) = np.frexp(x), np.frexp(y)
+    guess = x / y
+    return Paired.of(guess, _residual(x, guess, y) / y, x_scale - y_scale)
+
+
+def root(dtype: DType, x: Array) -> Real:
+    if dtype is not FLOAT64:
+        return Plain(np.sqrt(x))
+    x, scale = np.frexp(x)
+    x = x * (1 + (scale & 1))
+    guess = np.sqrt(x)
+    # A root is never a tie, but Newton's correction can round to one, so it stops a little short.
+    return Paired.of(guess, _residual(x, guess, guess) / (2 * guess) * (1 - 2.0**-52), scale >> 1)
+
+
+def remainder(dtype: DType, x: Array, y: Array) -> Real:
+    truncated = np.fmod(x, y)
+    zero = np.copysign(0.0, y)
+    crosses = (truncated != 0) & (np.signbit(truncated) != np.signbit(y))
+    return total(dtype, np.where(truncated == 0, zero, truncated), np.where(crosses, y, zero))
+
+
+def floor_quotient(dtype: DType, x: Array, y: Array) -> Real:
+    """As Python's `//`, which sees inf // 1 as NaN and -1 // inf as -1. Dividing by zero follows IEEE 754."""
+    toward_infinity = np.isinf(y) & np.isfinite(x) & (x != 0) & (np.signbit(x) != np.signbit(y))
+    x = np.where(np.isinf(x) & (y != 0), np.nan, np.where(toward_infinity, -1.0, x))
+    return quotient(dtype, x, np.where(toward_infinity, 1.0, y)).floor()

@@ -1,0 +1,215 @@
+"""Accepted sets for ops whose every result element has one true value."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from ..spec.dtypes import FLOAT32, Array, DType
+from ..spec.freedoms import Freedoms
+from ..spec.literals import widen
+from ..spec.op import OpSpec
+from . import kinds, relaxations
+from .accepted import Accepted, Components, Discs, Intervals, exactly, span_where
+from .integers import as_words
+from .kinds import Truth
+from .reals import Plain, as_real, from_multiprecision, spacing, wide_type
+from .references import Reference, precise_values, reference_of, true_values, wide_values
+
+
+@dataclass(frozen=True)
+class Pointwise:
+    spec: OpSpec
+    dtype: DType
+    result: DType
+    attrs: Mapping[str, Any]
+    freedoms: Freedoms
+    precise: bool = False
+    """Use multiprecision, which is a thousand times slower."""
+
+    @cached_property
+    def reference(self) -> Reference:
+        return reference_of(self.spec)
+
+    def accept(self, operands: Sequence[Array]) -> Accepted:
+        """Operands are flat and of one length, except for a user's reduction, which gets its array whole."""
+        dtype, result, reference = self.dtype, self.result, self.reference
+        if not dtype.is_inexact and not result.is_inexact:
+            assert reference.integer
+            words = reference.integer(*(as_words(operand, dtype) for operand in operands), **self.attrs)
+            words = (words % 2**64).astype(np.uint64) if words.dtype == object else words
+            return Intervals(result, words.astype(result.numpy).reshape(-1))
+        if not result.is_inexact:
+            return Intervals(result, wide_values(reference, dtype, operands, self.attrs)[0].astype(result.numpy))
+        if not dtype.is_inexact:
+            operands = [operand.astype(result.numpy) for operand in operands]
+        if result.kind == "float":
+            return self._real([widen(operand) for operand in operands])
+        if self.spec.accuracy.norm_ulp:
+            return self._by_norm(operands)
+        if isinstance(self.spec.reference, str):
+            parts = [[operand.real for operand in operands], [operand.imag for operand in operands]]
+            return Components(result, *(self._real([widen(x) for x in part]) for part in parts))
+        values, error = wide_values(reference, result, operands, self.attrs)
+        truths = (Truth(as_real(part, result.component), error) for part in (values.real, values.imag))
+        return Components(result, *(self._rounded(truth, operands) for truth in truths))
+
+    def _real(self, operands: list[Array]) -> Intervals:
+        accepted = self._strict(operands)
+        if "flush_subnormals" in self.freedoms.allows:
+            if self.spec.is_elementwise:
+                accepted = relaxations.flushed_operands(accepted, operands, self._strict)
+            accepted = relaxations.flushed_results(accepted)
+        if "fast_math" in self.freedoms.allows:
+            special = np.logical_or.reduce([~np.isfinite(operand) for operand in operands])
+            accepted = relaxations.fast_math(accepted, special if self.spec.is_elementwise else special.any())
+        return accepted
+
+    def _truth(self, operands: Sequence[Array]) -> Truth:
+        dtype = self.result.component
+        if not self.spec.slow_reference or not self.spec.is_elementwise:
+            return true_values(self.reference, dtype, operands, self.attrs, self.precise)
+        distinct, position = _distinct(operands)
+        pool = [operand[distinct] for operand in operands]
+        return true_values(self.reference, dtype, pool, self.attrs, self.precise)[position]
+
+    def _strict(self, operands: list[Array]) -> Intervals:
+        dtype, accuracy = self.result.component, self.spec.accuracy
+        if accuracy.kind == "conditioned":
+            truth, *moved = self._truth_around(operands)
+            accepted = kinds.conditioned(dtype, truth, moved, max(accuracy.ulp, self._declared_ulp))
+            return accepted.also(kinds.ulp_span(dtype, truth, self._declared_ulp)) if self._declared_ulp else accepted
+        if accuracy.kind == "exact" and isinstance(self.spec.reference, str) and not self._declared_ulp:
+            assert self.reference.wide
+            return Intervals(dtype, self.reference.wide(*operands).astype(dtype.numpy))
+        accepted = self._rounded(self._truth(operands), operands)
+        if self.reference.also:
+            flush = "flush_subnormals" in self.freedoms.allows
+            return accepted.also(*self.reference.also(dtype, flush, *operands))
+        return accepted
+
+    def _rounded(self, truth: Truth, operands: Sequence[Array]) -> Intervals:
+        dtype, accuracy = self.result.component, self.spec.accuracy
+        limit = max(accuracy.ulp, accuracy.wider.get(self.freedoms.mode, 0))  # type: ignore[arg-type]
+        if "approx_math" in self.freedoms.allows and dtype is FLOAT32:
+            limit = max(limit, accuracy.wider.get("approx_math", 0))
+        spans = [kinds.contract_span(dtype, truth, limit)] if limit else []
+        if self._declared_ulp:
+            spans.append(kinds.ulp_span(dtype, truth, self._declared_ulp))
+        if not spans:
+            return kinds.correctly_rounded(dtype, truth)
+        ordinary = ~self._special(truth, operands)
+        spans = [span_where(ordinary, *span) for span in spans]
+        return Intervals(dtype, truth.value.nearest(dtype), spans, truth.value)
+
+    @cached_property
+    def _declared_ulp(self) -> float:
+        """A limit declared for `pow` also covers `assign_pow`."""
+        limits, reference = self.freedoms.ulp, self.spec.reference
+        return limits.get(self.spec.name) or (limits.get(reference, 0) if isinstance(reference, str) else 0)
+
+    def _special(self, truth: Truth, operands: Sequence[Array]) -> Array:
+        """Results that no limit in ULP loosens: a zero that a zero or infinite operand gives, for one."""
+        if not self.spec.is_elementwise:
+            return np.zeros((), bool)
+        special = np.logical_or.reduce([(operand == 0) | np.isinf(operand) for operand in operands])
+        special &= truth.value.approximate() == 0
+        if self.spec.special:
+            special |= self.spec.special(self.dtype, dict(zip(self.spec.inputs, operands, strict=True)))
+        return special
+
+    def _truth_around(self, operands: list[Array]) -> list[Truth]:
+        """The true values at the operands, then at each corner of the box that K ULP allow."""
+        working, size = kinds.conditioning_dtype(self.result.component), operands[0].size
+        position = np.arange(size)
+        if self.spec.slow_reference:
+            distinct, position = _distinct(operands)
+            operands, size = [operand[distinct] for operand in operands], distinct.size
+        sides = []
+        for operand in operands:
+            step = np.copysign(self.spec.accuracy.input_ulp * spacing(operand, working), operand)
+            inward = np.where(np.abs(step) < np.abs(operand), operand - step, operand * 0.0)
+            sides.append((inward, np.where(operand == 0, operand, operand + step)))
+        points = [operands, *product(*sides)]
+        columns = [np.concatenate(column) for column in zip(*points, strict=True)]
+        truth = true_values(self.reference, self.result.component, columns, self.attrs, self.precise)
+        return [truth[position + size * corner] for corner in range(len(points))]
+
+    def _by_norm(self, operands: Sequence[Array]) -> Accepted:
+        part = self.result.component
+        centre, error = wide_values(self.reference, self.result, operands, self.attrs)
+        best = centre.astype(self.result.numpy)
+        norm = np.abs(best.astype(np.complex128))
+        ulp = spacing(norm, part)
+        radius = max(self.spec.accuracy.norm_ulp, self._declared_ulp) + Truth(Plain(norm), error).slack(part)
+        wide = [widen(operand) for operand in operands]
+        judged = np.logical_and.reduce([norm <= part.max * (1 - 16 * part.eps), *map(np.isfinite, wide)])
+        judged &= (norm >= part.smallest_normal) | np.logical_or.reduce([operand == 0 for operand in wide])
+        for x, y in self.reference.textbook(*wide) if self.reference.textbook else ():
+            size = np.abs(x * y)  # Half the range, since two such products are added.
+            judged &= (size <= part.max / 2) & ((size >= part.smallest_normal) | (x == 0) | (y == 0))
+        if "flush_subnormals" in self.freedoms.allows:
+            for operand in wide:
+                judged &= ~relaxations.is_subnormal(operand.real, part)
+                judged &= ~relaxations.is_subnormal(operand.imag, part)
+            # A flushed numerator is divided by the squared norm of the last operand.
+            gain = np.maximum(1.0, np.abs(wide[-1]) ** -2.0) if len(wide) > 1 else 1.0
+            radius = radius + 2 * part.smallest_normal * gain / ulp
+        return Discs(self.result, best, centre, ulp, np.where(judged, radius, np.inf))
+
+    def rounded_once(self, operands: Sequence[Array]) -> Array:
+        """The true values rounded once, with multiprecision wherever the fast tier cannot tell."""
+        best = self.accept(operands).best.copy()
+        reference, dtype = self.reference, self.result
+        if not reference.precise or not self.dtype.is_inexact or (reference.real and dtype.kind == "float"):
+            return best
+        wide = [widen(operand) for operand in operands]
+        if dtype.kind == "float":
+            low, high = self._truth(wide).roundings(dtype)
+            unsure = np.flatnonzero((low < high) & (best != 0) | (np.abs(high - low) > 0))
+            best[unsure] = true_values(reference, dtype, [x[unsure] for x in wide], {}, True).value.nearest(dtype)
+            return best
+        centre, error = wide_values(reference, dtype, operands, self.attrs)
+        assert error is not None
+        reach = error * np.abs(centre) * wide_type(dtype)(1 + 1j)
+        straddles = (centre - reach).astype(dtype.numpy) != (centre + reach).astype(dtype.numpy)
+        unsure = np.flatnonzero(straddles & np.logical_and.reduce([np.isfinite(x) for x in (centre, *wide)]))
+        exact = precise_values(reference, [x[unsure] for x in wide])
+        for name in ("real", "imag"):
+            parts = from_multiprecision([getattr(z, name) for z in exact], dtype.component).nearest(dtype.component)
+            # mpmath has no signed zero, so it knows neither a zero's sign nor the side of a branch cut.
+            fast = getattr(best, name)
+            on_axis = (parts == 0) | (np.abs(parts + fast[unsure]) < np.abs(parts) * 1e-3)
+            fast[unsure] = np.where(on_axis, np.copysign(parts, fast[unsure]), parts)
+        return best
+
+
+def untouched(dtype: DType, values: Array, freedoms: Freedoms) -> Accepted:
+    """Values that are only copied."""
+    if not dtype.is_inexact or not freedoms.allows & {"flush_subnormals", "fast_math"}:
+        return exactly(dtype, values)
+    if dtype.kind == "complex":
+        return Components(dtype, *(untouched(dtype.component, x, freedoms) for x in (values.real, values.imag)))
+    accepted = Intervals(dtype, values)
+    if "flush_subnormals" in freedoms.allows:
+        accepted = relaxations.flushed_results(accepted)
+    return relaxations.fast_math(accepted, np.zeros((), bool)) if "fast_math" in freedoms.allows else accepted
+
+
+def _distinct(operands: Sequence[Array]) -> tuple[Array, Array]:
+    """Rows to evaluate, and each row's place among them. Hash collisions only cost an extra evaluation."""
+    rows = np.arange(operands[0].size)
+    words = [np.ascontiguousarray(operand).view(np.uint64) for operand in operands]
+    mixed = np.zeros(rows.size, np.uint64)
+    for word in words:
+        mixed = (mixed ^ word ^ (word >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15)
+    slots = mixed >> np.uint64(44)
+    table = np.empty(1 << 20, np.int32)
+    table[slots] = rows
+    twin = table[slots]
+    twin = np.where(np.logical_and.reduce([word[twin] == word for word in words]), twin, rows)
+    is_first = twin == rows
+    return np.flatnonzero(is_first), (np.cumsum(is_first) - 1)[twin]

@@ -1,0 +1,95 @@
+"""Which terms of a reduction or scatter meet in each result element."""
+
+from abc import ABC, abstractmethod
+from math import prod
+
+import numpy as np
+
+from ..spec.dtypes import Array, Shape
+from ..spec.shapes import ShapeRule, scatter_parts
+
+
+class Groups(ABC):
+    """`terms` is arranged so that `reduce` gives one value per group and `spread` gives it back to each term."""
+
+    terms: Array
+    count: Array | int
+
+    @abstractmethod
+    def reduce(self, ufunc: np.ufunc, values: Array) -> Array: ...
+
+    @abstractmethod
+    def spread(self, per_group: Array) -> Array: ...
+
+    @abstractmethod
+    def members(self, values: Array, group: int) -> Array: ...
+
+    def total(self, values: Array) -> Array:
+        return self.reduce(np.add, values)
+
+    def any(self, flags: Array) -> Array:
+        return self.reduce(np.logical_or, flags)
+
+
+class AxisGroups(Groups):
+    def __init__(self, x: Array, axes: tuple[int, ...]) -> None:
+        kept = [axis for axis in range(x.ndim) if axis not in axes]
+        groups, self.count = prod(x.shape[axis] for axis in kept), prod(x.shape[axis] for axis in axes)
+        # NumPy reduces fastest when the longer side is contiguous.
+        self.axis = int(self.count >= groups)
+        order, shape = ((*kept, *axes), (groups, self.count)) if self.axis else ((*axes, *kept), (self.count, groups))
+        self.terms = np.ascontiguousarray(x.transpose(order)).reshape(shape)
+
+    def reduce(self, ufunc: np.ufunc, values: Array) -> Array:
+        return ufunc.reduce(values, axis=self.axis)
+
+    def spread(self, per_group: Array) -> Array:
+        return per_group[:, None] if self.axis else per_group
+
+    def members(self, values: Array, group: int) -> Array:
+        return values[group] if self.axis else values[:, group]
+
+
+def target_rows(rule: ShapeRule, ref: Shape, indices: Array) -> tuple[Array, int]:
+    """The row that each update addresses, with `ref` seen as a matrix, and that matrix's width."""
+    leading, _, tail = scatter_parts(rule, ref, indices.shape)
+    coordinates = indices.reshape(-1, len(leading)).astype(np.intp)
+    rows = np.ravel_multi_index(tuple(coordinates.T), leading) if len(coordinates) else coordinates[:, 0]
+    return rows, prod(tail)
+
+
+class ScatterGroups(Groups):
+    """One group for each touched element: its old value first, then its updates in row-major order."""
+
+    def __init__(self, ref: Array, rows: Array, width: int, updates: Array) -> None:
+        updates_per_row = np.bincount(rows)
+        touched_rows = np.flatnonzero(updates_per_row)
+        columns = np.arange(width)
+        self.touched = (touched_rows[:, None] * width + columns).reshape(-1)
+        self.count = np.repeat(updates_per_row[touched_rows] + 1, width)
+        rank = np.cumsum(updates_per_row > 0) - 1
+        self.update_groups = (rank[rows, None] * width + columns).reshape(-1)
+        self.seeds = self.touched.size
+        self.terms = np.concatenate([ref.reshape(-1)[self.touched], updates.reshape(-1)])
+
+    def reduce(self, ufunc: np.ufunc, values: Array) -> Array:
+        result = values[: self.seeds].copy()
+        ufunc.at(result, self.update_groups, values[self.seeds :])
+        return result
+
+    def any(self, flags: Array) -> Array:
+        result = flags[: self.seeds].copy()
+        result[self.update_groups[flags[self.seeds :]]] = True
+        return result
+
+    def spread(self, per_group: Array) -> Array:
+        return np.concatenate([per_group, per_group[self.update_groups]])
+
+    def members(self, values: Array, group: int) -> Array:
+        return np.concatenate([values[group : group + 1], values[self.seeds :][self.update_groups == group]])
+
+    def of_updates(self, values: Array, neutral: float) -> Array:
+        """`values` with each group's old value left out."""
+        values = values.copy()
+        values[: self.seeds] = neutral
+        return values

@@ -1,0 +1,237 @@
+"""Turns a schema-valid spec file into an OpSpec, with a line number for whatever does not add up."""
+
+import keyword
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from itertools import chain
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from .dtypes import DTYPES, INT64, DType, parse_dtype, parse_dtypes
+from .errors import SpecError, UsageError, unknown
+from .expressions import Expression
+from .literals import to_array
+from .op import Edge, FileReference, OpSpec, WorkedExample
+from .schema import Accuracy, Example, OpFile, Signature
+from .shapes import result_shape, scatter_parts
+from .yaml_reader import Document
+
+MAX_EDGE_COMBINATIONS = 4096
+
+
+def check_spec(document: Document, fields: OpFile, reference: str | FileReference) -> OpSpec:
+    return _Checker(document, fields).spec(reference)
+
+
+class _Checker:
+    def __init__(self, document: Document, fields: OpFile) -> None:
+        self.document = document
+        self.fields = fields
+        for name in ("signature", "dtypes", "accuracy"):
+            self.require(getattr(fields, name) is not None, name, f"missing required field {name!r}")
+        self.signature = fields.signature or Signature(inputs=[])
+        self.shape = fields.shape or "broadcast"
+        self.data = [
+            name for at, name in enumerate(self.signature.inputs) if at != 1 or "scatter" not in self.shape
+        ]
+        self.dtypes = self.parse_dtypes(fields.dtypes or [], "dtypes")
+
+    @contextmanager
+    def at(self, *location: str | int) -> Iterator[None]:
+        try:
+            yield
+        except SpecError:
+            raise
+        except UsageError as error:
+            raise self.document.error(location, str(error)) from None
+
+    def require(self, holds: object, field: str, cause: str) -> None:
+        if not holds:
+            raise self.document.error((field,), cause)
+
+    def parse_dtypes(self, names: list[str], *location: str | int) -> tuple[DType, ...]:
+        for index, name in enumerate(names):
+            with self.at(*location, index):
+                parse_dtypes([name])
+        return parse_dtypes(names)
+
+    def by_dtype(self, field: str) -> Iterator[tuple[str, list[DType], Any]]:
+        for group, value in (getattr(self.fields, field) or {}).items():
+            yield group, [d for d in self.parse_dtypes([group], field, group) if d in self.dtypes], value
+
+    def spec(self, reference: str | FileReference) -> OpSpec:
+        fields = self.fields
+        self.check_signature()
+        accuracy = self.accuracy()
+        with self.at("accuracy", "special"):
+            special = self.formula(accuracy.special, self.data, []) if accuracy.special else None
+        spec = OpSpec(
+            name=fields.op,
+            summary=fields.summary,
+            family=fields.family or "custom",
+            file=self.document.file,
+            line=self.document.lines[()],
+            inputs=tuple(self.signature.inputs),
+            attrs=self.signature.attrs,
+            dtypes=self.dtypes,
+            results=self.results(),
+            shape=self.shape,  # type: ignore[arg-type]
+            in_place=fields.mutates is not None,
+            combine=fields.combine,
+            reference=reference,
+            slow_reference=bool(fields.slow_reference),
+            accuracy=accuracy,
+            special=special,
+            domain=self.domain(),
+            edges=self.edges(),
+            examples={},
+        )
+        return replace(spec, examples=self.examples(spec))
+
+    def check_signature(self) -> None:
+        fields, inputs, attrs = self.fields, self.signature.inputs, self.signature.attrs
+        names = [*inputs, *attrs]
+        self.require(len(set(names)) == len(names), "signature", "operands and attributes need distinct names")
+        for name in names:
+            self.require(name != "out" and not keyword.iskeyword(name), "signature", f"{name!r} is reserved")
+        for name, attribute in attrs.items():
+            for value in (attribute.default, *attribute.values):
+                items = value if isinstance(value, list) else [value]
+                plain = not any(isinstance(item, dict | list) for item in items)
+                self.require(plain, "signature", f"{name} takes numbers, text, booleans or lists of them")
+        self.require(fields.mutates in (None, inputs[0]), "mutates", f"only {inputs[0]!r} can be written")
+        if self.shape == "reduce":
+            self.require(len(inputs) == 1, "signature", "a reduction has one operand")
+            self.require(not fields.mutates, "mutates", "a reduction cannot work in place")
+            self.require(fields.combine in (None, "plus"), "combine", "a reduction combines with 'plus'")
+        elif "scatter" in self.shape:
+            self.require(len(inputs) == 3, "signature", "a scatter has three operands: ref, indices, updates")
+        else:
+            self.require(not fields.combine, "combine", "only reductions and scatters combine terms")
+            fixed = not fields.mutates or self.shape == "same_or_scalar" or len(inputs) == 1
+            self.require(fixed, "mutates", "an in-place elementwise op needs 'shape: same_or_scalar'")
+        if fields.combine not in (None, "last"):
+            kinds = {"bool"} if fields.combine in ("plus", "minus") else {"bool", "complex"}
+            unfit = [dtype.name for dtype in self.dtypes if dtype.kind in kinds]
+            self.require(not unfit, "dtypes", f"'{fields.combine}' cannot combine {', '.join(unfit)}")
+
+    def accuracy(self) -> Accuracy:
+        given, combine = self.fields.accuracy, self.fields.combine
+        accuracy = given if isinstance(given, Accuracy) else Accuracy(kind=given or "exact")
+        kind = accuracy.kind
+        limited = kind in ("ulp", "conditioned")
+        self.require(accuracy.ulp or not limited, "accuracy", f"give the limit: {{kind: {kind}, ulp: N}}")
+        self.require(limited or not accuracy.ulp, "accuracy", f"the kind {kind} takes no 'ulp'")
+        moves = kind == "conditioned"
+        self.require(bool(accuracy.input_ulp) == moves, "accuracy", "'input_ulp' goes with the kind conditioned")
+        elementwise = self.shape in ("broadcast", "same_or_scalar")
+        self.require(elementwise or not moves, "accuracy", "only an elementwise op can be conditioned")
+        if combine:
+            needed = "exact" if combine in ("larger", "smaller", "last") else "any_order"
+            self.require(kind == needed, "accuracy", f"'combine: {combine}' goes with the kind {needed}")
+        else:
+            self.require(kind != "any_order", "accuracy", "any_order needs 'combine', and no 'reference'")
+        if accuracy.accumulator:
+            with self.at("accuracy", "accumulator"):
+                is_float = parse_dtype(accuracy.accumulator).kind == "float"
+            self.require(is_float, "accuracy", "the accumulator must be a float dtype")
+        return accuracy
+
+    def results(self) -> dict[DType, tuple[DType, ...]]:
+        results: dict[DType, tuple[DType, ...]] = {dtype: (dtype,) for dtype in self.dtypes}
+        for group, dtypes, names in self.by_dtype("result"):
+            results |= dict.fromkeys(dtypes, self.parse_dtypes(names, "result", group))
+            keeps = self.fields.mutates or self.fields.combine
+            self.require(not (keeps and dtypes), "result", "an op that mutates or combines keeps its dtype")
+        return results
+
+    def formula(self, text: object, names: list[str], dtypes: list[DType], draws: bool = False) -> Expression:
+        expression = Expression(str(text), names, draws=draws)
+        for dtype in dtypes:
+            ones = np.ones(1, complex if dtype.kind == "complex" else float if dtype.is_inexact else int)
+            value = expression(dtype, dict.fromkeys(names, ones), lambda: 0.5)
+            if not draws and not (expression.operands and np.asarray(value).dtype == bool):
+                raise UsageError(f"{text!r} must be a condition on an operand, such as '{names[0]} > 0'")
+        return expression
+
+    def domain(self) -> dict[DType, list[Expression]]:
+        domain: dict[DType, list[Expression]] = {dtype: [] for dtype in self.dtypes}
+        for group, dtypes, texts in self.by_dtype("domain"):
+            for index, text in enumerate([texts] if isinstance(texts, str) else texts):
+                with self.at("domain", group, index):
+                    condition = self.formula(text, self.data, dtypes)
+                for dtype in dtypes:
+                    domain[dtype].append(condition)
+        return domain
+
+    def edges(self) -> dict[DType, list[Edge]]:
+        edges: dict[DType, list[Edge]] = {dtype: [] for dtype in self.dtypes}
+        for group, dtypes, entries in self.by_dtype("edges"):
+            for index, entry in enumerate(entries):
+                with self.at("edges", group, index):
+                    edge = self.edge(entry, dtypes)
+                for dtype in dtypes:
+                    edges[dtype].append(edge)
+        return edges
+
+    def edge(self, entry: Mapping[str, Any], dtypes: list[DType]) -> Edge:
+        listed = {name: texts if isinstance(texts, list) else [texts] for name, texts in entry.items()}
+        if prod(map(len, listed.values())) > MAX_EDGE_COMBINATIONS:
+            raise UsageError(f"an edge is limited to {MAX_EDGE_COMBINATIONS:,} combinations of values")
+        for name in listed:
+            if name not in self.data:
+                raise UsageError(unknown("operand", name, self.data))
+        return {
+            name: [self.formula(text, self.data, dtypes, draws=True) for text in texts]
+            for name, texts in listed.items()
+        }
+
+    def examples(self, spec: OpSpec) -> dict[DType, list[WorkedExample]]:
+        examples: dict[DType, list[WorkedExample]] = {dtype: [] for dtype in self.dtypes}
+        for index, example in enumerate(self.fields.examples):
+            named = self.parse_dtypes(example.dtypes, "examples", index, "dtypes")
+            line = self.document.lines.get(("examples", index), spec.line)
+            with self.at("examples", index):
+                for dtype, worked in self.example(spec, example, named, line).items():
+                    examples[dtype].append(worked)
+        return examples
+
+    def example(
+        self, spec: OpSpec, example: Example, named: tuple[DType, ...], line: int
+    ) -> dict[DType, WorkedExample]:
+        if len(example.inputs) != len(spec.inputs):
+            raise UsageError(f"{len(example.inputs)} inputs, but {spec.name} takes {list(spec.inputs)}")
+        if foreign := [dtype.name for dtype in named if dtype not in self.dtypes]:
+            raise UsageError(f"{spec.name} does not take {', '.join(foreign)}")
+        attrs = spec.with_defaults(example.attrs)
+        *shapes, shape = (to_array(v, DTYPES["complex128"]).shape for v in chain(example.inputs, [example.expect]))
+        if shape != (needed := result_shape(spec.shape, shapes, attrs)):
+            raise UsageError(f"'expect' has shape {shape}, but these inputs give {needed}")
+        if spec.index_position is not None:
+            indices = to_array(example.inputs[1], INT64)
+            if np.any((indices < 0) | (indices >= scatter_parts(spec.shape, *shapes[:2])[0])):
+                raise UsageError("an index is out of range")
+        worked = {}
+        for dtype in named or self.dtypes:
+            try:
+                inputs = tuple(
+                    to_array(values, INT64 if at == spec.index_position else dtype, exactly=not named)
+                    for at, values in enumerate(example.inputs)
+                )
+                expect = to_array(example.expect, spec.results[dtype][-1], exactly=not named)
+                if spec.outside_domain(dtype, inputs).any():
+                    raise UsageError(f"these inputs are outside the domain in {dtype}")
+            except UsageError:
+                if named:
+                    raise
+            else:
+                worked[dtype] = WorkedExample(inputs, attrs, expect, line)
+        if not worked:
+            raise UsageError(
+                "in no dtype are these values both exact and inside the domain; "
+                "to have them rounded, name the example's dtypes, like 'dtypes: [float32]'"
+            )
+        return worked

@@ -1,0 +1,141 @@
+"""The dtypes under test, and the names that people use for them."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal
+
+import ml_dtypes
+import numpy as np
+from numpy.typing import NDArray
+
+from .errors import UsageError, unknown
+
+Array = NDArray[Any]
+Shape = tuple[int, ...]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class DType:
+    name: str
+    kind: Literal["bool", "signed", "unsigned", "float", "complex"]
+    numpy: np.dtype[Any]
+    precision: int
+    """Significand bits, the hidden one included; all the bits of an integer."""
+    max_exponent: int = 0
+
+    def __repr__(self) -> str:
+        return self.name
+
+    @cached_property
+    def bits(self) -> int:
+        return 8 * self.numpy.itemsize
+
+    @cached_property
+    def is_integer(self) -> bool:
+        return self.kind in ("signed", "unsigned")
+
+    @cached_property
+    def is_inexact(self) -> bool:
+        return self.kind in ("float", "complex")
+
+    @cached_property
+    def component(self) -> "DType":
+        """The dtype of a complex number's parts; any other dtype is its own."""
+        return DTYPES[f"float{self.bits // 2}"] if self.kind == "complex" else self
+
+    @cached_property
+    def unsigned(self) -> np.dtype[Any]:
+        """The unsigned integer that holds the bits of one component."""
+        return np.dtype(f"uint{self.component.bits}")
+
+    @cached_property
+    def eps(self) -> float:
+        return 2.0 ** (1 - self.precision)
+
+    @cached_property
+    def smallest_normal(self) -> float:
+        return 2.0 ** (1 - self.max_exponent)
+
+    @cached_property
+    def smallest_subnormal(self) -> float:
+        return self.smallest_normal * self.eps
+
+    @cached_property
+    def max(self) -> float:
+        if self.is_inexact:
+            return (2 - self.eps) * 2.0**self.max_exponent
+        return 2 ** (self.precision - (self.kind == "signed")) - 1
+
+    @cached_property
+    def min(self) -> float:
+        if self.is_inexact:
+            return -self.max
+        return -self.max - 1 if self.kind == "signed" else 0
+
+
+DTYPES: dict[str, DType] = {
+    dtype.name: dtype
+    for dtype in (
+        DType("bool", "bool", np.dtype(bool), 1),
+        *(DType(f"int{n}", "signed", np.dtype(f"int{n}"), n) for n in (8, 16, 32, 64)),
+        *(DType(f"uint{n}", "unsigned", np.dtype(f"uint{n}"), n) for n in (8, 16, 32, 64)),
+        DType("float16", "float", np.dtype(np.float16), 11, 15),
+        DType("bfloat16", "float", np.dtype(ml_dtypes.bfloat16), 8, 127),
+        DType("float32", "float", np.dtype(np.float32), 24, 127),
+        DType("float64", "float", np.dtype(np.float64), 53, 1023),
+        DType("complex64", "complex", np.dtype(np.complex64), 24, 127),
+        DType("complex128", "complex", np.dtype(np.complex128), 53, 1023),
+    )
+}
+FLOAT32, FLOAT64, INT64 = DTYPES["float32"], DTYPES["float64"], DTYPES["int64"]
+INDEX_DTYPES = (DTYPES["int32"], INT64)
+
+GROUPS: dict[str, tuple[DType, ...]] = {
+    "all": tuple(DTYPES.values()),
+    "integer": tuple(d for d in DTYPES.values() if d.is_integer),
+    **{
+        kind: tuple(d for d in DTYPES.values() if d.kind == kind)
+        for kind in ("signed", "unsigned", "float", "complex")
+    },
+}
+
+
+def short_name(name: str) -> str:
+    """`f32` for `float32`, and so on."""
+    for word, letters in (("bfloat", "bf"), ("float", "f"), ("uint", "u"), ("int", "i"), ("complex", "c")):
+        if name.startswith(word):
+            return letters + name.removeprefix(word)
+    return name
+
+
+_ALIASES = {
+    **{short_name(name): name for name in DTYPES},
+    **{f"fp{n}": f"float{n}" for n in (16, 32, 64)},
+    **{"half": "float16", "single": "float32", "double": "float64", "bool_": "bool", "boolean": "bool"},
+}
+_BY_NUMPY = {dtype.numpy: dtype for dtype in DTYPES.values()}
+
+
+def parse_dtype(name: str) -> DType:
+    """Reads `float32`, `Float32`, `fp32`, `f32` and `torch.float32` alike."""
+    word = name.strip().lower().rpartition(".")[2]
+    if dtype := DTYPES.get(_ALIASES.get(word, word)):
+        return dtype
+    raise UsageError(unknown("dtype", name, DTYPES))
+
+
+def parse_dtypes(names: Iterable[str]) -> tuple[DType, ...]:
+    """Dtypes and groups of them, in the standard order."""
+    chosen = {d for name in names for d in GROUPS.get(name.strip().lower()) or (parse_dtype(name),)}
+    return tuple(dtype for dtype in DTYPES.values() if dtype in chosen)
+
+
+def find_dtype(dtype: np.dtype[Any]) -> DType | None:
+    return _BY_NUMPY.get(dtype)
+
+
+def dtype_of(array: Array) -> DType:
+    if dtype := _BY_NUMPY.get(array.dtype):
+        return dtype
+    raise UsageError(f"dtype {array.dtype} is not one of: {', '.join(DTYPES)}")

@@ -1,0 +1,126 @@
+"""The formulas in a spec's domain and edges: parsed and interpreted, never passed to `eval`."""
+
+import ast
+import operator
+from collections.abc import Callable, Collection, Mapping
+from functools import cache, reduce
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from .dtypes import DType
+from .errors import UsageError, unknown
+
+MAX_LENGTH = 300
+
+_OPERATORS: dict[type, Callable[..., Any]] = {
+    ast.Add: np.add,
+    ast.Sub: np.subtract,
+    ast.Mult: np.multiply,
+    ast.Div: np.true_divide,
+    ast.Mod: np.remainder,
+    ast.Pow: np.float_power,
+    ast.USub: np.negative,
+    ast.UAdd: np.positive,
+    ast.Not: np.logical_not,
+    ast.And: np.logical_and,
+    ast.Or: np.logical_or,
+    ast.Eq: operator.eq,
+    ast.NotEq: operator.ne,
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
+}
+FUNCTIONS = ("abs", "sqrt", "exp", "log", "log2", "floor", "isnan", "isinf", "isfinite")
+DRAWS: dict[str, Callable[[Any, Any, Any], Any]] = {
+    "uniform": lambda unit, low, high: low * (1 - unit) + high * unit,
+    "loguniform": lambda unit, low, high: np.exp(np.log(low) * (1 - unit) + np.log(high) * unit),
+    "integers": lambda unit, low, high: np.floor(low * (1 - unit) + (high + 1.0) * unit),
+}
+CONSTANTS = ("max", "min", "tiny", "eps", "precision", "inf", "nan", "pi", "e")
+
+
+@cache
+def _constants(dtype: DType) -> dict[str, Any]:
+    number = np.float64 if dtype.is_inexact else np.uint64 if dtype.kind == "unsigned" else np.int64
+    tiny, eps = (dtype.smallest_normal, dtype.eps) if dtype.is_inexact else (1.0, 1.0)
+    values = (number(dtype.max), number(dtype.min), tiny, eps, dtype.precision, np.inf, np.nan, np.pi, np.e)
+    return dict(zip(CONSTANTS, values, strict=True))
+
+
+class Expression:
+    """Arithmetic, comparisons and `and`/`or`/`not` over an op's operands and the limits of the dtype."""
+
+    def __init__(self, text: str, operands: Collection[str], *, draws: bool = False) -> None:
+        self.text = text.strip()
+        self.operands: list[str] = []
+        """Those that the formula mentions, in order."""
+        if len(text) > MAX_LENGTH:
+            raise UsageError(f"a formula is limited to {MAX_LENGTH} characters")
+        try:
+            self._tree = ast.parse(self.text, mode="eval").body
+        except (SyntaxError, ValueError) as error:
+            raise UsageError(f"cannot read the formula {text!r}: {error.args[0]}") from None
+        self._check(self._tree, operands, draws)
+
+    def _check(self, node: ast.AST, operands: Collection[str], draws: bool) -> None:
+        children = list(ast.iter_child_nodes(node))
+        match node:
+            case ast.Constant(value=int() | float() | complex()):
+                return
+            case ast.Name(id=name):
+                if name in operands:
+                    self.operands.append(name)
+                elif name not in CONSTANTS:
+                    raise UsageError(unknown("name", name, [*operands, *CONSTANTS]))
+                return
+            case ast.Call(func=ast.Name(id=name), keywords=[]):
+                arity = dict.fromkeys(FUNCTIONS, 1) | dict.fromkeys(DRAWS if draws else (), 2)
+                if name not in arity:
+                    raise UsageError(unknown("function", name, arity))
+                if len(node.args) != arity[name]:
+                    raise UsageError(f"{name}() takes {arity[name]} argument(s), not {len(node.args)}")
+                children = node.args
+            case ast.BinOp() | ast.UnaryOp() | ast.BoolOp() | ast.Compare():
+                pass
+            case _ if type(node) not in _OPERATORS:
+                hint = "; write a power as **" if isinstance(node, ast.BitXor) else ""
+                raise UsageError(f"{self.text!r} uses {type(node).__name__}, which a formula may not{hint}")
+        for child in children:
+            self._check(child, operands, draws)
+
+    def __call__(
+        self, dtype: DType, operands: Mapping[str, Any], unit: Callable[[], Any] | None = None
+    ) -> Any:
+        """`unit` supplies random numbers in [0, 1) to the functions that draw."""
+
+        def value(node: Any) -> Any:
+            match node:
+                case ast.Constant(value=int(number)) if number >= 2**63:
+                    return np.uint64(number) if number < 2**64 else float(number)
+                case ast.Constant():
+                    return node.value
+                case ast.Name(id=name):
+                    return operands[name] if name in operands else _constants(dtype)[name]
+                case ast.Call(func=ast.Name(id=name)):
+                    arguments = [value(argument) for argument in node.args]
+                    if unit and name in DRAWS:
+                        return DRAWS[name](unit(), *arguments)
+                    return getattr(np, name)(*arguments)
+                case ast.UnaryOp():
+                    return _OPERATORS[type(node.op)](value(node.operand))
+                case ast.BinOp():
+                    return _OPERATORS[type(node.op)](value(node.left), value(node.right))
+                case ast.BoolOp():
+                    return reduce(_OPERATORS[type(node.op)], map(value, node.values))
+            pairs = pairwise(map(value, [node.left, *node.comparators]))
+            tests = (_OPERATORS[type(op)](*pair) for op, pair in zip(node.ops, pairs, strict=True))
+            return reduce(np.logical_and, tests)
+
+        try:
+            with np.errstate(all="ignore"):
+                return value(self._tree)
+        except (TypeError, OverflowError) as error:
+            raise UsageError(f"the formula {self.text!r} has no value in {dtype}: {error}") from None

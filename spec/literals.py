@@ -1,0 +1,94 @@
+"""Numbers as people write them, to and from arrays."""
+
+from typing import Any
+
+import numpy as np
+
+from .dtypes import Array, DType, dtype_of
+from .errors import UsageError
+
+
+def _number(item: Any) -> Any:
+    if isinstance(item, np.generic):
+        return item.item()
+    if isinstance(item, int | float | complex):
+        return item
+    if isinstance(item, list | tuple):
+        raise UsageError("the rows of an array must all have one length")
+    for kind in (int, float, complex) if isinstance(item, str) else ():
+        try:
+            return kind(item.replace(" ", ""))
+        except ValueError:
+            continue
+    raise UsageError(f"{item!r} is not a number")
+
+
+def _round_once(number: float, dtype: DType) -> float:
+    """Casts to the 16-bit floats can pass through float32, and large integers through float64."""
+    if isinstance(number, int):
+        spare = max(0, abs(number).bit_length() - dtype.precision)
+        kept, rest = divmod(number, 1 << spare)
+        number = (kept + (2 * rest + (kept & 1) > 1 << spare)) << spare
+        return float(number) if abs(number) <= dtype.max else np.inf if number > 0 else -np.inf
+    ulp = max(2.0 ** (int(np.frexp(number)[1]) - dtype.precision), dtype.smallest_subnormal)
+    return float(np.rint(number / ulp) * ulp)
+
+
+def to_array(values: Any, dtype: DType, *, exactly: bool = False) -> Array:
+    """Converts nested lists of numbers. Floats are rounded once, or refused when `exactly` is set."""
+    items = np.array(values, dtype=object)
+    converted = []
+    for number in map(_number, items.flat):
+        if dtype.kind == "complex":
+            held = complex(_round_once(number.real, dtype), _round_once(number.imag, dtype))
+        elif number.imag:
+            raise UsageError(f"{dtype} cannot hold {number}")
+        elif dtype.kind == "float":
+            held = _round_once(number.real, dtype)
+        elif dtype.min <= number.real <= dtype.max and number == int(number.real):
+            held = int(number.real)
+        else:
+            raise UsageError(f"{dtype} cannot hold {number}")
+        overflows = any(dtype.max < abs(part) < np.inf for part in (held.real, held.imag))
+        if exactly and number == number and (held != number or overflows):
+            raise UsageError(f"{dtype} cannot hold {number} exactly")
+        converted.append(held)
+    with np.errstate(over="ignore"):
+        return np.array(converted, dtype=dtype.numpy).reshape(items.shape)
+
+
+def widen(array: Array) -> Array:
+    """Floats as float64 and complex numbers as complex128; other dtypes are unchanged."""
+    kind = dtype_of(array).kind
+    if kind not in ("float", "complex"):
+        return array
+    with np.errstate(invalid="ignore"):
+        return array.astype(np.float64 if kind == "float" else np.complex128, copy=False)
+
+
+def show_number(number: Any, dtype: DType) -> str:
+    """The shortest decimal that reads back as the same value of `dtype`."""
+    if dtype.kind == "complex":
+        real, imag = (show_number(part, dtype.component) for part in (number.real, number.imag))
+        return f"{real}{'' if imag.startswith('-') else '+'}{imag}j"
+    if dtype.kind != "float":
+        return str(bool(number) if dtype.kind == "bool" else int(number))
+    value = float(number)
+    if np.isfinite(value) and not (value.is_integer() and abs(value) < 1e9):
+        shortened = (float(f"{value:.{digits}g}") for digits in range(1, 18))
+        with np.errstate(over="ignore"):
+            value = next((short for short in shortened if _round_once(short, dtype) == value), value)
+    return repr(value)
+
+
+def show_array(array: Array, limit: int = 12) -> str:
+    """One line; past `limit` elements, just both ends of the flattened array."""
+    dtype = dtype_of(array)
+    if array.ndim == 0:
+        return show_number(array[()], dtype)
+    if array.size == 0:
+        return "[]"
+    if array.size <= limit:
+        return f"[{', '.join(show_array(array[row, ...], limit) for row in range(len(array)))}]"
+    ends = [show_number(array.flat[index], dtype) for index in (0, 1, 2, -3, -2, -1)]
+    return f"[{', '.join(ends[:3])}, ..., {', '.join(ends[3:])}]"

@@ -1,0 +1,107 @@
+"""A checked spec, in the form that the oracle and the generator use."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .dtypes import Array, DType
+from .errors import UsageError, unknown
+from .expressions import Expression
+from .literals import widen
+from .program import Input, Node, Program, frozen
+from .schema import Accuracy, Attribute, Combine
+from .shapes import ShapeRule
+
+Edge = Mapping[str, Sequence[Expression]]
+"""Formulas by operand; a later operand's may use the earlier ones."""
+
+
+@dataclass(frozen=True)
+class FileReference:
+    file: Path
+    function: str
+
+
+@dataclass(frozen=True)
+class WorkedExample:
+    inputs: tuple[Array, ...]
+    attrs: Mapping[str, Any]
+    expect: Array
+    line: int
+
+
+@dataclass(frozen=True, eq=False)
+class OpSpec:
+    name: str
+    summary: str
+    family: str
+    file: Path
+    line: int
+    inputs: tuple[str, ...]
+    attrs: Mapping[str, Attribute]
+    dtypes: tuple[DType, ...]
+    results: Mapping[DType, tuple[DType, ...]]
+    """For each dtype, those that the result may have; `evaluate` gives the last."""
+    shape: ShapeRule
+    in_place: bool
+    combine: Combine | None
+    reference: str | FileReference
+    """A name in the oracle's table, or the user's function."""
+    slow_reference: bool
+    accuracy: Accuracy
+    special: Expression | None
+    domain: Mapping[DType, Sequence[Expression]]
+    edges: Mapping[DType, Sequence[Edge]]
+    examples: Mapping[DType, Sequence[WorkedExample]]
+
+    @cached_property
+    def is_elementwise(self) -> bool:
+        return self.shape in ("broadcast", "same_or_scalar")
+
+    @cached_property
+    def index_position(self) -> int | None:
+        return 1 if self.shape in ("scatter", "scatter_nd") else None
+
+    @cached_property
+    def defaults(self) -> dict[str, Any]:
+        return {name: frozen(attribute.default) for name, attribute in self.attrs.items()}
+
+    def with_defaults(self, attrs: Mapping[str, Any]) -> dict[str, Any]:
+        for name in attrs:
+            if name not in self.attrs:
+                raise UsageError(f"{self.name}: {unknown('attribute', name, self.attrs)}")
+        return self.defaults | {name: frozen(value) for name, value in attrs.items()}
+
+    def beside(self, inputs: Sequence[Array]) -> dict[str, Array]:
+        """The data operands by name, broadcastable: each update lies beside the element that it meets."""
+        if self.index_position is None:
+            return dict(zip(self.inputs, inputs, strict=True))
+        ref, indices, updates = inputs
+        met = ref[indices] if self.shape == "scatter" else ref[tuple(np.moveaxis(indices, -1, 0))]
+        return {self.inputs[0]: np.asarray(met), self.inputs[2]: updates}
+
+    def outside_domain(self, dtype: DType, inputs: Sequence[Array]) -> Array:
+        """A mask that broadcasts against the arrays from `beside`."""
+        outside = np.zeros((), bool)
+        if self.domain[dtype]:
+            named = {name: widen(array) for name, array in self.beside(inputs).items()}
+            for condition in self.domain[dtype]:
+                outside = outside | np.logical_not(condition(dtype, named))
+        return outside
+
+    def program(self, dtypes: Sequence[str], attrs: Mapping[str, Any], scalar: int | None = None) -> Program:
+        """This op alone. `scalar` is the position of an operand that is passed as a Python number."""
+        return _single_op(self, tuple(dtypes), tuple(attrs.items()), repr(attrs), scalar)
+
+
+@lru_cache(maxsize=1024)
+def _single_op(
+    spec: OpSpec, dtypes: tuple[str, ...], attrs: tuple[Any, ...], _spelling: str, scalar: int | None
+) -> Program:
+    """`_spelling` keeps apart the attribute values that compare equal, such as 0, 0.0 and -0.0."""
+    inputs = tuple(Input(name, dtypes[at], at == scalar) for at, name in enumerate(spec.inputs))
+    return Program(inputs, (Node(spec.name, spec.inputs, "%0", dtypes[0], attrs, spec.in_place),), ("%0",))

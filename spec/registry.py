@@ -1,0 +1,170 @@
+"""Finds spec files and resolves `like` and `reference` between them."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from fnmatch import fnmatchcase
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from .checking import check_spec
+from .errors import SpecError, UsageError, unknown
+from .op import FileReference, OpSpec
+from .schema import Accuracy, OpFile, validate
+from .yaml_reader import Document, read_documents
+
+BUILTIN_FOLDER = Path(__file__).with_name("ops")
+MAX_LIKE_CHAIN = 32
+
+_NEVER_INHERITED = ("op", "format", "summary", "like", "examples")
+
+
+class Registry(Mapping[str, OpSpec]):
+    """Specs by op name. Built-in ones are checked on first use, which keeps start-up short."""
+
+    def __init__(self, documents: Iterable[Document]) -> None:
+        self._files: dict[str, tuple[Document, OpFile]] = {}
+        self._specs: dict[str, OpSpec] = {}
+        for document in documents:
+            fields = validate(document)
+            if fields.op in self._files:
+                first = self._files[fields.op][0].file
+                where = "built in" if first.parent == BUILTIN_FOLDER else f"defined in {first}"
+                raise document.error(("op",), f"the op {fields.op!r} is already {where}; choose another name")
+            self._files[fields.op] = document, fields
+        for name, (document, _) in self._files.items():
+            if document.file.parent != BUILTIN_FOLDER:
+                self.require(name)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._files)
+
+    def __len__(self) -> int:
+        return len(self._files)
+
+    def __getitem__(self, name: str) -> OpSpec:
+        if name not in self._specs:
+            self._specs[name] = check_spec(self._files[name][0], *self._resolve(name, ()))
+        return self._specs[name]
+
+    def require(self, name: str) -> OpSpec:
+        if name not in self._files:
+            raise UsageError(unknown("op", name, self))
+        return self[name]
+
+    def matching(self, patterns: Iterable[str]) -> list[str]:
+        chosen: set[str] = set()
+        for pattern in patterns:
+            matches = [name for name in self if fnmatchcase(name, pattern)]
+            if not matches:
+                raise UsageError(unknown("op", pattern, self))
+            chosen.update(matches)
+        return [name for name in self if name in chosen]
+
+    def signatures(self) -> dict[str, dict[str, Any]]:
+        """What a worker, which reads no YAML, must know of each op."""
+        signatures = {}
+        for name in self:
+            fields = self._resolve(name, ())[0]
+            assert fields.signature, "checked when the spec was loaded"
+            defaults = {key: attribute.default for key, attribute in fields.signature.attrs.items()}
+            signatures[name] = {
+                "inputs": fields.signature.inputs,
+                "defaults": defaults,
+                "in_place": fields.mutates is not None,
+            }
+        return signatures
+
+    def _resolve(self, name: str, children: tuple[str, ...]) -> tuple[OpFile, str | FileReference]:
+        document, fields = self._files[name]
+        reference: str | FileReference | None = None
+        if fields.reference:
+            if fields.combine:
+                raise document.error(("reference",), "give either 'reference' or 'combine'")
+            from_table = fields.reference == name and document.file.parent == BUILTIN_FOLDER
+            reference = name if from_table else _file_reference(document, fields.reference)
+        if fields.like:
+            if fields.like not in self._files:
+                raise document.error(("like",), unknown("op", fields.like, self))
+            if fields.like in (*children, name) or len(children) >= MAX_LIKE_CHAIN:
+                raise document.error(("like",), f"'like' goes in a circle or past {MAX_LIKE_CHAIN} steps")
+            parent, inherited = self._resolve(fields.like, (*children, name))
+            fields, reference = _inherit(document, fields, parent, reference is not None), reference or inherited
+        if not reference and not fields.combine and document.file.parent != BUILTIN_FOLDER:
+            raise document.error((), "a new op needs 'reference: file.py:function', 'like' or 'combine'")
+        return fields, reference or name
+
+
+def _file_reference(document: Document, text: str) -> FileReference:
+    file, _, function = (part.strip() for part in text.rpartition(":"))
+    if not file.endswith(".py") or not function.isidentifier():
+        raise document.error(("reference",), f"a reference looks like file.py:function, not {text!r}")
+    path = document.file.parent / file
+    if not path.is_file():
+        raise document.error(("reference",), f"{path} does not exist")
+    return FileReference(path.resolve(), function)
+
+
+def _inherit(document: Document, fields: OpFile, parent: OpFile, own_reference: bool) -> OpFile:
+    """Fills the gaps in `fields` from `parent`, whose formulas get the child's operand names."""
+    names: dict[str, str] = {}
+    if fields.signature and parent.signature:
+        if len(fields.signature.inputs) != len(parent.signature.inputs):
+            raise document.error(("signature",), f"{parent.op} has {len(parent.signature.inputs)} operand(s)")
+        names = dict(zip(parent.signature.inputs, fields.signature.inputs, strict=True))
+
+    def renamed(value: Any) -> Any:
+        if isinstance(value, str):
+            return re.sub(r"\b[A-Za-z]\w*", lambda word: names.get(word[0], word[0]), value)
+        if isinstance(value, dict):
+            return {names.get(key, key): renamed(item) for key, item in value.items()}
+        return [renamed(item) for item in value] if isinstance(value, list) else value
+
+    parent = replace(parent, **{key: renamed(getattr(parent, key)) for key in ("domain", "edges", "mutates")})
+    if isinstance(parent.accuracy, Accuracy):
+        parent = replace(parent, accuracy=replace(parent.accuracy, special=renamed(parent.accuracy.special)))
+    if own_reference:
+        parent = replace(parent, combine=None)
+    gaps = [key for key in OpFile.__struct_fields__ if key not in _NEVER_INHERITED and getattr(fields, key) is None]
+    return replace(fields, **{key: getattr(parent, key) for key in gaps})
+
+
+def spec_files(place: Path) -> list[Path]:
+    if place.is_file():
+        return [place]
+    if not place.is_dir():
+        raise UsageError(f"the spec folder {place} does not exist")
+    files = sorted(
+        file
+        for file in place.rglob("*")
+        if file.suffix.lower() in (".yaml", ".yml")
+        and not any(part.startswith(".") for part in file.relative_to(place).parts)
+    )
+    if not files:
+        raise UsageError(f"the spec folder {place} holds no .yaml file")
+    return files
+
+
+@cache
+def _builtin_documents() -> list[Document]:
+    return [document for file in spec_files(BUILTIN_FOLDER) for document in read_documents(file)]
+
+
+@cache
+def builtin_specs() -> Registry:
+    return Registry(_builtin_documents())
+
+
+def load_specs(places: Iterable[str | Path] = ()) -> Registry:
+    """The built-in specs, and those in the given folders or files."""
+    files = {file.resolve(): file for place in places for file in spec_files(Path(place))}
+    if not files:
+        return builtin_specs()
+    documents = list(_builtin_documents())
+    for file in files.values():
+        if not (found := read_documents(file)):
+            raise SpecError(file, 1, "the file holds no spec")
+        documents += found
+    return Registry(documents)

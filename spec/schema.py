@@ -1,0 +1,146 @@
+"""The fields of a spec file. `op.schema.json` is generated from these."""
+
+import re
+from typing import Annotated, Any, Literal, get_args
+
+import msgspec
+from msgspec import Meta, Struct
+
+from .errors import SpecError, unknown
+from .shapes import ShapeRule
+from .yaml_reader import Document, Location
+
+Name = Annotated[str, Meta(pattern="^[A-Za-z][A-Za-z0-9_]*$", max_length=64)]
+Limit = Annotated[float, Meta(ge=0, le=1e12)]
+Formula = int | float | str
+AccuracyKind = Literal["exact", "correctly_rounded", "ulp", "conditioned", "any_order"]
+Combine = Literal["plus", "minus", "times", "over", "larger", "smaller", "last"]
+
+
+def _doc(text: str) -> Meta:
+    return Meta(description=text)
+
+
+class _Fields(Struct, forbid_unknown_fields=True, frozen=True, kw_only=True):
+    pass
+
+
+class Attribute(_Fields, frozen=True):
+    default: Annotated[Any, _doc("The value when the caller gives none.")]
+    values: Annotated[list[Any], _doc("Other values to test.")] = []
+
+
+class Signature(_Fields, frozen=True):
+    inputs: Annotated[list[Name], Meta(min_length=1, max_length=4), _doc("Operands, passed by position.")]
+    attrs: Annotated[dict[Name, Attribute], _doc("Attributes, passed by keyword.")] = {}
+
+
+class Accuracy(_Fields, frozen=True):
+    kind: AccuracyKind
+    ulp: Annotated[Limit, _doc("N, for the kinds ulp and conditioned.")] = 0
+    input_ulp: Annotated[Limit, _doc("K, for the kind conditioned: how far each input may move.")] = 0
+    special: Annotated[str, _doc("A formula: inputs whose result must be exact.")] = ""
+    norm_ulp: Annotated[Limit, _doc("Judge complex results by norm, not by component.")] = 0
+    accumulator: Annotated[str, _doc("For any_order: the narrowest accumulator, if not the dtype.")] = ""
+    wider: Annotated[
+        dict[Literal["fused", "approx_math"], Limit], _doc("ULP limits in a mode or under a relaxation.")
+    ] = {}
+    note: Annotated[str, _doc("Shown by `opconform explain`.")] = ""
+
+
+class Example(_Fields, frozen=True):
+    inputs: Annotated[list[Any], _doc("A number or nested list for each operand.")]
+    expect: Annotated[Any, _doc("The result, which the oracle must accept.")]
+    attrs: dict[Name, Any] = {}
+    dtypes: Annotated[list[str], _doc("By default, every dtype that holds these values exactly.")] = []
+
+
+class OpFile(_Fields, frozen=True):
+    """The contract of one op."""
+
+    op: Annotated[Name, _doc("The op's name, and the name of the function that implements it.")]
+    format: Annotated[int, Meta(ge=1), _doc("The version of the spec format.")] = 1
+    summary: Annotated[str, _doc("What the op computes, in one line.")] = ""
+    like: Annotated[Name | None, _doc("An op that supplies the fields that this one leaves out.")] = None
+    family: Annotated[Name | None, _doc("The heading under which reports list the op.")] = None
+    signature: Signature | None = None
+    dtypes: Annotated[
+        Annotated[list[str], Meta(min_length=1)] | None,
+        _doc("Dtypes, or the groups all, integer, signed, unsigned, float and complex."),
+    ] = None
+    result: Annotated[
+        dict[str, Annotated[list[str], Meta(min_length=1)]] | None,
+        _doc("By dtype or group: the result dtypes allowed, when they are not the operands'."),
+    ] = None
+    shape: Annotated[ShapeRule | None, _doc("The shape rule; broadcast by default.")] = None
+    mutates: Annotated[Name | None, _doc("The first operand, if the op writes its result there.")] = None
+    combine: Annotated[Combine | None, _doc("How a reduction or scatter merges its terms.")] = None
+    reference: Annotated[str | None, _doc("file.py:function, which computes the true value.")] = None
+    slow_reference: Annotated[bool | None, _doc("Fill large arrays from a pool of values.")] = None
+    domain: Annotated[
+        dict[str, str | list[str]] | None, _doc("By dtype or group: formulas that valid inputs satisfy.")
+    ] = None
+    accuracy: Annotated[AccuracyKind | Accuracy | None, _doc("Which float results are accepted.")] = None
+    edges: Annotated[
+        dict[str, list[dict[Name, Formula | Annotated[list[Formula], Meta(min_length=1)]]]] | None,
+        _doc("By dtype or group: inputs where this op is hard to get right."),
+    ] = None
+    examples: list[Example] = []
+
+
+def json_schema() -> dict[str, Any]:
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **msgspec.json.schema(OpFile)}
+
+
+def validate(document: Document) -> OpFile:
+    version = document.data.get("format") if isinstance(document.data, dict) else None
+    if isinstance(version, int) and version > 1:
+        raise document.error(("format",), f"spec format {version} needs a newer opconform")
+    try:
+        return msgspec.convert(document.data, OpFile)
+    except msgspec.ValidationError as error:
+        raise _explain(document, str(error)) from None
+
+
+_STRUCTS = {"signature": Signature, "attrs": Attribute, "accuracy": Accuracy, "examples": Example}
+_CHOICES = {"shape": ShapeRule, "combine": Combine, "accuracy": AccuracyKind, "kind": AccuracyKind}
+
+
+def _explain(document: Document, message: str) -> SpecError:
+    cause, path = re.fullmatch(r"(.*?)(?: - at (?:`key` in )?`\$(.*)`)?", message, re.DOTALL).groups("")  # type: ignore[union-attr]
+    location = _locate(document.data, path, message)
+    names = [part for part in location if isinstance(part, str)]
+    if field := re.fullmatch(r"Object contains unknown field `(.*)`", cause, re.DOTALL):
+        struct = next((_STRUCTS[name] for name in reversed(names) if name in _STRUCTS), OpFile)
+        return document.error((*location, field[1]), unknown("field", field[1], struct.__struct_fields__))
+    if (value := re.fullmatch(r"Invalid enum value '(.*)'", cause)) and names[-1] in _CHOICES:
+        return document.error(location, unknown(names[-1], value[1], get_args(_CHOICES[names[-1]])))
+    cause = cause.replace("`object`", "a mapping").replace("`array`", "a list").replace("Object m", "m")
+    cause = re.sub(r"`str` matching regex .*", "a name made of letters, digits and underscores", cause)
+    return document.error(location, f"{'.'.join(names) or 'the spec'}: {cause[0].lower()}{cause[1:]}")
+
+
+def _locate(data: Any, path: str, message: str) -> Location:
+    """Follows msgspec's path, which writes `[...]` for a mapping's key, through the data."""
+    location: list[str | int] = []
+    value = data
+    for name, index in re.findall(r"\.(\w+)|\[(\d+|\.\.\.)\]", path):
+        if index == "...":
+            name = next(key for key in list(value) if _fails_alone(data, value, key, message))
+        location.append(name if name else int(index))
+        value = value[location[-1]]
+    return tuple(location)
+
+
+def _fails_alone(data: Any, mapping: dict[str, Any], key: str, message: str) -> bool:
+    whole = dict(mapping)
+    mapping.clear()
+    mapping[key] = whole[key]
+    try:
+        msgspec.convert(data, OpFile)
+    except msgspec.ValidationError as error:
+        return str(error) == message
+    finally:
+        mapping.clear()
+        mapping.update(whole)
+    return False
