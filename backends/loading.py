@@ -23,7 +23,7 @@ def is_file(source: str) -> bool:
 
 
 def load_backend(source: str) -> tuple[Backend, dict[str, str]]:
-    """The backend, and how a script that lacks opconform can import it: a `file` or a `module`."""
+    """The backend, and its origin: a `backend` name that works from any folder, and a plain one's `file` or `module`."""
     origin: dict[str, str] = {}
     if source in BUILTIN:
         found = _builtin(source)
@@ -35,7 +35,8 @@ def load_backend(source: str) -> tuple[Backend, dict[str, str]]:
     found = getattr(found, "BACKEND", found)
     if isinstance(found, type):
         found = found()
-    return (found, {}) if isinstance(found, Backend) else (PlainBackend(found), origin)
+    anywhere = {"backend": origin.get("file", source)}
+    return (found, anywhere) if isinstance(found, Backend) else (PlainBackend(found), anywhere | origin)
 
 
 def _builtin(name: str) -> Any:

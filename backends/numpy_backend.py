@@ -46,13 +46,15 @@ def _sum(x: Array, axis: Any, keepdims: bool) -> Array:
 
 
 def _igamma(a: Array, x: Array) -> Array:
-    """SciPy is wrong in the lower tail for large a, where Temme's expansion takes over."""
+    """SciPy is wrong in the lower tail for large a, and by hundreds of ULP or entirely for tiny a."""
     from scipy import special
 
     dtype = a.dtype
     a, x = np.broadcast_arrays(a.astype(np.float64), x.astype(np.float64))
     large = (a > temme.LARGE) & np.isfinite(a) & np.isfinite(x)
     result = np.asarray(special.gammainc(np.where(large, 1, a), x))
+    tiny = a < 1e-4
+    result[tiny] = 1 - special.gammaincc(np.maximum(a[tiny], 1e-300), x[tiny])
     a, x = a[large], x[large]
     m = np.clip((x - a) / a, -temme.WIDEST, temme.WIDEST)
     eta = m * np.sqrt(2 * np.polyval(temme.LOG_TAIL, m))

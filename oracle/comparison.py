@@ -49,8 +49,15 @@ class Comparison:
     conforms: bool = True
 
 
-Observer = Callable[[Question, int, Accepted, Array, Array], None]
-"""Sees each piece: where it starts, its sets, what came back, and the accepted indices that are not the best value."""
+class Piece(NamedTuple):
+    """A stretch of a flattened result, as an observer of the comparison sees it."""
+
+    start: int
+    accepted: Accepted
+    got: Array
+    decisive: Array
+    differing: Array
+    """The indices that are not the best value."""
 
 
 def compare(
@@ -60,7 +67,7 @@ def compare(
     wanted: Callable[[Kind], bool] = lambda _: True,
     confirm: bool = True,
     judge_only: Array | None = None,
-    observer: Observer | None = None,
+    observer: Callable[[Question, Piece], None] | None = None,
 ) -> Comparison:
     """Dtype, then shape, then values. Explains one element for each `wanted` kind of miss.
 
@@ -79,13 +86,11 @@ def compare(
     with np.errstate(all="ignore"):
         for start, accepted in question.accepted(result):
             piece = flat[start : start + accepted.best.size]
-            comparison.decisive += int(np.count_nonzero(accepted.decisive()))
-            near = rejected = accepted.differing(piece)
-            if rejected.size:
-                inside = accepted.holds(piece[near], near)
-                near, rejected = near[inside], near[~inside]
+            decisive, differing = accepted.decisive(), accepted.differing(piece)
+            comparison.decisive += int(np.count_nonzero(decisive))
+            rejected = differing[~accepted.holds(piece[differing], differing)] if differing.size else differing
             if observer:
-                observer(question, start, accepted, piece, near)
+                observer(question, Piece(start, accepted, piece, decisive, differing))
             if judge_only is not None:
                 rejected = rejected[judge_only.ravel()[start + rejected]]
             for kind, members in _by_kind(question, start, accepted, piece, rejected):

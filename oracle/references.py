@@ -56,6 +56,16 @@ def _inverse(x: Any) -> Any:
     return 1 / x
 
 
+def _power(x: Array, y: Array) -> Array:
+    """The sign is worked out here, because glibc's powl(-inf, -2^63) is infinite."""
+    size = np.abs(x) ** y
+    negative = np.flatnonzero(np.signbit(x))
+    x, y = x[negative].astype(np.float64), y[negative].astype(np.float64)
+    whole, even = np.floor(y) == y, np.floor(y / 2) * 2 == y
+    size[negative] *= np.where(whole, np.where(even, 1, -1), np.where((x == 0) | np.isinf(x), 1, np.nan))
+    return size
+
+
 def _precise_root(x: Any) -> Any:
     return x.context.sqrt(x)
 
@@ -83,7 +93,7 @@ REFERENCES: dict[str, Reference] = {
     "floor_divide": Reference(
         real=arithmetic.floor_quotient, integer=integers.floor_quotient, also=divisions.floor_divide_spans
     ),
-    "pow": Reference(np.power, 2, operator.pow, integer=integers.power),
+    "pow": Reference(_power, 2, operator.pow, integer=integers.power),
     "igamma": Reference(igamma.estimate, precise=igamma.precise),
 }  # fmt: skip
 REFERENCES["assign"] = Reference(lambda ref, value: value, integer=lambda ref, value: value)

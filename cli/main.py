@@ -1,0 +1,129 @@
+"""The `opconform` command."""
+
+import os
+import signal
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from ..conformance.generation.profiles import PROFILES
+from ..conformance.plan import Plan, backend_name
+from ..conformance.results import SavedCase
+from ..conformance.saved import read_json, write_json
+from ..reports.catalog import explanation, listing
+from ..reports.reproducer import write_reproducers
+from ..reports.terminal import Terminal
+from ..spec.errors import OpconformError, UsageError
+from ..spec.paths import cache_folder
+from ..spec.registry import load_specs
+from . import options
+
+INTERRUPTED = 130
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(package_name="opconform")
+def cli() -> None:
+    """Checks tensor kernels against a reference oracle.
+
+    Exit status: 0 conforms; 1 does not, or is inconclusive; 2 bad usage or a bad spec; 3 a backend could
+    not run, or nothing was checked.
+    """
+
+
+@cli.command()
+@click.option(
+    "-b", "--backend", "backends", multiple=True, default=["numpy"], show_default=True, metavar="BACKEND",
+    help="numpy, numba, a Python file, a module or an entry point.",
+)  # fmt: skip
+@click.option("--op", "ops", multiple=True, metavar="GLOB", callback=options.names, help="Only these ops.")
+@click.option("--dtype", "dtypes", multiple=True, metavar="NAME", callback=options.names, help="Only these dtypes.")
+@click.option("--mode", "modes", multiple=True, metavar="NAME", callback=options.names, help="Only these modes.")
+@options.specs
+@click.option("--profile", type=click.Choice(list(PROFILES)), default="standard", show_default=True)
+@click.option("--seed", type=click.IntRange(-(2**63), 2**64 - 1), default=0, show_default=True, metavar="N")
+@click.option("--shape", "shapes", multiple=True, metavar="4096x11008", callback=options.shapes, help="Test this size too.")
+@click.option("-j", "--jobs", type=click.IntRange(1, 1024), metavar="N", help="Workers.  [default: up to the cores]")
+@click.option("-x", "--exitfirst", "exit_first", is_flag=True, help="Stop at the first failing cell.")
+@click.option("--out", type=click.Path(file_okay=False, path_type=Path), default="opconform-out", show_default=True)
+@options.worker
+def run(jobs: int | None, out: Path, backends: tuple[str, ...], **plan: Any) -> int:
+    """Check backends against the oracle."""
+    from ..conformance.run import exit_status, run
+
+    _prepare(out)
+    terminal = Terminal()
+    with Terminal(stderr=True).progress() as progress:
+        results = run(Plan(backends=tuple(dict.fromkeys(map(backend_name, backends))), **plan), jobs, progress)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # A second Ctrl-C must not lose the finished cells.
+    write_reproducers(results, out)
+    write_json(out / "results.json", results)
+    terminal.results(results, out)
+    terminal.say(f"Results: {out / 'results.json'}", "dim")
+    return INTERRUPTED if results.runs[0].interrupted else exit_status(results)
+
+
+def _prepare(out: Path) -> None:
+    """Finds out before a long run that its results could not be kept."""
+    existing = next(folder for folder in (out.absolute(), *out.absolute().parents) if folder.exists())
+    if not existing.is_dir() or not os.access(existing, os.W_OK):
+        raise UsageError(f"cannot write to {out}: {existing} is not a writable folder")
+
+
+@cli.command("list")
+@options.specs
+def list_ops(specs: tuple[str, ...]) -> int:
+    """List the ops."""
+    Terminal().say("\n".join(listing(load_specs(specs).values())))
+    return 0
+
+
+@cli.command()
+@click.argument("op")
+@options.specs
+def explain(op: str, specs: tuple[str, ...]) -> int:
+    """Show an op's contract."""
+    Terminal().say("\n".join(explanation(load_specs(specs).require(op))))
+    return 0
+
+
+@cli.command()
+@click.argument("case", type=click.Path(path_type=Path))
+@click.option("-b", "--backend", metavar="BACKEND", help="In place of the backend that failed.")
+@options.specs
+@options.worker
+def replay(case: Path, backend: str | None, specs: tuple[str, ...], settings: dict[str, str], **worker: Any) -> int:
+    """Run a saved case again."""
+    from ..conformance.replay import replay
+    from ..conformance.session import Session
+
+    saved = read_json(case.with_suffix(".json") if case.suffix == ".py" else case, SavedCase, "a saved case")
+    backend, dtype = backend_name(backend or saved.backend), saved.failure.calls[-1].inputs[0].dtype
+    plan = Plan(backends=(backend,), specs=specs or tuple(saved.specs), settings=saved.settings | settings, **worker)
+    with Session(plan) as session:
+        failures = replay(session, saved)
+    terminal = Terminal()
+    for failure in failures:
+        terminal.failure(backend, saved.op, dtype, failure)
+    if not failures:
+        terminal.say(f"{saved.op} {dtype}: pass  [{backend}]", "green")
+    return 1 if failures else 0
+
+
+def main() -> None:
+    # Hypothesis would otherwise leave a .hypothesis folder wherever the command is run.
+    os.environ.setdefault("HYPOTHESIS_STORAGE_DIRECTORY", str(cache_folder() / "hypothesis"))
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[attr-defined]
+    try:
+        sys.exit(cli(prog_name="opconform", standalone_mode=False))
+    except click.ClickException as error:
+        error.show()
+        sys.exit(error.exit_code)
+    except click.Abort:
+        sys.exit(INTERRUPTED)
+    except (OpconformError, OSError) as error:
+        Terminal(stderr=True).say(f"error: {error}", "red")
+        sys.exit(getattr(error, "exit_status", UsageError.exit_status))

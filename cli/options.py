@@ -1,0 +1,61 @@
+"""Options that several commands share, and the readers for their values."""
+
+import re
+from collections.abc import Callable, Sequence
+from math import prod
+from typing import Any
+
+import click
+
+from ..conformance.plan import DEFAULT_TIMEOUT
+from ..conformance.saved import MAX_ELEMENTS
+
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+
+
+def together(*options: Decorator) -> Decorator:
+    def apply(command: Callable[..., Any]) -> Callable[..., Any]:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return apply
+
+
+def names(_context: click.Context, _parameter: click.Parameter, values: Sequence[str]) -> tuple[str, ...]:
+    """`--op add,sum` means `--op add --op sum`."""
+    return tuple(name.strip() for value in values for name in value.split(","))
+
+
+def shapes(_context: click.Context, _parameter: click.Parameter, values: Sequence[str]) -> tuple[tuple[int, ...], ...]:
+    parsed = []
+    for text in values:
+        lengths = re.split(r"\s*[xX,\u00d7]\s*", text.strip("()[], "))
+        if not all(re.fullmatch(r"[0-9]{1,12}", length) for length in lengths):
+            raise click.BadParameter(f"{text!r} is not a shape such as 4096x11008")
+        parsed.append(tuple(map(int, lengths)))
+        if prod(max(length, 1) for length in parsed[-1]) > MAX_ELEMENTS or len(lengths) > 8:
+            raise click.BadParameter(f"{text} is past the limit of 8 axes and {MAX_ELEMENTS:,} elements")
+    return tuple(parsed)
+
+
+def _settings(_context: click.Context, _parameter: click.Parameter, values: Sequence[str]) -> dict[str, str]:
+    if bad := [value for value in values if "=" not in value]:
+        raise click.BadParameter(f"{bad[0]!r} is not KEY=VALUE")
+    return {key.strip(): text for key, _, text in (value.partition("=") for value in values)}
+
+
+specs = click.option("--spec", "specs", multiple=True, metavar="DIR", help="A folder of your own op specs.")
+worker = together(
+    click.option("--set", "settings", multiple=True, metavar="KEY=VALUE", callback=_settings, help="A backend's setting."),
+    click.option("--python", metavar="PATH", help="The interpreter in which backends run."),
+    click.option("--in-process", is_flag=True, help="Run kernels in this process, for debuggers and sanitizers."),
+    click.option(
+        "--timeout",
+        type=click.FloatRange(0, 1e6, min_open=True),
+        default=DEFAULT_TIMEOUT,
+        show_default=True,
+        metavar="SECONDS",
+        help="For one call. First calls and large inputs get more.",
+    ),
+)

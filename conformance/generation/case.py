@@ -1,0 +1,72 @@
+"""A recipe says how to make a case; a case is the arrays and layouts of one call."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from math import prod
+from typing import Any
+
+from ...backends.calls import Call, Operand
+from ...spec.dtypes import Array, DType, Shape, dtype_of
+from ...spec.op import OpSpec
+from ...spec.shapes import result_shape
+from .layouts import Layout, as_laid_out, placement
+
+
+@dataclass(frozen=True)
+class Recipe:
+    shapes: tuple[Shape, ...]
+    fills: tuple[str | Array, ...]
+    """For each operand, a mix by name or values to repeat."""
+    layouts: tuple[Layout, ...] = ()
+    attrs: Mapping[str, Any] = field(default_factory=dict)
+    scalar: int | None = None
+    """The position of a 0-d operand that is passed as a Python number."""
+    aliased: bool = False
+    """The first operand is passed as the second too."""
+    plant: str = ""
+    """Where to put a lone special value: first, middle or last."""
+    index_dtype: str = ""
+    seed: int = 0
+
+
+@dataclass(frozen=True)
+class Case:
+    spec: OpSpec
+    dtype: DType
+    inputs: tuple[Array, ...]
+    layouts: tuple[Layout, ...]
+    attrs: Mapping[str, Any]
+    scalar: int | None = None
+    aliased: bool = False
+    poison: int = 0
+
+    @cached_property
+    def shape(self) -> Shape:
+        return result_shape(self.spec.shape, [x.shape for x in self.inputs], self.attrs)
+
+    @cached_property
+    def elements(self) -> int:
+        """The size of the largest operand or of the result."""
+        return max(prod(self.shape), *(x.size for x in self.inputs))
+
+    def with_input(self, position: int, values: Array) -> "Case":
+        return replace(self, inputs=(*self.inputs[:position], values, *self.inputs[position + 1 :]))
+
+    def settled(self) -> "Case":
+        """With the values that stride 0 and aliasing imply."""
+        if not self.aliased and not any(self.layouts):
+            return self
+        inputs, layouts = list(map(as_laid_out, self.inputs, self.layouts)), list(self.layouts)
+        if self.aliased:
+            inputs[1], layouts[1] = inputs[0], layouts[0]
+        return replace(self, inputs=tuple(inputs), layouts=tuple(layouts))
+
+    @cached_property
+    def call(self) -> Call:
+        operands = tuple(
+            Operand(values, *placement(layout, values.shape), 0 if self.aliased and at == 1 else None)
+            for at, (values, layout) in enumerate(zip(self.inputs, self.layouts, strict=True))
+        )
+        program = self.spec.program([dtype_of(x).name for x in self.inputs], self.attrs, self.scalar)
+        return Call(program, operands, self.shape, self.spec.results[self.dtype][-1].name, self.poison)

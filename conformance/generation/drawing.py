@@ -1,0 +1,75 @@
+"""Recipes drawn, and shrunk, by Hypothesis."""
+
+import contextlib
+import zlib
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cache
+from random import Random
+from typing import Any
+
+import hypothesis
+from hypothesis import strategies as st
+from hypothesis.errors import NoSuchExample
+
+from .case import Recipe
+from .maker import Maker
+
+MOST_ELEMENTS = 1 << 14
+
+_BASE = 7**23
+"""Hypothesis mixes in constants that it finds in whatever modules are loaded, which would make the cases depend
+on the process. No source file has a constant this far out."""
+
+
+@cache
+def _position(count: int) -> st.SearchStrategy[int]:
+    return st.integers(_BASE, _BASE + count - 1)
+
+
+def _recipes(maker: Maker) -> st.SearchStrategy[Recipe]:
+    @st.composite
+    def recipes(draw: st.DrawFn) -> Recipe:
+        def pick(options: Sequence[Any]) -> Any:
+            return options[draw(_position(len(options))) - _BASE]
+
+        recipe = maker.draw(pick, MOST_ELEMENTS)
+        return replace(recipe, seed=zlib.crc32(repr((recipe, pick(range(1 << 16)))).encode()))
+
+    return recipes()
+
+
+def _search(maker: Maker, condition: Callable[[Recipe], bool]) -> Recipe | None:
+    # Everything that a user's own Hypothesis profile could change is set here.
+    settings = hypothesis.settings(
+        max_examples=maker.profile.recipes,
+        phases=(hypothesis.Phase.generate, hypothesis.Phase.shrink),
+        verbosity=hypothesis.Verbosity.quiet,
+        backend="hypothesis",
+        derandomize=False,
+        database=None,
+        deadline=None,
+    )
+    with contextlib.suppress(NoSuchExample):
+        return hypothesis.find(_recipes(maker), condition, settings=settings, random=Random(maker.seed))
+    return None
+
+
+def drawn_recipes(maker: Maker) -> list[Recipe]:
+    """No kernel runs inside Hypothesis here, so nothing that a kernel does can change what is drawn."""
+    drawn: list[Recipe] = []
+    _search(maker, lambda recipe: bool(drawn.append(recipe)))
+    return drawn
+
+
+def shrink_recipe(maker: Maker, failing: Recipe, fails: Callable[[Recipe], bool]) -> Recipe:
+    """Draws again up to `failing`, then lets Hypothesis shrink it."""
+    verdicts: dict[int, bool] = {}
+
+    def condition(recipe: Recipe) -> bool:
+        # Each recipe is tried once, so a kernel that fails only sometimes cannot look flaky to Hypothesis.
+        if recipe.seed not in verdicts and (verdicts or recipe.seed == failing.seed):
+            verdicts[recipe.seed] = not verdicts or fails(recipe)
+        return verdicts.get(recipe.seed, False)
+
+    return _search(maker, condition) or failing

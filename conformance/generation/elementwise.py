@@ -1,0 +1,227 @@
+"""Cases for elementwise ops."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import cycle, product
+from math import isqrt, prod
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+
+from ...spec.dtypes import Array, Shape
+from .case import Case, Recipe
+from .edges import edges, every_value, fast_path_constants, ladder, specials
+from .layouts import TRAITS, Layout
+from .maker import Dimension, Maker, Pick
+from .palette import MIXES, sample
+
+SHAPES: tuple[Shape, ...] = (
+    (), (1, 1), (0, 3), (3, 0), (0, 0), (2, 0, 3), (1, 0), (1, 5), (5, 1), (2, 3), (4, 4), (3, 1, 4), (3, 3, 3),
+    (2, 3, 4, 5), (2, 1, 3, 2, 3), (2, 3, 2, 3, 2, 3), (1, 1, 1, 1, 1, 1), (2, 2, 2, 2, 2, 0),
+    (16, 16), (17, 33), (33, 17), (64, 64), (3, 1025), (1025, 3), (5, 67, 9), (129, 65), (2, 8, 16, 32),
+)  # fmt: skip
+BROADCASTS: tuple[tuple[Shape, Shape], ...] = (
+    ((3, 4), (4,)), ((3, 4), (1, 4)), ((3, 4), (3, 1)), ((4, 4), (4,)), ((4, 4), (4, 1)), ((3, 1), (1, 4)),
+    ((4, 1), (4,)), ((2, 3, 4), (3, 1)), ((2, 3, 4), (2, 1, 4)), ((3, 3, 3), (3, 1, 1)), ((2, 1, 4), (3, 1)),
+    ((5,), (1, 1, 1)), ((5,), (1, 5)), ((), (1,)), ((1,), (1, 1)), ((0,), (1,)), ((0,), ()), ((3, 0), (3, 1)),
+    ((0, 1), (1, 4)), ((2, 3, 4, 5), (3, 1, 1)), ((2, 1, 3, 1, 2), (3, 1, 2, 1)),
+    ((2, 1, 2, 1, 2, 3), (1, 3, 1, 2, 1, 3)), ((33, 67), (67,)), ((67, 33), (67, 1)), ((32, 128), (128,)),
+)  # fmt: skip
+_POOLED_FROM = 256
+"""For a slow reference, larger arrays repeat a pool of values."""
+_BULK_MIXES = ("mixed", "ordinary", "wide", "mixed", "spec", "ordinary", "bits")
+
+
+class ElementwiseMaker(Maker):
+    def same(self, shape: Shape, mix: str, **more: Any) -> Recipe:
+        return Recipe((shape,) * self.arity, (mix,) * self.arity, **more)
+
+    def battery(self) -> Iterator[Recipe]:
+        yield from self._shapes()
+        yield from self._value_tables()
+        yield from self._values_by_size()
+        yield from self._scalars()
+        yield from self._layouts()
+        yield from self._sizes()
+
+    @property
+    def is_exhaustive(self) -> bool:
+        return self.dtype.bits * self.arity <= 16
+
+    def _table(self, columns: Sequence[Array], layout: Layout = (), square: bool = False) -> Iterator[Recipe]:
+        """Every row of the columns, in as many cases as the kernel's limits need."""
+        size = columns[0].size
+        shape = self.limits.fit((isqrt(size) + 1,) * 2 if square else (size,)) or ()
+        for start in range(0, size, max(prod(shape), 1))[:512]:
+            fills = tuple(column[start:] for column in columns)
+            yield Recipe((shape,) * self.arity, fills, (layout,) * self.arity)
+
+    def _product(self, values: Array) -> list[Array]:
+        """Every combination for two operands; further operands get random picks."""
+        columns = [np.repeat(values, values.size), np.tile(values, values.size)] if self.arity > 1 else [values]
+        return columns + [sample(values, self.rng, columns[0].size) for _ in range(self.arity - 2)]
+
+    def _value_tables(self) -> Iterator[Recipe]:
+        for mix in MIXES:
+            yield self.same((self.pick((19, 43, 64)),), mix)
+            yield self.same((self.pick((16, 24, 37)), self.pick((32, 64, 83))), mix)
+        for columns in (self._product(edges(self.dtype)), self.palette.spec_edges):
+            if columns:
+                yield from self._table(columns)
+                yield from self._table(columns, ("stepped",), square=True)
+        rungs = ladder(self.dtype)
+        for position in range(self.arity):
+            others = [self.palette.draw(self.pick(("ordinary", "counting")), self.rng, rungs.size) for _ in range(self.arity)]
+            yield from self._table([*others[:position], rungs, *others[position + 1 :]])
+        if self.is_exhaustive:
+            yield from self._table(self._product(every_value(self.dtype)))
+        for mixes in self.some(product(MIXES[:1] + MIXES[5:14], repeat=2) if self.arity > 1 else ()):
+            if mixes[0] != mixes[1] and (self.rng.random() < 0.25 or {"counting", "positive"} & {mixes[1]}):
+                yield Recipe(((self.pick((40, 131, 300)),),) * self.arity, (mixes * 2)[: self.arity])
+
+    def _values_by_size(self) -> Iterator[Recipe]:
+        """Vector bodies, scalar tails and single elements are different code, so each edge meets all three."""
+        values = specials(self.dtype) if self.arity > 1 else edges(self.dtype)
+        rows = list(zip(*self._product(values), strict=True))
+        for row in self.some(rows):
+            fills = tuple(np.array([value], self.dtype.numpy) for value in row)
+            yield Recipe(((self.pick((67, 135, 263)),),) * self.arity, fills)
+            if self.arity == 1 or self.rng.random() < 0.25:
+                yield Recipe((self.pick(((), (1,))),) * self.arity, fills)
+        for _ in self.some(range(24)):
+            yield self.same(self.pick(((), (), (1,), (3,), (7,))), self.pick(("spec", "edges", "mixed", "ordinary")))
+        for plant, length in self.some(product(("first", "middle", "last"), (33, 64, 259, 1024, 1031, 4099))):
+            yield self.same((length,), self.pick(("ordinary", "positive", "counting")), plant=plant)
+
+    def _scalars(self) -> Iterator[Recipe]:
+        if self.arity < 2:
+            return
+        partner = np.concatenate([edges(self.dtype), self.palette.draw("mixed", self.rng, 200)])
+        forms = cycle(("number", "one", "0-d", "stride 0", "full"))
+        sides = (1, 0) if self.spec.shape == "broadcast" else (1,)
+        for side, (rank, constant) in product(sides, enumerate(fast_path_constants(self.dtype))):
+            common = rank < 10 and side == 1
+            chosen = ["number", *self.some(("one", "stride 0", "full"))] if common else self.some([next(forms)])
+            for form in chosen:
+                yield self._with_scalar(side, np.array([constant], self.dtype.numpy), form, (partner.size,), partner)
+            if common and self.rng.random() < self.profile.share:
+                yield self._with_scalar(side, np.array([constant], self.dtype.numpy), "0-d", (9, 457), "mixed")
+        for side, mix in self.some(product(sides, ("ordinary", "wide", "counting", "bits"))):
+            yield self._with_scalar(side, mix, next(forms), (5, 61), "mixed")
+
+    def _with_scalar(self, side: int, scalar: str | Array, form: str, shape: Shape, other: str | Array) -> Recipe:
+        small = () if form in ("number", "0-d") else (1,) if form == "one" else shape
+        small = () if form == "one" and self.spec.shape != "broadcast" else small
+        shapes = tuple(small if at == side else shape for at in range(self.arity))
+        fills = tuple(scalar if at == side else other for at in range(self.arity))
+        layouts = self.one_operand(side, ("repeated",) if form == "stride 0" else ())
+        return Recipe(shapes, fills, layouts, scalar=side if form == "number" else None)
+
+    def _broadcasting(self, pairs: Sequence[tuple[Shape, Shape]]) -> Iterator[Recipe]:
+        if self.arity > 1 and self.spec.shape == "broadcast":
+            for shapes in self.some(order for pair in pairs for order in (pair, pair[::-1])):
+                yield Recipe((shapes * 2)[: self.arity], (self.pick(("ordinary", "mixed")),) * self.arity)
+
+    def _shapes(self) -> Iterator[Recipe]:
+        for shape in ((2,), (5,), (0,), *SHAPES):
+            yield self.same(shape, "ordinary")
+        yield from self._broadcasting(BROADCASTS)
+        for shape in self.some(((), (0,), (2, 0), (1,), (2, 3, 4)) if self.arity > 1 else ()):
+            yield self._with_scalar(1, "ordinary", "0-d", shape, "ordinary")
+
+    def _layouts(self) -> Iterator[Recipe]:
+        shapes = cycle(((5, 7), (3, 4, 5), (6, 6), (17, 35), (2, 3, 4, 5), (4, 4, 4), (32, 48)))
+        for trait in TRAITS:
+            arrangements = [self.one_operand(at, (trait,)) for at in range(self.arity)]
+            for layouts in dict.fromkeys([*arrangements, ((trait,),) * self.arity]):
+                yield self.same(next(shapes), "mixed", layouts=layouts)
+                if trait in ("stepped", "reversed", "offset", "offset_far", "repeated"):
+                    yield self.same((self.pick((37, 256, 1031)),), "mixed", layouts=layouts)
+        if self.arity > 1:
+            for shape, layout in (((7,), ()), ((), ()), ((33, 65), ()), ((8, 9), ("fortran",)), ((4099,), ("reversed",))):
+                yield self.same(shape, "mixed", layouts=(layout,) * self.arity, aliased=True)
+
+    def _sizes(self) -> Iterator[Recipe]:
+        for length in self.lengths():
+            yield self.same((length,), self.pick(_BULK_MIXES if length > 16 else ("ordinary",)))
+        long = self.beyond(2**16)
+        yield self.same((long,), "mixed")
+        for shape in self.some(((long, 2), (2, long), (1, long, 1), (259, 257), (256, 256))):
+            yield self.same(shape, self.pick(_BULK_MIXES))
+        for trait in self.some(("fortran", "stepped", "reversed", "padded", "offset")):
+            layouts = self.one_operand(self.pick(range(self.arity)), (trait,))
+            yield self.same((long,) if trait in ("stepped", "offset") else (263, 251), "mixed", layouts=layouts)
+        yield from self._broadcasting([((263, 251), self.pick(((251,), (263, 1))))])
+        for scalar in self.some(("ordinary", "counting") if self.arity > 1 else ()):
+            yield self._with_scalar(1, scalar, "0-d", (long,), "mixed")
+        for size in self.profile.longest:
+            yield self.same((self.beyond(size),), "mixed" if size < 2**19 else "ordinary")
+
+    def draw(self, pick: Pick, most: int) -> Recipe:
+        full = self.draw_shape(pick, most)
+        shapes = [full]
+        for _ in range(1, self.arity):
+            form = pick(("full", "full", "scalar", "thin", "short"))
+            thin = tuple(pick((length, 1)) for length in full) if form == "thin" else full[len(full) // 2 :]
+            shapes.append(full if form == "full" else () if form == "scalar" or self.spec.shape != "broadcast" else thin)
+        if self.spec.shape == "broadcast" and pick((False, True)):
+            shapes.reverse()
+        mix = pick(MIXES[:2] + MIXES)
+        fills = (mix, *(pick((mix, mix, *MIXES[:8])) for _ in shapes[1:]))
+        aliased = self.arity > 1 and pick((False,) * 9 + (True,))
+        return Recipe(tuple(shapes), fills, tuple(self.draw_layout(pick) for _ in shapes), aliased=aliased)
+
+    def of_shape(self, shape: Shape, layout: Layout = ()) -> Iterator[Recipe]:
+        for mix in ("ordinary", "mixed"):
+            yield self.same(shape, mix, layouts=(layout,) * self.arity)
+
+    def fit(self, recipe: Recipe) -> Recipe | None:
+        limits = self.limits
+        if all(map(limits.admits, recipe.shapes)):
+            return recipe
+        full = np.broadcast_shapes(*recipe.shapes)
+        if (fitted := limits.fit(full)) is None:
+            return None
+        shapes, fills = [], list(recipe.fills)
+        for at, shape in enumerate(recipe.shapes):
+            padded = ((1,) * len(fitted) + shape)[len(shape) :]
+            thin = tuple(1 if old == 1 else new for old, new in zip(padded, fitted, strict=True))
+            options = [thin[-len(shape) :] if shape else (), thin][: 2 if self.spec.shape == "broadcast" else 1]
+            shapes.append(fitted if shape == full else next(filter(limits.admits, options), fitted))
+            if shape != full and prod(shape) == 1 and isinstance(fills[at], str):
+                fills[at] = "constant"
+        return replace(recipe, shapes=tuple(shapes), fills=tuple(fills))
+
+    def fill(self, recipe: Recipe, rng: Generator) -> list[Array]:
+        shape, mix = recipe.shapes[0], recipe.fills[0]
+        size, slow = prod(shape), self.spec.slow_reference
+        if all(isinstance(fill, str) and fill == mix for fill in recipe.fills) and len(set(recipe.shapes)) == 1:
+            assert isinstance(mix, str)
+            if not slow or size <= _POOLED_FROM:
+                return [column.reshape(shape) for column in self.palette.draw_together(mix, rng, size)]
+            rows = rng.integers(0, pool := _POOLED_FROM // 2 + isqrt(size), size)
+            return [column[rows].reshape(shape) for column in self.palette.draw_together(mix, rng, pool)]
+        pooled = slow and prod(np.broadcast_shapes(*recipe.shapes)) > 4 * _POOLED_FROM
+        return [
+            sample(self.palette.draw(fill, rng, 23), rng, prod(shape)).reshape(shape)
+            if pooled and isinstance(fill, str)
+            else self.values(fill, shape, rng)
+            for fill, shape in zip(recipe.fills, recipe.shapes, strict=True)
+        ]
+
+    def dimensions(self, case: Case) -> list[Dimension]:
+        return [
+            tuple((at, x.ndim + axis) for at, x in enumerate(case.inputs) if x.ndim >= -axis and x.shape[axis] == length)
+            for axis, length in enumerate(case.shape, start=-len(case.shape))
+        ]
+
+    def isolate(self, case: Case, index: int) -> Iterator[Case]:
+        picked = [np.array(np.broadcast_to(x, case.shape).flat[index], x.dtype) for x in case.inputs]
+        smallest = self.limits.fit((1,)) or ()
+        yield replace(case, inputs=tuple(np.full(smallest, x) for x in picked), layouts=((),) * self.arity, scalar=None)
+        for length in (1, 2, 3):
+            window = case
+            for dimension, at, size in zip(self.dimensions(case), np.unravel_index(index, case.shape), case.shape, strict=True):
+                window = self.cut(window, dimension, np.arange(min(length, size)) + max(at + 1 - length, 0))
+            yield window

@@ -1,0 +1,61 @@
+"""Terms whose sum or product is the same in every order, so that one wrong term shows at any length."""
+
+import numpy as np
+from numpy.random import Generator
+
+from ...spec.dtypes import Array, DType
+from .palette import random_bits, sample
+
+
+def signs(rng: Generator, count: int) -> Array:
+    return (random_bits(rng, count, np.dtype(np.uint8)) & 2).astype(np.float64) - 1
+
+
+def grain(dtype: DType, rng: Generator, subnormal: bool) -> float:
+    """A power of two to multiply whole numbers by, which keeps sums exact and shows any truncation."""
+    return dtype.smallest_subnormal if subnormal else 2.0 ** -int(rng.choice((0, 0, 3, 10)))
+
+
+def cancelling(rng: Generator, groups: int, length: int, dtype: DType, accumulator: DType) -> Array:
+    """Rows of nonzero whole numbers that climb as high as the accumulator allows, then come back down.
+
+    The total is small, so it survives rounding to a narrow dtype, and a narrow accumulator loses it.
+    """
+    half = length // 2
+    largest = max(1, min(2**dtype.precision - 9, (2**accumulator.precision - 64) // max(half, 1)))
+    climb = np.ceil((1 - rng.random((groups, half))) * largest)
+    rows = np.concatenate([climb, -np.roll(climb, half // 3, axis=1), np.ones((groups, length % 2))], axis=1)
+    if length:
+        rows[:, -1] += np.sign(rows[:, -1]) * rng.integers(1, 9, groups)
+    if rng.random() < 0.5:
+        rows = rows.take(rng.permutation(length), axis=1) if length < 1 << 17 else rows[:, ::-1]
+    return rows * signs(rng, groups)[:, None]
+
+
+def lopsided(rng: Generator, groups: int, length: int, dtype: DType) -> Array:
+    """Rows of small whole numbers around one that needs the whole significand."""
+    rows = signs(rng, groups * length).reshape(groups, length)
+    if length:
+        top = 2 ** (dtype.precision - 1)
+        rows[np.arange(groups), rng.integers(0, length, groups)] = rng.integers(top // 2, top, groups) | 1
+    return rows
+
+
+def addends(rng: Generator, terms: Array, width: int, dtype: DType) -> Array:
+    """Whole numbers for rows that each meet in a sum of `terms`; mostly zeros where even ones would be too many."""
+    room = ((2.0**dtype.precision - 1) / terms)[:, None]
+    unit = 1 - rng.random((terms.size, width))
+    values = np.ceil(unit * np.floor(room))
+    if (room < 1).any():
+        kept = unit < room
+        kept[:1] = kept[-1:] = True
+        values = np.where(room < 1, kept, values)
+    return values * signs(rng, values.size).reshape(values.shape)
+
+
+def factors(rng: Generator, terms: Array, width: int, choices: Array) -> Array:
+    """A few of `choices` for each product of `terms`, among signs that still show a lost factor."""
+    size = terms.size * width
+    chosen = rng.random((terms.size, width)) * terms[:, None] < 4
+    rest = sample(np.array([-1.0, -1.0, 1.0] if (choices < 0).any() else [1.0]), rng, size)
+    return np.where(chosen.reshape(-1), sample(choices, rng, size), rest).reshape(terms.size, width)

@@ -1,0 +1,157 @@
+"""Random values of one dtype, in named mixes."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import product
+
+import numpy as np
+from numpy.random import Generator
+
+from ...spec.dtypes import Array, DType
+from ...spec.literals import widen
+from ...spec.op import Edge, OpSpec
+from .edges import edges, infinity_bits, ladder, nudged
+
+MIXES = (
+    "ordinary", "mixed", "bits", "wide", "spec", "positive", "counting", "edges", "whole", "short",
+    "tiny", "huge", "negative", "near_one", "fraction", "sparse", "constant", "ascending", "ladder",
+)  # fmt: skip
+"""Most are uniform in kind, because kernels choose paths by what holds for a whole array."""
+
+_SPEC_POOL = 6000
+_MIXED_POOL = 1 << 14
+
+
+def sample(pool: Array, rng: Generator, count: int) -> Array:
+    return pool.take(rng.integers(0, len(pool), count), axis=0)
+
+
+def random_bits(rng: Generator, count: int, unsigned: np.dtype) -> Array:
+    return rng.bit_generator.random_raw(count * unsigned.itemsize // 8 + 1).view(unsigned)[:count]  # type: ignore[union-attr]
+
+
+def convert(values: Array, dtype: DType) -> Array:
+    """Any numbers to `dtype`; for integers, what is out of range goes to the nearest end."""
+    if dtype.kind != "complex":
+        values = values.real
+    if dtype.is_inexact or values.dtype.kind != "f":
+        return values.astype(dtype.numpy)
+    above = values >= float(dtype.max)
+    inside = np.where(above, 0, np.maximum(np.nan_to_num(values), float(dtype.min))).astype(dtype.numpy)
+    return np.where(above, np.array(dtype.max, dtype.numpy), inside)
+
+
+class Palette:
+    def __init__(self, spec: OpSpec, dtype: DType, seed: int) -> None:
+        self.spec, self.dtype, self.seed = spec, dtype, seed
+        self.data = [name for at, name in enumerate(spec.inputs) if at != spec.index_position]
+
+    def draw(self, mix: str, rng: Generator, count: int) -> Array:
+        dtype = self.dtype
+        if mix in ("edges", "ladder", "mixed", "spec"):
+            pool = edges(dtype) if mix == "edges" else ladder(dtype) if mix == "ladder" else self._mixed
+            return sample(pool, rng, count)
+        if mix == "constant":
+            return np.repeat(self.draw("ordinary", rng, 1), count)
+        if mix == "ascending":
+            return np.sort(widen(self.draw("wide", rng, count))).astype(dtype.numpy)
+        if mix == "sparse":
+            values = self.draw("ordinary", rng, count)
+            values[random_bits(rng, count, np.dtype(np.uint8)) > 24] = 0
+            return values
+        if dtype.kind == "bool":
+            return random_bits(rng, count, dtype.unsigned) > 127
+        if dtype.kind == "complex":
+            return _floats(mix, rng, 2 * count, dtype.component).view(dtype.numpy)
+        return (_floats if dtype.kind == "float" else _integers)(mix, rng, count, dtype)
+
+    def draw_together(self, mix: str, rng: Generator, count: int) -> list[Array]:
+        """One array for each data operand. The spec's edges relate operands, so their rows stay whole."""
+        if mix == "spec" and self.spec_edges:
+            rows = rng.integers(0, self.spec_edges[0].size, count)
+            return [column.take(rows) for column in self.spec_edges]
+        if mix == "mixed" and self.spec_edges:
+            rows = rng.integers(0, self._mixed_rows[0].size, count)
+            return [column.take(rows) for column in self._mixed_rows]
+        return [self.draw(mix, rng, count) for _ in self.data]
+
+    @cached_property
+    def _mixed(self) -> Array:
+        rng = np.random.default_rng([self.seed, 1])
+        shares = {"ordinary": 5, "edges": 4, "bits": 1, "wide": 2, "ladder": 1, "counting": 1, "whole": 1, "short": 1}
+        return np.concatenate([self.draw(mix, rng, share * _MIXED_POOL // 16) for mix, share in shares.items()])
+
+    @cached_property
+    def _mixed_rows(self) -> list[Array]:
+        rng = np.random.default_rng([self.seed, 2])
+        return [np.concatenate([column, sample(self._mixed, rng, 3 * _SPEC_POOL)]) for column in self.spec_edges]
+
+    @cached_property
+    def spec_edges(self) -> list[Array]:
+        """Columns of the spec's own edges, half of them moved to a neighbouring value."""
+        rng = np.random.default_rng([self.seed, 3])
+        choices = [
+            dict(zip(edge, ([formula] for formula in formulas), strict=True))
+            for edge in self.spec.edges[self.dtype]
+            for formulas in product(*edge.values())
+        ]
+        blocks = [self._evaluate(edge, rng, max(8, _SPEC_POOL // len(choices))) for edge in choices]
+        return [np.concatenate(column) for column in zip(*blocks, strict=True)]
+
+    def _evaluate(self, edge: Edge, rng: Generator, count: int) -> Sequence[Array]:
+        dtype = self.dtype
+        columns = {
+            name: np.where(rng.random(count) < 0.6, self.draw("ordinary", rng, count), self.draw("wide", rng, count))
+            for name in self.data
+        }
+        for name, (formula,) in edge.items():
+            value = formula(dtype, {key: widen(x) for key, x in columns.items()}, lambda: rng.random(count))
+            exact = convert(np.array(np.broadcast_to(value, count)), dtype)
+            columns[name] = nudged(exact, np.resize([0, 0, 1, -1, 0, 0, 2, -2], count)[rng.permutation(count)], dtype)
+        return list(columns.values())
+
+
+def _floats(mix: str, rng: Generator, count: int, dtype: DType) -> Array:
+    unsigned, fraction_bits = dtype.unsigned, dtype.precision - 1
+    sign = 1 << (dtype.bits - 1)
+    if mix == "bits":
+        bits = random_bits(rng, count, unsigned)
+        # C lets pow(signalling NaN, 0) be NaN or 1, so NaNs are made quiet.
+        bits[bits & (sign - 1) > infinity_bits(dtype)] |= 1 << (fraction_bits - 1)
+        return bits.view(dtype.numpy)
+    if mix == "counting":
+        return sample(np.arange(-9.0, 10.0).astype(dtype.numpy), rng, count)
+    if mix == "whole":
+        wholes = np.rint(np.exp2(rng.random(count) * (dtype.precision + 3))) * sample(np.array([1, -1]), rng, count)
+        return wholes.astype(dtype.numpy)
+    top = dtype.max_exponent
+    low, high = {
+        "wide": (-top // 2, top // 2),
+        "tiny": (-top, 3 - top),
+        "huge": (top - 2, top + 1),
+        "near_one": (-1, 1),
+        "fraction": (-min(dtype.precision + 4, top), 0),
+    }.get(mix, (-4, 6))
+    bits = rng.integers((low + top) << fraction_bits, (high + top) << fraction_bits, count, unsigned)
+    if mix == "short":  # Few significant bits give exact results and ties.
+        bits &= (sign - 1) ^ ((1 << (dtype.precision // 2 - 1)) - 1)
+    if mix == "negative":
+        bits |= sign
+    elif mix not in ("positive", "near_one"):
+        bits |= random_bits(rng, count, unsigned) & sign
+    return bits.view(dtype.numpy)
+
+
+def _integers(mix: str, rng: Generator, count: int, dtype: DType) -> Array:
+    bits = random_bits(rng, count, dtype.unsigned).view(dtype.numpy)
+    if mix in ("wide", "whole", "short"):
+        shifts = (random_bits(rng, count, np.dtype(np.uint8)) & (dtype.bits - 1)).astype(dtype.numpy)
+        return bits << shifts if mix == "short" else bits >> shifts
+    if mix == "huge":
+        ends = sample(np.array([dtype.max, dtype.min or dtype.max // 2], dtype.numpy), rng, count)
+        return ends ^ (bits & 63)
+    if mix == "bits":
+        return bits
+    if mix in ("positive", "negative"):
+        return (bits & 63) + 1 if mix == "positive" else ~(bits & 63)
+    return bits >> (dtype.bits - {"ordinary": 7, "counting": 4}.get(mix, 2))

@@ -1,0 +1,23 @@
+"""How hard a run looks."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Profile:
+    share: float
+    """Of the battery's sweeps over sizes, layouts and scalars. Tables of values always run whole."""
+    rounds: int
+    """Passes over the battery, each with new random values."""
+    recipes: int
+    """Drawn by Hypothesis."""
+    longest: tuple[int, ...]
+    """Sizes past 2^16 to go just beyond."""
+    far_offsets: bool = False
+
+
+PROFILES = {
+    "quick": Profile(share=0.25, rounds=1, recipes=4, longest=()),
+    "standard": Profile(share=1, rounds=1, recipes=12, longest=(100_000, 2**18, 2**20)),
+    "thorough": Profile(share=1, rounds=6, recipes=400, longest=(100_000, 2**18, 2**20, 2**22), far_offsets=True),
+}

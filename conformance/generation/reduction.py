@@ -1,0 +1,166 @@
+"""Cases for reductions."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import combinations, product
+from math import prod
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+
+from ...spec.dtypes import Array, Shape, parse_dtype
+from ...spec.shapes import reduced_axes
+from . import exact_data
+from .case import Case, Recipe
+from .edges import edges, specials
+from .layouts import TRAITS, Layout
+from .maker import Dimension, Maker, Pick
+from .palette import MIXES, sample
+
+EXACT_MIXES = ("cancelling", "lopsided", "ones", "subnormal", "spiked")
+"""`spiked` is cancelling data with a special value in some of the groups."""
+_LONG_MIXES = ("cancelling", "cancelling", "cancelling", "lopsided", "spiked", "ones", "positive")
+
+
+def axis_forms(rank: int) -> list[Any]:
+    subsets = [axes for size in range(rank + 1) for axes in combinations(range(rank), size)]
+    respelled = [tuple(axis - rank * (at % 2 == 0) for at, axis in enumerate(axes[::-1])) for axes in subsets[1:]]
+    return [None, *range(rank), *range(-rank, 0), *subsets, *respelled]
+
+
+class ReductionMaker(Maker):
+    def recipe(self, shape: Shape, axis: Any, fill: str | Array, layout: Layout = (), **more: Any) -> Recipe:
+        keepdims = more.pop("keepdims", self.rng.random() < 0.25)
+        return Recipe((shape,), (fill,), (layout,), {"axis": axis, "keepdims": keepdims}, **more)
+
+    def battery(self) -> Iterator[Recipe]:
+        yield from self._axes()
+        yield from self._values()
+        yield from self._layouts()
+        yield from self._sizes()
+
+    def _axes(self) -> Iterator[Recipe]:
+        for shape in ((5,), (), (3, 4), (2, 3, 4)):
+            for axis, keepdims in product(axis_forms(len(shape)), (False, True)):
+                yield self.recipe(shape, axis, "cancelling", keepdims=keepdims)
+        for shape in ((0,), (1,), (0, 3), (3, 0), (1, 4), (4, 1), (4, 4), (2, 0, 3), (0, 700), (3, 1, 3)):
+            for axis in self.some(axis_forms(len(shape))[:8]):
+                yield self.recipe(shape, axis, "cancelling")
+        for shape in ((2, 3, 4, 5), (3, 3, 3, 3), (2, 3, 1, 2, 3), (2, 3, 2, 3, 2, 3)):
+            for _ in self.some(range(8)):
+                yield self.recipe(shape, self.pick(axis_forms(len(shape))), "cancelling")
+
+    def _values(self) -> Iterator[Recipe]:
+        for mix in MIXES + EXACT_MIXES:
+            yield self.recipe((self.pick((2, 3, 9, 37)),), None, mix)
+            yield self.recipe((300, self.pick((2, 3, 5))), 1, mix)
+            yield self.recipe((self.pick((4, 19, 70)), 67), 0, mix)
+        values = edges(self.dtype)
+        pairs = np.stack([np.repeat(values, values.size), np.tile(values, values.size)])
+        yield self.recipe(pairs.shape, 0, pairs.reshape(-1))
+        yield self.recipe(pairs.T.shape, -1, pairs.T.reshape(-1))
+        yield self.recipe((values.size, 1), -1, values)
+        few = specials(self.dtype)
+        triples = np.array(list(product(few, repeat=3)), self.dtype.numpy)
+        yield self.recipe(triples.shape, -1, triples.reshape(-1))
+        for value, length in self.some(product(few, (1, 2, 67))):
+            yield self.recipe((length,), None, np.array([value], self.dtype.numpy))
+        for plant, length, _ in self.some(product(("first", "middle", "last"), (5, 67, 1031), range(3))):
+            yield self.recipe((length,), self.pick((None, 0)), "counting", plant=plant)
+
+    def _layouts(self) -> Iterator[Recipe]:
+        for trait, (shape, axis) in self.some(product(TRAITS, (((37,), None), ((5, 7), None), ((9, 33), 0), ((9, 33), 1)))):
+            yield self.recipe(shape, axis, "cancelling", (trait,))
+        for trait in TRAITS:
+            yield self.recipe((3, 4, 5), self.pick(axis_forms(3)), "cancelling", (trait,))
+            yield self.recipe(self.pick(((2500, 3), (3, 2500))), self.pick((0, 1, None)), "cancelling", (trait,))
+
+    def _sizes(self) -> Iterator[Recipe]:
+        for length in self.lengths():
+            yield self.recipe((length,), self.pick((None, None, 0, -1)), "cancelling")
+        for axis in (0, 1):
+            for length in self.lengths(2**12):
+                if length > 16 or self.rng.random() < 0.3:
+                    other = self.pick((2, 3, 5, 17) if length > 300 else (3, 8, 33, 65))
+                    shape = (length, other) if axis == 0 else (other, length)
+                    yield self.recipe(shape, axis if self.rng.random() < 0.75 else 1 - axis, self.pick(_LONG_MIXES))
+        long = self.beyond(2**16)
+        for mix in ("cancelling", *self.some(("ones", "spiked", "positive", "lopsided"))):
+            yield self.recipe((long,), None, mix)
+        for shape, axis in self.some(product(((long, 2), (2, long), (263, 251)), (0, 1))):
+            yield self.recipe(shape, axis, "cancelling")
+        for shape, axis in self.some((((2, long, 1), 1), ((41, 43, 39), (0, 2)), ((41, 43, 39), 1), ((263, 251), None))):
+            yield self.recipe(shape, axis, "cancelling", self.pick(((), ("fortran",), ("reversed",), ("stepped",))))
+        for size in self.profile.longest:
+            yield self.recipe((self.beyond(size),), None, "cancelling")
+
+    def draw(self, pick: Pick, most: int) -> Recipe:
+        shape = self.draw_shape(pick, most)
+        axis = pick(axis_forms(len(shape)))
+        mix = pick(EXACT_MIXES[:1] * 8 + EXACT_MIXES + MIXES[:8])
+        return Recipe((shape,), (mix,), (self.draw_layout(pick),), {"axis": axis, "keepdims": pick((False, True))})
+
+    def of_shape(self, shape: Shape, layout: Layout = ()) -> Iterator[Recipe]:
+        for axis in (None, *range(len(shape))):
+            yield self.recipe(shape, axis, "cancelling", layout)
+        yield self.recipe(shape, -1 if shape else None, "ordinary", layout)
+
+    def fit(self, recipe: Recipe) -> Recipe | None:
+        axis = recipe.attrs.get("axis")
+        axes = () if axis is None else axis if isinstance(axis, tuple) else (axis,)
+        shape = self.limits.fit(recipe.shapes[0], max((max(a + 1, -a) for a in axes), default=0))
+        if shape is None or len({a % len(shape) for a in axes}) < len(axes):
+            return None
+        return replace(recipe, shapes=(shape,))
+
+    def fill(self, recipe: Recipe, rng: Generator) -> list[Array]:
+        (shape,), (fill,) = recipe.shapes, recipe.fills
+        if not isinstance(fill, str) or fill not in EXACT_MIXES:
+            return [self.values(fill, shape, rng)]
+        axes = reduced_axes(recipe.attrs.get("axis"), len(shape))
+        order = [axis for axis in range(len(shape)) if axis not in axes] + list(axes)
+        length = prod(shape[axis] for axis in axes)
+        rows = self._rows(fill, prod(shape[axis] for axis in order[: len(shape) - len(axes)]), length, rng)
+        return [rows.reshape([shape[axis] for axis in order]).transpose(np.argsort(order)).copy()]
+
+    def _rows(self, mix: str, groups: int, length: int, rng: Generator) -> Array:
+        dtype = self.dtype
+        if mix == "ones":
+            return np.ones((groups, length), dtype.numpy)
+        if not dtype.is_inexact:
+            return self.values({"cancelling": "bits", "lopsided": "wide"}.get(mix, "ordinary"), (groups, length), rng)
+        accumulator = max(dtype, parse_dtype(self.spec.accuracy.accumulator or dtype.name), key=lambda d: d.precision)
+        parts = [
+            exact_data.lopsided(rng, groups, length, dtype)
+            if mix == "lopsided"
+            else exact_data.cancelling(rng, groups, length, dtype, accumulator)
+            for _ in range(1 + (dtype.kind == "complex"))
+        ]
+        rows = parts[0] if len(parts) == 1 else parts[0] + 1j * parts[1]
+        rows = (rows * exact_data.grain(dtype, rng, mix == "subnormal")).astype(dtype.numpy)
+        if mix == "spiked" and rows.size:
+            spikes = groups // 3 + 1
+            where = rng.integers(0, groups, spikes), sample(np.array([0, -1, *rng.integers(0, length, 4)]), rng, spikes)
+            rows[where] = sample(specials(dtype), rng, spikes)
+        return rows
+
+    def dimensions(self, case: Case) -> list[Dimension]:
+        return [((0, axis),) for axis in range(case.inputs[0].ndim)]
+
+    def without(self, case: Case, dimension: Dimension) -> Case | None:
+        ((_, gone),), axis, rank = dimension, case.attrs.get("axis"), case.inputs[0].ndim
+        if axis is not None:
+            left = tuple(a - (a > gone) for a in reduced_axes(axis, rank) if a != gone)
+            if not isinstance(axis, tuple) and not left:
+                return None
+            respelled = left if isinstance(axis, tuple) else left[0] - (rank - 1) * (axis < 0)
+            case = replace(case, attrs={**case.attrs, "axis": respelled})
+        return super().without(case, dimension)
+
+    def isolate(self, case: Case, index: int) -> Iterator[Case]:
+        shape = case.inputs[0].shape
+        kept = [axis for axis in range(len(shape)) if axis not in reduced_axes(case.attrs.get("axis"), len(shape))]
+        for axis, at in zip(kept, np.unravel_index(index, [shape[axis] for axis in kept]), strict=True):
+            case = self.cut(case, ((0, axis),), np.array([at]))
+        yield case

@@ -1,0 +1,36 @@
+"""What a run is asked to do. A plan is plain data, so that it can be sent to other processes."""
+
+import os
+from pathlib import Path
+
+from msgspec import Struct
+
+from ..backends.loading import is_file
+
+DEFAULT_TIMEOUT = 20.0
+
+
+class Plan(Struct, kw_only=True, frozen=True):
+    backends: tuple[str, ...] = ("numpy",)
+    ops: tuple[str, ...] = ()
+    """Globs. Like `dtypes` and `modes`, none means all."""
+    dtypes: tuple[str, ...] = ()
+    modes: tuple[str, ...] = ()
+    specs: tuple[str, ...] = ()
+    profile: str = "standard"
+    seed: int = 0
+    timeout: float = DEFAULT_TIMEOUT
+    shapes: tuple[tuple[int, ...], ...] = ()
+    settings: dict[str, str] = {}
+    python: str | None = None
+    in_process: bool = False
+    exit_first: bool = False
+
+
+def backend_name(source: str) -> str:
+    """One spelling for each file: from the current folder if it lies inside, with forward slashes."""
+    if not is_file(source):
+        return source
+    path = Path(os.path.abspath(source))
+    name = (path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path).as_posix()
+    return name if is_file(name) else f"./{name}"

@@ -1,0 +1,169 @@
+"""What a run found: the contents of `results.json`."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct
+
+from .saved import SavedCall, read_json
+
+Verdict = Literal["pass", "fail", "crash", "timeout", "known", "unsupported", "unavailable", "inconclusive"]
+BROKEN: tuple[Verdict, ...] = ("fail", "crash", "timeout")
+Key = tuple[str, str, str, str]
+"""Backend, op, dtype and mode."""
+
+
+class Expected(Struct, kw_only=True, omit_defaults=True):
+    """What a reproducer checks. Numbers are text, so that NaN, -0.0 and 64-bit integers survive JSON."""
+
+    dtypes: list[str]
+    shape: tuple[int, ...]
+    index: int | None = None
+    """The element that missed, in the flattened result."""
+    spans: list[tuple[str, str]] = []
+    imaginary_spans: list[tuple[str, str]] = []
+    disc: tuple[str, str] | None = None
+
+
+class Failure(Struct, kw_only=True, omit_defaults=True):
+    check: str
+    input_class: str = ""
+    band: str = ""
+    kernel: str
+    message: str
+    got: str = ""
+    allowed: str = ""
+    ulps: float | None = None
+    """From the true value; None where that has no meaning or is infinite."""
+    passes_with: list[str] = []
+    """Declarations under which this result would be accepted."""
+    intermittent: bool = False
+    calls: Annotated[list[SavedCall], Meta(min_length=1)]
+    """The last one fails. Any before it must run first, in the same process."""
+    expected: Expected
+    known: str = ""
+    """The baseline's reason, if it lists this kind of failure."""
+    reproducer: str = ""
+    saved_case: str = ""
+    """Like `reproducer`, a path from the folder of the results."""
+
+    @property
+    def kind(self) -> tuple[str, str, str, str]:
+        return self.kernel, self.check, self.input_class, self.band
+
+    @property
+    def title(self) -> str:
+        inputs = f" on {self.input_class} input" if self.input_class else ""
+        return f"{_CHECKS.get(self.check, self.check)}{inputs}{f' ({self.band})' if self.band else ''}"
+
+
+_CHECKS = {
+    "value": "wrong value",
+    "zero_sign": "wrong sign of zero",
+    "dtype": "wrong dtype",
+    "shape": "wrong shape",
+    "guard": "write out of bounds",
+    "input_changed": "input changed",
+    "in_place": "not in place",
+    "aliasing": "result aliases an input",
+    "overwritten": "earlier result overwritten",
+    "raised": "exception",
+}
+
+
+class Accuracy(Struct, kw_only=True):
+    """Errors in ULP over the decisive elements of a float cell."""
+
+    worst: float
+    worst_at: str
+    histogram: list[int]
+    """Correctly rounded, then errors up to 1, 2, 4 and so on; the last bin has no upper end."""
+    by_magnitude: list[tuple[int, float, float]]
+    """(e, worst error, the limit there) for a band of magnitudes that starts at 2**e."""
+
+
+class Cell(Struct, kw_only=True):
+    backend: str
+    op: str
+    dtype: str
+    mode: str
+    verdict: Verdict
+    cases: int = 0
+    """Those that were judged; declined cases are not among them."""
+    elements: int = 0
+    """Over those cases, the size of the largest operand or result."""
+    declined: int = 0
+    failed_cases: int = 0
+    judged: int = 0
+    """Result elements, of which `decisive` had a set narrow enough to prove something."""
+    decisive: int = 0
+    seconds: float = 0.0
+    reason: str = ""
+    kernels: list[dict[str, Any]] = []
+    """What each kernel declared, without the defaults."""
+    failures: list[Failure] = []
+    accuracy: Accuracy | None = None
+    run: int = 0
+    """Which of the results' runs checked it."""
+
+    @property
+    def key(self) -> Key:
+        return self.backend, self.op, self.dtype, self.mode
+
+
+class BackendInfo(Struct, kw_only=True):
+    name: str
+    error: str = ""
+    """Why it could not run."""
+    origin: dict[str, str] = {}
+    versions: dict[str, str] = {}
+    settings: dict[str, str] = {}
+    given: dict[str, str] = {}
+    """The settings that `--set` changed."""
+    hints: list[str] = []
+
+
+class OpInfo(Struct, kw_only=True):
+    family: str
+    summary: str
+    in_place: bool
+    contract: dict[str, str]
+    """The accuracy in words, by dtype."""
+
+
+class Run(Struct, kw_only=True):
+    version: str
+    started: str
+    seconds: float = 0.0
+    machine: str
+    profile: str
+    seed: str
+    specs: list[str] = []
+    settings: dict[str, str] = {}
+    backends: list[BackendInfo]
+    planned: int
+    """How many cells the run set out to check."""
+    interrupted: bool = False
+
+
+class Results(Struct, kw_only=True):
+    format: int
+    runs: list[Run]
+    ops: dict[str, OpInfo]
+    cells: list[Cell]
+
+
+class SavedCase(Struct, kw_only=True):
+    """What `opconform replay` reads."""
+
+    format: int
+    backend: str
+    op: str
+    mode: str
+    specs: list[str] = []
+    settings: dict[str, str] = {}
+    failure: Failure
+
+
+def read_results(path: Path) -> Results:
+    return read_json(path, Results, "a results file")

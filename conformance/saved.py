@@ -1,0 +1,131 @@
+"""Calls as JSON, bit for bit, and the files that carry a format version."""
+
+import base64
+import zlib
+from math import prod
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+import msgspec
+import numpy as np
+from msgspec import Meta, Struct
+
+from ..backends.calls import Call, Operand
+from ..backends.memory import c_strides
+from ..spec.dtypes import dtype_of, parse_dtype
+from ..spec.errors import UsageError
+from ..spec.literals import show_array
+from ..spec.op import OpSpec
+from ..spec.paths import write_atomically
+from ..spec.shapes import result_shape
+
+FORMAT = 1
+MAX_ELEMENTS = 1 << 28
+_HEX_UP_TO = 256
+
+T = TypeVar("T")
+Length = Annotated[int, Meta(ge=0, le=MAX_ELEMENTS)]
+
+
+class SavedOperand(Struct, kw_only=True, omit_defaults=True):
+    name: str
+    dtype: str
+    shape: tuple[Length, ...]
+    strides: tuple[int, ...]
+    """In elements."""
+    offset: Length = 0
+    scalar: bool = False
+    same_as: int | None = None
+    shown: str
+    """For people; only the bytes are read back."""
+    hex: str = ""
+    zlib: str = ""
+    """Base64, in place of `hex` for a long array. Both hold little-endian elements in row-major order."""
+
+    @property
+    def is_contiguous(self) -> bool:
+        return self.strides == c_strides(self.shape)
+
+
+class SavedCall(Struct, kw_only=True, omit_defaults=True):
+    inputs: Annotated[list[SavedOperand], Meta(min_length=1)]
+    attrs: dict[str, Any] = {}
+    out_shape: tuple[Length, ...]
+    poison: int = 0
+
+    @property
+    def attr_values(self) -> dict[str, Any]:
+        """JSON has no NaN or infinity, so those are saved as {"float": text}."""
+        return {name: float(v["float"]) if isinstance(v, dict) else v for name, v in self.attrs.items()}
+
+
+def save_call(call: Call) -> SavedCall:
+    inputs = []
+    for given, operand in zip(call.program.inputs, call.operands, strict=True):
+        values, raw = operand.values, operand.values.tobytes()
+        short = len(raw) <= _HEX_UP_TO
+        inputs.append(
+            SavedOperand(
+                name=given.name,
+                dtype=given.dtype,
+                shape=values.shape,
+                strides=operand.strides,
+                offset=operand.offset,
+                scalar=given.scalar,
+                same_as=operand.same_as,
+                shown=show_array(values),
+                hex=raw.hex() if short else "",
+                zlib="" if short else base64.b64encode(zlib.compress(raw)).decode(),
+            )
+        )
+    attrs = {name: _jsonable(value) for name, value in call.program.nodes[0].attrs}
+    return SavedCall(inputs=inputs, attrs=attrs, out_shape=call.out_shape, poison=call.poison)
+
+
+def _jsonable(value: Any) -> Any:
+    return {"float": repr(value)} if isinstance(value, float) and not np.isfinite(value) else value
+
+
+def load_call(saved: SavedCall, spec: OpSpec) -> Call:
+    try:
+        operands = tuple(_load_operand(operand, at) for at, operand in enumerate(saved.inputs))
+        dtype, attrs = dtype_of(operands[0].values), spec.with_defaults(saved.attr_values)
+        if len(operands) != len(spec.inputs) or dtype not in spec.dtypes:
+            raise ValueError(f"{spec.name} does not take these operands")
+    except (ValueError, KeyError, zlib.error) as error:
+        raise UsageError(f"the saved input is damaged: {error}") from None
+    scalar = next((at for at, operand in enumerate(saved.inputs) if operand.scalar), None)
+    program = spec.program([dtype_of(operand.values).name for operand in operands], attrs, scalar)
+    shape = result_shape(spec.shape, [operand.values.shape for operand in operands], attrs)
+    return Call(program, operands, shape, spec.results[dtype][-1].name, saved.poison)
+
+
+def _load_operand(saved: SavedOperand, position: int) -> Operand:
+    dtype = parse_dtype(saved.dtype).numpy
+    if prod(saved.shape) > MAX_ELEMENTS:
+        raise ValueError(f"{saved.name} is past the limit of {MAX_ELEMENTS:,} elements")
+    if len(saved.strides) != len(saved.shape) or saved.same_as not in (None, *range(position)):
+        raise ValueError(f"{saved.name} has an impossible layout")
+    size = prod(saved.shape) * dtype.itemsize
+    raw = zlib.decompressobj().decompress(base64.b64decode(saved.zlib), size + 1) if saved.zlib else bytes.fromhex(saved.hex)
+    return Operand(np.frombuffer(raw, dtype).reshape(saved.shape), saved.strides, saved.offset, saved.same_as)
+
+
+def write_json(path: Path, content: Struct) -> None:
+    write_atomically(path, msgspec.json.format(msgspec.json.encode(content), indent=1) + b"\n")
+
+
+def read_json(path: Path, kind: type[T], what: str) -> T:
+    try:
+        fields = msgspec.json.decode(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror}") from None
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"{path} is not a whole JSON file; it may be cut short or badly merged: {error}") from None
+    version = fields.get("format") if isinstance(fields, dict) else None
+    if isinstance(version, int) and version > FORMAT:
+        raise UsageError(f"{path} has format {version}, from a newer opconform; this one reads format {FORMAT}")
+    try:
+        return msgspec.convert(fields, kind)
+    except msgspec.ValidationError as error:
+        raise UsageError(f"{path} is not {what}: {error}") from None

@@ -1,0 +1,194 @@
+"""Cuts a failing case down: fewer elements, plainer layouts, simpler values."""
+
+import time
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from ..oracle.comparison import Kind
+from ..spec.dtypes import Array, DType, dtype_of
+from ..spec.literals import widen
+from .generation.case import Case, Recipe
+from .generation.cases import cases_of_recipe
+from .generation.drawing import shrink_recipe
+from .generation.maker import Maker
+from .generation.palette import convert
+from .judge import Judge, Sighting
+
+_CALL_COST = 10_000
+_DEATH_COST = 1_000_000
+_HANG_SECONDS = 1.0
+"""A probe that runs this long counts as a hang; the final case must then miss the real limit."""
+_ONE_BY_ONE_UP_TO = 12
+_OVERWRITE_TRIES = 48
+
+
+@dataclass
+class Budget:
+    """Work left for one cell, in elements. Counting work, not time, gives the same shrunk input on every machine."""
+
+    work: int = 60_000_000
+    deadline: float = field(default_factory=lambda: time.monotonic() + 30)
+    """Only a very slow kernel gets here."""
+
+
+class Shrinker:
+    def __init__(self, judge: Judge, maker: Maker, budget: Budget, case: Case, sighting: Sighting) -> None:
+        self.judge, self.maker, self.budget = judge, maker, budget
+        self.case, self.sighting = case, sighting
+        self.kind: Kind = sighting.miss.kind
+        self.floor = 0
+        """What this failure must leave for the cell's other kinds."""
+        self.warm_up: list[Case] = []
+        self.recipes_left = 40
+
+    @property
+    def spent(self) -> bool:
+        return self.budget.work <= self.floor or time.monotonic() > self.budget.deadline
+
+    def run(self, recipe: Recipe | None, passing: Case | None) -> None:
+        """Leaves the smallest failure found in `case` and `sighting`."""
+        self.warm_up = [passing] if passing else []
+        self.floor = self.budget.work // 3
+        if recipe and self.kind.check not in ("crash", "timeout"):
+            shrink_recipe(self.maker, recipe, self._recipe_fails)
+        with np.errstate(all="ignore"):
+            self._isolate()
+            for _ in range(3):
+                before = self.case
+                self._plain_layouts()
+                self._cut()
+                self._drop_axes()
+                self._simple_values()
+                if self.case is before or self.spent:
+                    break
+
+    def _recipe_fails(self, recipe: Recipe) -> bool:
+        self.recipes_left -= 1
+        smaller = (case for case in cases_of_recipe(self.maker, recipe) if case.elements <= self.case.elements)
+        return self.recipes_left >= 0 and any(map(self.attempt, smaller))
+
+    def attempt(self, case: Case | None, always: bool = False) -> bool:
+        """Keeps `case` if it fails in the same way."""
+        if case is None or (self.spent and not always):
+            return False
+        case = case.settled()
+        if (case.aliased and case.inputs[0].shape != case.inputs[1].shape) or not self.maker.admits(case):
+            return False
+        hangs = self.kind.check == "timeout"
+        if hangs:  # Loading and compiling must not be mistaken for the hang.
+            self.judge.observe([each.call for each in self.warm_up])
+        limit = min(_HANG_SECONDS, self.judge.client.timeout) if hangs else None
+        sighting = self.judge.sight([case.call], self.kind, confirm=False, limit=limit)
+        self.budget.work -= case.elements + _CALL_COST
+        if sighting is None:
+            return False
+        self.budget.work -= _DEATH_COST * {"crash": 1, "timeout": 5}.get(self.kind.check, 0)
+        self.case, self.sighting = case, sighting
+        return True
+
+    def _isolate(self) -> None:
+        index = self.sighting.miss.index
+        if index is not None:
+            any(self.attempt(case, always=True) for case in self.maker.isolate(self.case, index))
+
+    def _plain_layouts(self) -> None:
+        case = self.case
+        if case.aliased:
+            self.attempt(replace(self.case, aliased=False))
+        if case.scalar is not None:
+            self.attempt(replace(self.case, scalar=None))
+        for position, layout in enumerate(case.layouts):
+            for trait in layout:
+                layouts = list(self.case.layouts)
+                layouts[position] = tuple(other for other in layouts[position] if other != trait)
+                if not (position == 1 and self.case.aliased):
+                    self.attempt(replace(self.case, layouts=tuple(layouts)))
+        for name, default in case.spec.defaults.items():
+            if case.attrs[name] != default:
+                self.attempt(replace(self.case, attrs={**self.case.attrs, name: default}))
+
+    def _cut(self) -> None:
+        for number in range(len(self.maker.dimensions(self.case))):
+            # Steps that are powers of two keep a length's remainder modulo a vector width for as long as possible.
+            step = 1 << max(self._length(number) - 1, 1).bit_length() - 1
+            if self._length(number) > 4:
+                any(self._keep(number, np.arange(short)) for short in (1, 2, 3))
+            while step and not self.spent:
+                length = self._length(number)
+                starts = [length - step, 0, *(range(step, length - step, step) if length <= 8 * step else ())]
+                gaps = (np.delete(np.arange(length), slice(start, start + step)) for start in starts)
+                if step >= length or not any(self._keep(number, keep) for keep in gaps):
+                    step //= 2
+
+    def _length(self, number: int) -> int:
+        operand, axis = self.maker.dimensions(self.case)[number][0]
+        return self.case.inputs[operand].shape[axis]
+
+    def _keep(self, number: int, keep: Array) -> bool:
+        return self.attempt(self.maker.cut(self.case, self.maker.dimensions(self.case)[number], keep))
+
+    def _drop_axes(self) -> None:
+        for number in reversed(range(len(self.maker.dimensions(self.case)))):
+            if self._length(number) == 1:
+                smaller = self.maker.without(self.case, self.maker.dimensions(self.case)[number])
+                # A 0-d array is a special form and not a simpler one.
+                if smaller and all(new.ndim or not old.ndim for new, old in zip(smaller.inputs, self.case.inputs, strict=True)):
+                    self.attempt(smaller)
+
+    def _simple_values(self) -> None:
+        spec = self.case.spec
+        for position in range(1 if self.case.aliased else len(self.case.inputs)):
+            is_index = position == spec.index_position
+            for constant in (0,) if is_index else (1, 0):
+                size = self.case.inputs[position].size
+                if size > _ONE_BY_ONE_UP_TO or is_index:
+                    self._overwrite(position, constant)
+                if self._is_plain(self.case.inputs[position]):
+                    break
+            if not is_index and self.case.inputs[position].size <= _ONE_BY_ONE_UP_TO:
+                for element in range(self.case.inputs[position].size):
+                    self._simple_element(position, element)
+
+    @staticmethod
+    def _is_plain(values: Array) -> bool:
+        return np.count_nonzero(widen(values) != 1) <= 4
+
+    def _with_values(self, position: int, where: slice, value: Array | float) -> Case | None:
+        old = self.case.inputs[position]
+        new = old.copy()
+        new.reshape(-1)[where] = value
+        return None if new.tobytes() == old.tobytes() else self.case.with_input(position, new)
+
+    def _overwrite(self, position: int, constant: int) -> None:
+        """Sets as much of an operand to a constant as it can, in ever smaller stretches."""
+        stretches = deque([(0, self.case.inputs[position].size)])
+        for _ in range(_OVERWRITE_TRIES):
+            if not stretches:
+                return
+            start, stop = stretches.popleft()
+            candidate = self._with_values(position, slice(start, stop), constant)
+            if candidate and not self.attempt(candidate) and stop - start > 1:
+                stretches += (start, (start + stop) // 2), ((start + stop) // 2, stop)
+
+    def _simple_element(self, position: int, element: int) -> None:
+        values = self.case.inputs[position]
+        for simpler in _simpler(widen(values).flat[element].item(), dtype_of(values)):
+            candidate = self._with_values(position, slice(element, element + 1), simpler)
+            if candidate is None or self.attempt(candidate):
+                return
+
+
+def _simpler(number: complex, dtype: DType) -> Iterator[Array]:
+    """Values to try in place of `number`, simplest first. Reaching `number` itself ends the search."""
+    candidates: list[complex] = [1, 0, 2, -1, 3]
+    if dtype.is_inexact and np.isfinite(number):
+        for digits in (1, 2, 3, 5):
+            candidates.append(complex(*(float(f"{part:.{digits}g}") for part in (number.real, number.imag))))
+    yield from (convert(np.array(complex(candidate)), dtype) for candidate in candidates)
+    if dtype.is_integer:
+        size, sign = abs(int(number.real)), 1 if number.real > 0 else -1
+        for bits in (3, 7, 8, 11, 15, 16, 24, 31, 32, 53, 62):
+            yield from (np.array(sign * near, dtype.numpy) for near in (2**bits - 1, 2**bits + 1) if near <= size)

@@ -1,0 +1,66 @@
+"""The text of `opconform list` and `opconform explain`."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+
+from ..spec.describe import accuracy_in_words, signature_in_words
+from ..spec.dtypes import GROUPS, DType
+from ..spec.literals import show_array
+from ..spec.op import FileReference, OpSpec
+from ..spec.shapes import RULES_IN_WORDS
+
+
+def dtypes_in_words(dtypes: Sequence[DType]) -> str:
+    left, words = list(dtypes), []
+    for group, members in GROUPS.items():
+        if set(members) <= set(left):
+            words.append(group)
+            left = [dtype for dtype in left if dtype not in members]
+    return ", ".join([*words, *map(str, left)])
+
+
+def listing(specs: Iterable[OpSpec]) -> Iterator[str]:
+    rows = [
+        (spec.family, signature_in_words(spec), spec.accuracy.kind.replace("_", " "), dtypes_in_words(spec.dtypes))
+        for spec in specs
+    ]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in sorted(rows):
+        yield "  ".join(text.ljust(width) for text, width in zip(row, widths, strict=True)).rstrip()
+
+
+def _grouped(pairs: Iterable[tuple[DType, str]]) -> Iterator[str]:
+    dtypes: dict[str, list[DType]] = defaultdict(list)
+    for dtype, text in pairs:
+        dtypes[text].append(dtype)
+    return (f"  {dtypes_in_words(members)}: {text}" for text, members in dtypes.items())
+
+
+def explanation(spec: OpSpec) -> Iterator[str]:
+    yield f"{signature_in_words(spec)}{f': {spec.summary}' if spec.summary else ''}"
+    yield f"\ndtypes: {', '.join(map(str, spec.dtypes))}"
+    yield f"shape: {RULES_IN_WORDS[spec.shape]}"
+    yield f"writes: {spec.inputs[0]}, and returns it" if spec.in_place else "writes: nothing; the result is new memory"
+    if isinstance(spec.reference, FileReference):
+        yield f"reference: {spec.reference.file}:{spec.reference.function}"
+    edges = (
+        (dtype, "; ".join(f"{name} = {' | '.join(f.text for f in formulas)}" for name, formulas in edge.items()))
+        for dtype in spec.dtypes
+        for edge in spec.edges[dtype]
+    )
+    examples: dict[int, str] = {}
+    for dtype in reversed(spec.dtypes):
+        for example in spec.examples[dtype]:
+            arguments = [*map(show_array, example.inputs), *(f"{k}={v!r}" for k, v in example.attrs.items())]
+            examples[example.line] = f"  {spec.name}({', '.join(arguments)}) = {show_array(example.expect)}  ({dtype})"
+    sections = {
+        "accepted": _grouped((dtype, accuracy_in_words(spec, dtype)) for dtype in spec.dtypes),
+        "wider limits": (f"  {name}: {limit:g} ULP" for name, limit in spec.accuracy.wider.items()),
+        "domain": _grouped((dtype, condition.text) for dtype in spec.dtypes for condition in spec.domain[dtype]),
+        "edges": _grouped(edges),
+        "examples": (examples[line] for line in sorted(examples)),
+    }
+    for title, lines in sections.items():
+        if body := list(lines):
+            yield from (f"\n{title}", *body)
+    yield f"\nspec: {spec.file}"

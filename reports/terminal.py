@@ -1,0 +1,164 @@
+"""Results for a terminal, or as plain text for a pipe."""
+
+import os
+import shlex
+import subprocess
+import sys
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+from rich.text import Text
+
+from ..conformance.results import BROKEN, BackendInfo, Cell, Failure, Results
+from ..spec.dtypes import DTYPES, short_name
+from .wording import declared, failure_lines, printable, tally
+
+_MARKS = {
+    "pass": ("ok", "green"),
+    "fail": ("FAIL", "bold red"),
+    "crash": ("DIED", "bold red"),
+    "timeout": ("HUNG", "bold red"),
+    "known": ("knwn", "yellow"),
+    "inconclusive": ("?", "bold yellow"),
+    "unsupported": ("-", "dim"),
+    "unavailable": ("n/a", "yellow"),
+}
+_LEGEND = {"-": "unsupported", "?": "inconclusive", "knwn": "known", "n/a": "unavailable", "DIED": "crash", "HUNG": "timeout"}
+_FAILURES_IN_FULL = 20
+_ROWS_LISTED = 12
+"""With more ops than this, those that the backend lacks share one line."""
+
+
+class Terminal:
+    def __init__(self, stderr: bool = False) -> None:
+        # Bound now, because the engine redirects sys.stdout while pytest runs.
+        self.console = Console(file=sys.stderr if stderr else sys.stdout, highlight=False, soft_wrap=True)
+
+    def say(self, text: str = "", style: str = "") -> None:
+        self.console.print(Text(printable(text), style))
+
+    @contextmanager
+    def progress(self) -> Iterator[Any]:
+        columns = BarColumn(), MofNCompleteColumn(), TimeRemainingColumn(), TextColumn("{task.description}", markup=False)
+        shown = self.console.is_terminal
+        with Progress(*columns, console=self.console, transient=True, disable=not shown, redirect_stdout=False, redirect_stderr=False) as bar:
+            task, broken = bar.add_task("starting", total=None), 0
+
+            def advance(cell: Cell | None, total: int) -> None:
+                nonlocal broken
+                broken += bool(cell and cell.verdict in BROKEN)
+                now = f"{cell.op} {cell.dtype}" if cell else ""
+                bar.update(task, total=total, advance=bool(cell), description=f"{broken} failing  {now}" if broken else now)
+
+            yield advance
+
+    def results(self, results: Results, out: Path) -> None:
+        for number, run in enumerate(results.runs):
+            for backend in run.backends:
+                cells = [cell for cell in results.cells if (cell.run, cell.backend) == (number, backend.name)]
+                self._backend(backend, cells)
+        self._failures(results.cells, out)
+        cells, seconds = results.cells, sum(run.seconds for run in results.runs)
+        cases, elements = sum(cell.cases for cell in cells), sum(cell.elements for cell in cells)
+        planned = sum(run.planned for run in results.runs)
+        if len(cells) < planned:
+            cause = "Interrupted" if any(run.interrupted for run in results.runs) else "Stopped"
+            self.say(f"{cause} after {len(cells):,} of {planned:,} cells.", "bold yellow")
+        elif not cases:
+            self.say("Nothing was checked.", "bold yellow")
+        self.say(f"{tally(cells)}: {cases:,} cases, {elements:,} elements, {seconds:.1f} s", "bold")
+
+    def _backend(self, backend: BackendInfo, cells: Sequence[Cell]) -> None:
+        if backend.error:
+            self.say(f"{backend.name} is unavailable: {backend.error}\n", "yellow")
+            return
+        for mode in dict.fromkeys(cell.mode for cell in cells):
+            self.say(f"{backend.name} ({mode})", "bold")
+            self._table([cell for cell in cells if cell.mode == mode])
+        if not cells:
+            self.say(f"{backend.name} has no kernel for the chosen ops and dtypes; `opconform list` shows them.", "yellow")
+        notes: dict[str, dict[str, None]] = defaultdict(dict)
+        for cell in cells:
+            for kernel in cell.kernels:
+                if words := declared(kernel):
+                    notes[f"declared {words}"][kernel["name"]] = None
+            if cell.verdict in ("inconclusive", "unavailable") or (cell.reason and not cell.declined):
+                notes[f"{cell.verdict}, {cell.reason}"][f"{cell.op} {cell.dtype}"] = None
+        for op in dict.fromkeys(cell.op for cell in cells if cell.declined):
+            partly = [cell for cell in cells if cell.op == op and cell.declined]
+            declined, ran = sum(cell.declined for cell in partly), sum(cell.cases for cell in cells if cell.op == op)
+            why = f" ({partly[0].reason})" if partly[0].reason else ""
+            notes[f"declined {declined:,} of {declined + ran:,} cases{why}"][op] = None
+        for note, names in notes.items():
+            self.say(f"  {_some(list(names))}: {note}")
+        for hint in backend.hints:
+            self.say(f"  hint: {hint}", "yellow")
+        self.say()
+
+    def _table(self, cells: Sequence[Cell]) -> None:
+        rows: dict[str, dict[str, str]] = defaultdict(dict)
+        for cell in cells:
+            rows[cell.op][cell.dtype] = cell.verdict
+        dtypes = [name for name in DTYPES if any(name in row for row in rows.values())]
+        folded = {}
+        if len(rows) > _ROWS_LISTED:
+            absent = [op for op, row in rows.items() if set(row.values()) == {"unsupported"}]
+            rows = {op: row for op, row in rows.items() if op not in absent}
+            folded = {"unsupported": absent} if absent else {}
+        width = max(map(len, ["", *rows]))
+        if rows:
+            self.say(" " * (width + 2) + "".join(f"{short_name(name):>5}" for name in dtypes), "dim")
+        for op, row in rows.items():
+            line = Text(f"  {printable(op):{width}}")
+            for name in dtypes:
+                mark, style = _MARKS.get(row.get(name, ""), ("", ""))
+                line.append(f"{mark:>5}", style)
+            line.rstrip()
+            self.console.print(line)
+        for verdict, ops in folded.items():
+            self.say(f"  {verdict}: {_some(ops)}", "dim")
+        used = {verdict for row in rows.values() for verdict in row.values()}
+        if legend := [f"{mark} {verdict}" for mark, verdict in _LEGEND.items() if verdict in used]:
+            self.say(f"  ({', '.join(legend)})", "dim")
+
+    def _failures(self, cells: Sequence[Cell], out: Path) -> None:
+        """One failure in full for each kernel and check. The same fault usually shows in many dtypes."""
+        groups: dict[tuple[str, ...], list[tuple[Cell, Failure]]] = defaultdict(list)
+        for cell in cells:
+            for failure in cell.failures:
+                if not failure.known:
+                    groups[cell.backend, cell.mode, cell.op, failure.kernel, failure.check].append((cell, failure))
+        for found in list(groups.values())[:_FAILURES_IN_FULL]:
+            cell, failure = min(found, key=lambda pair: (pair[1].input_class not in ("", "ordinary"), pair[0].dtype != "float32"))
+            self.failure(cell.backend, cell.op, cell.dtype, failure)
+            self.say(f"  reproduce: {command('python', str(out / failure.reproducer))}", "dim")
+            others: dict[str, list[tuple[Cell, Failure]]] = defaultdict(list)
+            for pair in found:
+                if pair[1] is not failure:
+                    others[pair[1].input_class].append(pair)
+            for input_class, pairs in others.items():
+                dtypes = ", ".join(dict.fromkeys(each.dtype for each, _ in pairs))
+                message = f": {pairs[0][1].message.splitlines()[0]}" if input_class != failure.input_class else ""
+                self.say(f"  also{f' on {input_class} input' if input_class else ''} in {dtypes}{message}")
+            self.say()
+        if more := list(groups)[_FAILURES_IN_FULL:]:
+            self.say(f"{len(more)} more, in {_some(list(dict.fromkeys(key[2] for key in more)))}; --op shows those in full.\n")
+
+    def failure(self, backend: str, op: str, dtype: str, failure: Failure) -> None:
+        kernel = "" if failure.kernel == op else f" ({failure.kernel})"
+        self.say(f"{op}{kernel} {dtype}: {failure.title}  [{backend}]", "bold red")
+        for line in failure_lines(failure):
+            self.say(f"  {line}")
+
+
+def _some(names: Sequence[str], most: int = 8) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+
+
+def command(*words: str) -> str:
+    return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
