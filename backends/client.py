@@ -45,7 +45,9 @@ class Client:
         self._process: WorkerProcess | None = None
         self._compiled: set[Any] = set()
         fields: Any = self._host.description if self._host else self._start()
-        self.description = Description(**fields | {"kernels": [kernel_from_json(k) for k in fields["kernels"]]})
+        self.description = Description(
+            **fields | {"kernels": [kernel_from_json(k) for k in fields["kernels"]]}
+        )
 
     @property
     def _compile_seconds(self) -> float:
@@ -67,7 +69,9 @@ class Client:
             raise
         if "error" in reply:
             self.restart()
-            raise (UsageError if reply["exit_status"] == UsageError.exit_status else BackendUnavailable)(reply["error"])
+            raise (UsageError if reply["exit_status"] == UsageError.exit_status else BackendUnavailable)(
+                reply["error"]
+            )
         return reply
 
     def restart(self, grace: float = 0) -> None:
@@ -108,7 +112,9 @@ class Client:
             process.allow(math.inf)
         except (EOFError, OSError):
             if process.timed_out:
-                seen.append(Observation("timeout", detail=f"the kernel was still running after {seconds:.3g} s"))
+                seen.append(
+                    Observation("timeout", detail=f"the kernel was still running after {seconds:.3g} s")
+                )
             else:
                 seen.append(Observation("crash", detail=process.last_words()))
             self.restart()
@@ -122,7 +128,11 @@ class Client:
         size = max(math.prod(call.out_shape), *(values.size for values, _ in arrays))
         seconds = self.timeout * (1 + size // ELEMENTS_PER_TIMEOUT)
         # What JIT compilers specialize on: the program, and each operand's rank and kind of layout.
-        signature = kernel, call.program.text, *((x.ndim, strides[:1] == (1,), strides[-1:] == (1,)) for x, strides in arrays)
+        signature = (
+            kernel,
+            call.program.text,
+            *((x.ndim, strides[:1] == (1,), strides[-1:] == (1,)) for x, strides in arrays),
+        )
         if signature in self._compiled:
             return seconds
         self._compiled.add(signature)

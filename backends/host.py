@@ -4,6 +4,7 @@ import platform
 import traceback
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
+from math import prod
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ from ..spec.literals import widen
 from ..spec.program import frozen
 from .calls import Call, Observation
 from .loading import apply_settings, load_backend
-from .memory import Guarded, c_strides, dirty_allocator
+from .memory import Guarded, c_strides, dirty_allocator, keep_freed_memory
 from .plain import PlainCall
 from .probe import Probe
 from .protocol import Signature, checked
@@ -39,9 +40,13 @@ def describe_exception(error: BaseException) -> str:
 
 
 class Host:
-    def __init__(self, source: str, ops: Mapping[str, Mapping[str, Any]], settings: Mapping[str, str]) -> None:
+    def __init__(
+        self, source: str, ops: Mapping[str, Mapping[str, Any]], settings: Mapping[str, str]
+    ) -> None:
         signatures = {
-            name: Signature(tuple(op["inputs"]), {k: frozen(v) for k, v in op["defaults"].items()}, op["in_place"])
+            name: Signature(
+                tuple(op["inputs"]), {k: frozen(v) for k, v in op["defaults"].items()}, op["in_place"]
+            )
             for name, op in ops.items()
         }
         try:
@@ -61,6 +66,7 @@ class Host:
             "settings": {str(key): repr(value) for key, value in applied.items()},
             "hints": getattr(self.backend, "hints", []),
         }
+        keep_freed_memory()
         self.compiled: dict[tuple[int, str], Callable[..., Sequence[Any]]] = {}
         self.probe = Probe()
 
@@ -78,7 +84,9 @@ class Host:
             with np.errstate(all="ignore"):
                 return self._observe(kernel, call, operands)
         except NotImplementedError as error:
-            return Observation("declined", detail=describe_exception(error).partition("\n")[0].partition(": ")[2])
+            return Observation(
+                "declined", detail=describe_exception(error).partition("\n")[0].partition(": ")[2]
+            )
         except SystemExit as error:
             return Observation("crash", detail=f"the kernel called exit({error.code!r})")
         except KeyboardInterrupt:
@@ -95,7 +103,9 @@ class Host:
         arguments = [
             widen(operand.values).item()
             if given.scalar and not is_plain
-            else operands[given.name if operand.same_as is None else program.inputs[operand.same_as].name].array
+            else operands[
+                given.name if operand.same_as is None else program.inputs[operand.same_as].name
+            ].array
             for given, operand in zip(program.inputs, call.operands, strict=True)
         ]
         written = program.inputs[program.written[0]].name if program.written else None
@@ -106,7 +116,7 @@ class Host:
             operands["out"] = Guarded(call.out_shape, out_dtype, c_strides(call.out_shape), 0, poison, None)
             keywords = {"out": operands["out"].array}
         elif not written:
-            dirty_allocator(int(np.prod(call.out_shape)) * out_dtype.itemsize, poison)
+            dirty_allocator(prod(call.out_shape) * out_dtype.itemsize, poison)
         result, faults = self.probe.call(lambda: _only(function(*arguments, **keywords)), operands, written)
         return Observation("ok", result, faults=faults)
 
@@ -121,7 +131,12 @@ def _place(call: Call) -> dict[str, Guarded]:
     """Each operand gets a poison of its own, so that copying one guard onto another shows."""
     return {
         given.name: Guarded(
-            operand.values.shape, operand.values.dtype, operand.strides, operand.offset, call.poison + at, operand.values
+            operand.values.shape,
+            operand.values.dtype,
+            operand.strides,
+            operand.offset,
+            call.poison + at,
+            operand.values,
         )
         for at, (given, operand) in enumerate(zip(call.program.inputs, call.operands, strict=True))
         if operand.same_as is None

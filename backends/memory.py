@@ -17,7 +17,13 @@ SPARSE_FROM = 1 << 30
 
 class Guarded:
     def __init__(
-        self, shape: tuple[int, ...], dtype: Any, strides: tuple[int, ...], offset: int, poison: int, values: Any
+        self,
+        shape: tuple[int, ...],
+        dtype: Any,
+        strides: tuple[int, ...],
+        offset: int,
+        poison: int,
+        values: Any,
     ) -> None:
         size = np.dtype(dtype).itemsize
         steps = [stride * size for stride in strides]
@@ -64,6 +70,11 @@ def dirty_allocator(size: int, poison: int) -> None:
     blocks = [np.empty(size, np.uint8) for _ in range(8 if size <= 1024 else 2)]
     for block in blocks:
         block.fill(POISONS[poison % len(POISONS)])
+
+
+def keep_freed_memory() -> None:
+    """Freeing one large block makes glibc keep smaller ones, which otherwise page-fault anew in every case."""
+    np.empty(31 << 20, np.uint8)
 
 
 def c_strides(shape: tuple[int, ...]) -> tuple[int, ...]:

@@ -25,7 +25,9 @@ def _via_float32(function: Function) -> Function:
     def run(*operands: Array, **attrs: Any) -> Any:
         if not _is_half(operands[0]):
             return function(*operands, **attrs)
-        return np.asarray(function(*(x.astype(np.float32) for x in operands), **attrs)).astype(operands[0].dtype)
+        return np.asarray(function(*(x.astype(np.float32) for x in operands), **attrs)).astype(
+            operands[0].dtype
+        )
 
     return run
 
@@ -55,11 +57,15 @@ def _igamma(a: Array, x: Array) -> Array:
     result = np.asarray(special.gammainc(np.where(large, 1, a), x))
     tiny = a < 1e-4
     result[tiny] = 1 - special.gammaincc(np.maximum(a[tiny], 1e-300), x[tiny])
+    result[large] = x[large] > a[large]
+    large &= np.abs(x - a) < temme.WIDEST * a
     a, x = a[large], x[large]
-    m = np.clip((x - a) / a, -temme.WIDEST, temme.WIDEST)
+    m = (x - a) / a
     eta = m * np.sqrt(2 * np.polyval(temme.LOG_TAIL, m))
     z = eta * np.sqrt(a / 2)
-    correction = (np.polyval(temme.C0, eta) + np.polyval(temme.C1, eta) / a) / (np.sqrt(2 * np.pi) * np.sqrt(a))
+    correction = (np.polyval(temme.C0, eta) + np.polyval(temme.C1, eta) / a) / (
+        np.sqrt(2 * np.pi) * np.sqrt(a)
+    )
     result[large] = special.erfc(-z) / 2 - np.exp(-z * z) * correction
     return result.astype(dtype)
 
@@ -111,7 +117,9 @@ def _update_at(ref: Array, where: tuple[Array, ...], updates: Array) -> None:
     rows = np.ravel_multi_index(where, ref.shape[: len(where)]).ravel() if updates.size else np.empty(0, int)
     last = rows.size - 1 - np.unique(rows[::-1], return_index=True)[1]
     if rows.size:
-        ref[tuple(np.ravel(axis)[last] for axis in where)] = updates.reshape(-1, *ref.shape[len(where) :])[last]
+        ref[tuple(np.ravel(axis)[last] for axis in where)] = updates.reshape(-1, *ref.shape[len(where) :])[
+            last
+        ]
 
 
 _ELEMENTWISE: dict[str, Function] = {

@@ -34,7 +34,11 @@ class WorkerProcess:
         command = [python or sys.executable, "-u", "-c", _BOOTSTRAP, str(Path(__file__).parents[1])]
         try:
             self._child = subprocess.Popen(
-                command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self._output, start_new_session=True
+                command,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=self._output,
+                start_new_session=True,
             )
         except OSError as error:
             self._output.close()
@@ -80,7 +84,9 @@ class WorkerProcess:
     def _kill(self) -> None:
         """The worker's own children too, which would otherwise hold its pipes open."""
         if sys.platform == "win32":
-            subprocess.run(["taskkill", "/F", "/T", "/PID", str(self._child.pid)], capture_output=True, check=False)
+            subprocess.run(
+                ["taskkill", "/F", "/T", "/PID", str(self._child.pid)], capture_output=True, check=False
+            )
         else:
             with contextlib.suppress(ProcessLookupError, PermissionError):
                 os.killpg(self._child.pid, signal.SIGKILL)
@@ -100,9 +106,17 @@ class WorkerProcess:
         else:
             ending = f"the process exited with status {status}"
         self._output.seek(max(0, os.fstat(self._output.fileno()).st_size - 8 * _OUTPUT_SHOWN))
-        noise = (str(Path(__file__).parent), '"<string>"', "Extension modules:", "Current thread 0x", "<frozen ")
+        noise = (
+            str(Path(__file__).parent),
+            '"<string>"',
+            "Extension modules:",
+            "Current thread 0x",
+            "<frozen ",
+        )
         lines = self._output.read().decode(errors="replace").splitlines()
-        printed = "\n".join(line for line in lines if line.strip() and not any(part in line for part in noise))
+        printed = "\n".join(
+            line for line in lines if line.strip() and not any(part in line for part in noise)
+        )
         return f"{ending}\n{printed[-_OUTPUT_SHOWN:]}".strip()
 
     def close(self, grace: float = 0) -> None:

@@ -81,7 +81,9 @@ def _checked(kernel: Kernel, ops: Mapping[str, Signature]) -> Kernel:
     if kernel.mode not in MODES:
         raise UsageError(unknown("mode", kernel.mode, MODES))
     if kernel.arrays != "numpy":
-        raise BackendUnavailable(f"kernel {kernel.name!r} takes {kernel.arrays!r} arrays; only 'numpy' can be passed")
+        raise BackendUnavailable(
+            f"kernel {kernel.name!r} takes {kernel.arrays!r} arrays; only 'numpy' can be passed"
+        )
     if not isinstance(kernel.contiguous, bool):
         raise UsageError(f'"contiguous" is True or False, not {kernel.contiguous!r}')
     if not isinstance(kernel.attrs, Mapping):
@@ -94,7 +96,9 @@ def _checked(kernel: Kernel, ops: Mapping[str, Signature]) -> Kernel:
             raise UsageError(f"the attribute {name} takes a number, text or a tuple of them, not {value!r}")
     changes: dict[str, Any] = {}
     if kernel.dtypes is not None:
-        listed = kernel.dtypes if isinstance(kernel.dtypes, list | tuple | set | frozenset) else [kernel.dtypes]
+        listed = (
+            kernel.dtypes if isinstance(kernel.dtypes, list | tuple | set | frozenset) else [kernel.dtypes]
+        )
         names = (getattr(dtype, "__name__", None) or str(dtype) for dtype in listed)
         changes["dtypes"] = tuple(dtype.name for dtype in parse_dtypes(names))
     if kernel.ranks is not None:

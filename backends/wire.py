@@ -48,10 +48,18 @@ def _read(stream: IO[bytes], size: int) -> bytes:
 
 def send_calls(stream: IO[bytes], kernel: int, calls: Sequence[Call], continues: bool) -> None:
     headers = [
-        (c.program.text, [(o.strides, o.offset, o.same_as) for o in c.operands], c.out_shape, c.out_dtype, c.poison)
+        (
+            c.program.text,
+            [(o.strides, o.offset, o.same_as) for o in c.operands],
+            c.out_shape,
+            c.out_dtype,
+            c.poison,
+        )
         for c in calls
     ]
-    send(stream, (kernel, continues, headers), [operand.values for call in calls for operand in call.operands])
+    send(
+        stream, (kernel, continues, headers), [operand.values for call in calls for operand in call.operands]
+    )
 
 
 def read_calls(headers: Sequence[Any], arrays: Sequence[Array]) -> Iterator[Call]:

@@ -39,15 +39,30 @@ def cli() -> None:
     help="numpy, numba, a Python file, a module or an entry point.",
 )  # fmt: skip
 @click.option("--op", "ops", multiple=True, metavar="GLOB", callback=options.names, help="Only these ops.")
-@click.option("--dtype", "dtypes", multiple=True, metavar="NAME", callback=options.names, help="Only these dtypes.")
-@click.option("--mode", "modes", multiple=True, metavar="NAME", callback=options.names, help="Only these modes.")
+@click.option(
+    "--dtype", "dtypes", multiple=True, metavar="NAME", callback=options.names, help="Only these dtypes."
+)
+@click.option(
+    "--mode", "modes", multiple=True, metavar="NAME", callback=options.names, help="Only these modes."
+)
 @options.specs
 @click.option("--profile", type=click.Choice(list(PROFILES)), default="standard", show_default=True)
 @click.option("--seed", type=click.IntRange(-(2**63), 2**64 - 1), default=0, show_default=True, metavar="N")
-@click.option("--shape", "shapes", multiple=True, metavar="4096x11008", callback=options.shapes, help="Test this size too.")
-@click.option("-j", "--jobs", type=click.IntRange(1, 1024), metavar="N", help="Workers.  [default: up to the cores]")
+@click.option(
+    "--shape",
+    "shapes",
+    multiple=True,
+    metavar="4096x11008",
+    callback=options.shapes,
+    help="Test this size too.",
+)
+@click.option(
+    "-j", "--jobs", type=click.IntRange(1, 1024), metavar="N", help="Workers.  [default: up to the cores]"
+)
 @click.option("-x", "--exitfirst", "exit_first", is_flag=True, help="Stop at the first failing cell.")
-@click.option("--out", type=click.Path(file_okay=False, path_type=Path), default="opconform-out", show_default=True)
+@click.option(
+    "--out", type=click.Path(file_okay=False, path_type=Path), default="opconform-out", show_default=True
+)
 @options.worker
 def run(jobs: int | None, out: Path, backends: tuple[str, ...], **plan: Any) -> int:
     """Check backends against the oracle."""
@@ -56,7 +71,9 @@ def run(jobs: int | None, out: Path, backends: tuple[str, ...], **plan: Any) -> 
     _prepare(out)
     terminal = Terminal()
     with Terminal(stderr=True).progress() as progress:
-        results = run(Plan(backends=tuple(dict.fromkeys(map(backend_name, backends))), **plan), jobs, progress)
+        results = run(
+            Plan(backends=tuple(dict.fromkeys(map(backend_name, backends))), **plan), jobs, progress
+        )
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # A second Ctrl-C must not lose the finished cells.
     write_reproducers(results, out)
     write_json(out / "results.json", results)
@@ -94,14 +111,18 @@ def explain(op: str, specs: tuple[str, ...]) -> int:
 @click.option("-b", "--backend", metavar="BACKEND", help="In place of the backend that failed.")
 @options.specs
 @options.worker
-def replay(case: Path, backend: str | None, specs: tuple[str, ...], settings: dict[str, str], **worker: Any) -> int:
+def replay(
+    case: Path, backend: str | None, specs: tuple[str, ...], settings: dict[str, str], **worker: Any
+) -> int:
     """Run a saved case again."""
     from ..conformance.replay import replay
     from ..conformance.session import Session
 
     saved = read_json(case.with_suffix(".json") if case.suffix == ".py" else case, SavedCase, "a saved case")
     backend, dtype = backend_name(backend or saved.backend), saved.failure.calls[-1].inputs[0].dtype
-    plan = Plan(backends=(backend,), specs=specs or tuple(saved.specs), settings=saved.settings | settings, **worker)
+    plan = Plan(
+        backends=(backend,), specs=specs or tuple(saved.specs), settings=saved.settings | settings, **worker
+    )
     with Session(plan) as session:
         failures = replay(session, saved)
     terminal = Terminal()

@@ -27,7 +27,9 @@ def names(_context: click.Context, _parameter: click.Parameter, values: Sequence
     return tuple(name.strip() for value in values for name in value.split(","))
 
 
-def shapes(_context: click.Context, _parameter: click.Parameter, values: Sequence[str]) -> tuple[tuple[int, ...], ...]:
+def shapes(
+    _context: click.Context, _parameter: click.Parameter, values: Sequence[str]
+) -> tuple[tuple[int, ...], ...]:
     parsed = []
     for text in values:
         lengths = re.split(r"\s*[xX,\u00d7]\s*", text.strip("()[], "))
@@ -47,9 +49,18 @@ def _settings(_context: click.Context, _parameter: click.Parameter, values: Sequ
 
 specs = click.option("--spec", "specs", multiple=True, metavar="DIR", help="A folder of your own op specs.")
 worker = together(
-    click.option("--set", "settings", multiple=True, metavar="KEY=VALUE", callback=_settings, help="A backend's setting."),
+    click.option(
+        "--set",
+        "settings",
+        multiple=True,
+        metavar="KEY=VALUE",
+        callback=_settings,
+        help="A backend's setting.",
+    ),
     click.option("--python", metavar="PATH", help="The interpreter in which backends run."),
-    click.option("--in-process", is_flag=True, help="Run kernels in this process, for debuggers and sanitizers."),
+    click.option(
+        "--in-process", is_flag=True, help="Run kernels in this process, for debuggers and sanitizers."
+    ),
     click.option(
         "--timeout",
         type=click.FloatRange(0, 1e6, min_open=True),

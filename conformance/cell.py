@@ -89,7 +89,9 @@ class _KernelCheck:
             self._run_batch(batch)
             if self.stopped or (self.leads and self.plan.exit_first):
                 break
-        ran, judged, decisive = (now - then for now, then in zip((cell.cases, cell.judged, cell.decisive), before, strict=True))
+        ran, judged, decisive = (
+            now - then for now, then in zip((cell.cases, cell.judged, cell.decisive), before, strict=True)
+        )
         if self.leads:
             investigator = Investigator(self.judge, maker, self._all_cases, self.passing)
             cell.failures += investigator.failures(list(self.leads.values()))
@@ -97,7 +99,9 @@ class _KernelCheck:
             cell.reason = "no generated input fits both the kernel's declaration and the op's domain"
         elif ran and 2 * decisive < max(judged, 1):
             cell.verdict = "inconclusive"
-            cell.reason = f"only {decisive:,} of {judged:,} results had an accepted set narrow enough to prove anything"
+            cell.reason = (
+                f"only {decisive:,} of {judged:,} results had an accepted set narrow enough to prove anything"
+            )
 
     def _all_cases(self) -> Iterator[Case]:
         return (case for case, _ in cases(self.maker(), self.plan.shapes))
@@ -116,7 +120,9 @@ class _KernelCheck:
             cell.declined += seen.status == "declined"
             cell.reason = cell.reason or seen.detail
             return
-        comparison = self.judge.verdict(case.call, seen, lambda kind: kind not in self.leads, observer=self.meter)
+        comparison = self.judge.verdict(
+            case.call, seen, lambda kind: kind not in self.leads, observer=self.meter
+        )
         cell.cases += 1
         cell.elements += case.elements
         cell.judged += comparison.judged

@@ -51,7 +51,9 @@ def pytest_collection(session: pytest.Session) -> bool | None:
     job = msgspec.json.decode(config.workerinput["opconform"], type=Job)
     config.stash[_SESSION] = Session(job.plan)
     config.add_cleanup(config.stash[_SESSION].close)
-    session.items = [CellItem.from_parent(session, name=str(n), nodeid=str(n), key=key) for n, key in enumerate(job.keys)]
+    session.items = [
+        CellItem.from_parent(session, name=str(n), nodeid=str(n), key=key) for n, key in enumerate(job.keys)
+    ]
     session.testscollected = len(session.items)
     config.hook.pytest_collection_finish(session=session)
     return True
@@ -78,7 +80,9 @@ class _Controller:
             self.stopped |= not self.finished(cell)
         elif report.when == "call":
             self.error = sent.get("error", self.error)
-            self.stopped |= "cell" not in sent or not self.finished(msgspec.json.decode(sent["cell"], type=Cell))
+            self.stopped |= "cell" not in sent or not self.finished(
+                msgspec.json.decode(sent["cell"], type=Cell)
+            )
         if self.stopped:
             self.scheduler.shouldstop = "stopped"
 
@@ -93,7 +97,15 @@ def _isolated_pytest() -> Iterator[list[str]]:
     ):
         (settings := Path(folder, "pytest.ini")).write_text("[pytest]\n")
         yield [
-            *("-c", str(settings), "--rootdir", folder, "--basetemp", str(Path(folder, "temp")), "--noconftest"),
+            *(
+                "-c",
+                str(settings),
+                "--rootdir",
+                folder,
+                "--basetemp",
+                str(Path(folder, "temp")),
+                "--noconftest",
+            ),
             *("-p", "xdist.plugin", "-p", __name__, "-p", "no:cacheprovider", "-p", "no:faulthandler"),
             *("--assert=plain", "--capture=no", "--tb=native", "-q", folder),
         ]

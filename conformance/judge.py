@@ -30,7 +30,9 @@ class Judge:
         self.kernel = client.description.kernels[kernel_number]
         self.freedoms = Freedoms(frozenset(self.kernel.allows), self.kernel.ulp, self.kernel.mode)
 
-    def observe(self, calls: Sequence[Call], continues: bool = False, limit: float | None = None) -> list[Observation]:
+    def observe(
+        self, calls: Sequence[Call], continues: bool = False, limit: float | None = None
+    ) -> list[Observation]:
         return self.client.observe(self.kernel_number, calls, continues=continues, limit=limit)
 
     def question(self, call: Call) -> Question:
@@ -48,14 +50,19 @@ class Judge:
     ) -> Comparison:
         comparison = Comparison()
         if seen.result is not None:
-            comparison = compare(self.question(call), seen.result, wanted=wanted, confirm=confirm, observer=observer)
+            comparison = compare(
+                self.question(call), seen.result, wanted=wanted, confirm=confirm, observer=observer
+            )
         others = [Miss(Kind(check), message) for check, message in seen.faults]
         if seen.status in ("raised", "crash", "timeout"):
             band = seen.detail.partition("\n")[0].partition(":")[0] if seen.status == "raised" else ""
             others.append(Miss(Kind(seen.status, "", band), seen.detail))
         if others or not comparison.conforms:
             form = _form(call)
-            misses = [m if m.index is not None else Miss(m.kind._replace(inputs=form), m.message) for m in (*comparison.misses, *others)]
+            misses = [
+                m if m.index is not None else Miss(m.kind._replace(inputs=form), m.message)
+                for m in (*comparison.misses, *others)
+            ]
             comparison.misses, comparison.conforms = [miss for miss in misses if wanted(miss.kind)], False
         return comparison
 
@@ -72,7 +79,9 @@ class Judge:
     def failure(self, sighting: Sighting, intermittent: bool = False) -> Failure:
         miss, call, result = sighting.miss, sighting.calls[-1], sighting.seen.result
         question, allowed = self.question(call), miss.allowed
-        expected = Expected(dtypes=[d.name for d in self.spec.results[question.dtype]], shape=call.out_shape, index=miss.index)
+        expected = Expected(
+            dtypes=[d.name for d in self.spec.results[question.dtype]], shape=call.out_shape, index=miss.index
+        )
         if allowed:
             expected.spans = [(repr(low), repr(high)) for low, high in allowed.spans]
             expected.imaginary_spans = [(repr(low), repr(high)) for low, high in allowed.imaginary_spans]

@@ -146,11 +146,40 @@ class Run(Struct, kw_only=True):
     interrupted: bool = False
 
 
+ChangeKind = Literal["broken", "lost", "narrowed", "fixed", "less_accurate"]
+BLOCKING: tuple[ChangeKind, ...] = ("broken", "lost", "narrowed")
+
+
+class Change(Struct, kw_only=True):
+    """How a cell differs from a baseline or an earlier run.
+
+    broken: a new failure, or a new kind of one. lost: it was checked, and is now declined, inconclusive or
+    missing. narrowed: it declares or declines more. less_accurate: a larger error, still within the limit.
+    """
+
+    backend: str
+    op: str
+    dtype: str
+    mode: str
+    kind: ChangeKind
+    detail: str
+    run: int = 0
+
+    @property
+    def key(self) -> Key:
+        return self.backend, self.op, self.dtype, self.mode
+
+
 class Results(Struct, kw_only=True):
     format: int
     runs: list[Run]
     ops: dict[str, OpInfo]
     cells: list[Cell]
+    compared_with: str = ""
+    """The baseline or earlier results that `changes` are from."""
+    changes: list[Change] = []
+    gaps: list[str] = []
+    """Why these results are not whole: a missing shard, an interrupted run."""
 
 
 class SavedCase(Struct, kw_only=True):

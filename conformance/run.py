@@ -2,10 +2,12 @@
 
 import os
 import platform
+import re
 import time
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from importlib.metadata import version
+from pathlib import Path
 
 from ..spec.describe import accuracy_in_words
 from .generation.profiles import PROFILES
@@ -24,6 +26,15 @@ def default_jobs(plan: Plan, cells: int) -> int:
     return max(1, min(cores, cells, int(cells * profile.share * profile.rounds / _CELLS_PER_WORKER)))
 
 
+def describe_machine() -> str:
+    cpuinfo = Path("/proc/cpuinfo")
+    models = re.findall(r"model name\s*: (.*)", cpuinfo.read_text()) if cpuinfo.exists() else []
+    processor = models[0] if models else platform.processor()
+    return ", ".join(
+        filter(None, [f"{platform.system()} {platform.machine()}", processor, f"{os.cpu_count()} cores"])
+    )
+
+
 def run(plan: Plan, jobs: int | None, progress: Callable[[Cell | None, int], None]) -> Results:
     """`progress` gets each finished cell and the number planned. Ctrl-C ends the run with the cells it has."""
     started, clock = datetime.now(UTC), time.perf_counter()
@@ -33,7 +44,7 @@ def run(plan: Plan, jobs: int | None, progress: Callable[[Cell | None, int], Non
         record = Run(
             version=version("opconform"),
             started=started.isoformat(timespec="seconds"),
-            machine=f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores",
+            machine=describe_machine(),
             profile=plan.profile,
             seed=str(plan.seed),
             specs=[os.path.abspath(folder) for folder in plan.specs],
@@ -56,11 +67,15 @@ def run(plan: Plan, jobs: int | None, progress: Callable[[Cell | None, int], Non
     ops = {}
     for spec in (session.specs[op] for op in dict.fromkeys(key[1] for key in keys)):
         contract = {dtype.name: accuracy_in_words(spec, dtype) for dtype in spec.dtypes}
-        ops[spec.name] = OpInfo(family=spec.family, summary=spec.summary, in_place=spec.in_place, contract=contract)
+        ops[spec.name] = OpInfo(
+            family=spec.family, summary=spec.summary, in_place=spec.in_place, contract=contract
+        )
     return Results(format=FORMAT, runs=[record], ops=ops, cells=[cells[key] for key in keys if key in cells])
 
 
-def _check_all(session: Session, keys: Sequence[Key], jobs: int | None, finished: Callable[[Cell], bool]) -> None:
+def _check_all(
+    session: Session, keys: Sequence[Key], jobs: int | None, finished: Callable[[Cell], bool]
+) -> None:
     plan = session.plan
     claimed = []
     for key in keys:
@@ -82,6 +97,8 @@ def exit_status(results: Results) -> int:
     verdicts = {cell.verdict for cell in results.cells}
     if verdicts & {*BROKEN, "inconclusive"}:
         return 1
-    unavailable = "unavailable" in verdicts or any(info.error for run in results.runs for info in run.backends)
+    unavailable = "unavailable" in verdicts or any(
+        info.error for run in results.runs for info in run.backends
+    )
     checked = {cell.backend for cell in results.cells if cell.verdict in ("pass", "known")}
     return 3 if unavailable or not checked else 0

@@ -107,7 +107,11 @@ def _load_operand(saved: SavedOperand, position: int) -> Operand:
     if len(saved.strides) != len(saved.shape) or saved.same_as not in (None, *range(position)):
         raise ValueError(f"{saved.name} has an impossible layout")
     size = prod(saved.shape) * dtype.itemsize
-    raw = zlib.decompressobj().decompress(base64.b64decode(saved.zlib), size + 1) if saved.zlib else bytes.fromhex(saved.hex)
+    raw = (
+        zlib.decompressobj().decompress(base64.b64decode(saved.zlib), size + 1)
+        if saved.zlib
+        else bytes.fromhex(saved.hex)
+    )
     return Operand(np.frombuffer(raw, dtype).reshape(saved.shape), saved.strides, saved.offset, saved.same_as)
 
 
@@ -121,10 +125,14 @@ def read_json(path: Path, kind: type[T], what: str) -> T:
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}") from None
     except (ValueError, RecursionError) as error:
-        raise UsageError(f"{path} is not a whole JSON file; it may be cut short or badly merged: {error}") from None
+        raise UsageError(
+            f"{path} is not a whole JSON file; it may be cut short or badly merged: {error}"
+        ) from None
     version = fields.get("format") if isinstance(fields, dict) else None
     if isinstance(version, int) and version > FORMAT:
-        raise UsageError(f"{path} has format {version}, from a newer opconform; this one reads format {FORMAT}")
+        raise UsageError(
+            f"{path} has format {version}, from a newer opconform; this one reads format {FORMAT}"
+        )
     try:
         return msgspec.convert(fields, kind)
     except msgspec.ValidationError as error:

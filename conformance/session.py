@@ -1,6 +1,7 @@
 """The specs and the backend processes that one harness process works with."""
 
 from ..backends.client import Client
+from ..backends.memory import keep_freed_memory
 from ..oracle.comparison import compare
 from ..oracle.question import Question
 from ..spec.dtypes import DTYPES, parse_dtypes
@@ -15,6 +16,7 @@ from .results import BackendInfo, Cell, Key
 
 class Session:
     def __init__(self, plan: Plan) -> None:
+        keep_freed_memory()
         self.plan = plan
         self.specs = load_specs(plan.specs)
         self._clients: dict[str, Client | BackendUnavailable] = {}
@@ -84,7 +86,12 @@ class Session:
             for op in ops:
                 if info.error or plan.ops or any(kernel.op == op for kernel in kernels):
                     modes = [mode for mode in MODES if mode in (plan.modes or has_modes)]
-                    keys += [(info.name, op, d.name, m) for m in modes for d in self.specs[op].dtypes if d in dtypes]
+                    keys += [
+                        (info.name, op, d.name, m)
+                        for m in modes
+                        for d in self.specs[op].dtypes
+                        if d in dtypes
+                    ]
         for op in dict.fromkeys(op for _, op, _, _ in keys):
             if self.specs[op].file.parent != BUILTIN_FOLDER:
                 check_examples(self.specs[op])
@@ -92,14 +99,18 @@ class Session:
 
     def is_claimed(self, key: Key) -> bool:
         client = self._clients.get(key[0])
-        return isinstance(client, Client) and any(claims(kernel, *key[1:]) for kernel in client.description.kernels)
+        return isinstance(client, Client) and any(
+            claims(kernel, *key[1:]) for kernel in client.description.kernels
+        )
 
     def check(self, key: Key) -> Cell:
         backend, op, dtype, mode = key
         try:
             return check_cell(self.client(backend), self.specs[op], key, self.plan)
         except BackendUnavailable as error:
-            return Cell(backend=backend, op=op, dtype=dtype, mode=mode, verdict="unavailable", reason=str(error))
+            return Cell(
+                backend=backend, op=op, dtype=dtype, mode=mode, verdict="unavailable", reason=str(error)
+            )
 
 
 def check_examples(spec: OpSpec) -> None:

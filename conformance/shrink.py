@@ -67,7 +67,9 @@ class Shrinker:
 
     def _recipe_fails(self, recipe: Recipe) -> bool:
         self.recipes_left -= 1
-        smaller = (case for case in cases_of_recipe(self.maker, recipe) if case.elements <= self.case.elements)
+        smaller = (
+            case for case in cases_of_recipe(self.maker, recipe) if case.elements <= self.case.elements
+        )
         return self.recipes_left >= 0 and any(map(self.attempt, smaller))
 
     def attempt(self, case: Case | None, always: bool = False) -> bool:
@@ -135,7 +137,10 @@ class Shrinker:
             if self._length(number) == 1:
                 smaller = self.maker.without(self.case, self.maker.dimensions(self.case)[number])
                 # A 0-d array is a special form and not a simpler one.
-                if smaller and all(new.ndim or not old.ndim for new, old in zip(smaller.inputs, self.case.inputs, strict=True)):
+                if smaller and all(
+                    new.ndim or not old.ndim
+                    for new, old in zip(smaller.inputs, self.case.inputs, strict=True)
+                ):
                     self.attempt(smaller)
 
     def _simple_values(self) -> None:
@@ -191,4 +196,6 @@ def _simpler(number: complex, dtype: DType) -> Iterator[Array]:
     if dtype.is_integer:
         size, sign = abs(int(number.real)), 1 if number.real > 0 else -1
         for bits in (3, 7, 8, 11, 15, 16, 24, 31, 32, 53, 62):
-            yield from (np.array(sign * near, dtype.numpy) for near in (2**bits - 1, 2**bits + 1) if near <= size)
+            yield from (
+                np.array(sign * near, dtype.numpy) for near in (2**bits - 1, 2**bits + 1) if near <= size
+            )

@@ -86,6 +86,12 @@ class Intervals(Accepted):
     def also(self, *spans: Span) -> "Intervals":
         return replace(self, spans=(*self.spans, *spans))
 
+    def __getitem__(self, index: Array) -> "Intervals":
+        spans = [(low[index], high[index]) for low, high in self.spans]
+        return Intervals(
+            self.dtype, self.best[index], spans, None if self.truth is None else self.truth[index]
+        )
+
     def every_span(self) -> list[Span]:
         best = widen(self.best)
         return [(best, best), *self.spans]
@@ -175,7 +181,9 @@ class Components(Accepted):
 
     def allowed(self, index: int) -> Allowed:
         real, imaginary = self.real.allowed(index), self.imaginary.allowed(index)
-        return Allowed(f"real part {real.words}, imaginary part {imaginary.words}", real.spans, imaginary.spans)
+        return Allowed(
+            f"real part {real.words}, imaginary part {imaginary.words}", real.spans, imaginary.spans
+        )
 
 
 @dataclass(frozen=True)
@@ -241,7 +249,9 @@ class AnyWriter(Accepted):
 
     def allowed(self, index: int) -> Allowed:
         writers = np.flatnonzero(self.targets == index)
-        _, distinct = np.unique(self.updates.best[writers].view(f"V{self.dtype.bits // 8}"), return_index=True)
+        _, distinct = np.unique(
+            self.updates.best[writers].view(f"V{self.dtype.bits // 8}"), return_index=True
+        )
         each = [self.updates.allowed(int(writer)) for writer in writers[distinct]]
         words = " or ".join(one.words for one in each[:4]) + (" or another update" if each[4:] else "")
         spans = tuple(span for one in each for span in one.spans)

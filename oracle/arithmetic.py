@@ -34,14 +34,14 @@ def total(dtype: DType, x: Array, y: Array) -> Real:
         return Plain(x + y)
     halved = np.maximum(np.abs(x), np.abs(y)) > 2.0**1022
     factor = 1.0 - 0.5 * halved
-    return Paired.of(*two_sum(x * factor, y * factor), halved)
+    return Paired(*two_sum(x * factor, y * factor), halved.astype(np.int32))
 
 
 def product(dtype: DType, x: Array, y: Array) -> Real:
     if dtype is not FLOAT64:
         return Plain(x * y)
     (x, x_scale), (y, y_scale) = np.frexp(x), np.frexp(y)
-    return Paired.of(*_two_product(x, y), x_scale + y_scale)
+    return Paired(*_two_product(x, y), x_scale + y_scale)
 
 
 def quotient(dtype: DType, x: Array, y: Array) -> Real:
@@ -49,7 +49,7 @@ def quotient(dtype: DType, x: Array, y: Array) -> Real:
         return Plain(x / y)
     (x, x_scale), (y, y_scale) = np.frexp(x), np.frexp(y)
     guess = x / y
-    return Paired.of(guess, _residual(x, guess, y) / y, x_scale - y_scale)
+    return Paired(guess, _residual(x, guess, y) / y, x_scale - y_scale)
 
 
 def root(dtype: DType, x: Array) -> Real:
@@ -59,7 +59,7 @@ def root(dtype: DType, x: Array) -> Real:
     x = x * (1 + (scale & 1))
     guess = np.sqrt(x)
     # A root is never a tie, but Newton's correction can round to one, so it stops a little short.
-    return Paired.of(guess, _residual(x, guess, guess) / (2 * guess) * (1 - 2.0**-52), scale >> 1)
+    return Paired(guess, _residual(x, guess, guess) / (2 * guess) * (1 - 2.0**-52), scale >> 1)
 
 
 def remainder(dtype: DType, x: Array, y: Array) -> Real:

@@ -43,11 +43,16 @@ class Pointwise:
             words = (words % 2**64).astype(np.uint64) if words.dtype == object else words
             return Intervals(result, words.astype(result.numpy).reshape(-1))
         if not result.is_inexact:
-            return Intervals(result, wide_values(reference, dtype, operands, self.attrs)[0].astype(result.numpy))
+            return Intervals(
+                result, wide_values(reference, dtype, operands, self.attrs)[0].astype(result.numpy)
+            )
         if not dtype.is_inexact:
             operands = [operand.astype(result.numpy) for operand in operands]
         if result.kind == "float":
-            return self._real([widen(operand) for operand in operands])
+            if not (self.spec.slow_reference and self.spec.is_elementwise):
+                return self._real([widen(operand) for operand in operands])
+            distinct, position = _distinct(operands)
+            return self._real([widen(operand[distinct]) for operand in operands])[position]
         if self.spec.accuracy.norm_ulp:
             return self._by_norm(operands)
         if isinstance(self.spec.reference, str):
@@ -69,26 +74,25 @@ class Pointwise:
         return accepted
 
     def _truth(self, operands: Sequence[Array]) -> Truth:
-        dtype = self.result.component
-        if not self.spec.slow_reference or not self.spec.is_elementwise:
-            return true_values(self.reference, dtype, operands, self.attrs, self.precise)
-        distinct, position = _distinct(operands)
-        pool = [operand[distinct] for operand in operands]
-        return true_values(self.reference, dtype, pool, self.attrs, self.precise)[position]
+        return true_values(self.reference, self.result.component, operands, self.attrs, self.precise)
 
     def _strict(self, operands: list[Array]) -> Intervals:
         dtype, accuracy = self.result.component, self.spec.accuracy
         if accuracy.kind == "conditioned":
             truth, *moved = self._truth_around(operands)
             accepted = kinds.conditioned(dtype, truth, moved, max(accuracy.ulp, self._declared_ulp))
-            return accepted.also(kinds.ulp_span(dtype, truth, self._declared_ulp)) if self._declared_ulp else accepted
+            return (
+                accepted.also(kinds.ulp_span(dtype, truth, self._declared_ulp))
+                if self._declared_ulp
+                else accepted
+            )
         if accuracy.kind == "exact" and isinstance(self.spec.reference, str) and not self._declared_ulp:
             assert self.reference.wide
             return Intervals(dtype, self.reference.wide(*operands).astype(dtype.numpy))
         accepted = self._rounded(self._truth(operands), operands)
         if self.reference.also:
             flush = "flush_subnormals" in self.freedoms.allows
-            return accepted.also(*self.reference.also(dtype, flush, *operands))
+            return accepted.also(*self.reference.also(dtype, flush, widen(accepted.best), *operands))
         return accepted
 
     def _rounded(self, truth: Truth, operands: Sequence[Array]) -> Intervals:
@@ -124,10 +128,6 @@ class Pointwise:
     def _truth_around(self, operands: list[Array]) -> list[Truth]:
         """The true values at the operands, then at each corner of the box that K ULP allow."""
         working, size = kinds.conditioning_dtype(self.result.component), operands[0].size
-        position = np.arange(size)
-        if self.spec.slow_reference:
-            distinct, position = _distinct(operands)
-            operands, size = [operand[distinct] for operand in operands], distinct.size
         sides = []
         for operand in operands:
             step = np.copysign(self.spec.accuracy.input_ulp * spacing(operand, working), operand)
@@ -135,8 +135,8 @@ class Pointwise:
             sides.append((inward, np.where(operand == 0, operand, operand + step)))
         points = [operands, *product(*sides)]
         columns = [np.concatenate(column) for column in zip(*points, strict=True)]
-        truth = true_values(self.reference, self.result.component, columns, self.attrs, self.precise)
-        return [truth[position + size * corner] for corner in range(len(points))]
+        truth = self._truth(columns)
+        return [truth[size * corner : size * (corner + 1)] for corner in range(len(points))]
 
     def _by_norm(self, operands: Sequence[Array]) -> Accepted:
         part = self.result.component
@@ -169,8 +169,10 @@ class Pointwise:
         wide = [widen(operand) for operand in operands]
         if dtype.kind == "float":
             low, high = self._truth(wide).roundings(dtype)
-            unsure = np.flatnonzero((low < high) & (best != 0) | (np.abs(high - low) > 0))
-            best[unsure] = true_values(reference, dtype, [x[unsure] for x in wide], {}, True).value.nearest(dtype)
+            unsure = np.flatnonzero(low < high)
+            best[unsure] = true_values(reference, dtype, [x[unsure] for x in wide], {}, True).value.nearest(
+                dtype
+            )
             return best
         centre, error = wide_values(reference, dtype, operands, self.attrs)
         assert error is not None
@@ -179,7 +181,9 @@ class Pointwise:
         unsure = np.flatnonzero(straddles & np.logical_and.reduce([np.isfinite(x) for x in (centre, *wide)]))
         exact = precise_values(reference, [x[unsure] for x in wide])
         for name in ("real", "imag"):
-            parts = from_multiprecision([getattr(z, name) for z in exact], dtype.component).nearest(dtype.component)
+            parts = from_multiprecision([getattr(z, name) for z in exact], dtype.component).nearest(
+                dtype.component
+            )
             # mpmath has no signed zero, so it knows neither a zero's sign nor the side of a branch cut.
             fast = getattr(best, name)
             on_axis = (parts == 0) | (np.abs(parts + fast[unsure]) < np.abs(parts) * 1e-3)
@@ -192,7 +196,9 @@ def untouched(dtype: DType, values: Array, freedoms: Freedoms) -> Accepted:
     if not dtype.is_inexact or not freedoms.allows & {"flush_subnormals", "fast_math"}:
         return exactly(dtype, values)
     if dtype.kind == "complex":
-        return Components(dtype, *(untouched(dtype.component, x, freedoms) for x in (values.real, values.imag)))
+        return Components(
+            dtype, *(untouched(dtype.component, x, freedoms) for x in (values.real, values.imag))
+        )
     accepted = Intervals(dtype, values)
     if "flush_subnormals" in freedoms.allows:
         accepted = relaxations.flushed_results(accepted)
@@ -202,12 +208,12 @@ def untouched(dtype: DType, values: Array, freedoms: Freedoms) -> Accepted:
 def _distinct(operands: Sequence[Array]) -> tuple[Array, Array]:
     """Rows to evaluate, and each row's place among them. Hash collisions only cost an extra evaluation."""
     rows = np.arange(operands[0].size)
-    words = [np.ascontiguousarray(operand).view(np.uint64) for operand in operands]
+    words = [operand.view(f"u{operand.itemsize}") for operand in operands]
     mixed = np.zeros(rows.size, np.uint64)
     for word in words:
-        mixed = (mixed ^ word ^ (word >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15)
-    slots = mixed >> np.uint64(44)
-    table = np.empty(1 << 20, np.int32)
+        mixed = (mixed ^ (mixed >> np.uint64(32)) ^ word) * np.uint64(0x9E3779B97F4A7C15)
+    slots = (mixed >> np.uint64(46)).view(np.int64)
+    table = np.empty(1 << 18, np.int32)
     table[slots] = rows
     twin = table[slots]
     twin = np.where(np.logical_and.reduce([word[twin] == word for word in words]), twin, rows)

@@ -37,7 +37,9 @@ class AxisGroups(Groups):
         groups, self.count = prod(x.shape[axis] for axis in kept), prod(x.shape[axis] for axis in axes)
         # NumPy reduces fastest when the longer side is contiguous.
         self.axis = int(self.count >= groups)
-        order, shape = ((*kept, *axes), (groups, self.count)) if self.axis else ((*axes, *kept), (self.count, groups))
+        order, shape = (
+            ((*kept, *axes), (groups, self.count)) if self.axis else ((*axes, *kept), (self.count, groups))
+        )
         self.terms = np.ascontiguousarray(x.transpose(order)).reshape(shape)
 
     def reduce(self, ufunc: np.ufunc, values: Array) -> Array:
@@ -54,8 +56,12 @@ def target_rows(rule: ShapeRule, ref: Shape, indices: Array) -> tuple[Array, int
     """The row that each update addresses, with `ref` seen as a matrix, and that matrix's width."""
     leading, _, tail = scatter_parts(rule, ref, indices.shape)
     coordinates = indices.reshape(-1, len(leading)).astype(np.intp)
-    rows = np.ravel_multi_index(tuple(coordinates.T), leading) if len(coordinates) else coordinates[:, 0]
+    rows = np.ravel_multi_index(tuple(coordinates.T), leading) if len(leading) > 1 else coordinates[:, 0]
     return rows, prod(tail)
+
+
+def _elements(rows: Array, width: int) -> Array:
+    return rows if width == 1 else (rows[:, None] * width + np.arange(width)).reshape(-1)
 
 
 class ScatterGroups(Groups):
@@ -64,11 +70,11 @@ class ScatterGroups(Groups):
     def __init__(self, ref: Array, rows: Array, width: int, updates: Array) -> None:
         updates_per_row = np.bincount(rows)
         touched_rows = np.flatnonzero(updates_per_row)
-        columns = np.arange(width)
-        self.touched = (touched_rows[:, None] * width + columns).reshape(-1)
+        self.touched = _elements(touched_rows, width)
         self.count = np.repeat(updates_per_row[touched_rows] + 1, width)
-        rank = np.cumsum(updates_per_row > 0) - 1
-        self.update_groups = (rank[rows, None] * width + columns).reshape(-1)
+        rank = np.empty_like(updates_per_row)
+        rank[touched_rows] = np.arange(touched_rows.size)
+        self.update_groups = _elements(rank.take(rows), width)
         self.seeds = self.touched.size
         self.terms = np.concatenate([ref.reshape(-1)[self.touched], updates.reshape(-1)])
 

@@ -29,9 +29,12 @@ def remainder(x: Array, y: Array) -> Array:
 
 
 def power(x: Array, y: Array) -> Array:
-    base, exponent = x.view(np.uint64), y.view(np.uint64)
+    """By repeated squaring, a byte of the exponent at a time for the elements that still have one."""
+    base, exponent = x.view(np.uint64).copy(), y.view(np.uint64)
     result = np.ones_like(base)
-    for bit in range(int(exponent.max(initial=0)).bit_length()):
-        result *= (base - np.uint64(1)) * (exponent >> np.uint64(bit) & np.uint64(1)) + np.uint64(1)
-        base = base * base
+    for bit in range(min(8, int(exponent.max(initial=0)).bit_length())):
+        result *= (base - 1) * (exponent >> bit & 1) + 1
+        base *= base
+    if (more := np.flatnonzero(exponent >> 8)).size:
+        result[more] *= power(base[more], exponent[more] >> 8)
     return result

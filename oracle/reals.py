@@ -5,6 +5,7 @@ Rounded values come back as float64, which holds every value of every float dtyp
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -67,7 +68,7 @@ class Plain:
 class Paired:
     """(head + tail) * 2**scale, for float64: about 106 bits, with no overflow or underflow.
 
-    A finite head is 0 or in [0.5, 1), and the tail is at most half an ULP of it.
+    A NaN tail counts as zero, since that is what error-free operations give beside an infinite head.
     """
 
     head: Array
@@ -75,60 +76,75 @@ class Paired:
     scale: Array
 
     @staticmethod
-    def of(head: Array, tail: Array | float = 0.0, scale: Array | int = 0) -> "Paired":
-        """Normalizes any head, tail and scale. An infinite or NaN head ignores its tail."""
-        tail = np.where(np.isfinite(tail), tail, 0.0)
-        total, error = two_sum(head, tail)
-        fraction, exponent = np.frexp(np.where(tail == 0, head, total))
-        error = np.ldexp(np.where(np.isfinite(error), error, 0.0), -exponent)
-        return Paired(fraction, error, np.where(fraction == 0, _LOWEST_SCALE, np.maximum(exponent + scale, _LOWEST_SCALE)))
+    def of(head: Array) -> "Paired":
+        return Paired(head, np.zeros_like(head), np.zeros(head.shape, np.int32))
 
     def __getitem__(self, index: Any) -> "Paired":
         return Paired(self.head[index], self.tail[index], self.scale[index])
 
-    def approximate(self) -> Array:
-        return np.ldexp(self.head, self.scale)
+    def _sum(self) -> Array:
+        """Adding a zero tail could change the sign of a zero head."""
+        return np.where(np.abs(self.tail) > 0, self.head + self.tail, self.head)
 
-    def _spacing(self) -> Array:
-        just_below_power = (np.abs(self.head) == 0.5) & (self.head * self.tail < 0)
-        return np.ldexp(1.0, np.maximum(-53 - just_below_power.astype(np.int32), -1074 - self.scale))
+    @cached_property
+    def _normal(self) -> tuple[Array, Array, Array, Array]:
+        """A head in [0.5, 1), a tail of at most half its ULP, the scale, and the spacing of floats before scaling."""
+        tail = np.where(np.isfinite(self.head) & np.isfinite(self.tail), self.tail, 0.0)
+        total, error = two_sum(self.head, tail)
+        head, exponent = np.frexp(np.where(tail == 0, self.head, total))
+        tail = np.ldexp(np.where(np.isfinite(error), error, 0.0), -exponent)
+        scale = np.where(head == 0, _LOWEST_SCALE, np.maximum(exponent + self.scale, _LOWEST_SCALE))
+        just_below_power = (np.abs(head) == 0.5) & (head * tail < 0)
+        return (
+            head,
+            tail,
+            scale,
+            np.ldexp(1.0, np.maximum(-53 - just_below_power.astype(np.int32), -1074 - scale)),
+        )
+
+    def approximate(self) -> Array:
+        return np.ldexp(self._sum(), self.scale)
 
     def moved(self, ulps: Array | float, dtype: DType) -> "Paired":
-        return Paired.of(self.head, self.tail + ulps * self._spacing(), self.scale)
+        head, tail, scale, step = self._normal
+        return Paired(head, tail + ulps * step, scale)
 
-    def _to_multiple(self, step: Array, direction: Direction) -> Array:
-        """The tail only decides when the head sits exactly on a tie or, for up and down, on a multiple."""
-        steps = self.head / step
+    def _on_grid(self, direction: Direction) -> Array:
+        """The tail only decides when the head sits exactly on a tie or, for up and down, on a float."""
+        head, tail, scale, step = self._normal
+        steps = head / step
         whole = _ROUND[direction](steps)
         if direction == "nearest":
-            past_tie = (np.abs(steps - whole) == 0.5) & (self.tail != 0)
-            whole = np.where(past_tie, np.floor(steps) + (self.tail > 0), whole)
+            past_tie = (np.abs(steps - whole) == 0.5) & (tail != 0)
+            whole = np.where(past_tie, np.floor(steps) + (tail > 0), whole)
         else:
             outward = 1.0 if direction == "up" else -1.0
-            whole = whole + outward * ((whole == steps) & (self.tail * outward > 0))
-        return np.copysign(whole, self.head) * step
+            whole = whole + outward * ((whole == steps) & (tail * outward > 0))
+        return np.ldexp(np.copysign(whole, head) * step, scale)
 
     def rounded(self, dtype: DType, direction: Direction = "nearest") -> Array:
         if direction != "nearest":
-            return np.ldexp(self._to_multiple(self._spacing(), direction), self.scale)
+            return self._on_grid(direction)
         values = self.approximate()
-        subnormal = np.flatnonzero((self.scale < -1021) & (self.tail != 0))
-        if subnormal.size:
-            part = self[subnormal]
-            values[subnormal] = np.ldexp(part._to_multiple(part._spacing(), direction), part.scale)
+        # Only scaling into the subnormal range rounds a second time.
+        twice = np.flatnonzero((np.abs(values) <= dtype.smallest_normal) & (self.tail != 0))
+        if twice.size:
+            values[twice] = self[twice]._on_grid(direction)
         return values
 
     def nearest(self, dtype: DType) -> Array:
         return self.rounded(dtype)
 
     def floor(self) -> "Paired":
-        scale = np.clip(self.scale, -2, 200)
-        head, tail = np.ldexp(self.head, scale), np.ldexp(self.tail, scale)
+        head, tail, scale, _ = self._normal
+        shift = np.minimum(np.maximum(scale, -2), 200)
+        head, tail = np.ldexp(head, shift), np.ldexp(tail, shift)
         whole = np.floor(head)
-        return Paired.of(whole, np.where(whole == head, np.floor(tail), 0.0), np.maximum(self.scale - 200, 0))
+        return Paired(whole, np.floor(tail) * (whole == head), np.maximum(scale - 200, 0))
 
     def ulps_from(self, got: Array, dtype: DType) -> Array:
-        return np.abs(np.ldexp(got, -self.scale) - self.head - self.tail) / self._spacing()
+        head, tail, scale, step = self._normal
+        return np.abs(np.ldexp(got, -scale) - head - tail) / step
 
 
 Real = Plain | Paired
@@ -156,12 +172,12 @@ def as_real(values: Array, dtype: DType) -> Real:
         return Paired.of(values.astype(np.float64, copy=False))
     fraction, exponent = np.frexp(values)
     head = fraction.astype(np.float64)
-    return Paired.of(head, (fraction - head).astype(np.float64), exponent)
+    return Paired(head, (fraction - head).astype(np.float64), exponent)
 
 
 def scaled(head: Array, tail: Array, scale: Array, dtype: DType) -> Real:
     """(head + tail) * 2**scale, in the form that `dtype` needs."""
-    return Paired.of(head, tail, scale) if dtype is FLOAT64 else Plain(np.ldexp(head + tail, scale))
+    return Paired(head, tail, scale) if dtype is FLOAT64 else Plain(np.ldexp(head + tail, scale))
 
 
 def from_multiprecision(numbers: Iterable[Any], dtype: DType) -> Real:
@@ -182,7 +198,7 @@ def from_multiprecision(numbers: Iterable[Any], dtype: DType) -> Real:
         parts.append((head, tail, max(-2000, min(2000, exponent))))
     head, tail, scale = np.array(parts, np.float64).reshape(-1, 3).T
     if dtype is FLOAT64:
-        return Paired.of(head, tail, scale.astype(np.int32))
+        return Paired(head, tail, scale.astype(np.int32))
     # Rounding to odd first makes the second rounding, to a narrower dtype, exact.
     inexact_even = (tail != 0) & (np.ascontiguousarray(head).view(np.int64) & 1 == 0)
     odd = np.where(inexact_even, np.nextafter(head, np.copysign(np.inf, tail)), head)

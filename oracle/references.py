@@ -119,7 +119,9 @@ def reference_of(spec: OpSpec) -> Reference:
 
 def _user_function(spec: OpSpec, reference: FileReference) -> Callable[..., Array]:
     def blame(what: str) -> SpecError:
-        return SpecError(spec.file, spec.line, f"the reference {reference.file.name}:{reference.function} {what}")
+        return SpecError(
+            spec.file, spec.line, f"the reference {reference.file.name}:{reference.function} {what}"
+        )
 
     loader = importlib.util.spec_from_file_location(f"opconform_reference_{spec.name}", reference.file)
     assert loader and loader.loader
@@ -141,7 +143,9 @@ def _user_function(spec: OpSpec, reference: FileReference) -> Callable[..., Arra
         except (Exception, SystemExit) as error:
             raise blame(f"raised {type(error).__name__}: {error}") from None
         if result.dtype.kind not in "biufcO" or (spec.is_elementwise and result.shape != operands[0].shape):
-            raise blame(f"returned {result.dtype} of shape {result.shape} for inputs of shape {operands[0].shape}")
+            raise blame(
+                f"returned {result.dtype} of shape {result.shape} for inputs of shape {operands[0].shape}"
+            )
         return result
 
     return call

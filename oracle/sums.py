@@ -33,7 +33,9 @@ def any_order_sum(
     rest = finite - whole * grain
     head = groups.total(whole)
     inexact = groups.any(rest != 0) | (top > accumulator.max_exponent + 1)
-    if flush:  # Partial sums are multiples of the terms' common grain, so only a fine one can give a subnormal.
+    if (
+        flush
+    ):  # Partial sums are multiples of the terms' common grain, so only a fine one can give a subnormal.
         inexact |= groups.any(np.fmod(finite, dtype.smallest_normal) != 0)
     if all_finite and not inexact.any():
         truth = scaled(head, np.zeros_like(head), scale, dtype)
@@ -56,7 +58,10 @@ def any_order_sum(
     threshold = np.ldexp(2 - accumulator.eps / 2, accumulator.max_exponent - scale) * (1 - 2.0**-52)
     up, down = (inexact & (side * growth >= threshold) for side in (rises, falls))
     if accumulator is dtype:
-        low, high = np.where(down, low, np.maximum(low, dtype.min)), np.where(up, high, np.minimum(high, dtype.max))
+        low, high = (
+            np.where(down, low, np.maximum(low, dtype.min)),
+            np.where(up, high, np.minimum(high, dtype.max)),
+        )
     best = truth.nearest(dtype)
     if precise:
         _settle(best, groups, finite, np.flatnonzero(inexact), dtype)

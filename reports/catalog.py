@@ -21,7 +21,12 @@ def dtypes_in_words(dtypes: Sequence[DType]) -> str:
 
 def listing(specs: Iterable[OpSpec]) -> Iterator[str]:
     rows = [
-        (spec.family, signature_in_words(spec), spec.accuracy.kind.replace("_", " "), dtypes_in_words(spec.dtypes))
+        (
+            spec.family,
+            signature_in_words(spec),
+            spec.accuracy.kind.replace("_", " "),
+            dtypes_in_words(spec.dtypes),
+        )
         for spec in specs
     ]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
@@ -40,11 +45,18 @@ def explanation(spec: OpSpec) -> Iterator[str]:
     yield f"{signature_in_words(spec)}{f': {spec.summary}' if spec.summary else ''}"
     yield f"\ndtypes: {', '.join(map(str, spec.dtypes))}"
     yield f"shape: {RULES_IN_WORDS[spec.shape]}"
-    yield f"writes: {spec.inputs[0]}, and returns it" if spec.in_place else "writes: nothing; the result is new memory"
+    yield (
+        f"writes: {spec.inputs[0]}, and returns it"
+        if spec.in_place
+        else "writes: nothing; the result is new memory"
+    )
     if isinstance(spec.reference, FileReference):
         yield f"reference: {spec.reference.file}:{spec.reference.function}"
     edges = (
-        (dtype, "; ".join(f"{name} = {' | '.join(f.text for f in formulas)}" for name, formulas in edge.items()))
+        (
+            dtype,
+            "; ".join(f"{name} = {' | '.join(f.text for f in formulas)}" for name, formulas in edge.items()),
+        )
         for dtype in spec.dtypes
         for edge in spec.edges[dtype]
     )
@@ -52,11 +64,15 @@ def explanation(spec: OpSpec) -> Iterator[str]:
     for dtype in reversed(spec.dtypes):
         for example in spec.examples[dtype]:
             arguments = [*map(show_array, example.inputs), *(f"{k}={v!r}" for k, v in example.attrs.items())]
-            examples[example.line] = f"  {spec.name}({', '.join(arguments)}) = {show_array(example.expect)}  ({dtype})"
+            examples[example.line] = (
+                f"  {spec.name}({', '.join(arguments)}) = {show_array(example.expect)}  ({dtype})"
+            )
     sections = {
         "accepted": _grouped((dtype, accuracy_in_words(spec, dtype)) for dtype in spec.dtypes),
         "wider limits": (f"  {name}: {limit:g} ULP" for name, limit in spec.accuracy.wider.items()),
-        "domain": _grouped((dtype, condition.text) for dtype in spec.dtypes for condition in spec.domain[dtype]),
+        "domain": _grouped(
+            (dtype, condition.text) for dtype in spec.dtypes for condition in spec.domain[dtype]
+        ),
         "edges": _grouped(edges),
         "examples": (examples[line] for line in sorted(examples)),
     }

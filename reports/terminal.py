@@ -28,7 +28,14 @@ _MARKS = {
     "unsupported": ("-", "dim"),
     "unavailable": ("n/a", "yellow"),
 }
-_LEGEND = {"-": "unsupported", "?": "inconclusive", "knwn": "known", "n/a": "unavailable", "DIED": "crash", "HUNG": "timeout"}
+_LEGEND = {
+    "-": "unsupported",
+    "?": "inconclusive",
+    "knwn": "known",
+    "n/a": "unavailable",
+    "DIED": "crash",
+    "HUNG": "timeout",
+}
 _FAILURES_IN_FULL = 20
 _ROWS_LISTED = 12
 """With more ops than this, those that the backend lacks share one line."""
@@ -44,16 +51,33 @@ class Terminal:
 
     @contextmanager
     def progress(self) -> Iterator[Any]:
-        columns = BarColumn(), MofNCompleteColumn(), TimeRemainingColumn(), TextColumn("{task.description}", markup=False)
+        columns = (
+            BarColumn(),
+            MofNCompleteColumn(),
+            TimeRemainingColumn(),
+            TextColumn("{task.description}", markup=False),
+        )
         shown = self.console.is_terminal
-        with Progress(*columns, console=self.console, transient=True, disable=not shown, redirect_stdout=False, redirect_stderr=False) as bar:
+        with Progress(
+            *columns,
+            console=self.console,
+            transient=True,
+            disable=not shown,
+            redirect_stdout=False,
+            redirect_stderr=False,
+        ) as bar:
             task, broken = bar.add_task("starting", total=None), 0
 
             def advance(cell: Cell | None, total: int) -> None:
                 nonlocal broken
                 broken += bool(cell and cell.verdict in BROKEN)
                 now = f"{cell.op} {cell.dtype}" if cell else ""
-                bar.update(task, total=total, advance=bool(cell), description=f"{broken} failing  {now}" if broken else now)
+                bar.update(
+                    task,
+                    total=total,
+                    advance=bool(cell),
+                    description=f"{broken} failing  {now}" if broken else now,
+                )
 
             yield advance
 
@@ -81,7 +105,10 @@ class Terminal:
             self.say(f"{backend.name} ({mode})", "bold")
             self._table([cell for cell in cells if cell.mode == mode])
         if not cells:
-            self.say(f"{backend.name} has no kernel for the chosen ops and dtypes; `opconform list` shows them.", "yellow")
+            self.say(
+                f"{backend.name} has no kernel for the chosen ops and dtypes; `opconform list` shows them.",
+                "yellow",
+            )
         notes: dict[str, dict[str, None]] = defaultdict(dict)
         for cell in cells:
             for kernel in cell.kernels:
@@ -91,7 +118,10 @@ class Terminal:
                 notes[f"{cell.verdict}, {cell.reason}"][f"{cell.op} {cell.dtype}"] = None
         for op in dict.fromkeys(cell.op for cell in cells if cell.declined):
             partly = [cell for cell in cells if cell.op == op and cell.declined]
-            declined, ran = sum(cell.declined for cell in partly), sum(cell.cases for cell in cells if cell.op == op)
+            declined, ran = (
+                sum(cell.declined for cell in partly),
+                sum(cell.cases for cell in cells if cell.op == op),
+            )
             why = f" ({partly[0].reason})" if partly[0].reason else ""
             notes[f"declined {declined:,} of {declined + ran:,} cases{why}"][op] = None
         for note, names in notes.items():
@@ -132,9 +162,14 @@ class Terminal:
         for cell in cells:
             for failure in cell.failures:
                 if not failure.known:
-                    groups[cell.backend, cell.mode, cell.op, failure.kernel, failure.check].append((cell, failure))
+                    groups[cell.backend, cell.mode, cell.op, failure.kernel, failure.check].append(
+                        (cell, failure)
+                    )
         for found in list(groups.values())[:_FAILURES_IN_FULL]:
-            cell, failure = min(found, key=lambda pair: (pair[1].input_class not in ("", "ordinary"), pair[0].dtype != "float32"))
+            cell, failure = min(
+                found,
+                key=lambda pair: (pair[1].input_class not in ("", "ordinary"), pair[0].dtype != "float32"),
+            )
             self.failure(cell.backend, cell.op, cell.dtype, failure)
             self.say(f"  reproduce: {command('python', str(out / failure.reproducer))}", "dim")
             others: dict[str, list[tuple[Cell, Failure]]] = defaultdict(list)
@@ -143,11 +178,15 @@ class Terminal:
                     others[pair[1].input_class].append(pair)
             for input_class, pairs in others.items():
                 dtypes = ", ".join(dict.fromkeys(each.dtype for each, _ in pairs))
-                message = f": {pairs[0][1].message.splitlines()[0]}" if input_class != failure.input_class else ""
+                message = (
+                    f": {pairs[0][1].message.splitlines()[0]}" if input_class != failure.input_class else ""
+                )
                 self.say(f"  also{f' on {input_class} input' if input_class else ''} in {dtypes}{message}")
             self.say()
         if more := list(groups)[_FAILURES_IN_FULL:]:
-            self.say(f"{len(more)} more, in {_some(list(dict.fromkeys(key[2] for key in more)))}; --op shows those in full.\n")
+            self.say(
+                f"{len(more)} more, in {_some(list(dict.fromkeys(key[2] for key in more)))}; --op shows those in full.\n"
+            )
 
     def failure(self, backend: str, op: str, dtype: str, failure: Failure) -> None:
         kernel = "" if failure.kernel == op else f" ({failure.kernel})"

@@ -13,12 +13,16 @@ VERDICTS = ("pass", "known", "fail", "crash", "timeout", "inconclusive", "unsupp
 
 def printable(text: str) -> str:
     """Control characters as escapes, so that users' text cannot drive a terminal or break XML."""
-    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]", lambda c: ascii(c[0])[1:-1], text)
+    return re.sub(
+        r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]", lambda c: ascii(c[0])[1:-1], text
+    )
 
 
 def tally(cells: Iterable[Cell]) -> str:
     counts = Counter(cell.verdict for cell in cells)
-    return ", ".join(f"{counts[verdict]:,} {verdict}" for verdict in VERDICTS if counts[verdict]) or "no cells"
+    return (
+        ", ".join(f"{counts[verdict]:,} {verdict}" for verdict in VERDICTS if counts[verdict]) or "no cells"
+    )
 
 
 def _operand(operand: SavedOperand, call: SavedCall) -> str:
@@ -36,7 +40,11 @@ def input_lines(failure: Failure) -> list[str]:
     call = failure.calls[-1]
     lines = [_operand(operand, call) for operand in call.inputs]
     if call.attrs:
-        lines.append(", ".join(f"{name}={tuple(v) if isinstance(v, list) else v!r}" for name, v in call.attr_values.items()))
+        lines.append(
+            ", ".join(
+                f"{name}={tuple(v) if isinstance(v, list) else v!r}" for name, v in call.attr_values.items()
+            )
+        )
     return lines
 
 
@@ -45,7 +53,9 @@ def failure_notes(failure: Failure) -> list[str]:
     if failure.passes_with:
         notes.append(f"would pass with {' or '.join(failure.passes_with)} declared")
     if failure.intermittent:
-        notes.append("intermittent: this input does not fail every time, which suggests a race or leftover state")
+        notes.append(
+            "intermittent: this input does not fail every time, which suggests a race or leftover state"
+        )
     if earlier := len(failure.calls) - 1:
         notes.append(f"only after {earlier} earlier call(s), which the script makes too")
     return notes
@@ -61,5 +71,8 @@ def declared(kernel: Mapping[str, Any]) -> str:
     parts += [f"{op} within {limit:g} ULP" for op, limit in kernel.get("ulp", {}).items()]
     parts += [f"{name}={value!r}" for name, value in kernel.get("attrs", {}).items()]
     limits = {key: value for key, value in kernel.items() if key not in ("name", "allows", "ulp", "attrs")}
-    parts += [key if value is True else f"{key} {list(value) if isinstance(value, tuple) else value}" for key, value in limits.items()]
+    parts += [
+        key if value is True else f"{key} {list(value) if isinstance(value, tuple) else value}"
+        for key, value in limits.items()
+    ]
     return ", ".join(parts)

@@ -112,7 +112,7 @@ def short_name(name: str) -> str:
 _ALIASES = {
     **{short_name(name): name for name in DTYPES},
     **{f"fp{n}": f"float{n}" for n in (16, 32, 64)},
-    **{"half": "float16", "single": "float32", "double": "float64", "bool_": "bool", "boolean": "bool"},
+    "half": "float16", "single": "float32", "double": "float64", "bool_": "bool", "boolean": "bool",
 }
 _BY_NUMPY = {dtype.numpy: dtype for dtype in DTYPES.values()}
 

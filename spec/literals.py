@@ -60,10 +60,10 @@ def to_array(values: Any, dtype: DType, *, exactly: bool = False) -> Array:
 def widen(array: Array) -> Array:
     """Floats as float64 and complex numbers as complex128; other dtypes are unchanged."""
     kind = dtype_of(array).kind
-    if kind not in ("float", "complex"):
+    if kind not in ("float", "complex") or array.dtype in (np.float64, np.complex128):
         return array
     with np.errstate(invalid="ignore"):
-        return array.astype(np.float64 if kind == "float" else np.complex128, copy=False)
+        return array.astype(np.float64 if kind == "float" else np.complex128)
 
 
 def show_number(number: Any, dtype: DType) -> str:

@@ -1,6 +1,6 @@
 """A checked spec, in the form that the oracle and the generator use."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -76,21 +76,20 @@ class OpSpec:
                 raise UsageError(f"{self.name}: {unknown('attribute', name, self.attrs)}")
         return self.defaults | {name: frozen(value) for name, value in attrs.items()}
 
-    def beside(self, inputs: Sequence[Array]) -> dict[str, Array]:
-        """The data operands by name, broadcastable: each update lies beside the element that it meets."""
-        if self.index_position is None:
-            return dict(zip(self.inputs, inputs, strict=True))
-        ref, indices, updates = inputs
-        met = ref[indices] if self.shape == "scatter" else ref[tuple(np.moveaxis(indices, -1, 0))]
-        return {self.inputs[0]: np.asarray(met), self.inputs[2]: updates}
+    def beside(self, inputs: Sequence[Array], names: Collection[str]) -> dict[str, Array]:
+        """Operands as formulas see them: widened, and with each update beside the element that it meets."""
+        named = {name: array for name, array in zip(self.inputs, inputs, strict=True) if name in names}
+        if self.index_position is not None and self.inputs[0] in named:
+            ref, indices, _ = inputs
+            met = ref[indices] if self.shape == "scatter" else ref[tuple(np.moveaxis(indices, -1, 0))]
+            named[self.inputs[0]] = np.asarray(met)
+        return {name: widen(array) for name, array in named.items()}
 
     def outside_domain(self, dtype: DType, inputs: Sequence[Array]) -> Array:
-        """A mask that broadcasts against the arrays from `beside`."""
+        """A mask that broadcasts against the result or, for a scatter, against the updates."""
         outside = np.zeros((), bool)
-        if self.domain[dtype]:
-            named = {name: widen(array) for name, array in self.beside(inputs).items()}
-            for condition in self.domain[dtype]:
-                outside = outside | np.logical_not(condition(dtype, named))
+        for condition in self.domain[dtype]:
+            outside = outside | np.logical_not(condition(dtype, self.beside(inputs, condition.operands)))
         return outside
 
     def program(self, dtypes: Sequence[str], attrs: Mapping[str, Any], scalar: int | None = None) -> Program:

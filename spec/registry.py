@@ -91,7 +91,10 @@ class Registry(Mapping[str, OpSpec]):
             if fields.like in (*children, name) or len(children) >= MAX_LIKE_CHAIN:
                 raise document.error(("like",), f"'like' goes in a circle or past {MAX_LIKE_CHAIN} steps")
             parent, inherited = self._resolve(fields.like, (*children, name))
-            fields, reference = _inherit(document, fields, parent, reference is not None), reference or inherited
+            fields, reference = (
+                _inherit(document, fields, parent, reference is not None),
+                reference or inherited,
+            )
         if not reference and not fields.combine and document.file.parent != BUILTIN_FOLDER:
             raise document.error((), "a new op needs 'reference: file.py:function', 'like' or 'combine'")
         return fields, reference or name
@@ -127,7 +130,11 @@ def _inherit(document: Document, fields: OpFile, parent: OpFile, own_reference: 
         parent = replace(parent, accuracy=replace(parent.accuracy, special=renamed(parent.accuracy.special)))
     if own_reference:
         parent = replace(parent, combine=None)
-    gaps = [key for key in OpFile.__struct_fields__ if key not in _NEVER_INHERITED and getattr(fields, key) is None]
+    gaps = [
+        key
+        for key in OpFile.__struct_fields__
+        if key not in _NEVER_INHERITED and getattr(fields, key) is None
+    ]
     return replace(fields, **{key: getattr(parent, key) for key in gaps})
 
 

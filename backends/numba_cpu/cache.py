@@ -18,13 +18,15 @@ from ...spec.paths import cache_folder, write_atomically
 from .. import temme
 from . import scalars
 
-_HEADER = f"""import cmath, math
+_HEADER = f"""import math
 import numpy as np
 from numba import njit
 from {scalars.__name__} import *
 
 @njit(cache=True, nogil=True, error_model="numpy")"""
-_DEPENDENCIES = numba.__version__.encode() + b"".join(Path(str(m.__file__)).read_bytes() for m in (scalars, temme))
+_DEPENDENCIES = numba.__version__.encode() + b"".join(
+    Path(str(m.__file__)).read_bytes() for m in (scalars, temme)
+)
 
 
 @cache

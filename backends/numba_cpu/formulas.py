@@ -14,7 +14,7 @@ _FORMULAS: dict[str, dict[str, str]] = {
     "add": {"any": "{0} + {1}"},
     "subtract": {"any": "{0} - {1}"},
     "multiply": {"any": "{0} * {1}"},
-    "sqrt": {"complex": "cmath.sqrt(np.complex128({0}))", "any": "math.sqrt({0})"},
+    "sqrt": {"complex": "complex_sqrt(np.complex128({0}))", "any": "math.sqrt({0})"},
     "reciprocal": {"complex": "complex_divide(1 + 0j, np.complex128({0}))", "any": "np.float32(1) / {0}"},
     "divide": {
         "integer": "np.float64({0}) / np.float64({1})",
@@ -83,7 +83,9 @@ class Storage:
 
     @property
     def kind(self) -> str:
-        return "np.uint16" if self._is_half else "np.uint8" if self.dtype.kind == "bool" else f"np.{self.dtype}"
+        return (
+            "np.uint16" if self._is_half else "np.uint8" if self.dtype.kind == "bool" else f"np.{self.dtype}"
+        )
 
     def load(self, element: str) -> str:
         return f"from_{self.dtype}({element})" if self._is_half else element

@@ -16,7 +16,9 @@ compiled: Any = njit(error_model="numpy", nogil=True)
 def pointer(context: Any, address: Any, kind: Any) -> Any:
     """An address as a pointer to `kind`. One signature then serves every rank and layout."""
     result = types.CPointer(kind.instance_type)
-    return result(address, kind), lambda target, builder, _, args: builder.inttoptr(args[0], target.get_value_type(result))
+    return result(address, kind), lambda target, builder, _, args: builder.inttoptr(
+        args[0], target.get_value_type(result)
+    )
 
 
 @intrinsic
@@ -62,7 +64,9 @@ def to_float16(value: Any) -> Any:
     sign, size = bits >> 16 & 0x8000, bits & 0x7FFFFFFF
     if size >= 143 << 23:
         return np.uint16(sign | (0x7E00 if size > 0x7F800000 else 0x7C00))
-    if size < 113 << 23:  # Beside 0.5, float32's spacing is that of float16's subnormals, so adding it rounds.
+    if (
+        size < 113 << 23
+    ):  # Beside 0.5, float32's spacing is that of float16's subnormals, so adding it rounds.
         return np.uint16(sign | _bits_of(_float_of(size) + np.float32(0.5)) - (126 << 23))
     return np.uint16(sign | (size - (112 << 23) + 0xFFF + (size >> 13 & 1)) >> 13)
 
@@ -104,6 +108,15 @@ def complex_divide(x: Any, y: Any) -> Any:
     ratio = y.real / y.imag
     scale = y.real * ratio + y.imag
     return complex((x.real * ratio + x.imag) / scale, (x.imag * ratio - x.real) / scale)
+
+
+@compiled
+def complex_sqrt(z: Any) -> Any:
+    """Kahan's form, which does not cancel. Numba's own raises on the smallest subnormals."""
+    larger = math.sqrt(abs(z.real) / 2 + math.hypot(z.real / 2, z.imag / 2))
+    smaller = abs(z.imag) / larger / 2 if larger else 0.0
+    real, imaginary = (larger, smaller) if z.real >= 0 else (smaller, larger)
+    return complex(real, math.copysign(imaginary, z.imag))
 
 
 @compiled

@@ -9,7 +9,8 @@ def elementwise(name: str, dtype: DType, arity: int) -> str:
     source, target = Storage(dtype), Storage(result_dtype(name, dtype))
     kinds = [source.kind] * arity + [target.kind]
     pointers = "\n".join(
-        f"        p{k}, s{k} = pointer(addresses[{k}] + rows[{k}, row], {kind}), steps[{k}]" for k, kind in enumerate(kinds)
+        f"        p{k}, s{k} = pointer(addresses[{k}] + rows[{k}, row], {kind}), steps[{k}]"
+        for k, kind in enumerate(kinds)
     )
     loads = "\n".join(f"            x{k} = {source.load(f'p{k}[i * s{k}]')}" for k in range(arity))
     value = formula(name, dtype, *(f"x{k}" for k in range(arity)))
@@ -24,7 +25,9 @@ def kernel(start, stop, addresses, rows, steps, length):
 
 
 def accumulator(dtype: DType) -> DType:
-    return DTYPES[{"signed": "int64", "unsigned": "uint64", "float": "float64", "complex": "complex128"}[dtype.kind]]
+    return DTYPES[
+        {"signed": "int64", "unsigned": "uint64", "float": "float64", "complex": "complex128"}[dtype.kind]
+    ]
 
 
 def total(dtype: DType, result: DType) -> str:

@@ -1,6 +1,7 @@
 """Moves generated values into an op's domain, changing as few as it can."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import reduce
 
 import numpy as np
 
@@ -13,40 +14,56 @@ from .palette import convert
 
 
 def into_domain(case: Case) -> Case | None:
+    """None if some element cannot be mended."""
     spec = case.spec
-    repaired = False
-    for condition in spec.domain[case.dtype]:
+    for count, condition in enumerate(spec.domain[case.dtype], start=1):
+        if _holds(case, [condition]).all():
+            continue
+        # Mending one condition must not break an earlier one.
+        conditions = spec.domain[case.dtype][:count]
+        holds = _holds(case, conditions)
         for name in dict.fromkeys(reversed(condition.operands)):
-            position = spec.inputs.index(name)
-            if (bad := _violations(case, condition, position)) is None:
+            position = 0 if case.aliased and name == spec.inputs[1] else spec.inputs.index(name)
+            if position == 0 and spec.index_position is not None:
+                holds = condition(case.dtype, dict.fromkeys(condition.operands, widen(case.inputs[0])))
+            case, holds = _mend(case, conditions, position, holds)
+            if holds.all():
                 break
-            target = 0 if case.aliased and position == 1 else position
-            for stand_in in _stand_ins(case.inputs[target], bad, case.dtype):
-                case = case.with_input(target, np.where(bad, stand_in, case.inputs[target])).settled()
-                repaired = True
-                if (bad := _violations(case, condition, position)) is None:
-                    break
-    return None if repaired and spec.outside_domain(case.dtype, case.inputs).any() else case
+        else:
+            return None
+    return case
 
 
-def _violations(case: Case, condition: Expression, position: int) -> Array | None:
+def _holds(case: Case, conditions: Sequence[Expression]) -> Array:
+    beside = case.spec.beside(case.inputs, {name for condition in conditions for name in condition.operands})
+    return np.asarray(reduce(np.logical_and, (condition(case.dtype, beside) for condition in conditions)))
+
+
+def _mend(case: Case, conditions: Sequence[Expression], position: int, holds: Array) -> tuple[Case, Array]:
+    original, bad = case.inputs[position], _culprits(case, position, holds)
+    for stand_in in _stand_ins(original, bad, case.dtype):
+        case = case.with_input(position, np.where(bad, stand_in, case.inputs[position])).settled()
+        if (holds := _holds(case, conditions)).all():
+            break
+        if position or case.spec.index_position is None:
+            bad = _culprits(case, position, holds)
+    return case, holds
+
+
+def _culprits(case: Case, position: int, holds: Array) -> Array:
     """A mask over one operand: its elements that take part in a violation."""
-    beside = case.spec.beside(case.inputs)
-    holds = condition(case.dtype, {name: widen(beside[name]) for name in condition.operands})
-    if holds.all():
-        return None
     values = case.inputs[position]
-    if position == 0 and case.spec.index_position is not None:
-        return np.logical_not(condition(case.dtype, dict.fromkeys(condition.operands, widen(values))))
+    repeated = repeated_axes(case.layouts[position], values.ndim)
+    if holds.shape == values.shape and not repeated:
+        return ~holds
     bad = np.broadcast_to(~holds, np.broadcast_shapes(holds.shape, values.shape))
     bad = bad.any(axis=tuple(range(bad.ndim - values.ndim)))
-    spread = {axis for axis, length in enumerate(values.shape) if length == 1}
-    axes = spread.union(repeated_axes(case.layouts[position], values.ndim))
+    axes = {axis for axis, length in enumerate(values.shape) if length == 1}.union(repeated)
     return np.broadcast_to(bad.any(axis=tuple(axes), keepdims=True), values.shape)
 
 
 def _stand_ins(values: Array, bad: Array, dtype: DType) -> Iterator[Array]:
-    yield np.asarray(-values if dtype.is_inexact else ~values)
+    yield np.asarray(-values if dtype.is_inexact else np.where(values == 0, values + 3, ~values))
     if (good := values[~bad]).size:
         yield np.resize(good, values.shape)
     for constant in (1, 2, 0.5, 0, -1, -0.5, 100, -100):

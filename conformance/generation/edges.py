@@ -16,7 +16,9 @@ def _table(numbers: Iterable[float], dtype: DType) -> Array:
     """The numbers that `dtype` can stand for, in order and without repeats."""
     if dtype.is_inexact:
         with np.errstate(over="ignore"):
-            values = np.array(list(numbers), complex if dtype.kind == "complex" else float).astype(dtype.numpy)
+            values = np.array(list(numbers), complex if dtype.kind == "complex" else float).astype(
+                dtype.numpy
+            )
     else:
         whole = (int(n) for n in numbers if dtype.min <= n <= dtype.max and n == int(n))
         values = np.array(list(whole), dtype.numpy)
@@ -57,9 +59,13 @@ def specials(dtype: DType) -> Array:
     """One value from each class: few enough that every pair can have a case of its own."""
     if dtype.kind == "complex":
         parts = [0j, complex(-0.0, -0.0), 1, -1j, complex(-4, 0.0), complex(-4, -0.0), 3 - 4j]
-        return _table([*parts, complex(np.inf, 1), complex(1, np.nan), dtype.smallest_subnormal, dtype.max], dtype)
+        return _table(
+            [*parts, complex(np.inf, 1), complex(1, np.nan), dtype.smallest_subnormal, dtype.max], dtype
+        )
     if dtype.kind == "float":
-        return _table([np.nan, *_both_signs([0.0, np.inf, 3 * dtype.smallest_subnormal, 2.5]), 1, -1, dtype.max], dtype)
+        return _table(
+            [np.nan, *_both_signs([0.0, np.inf, 3 * dtype.smallest_subnormal, 2.5]), 1, -1, dtype.max], dtype
+        )
     big = 2 ** (dtype.precision - 2) + 1
     return _table([0, 1, -1, 2, 7, -7, 3, dtype.max, dtype.min, big, dtype.max - big], dtype)
 
@@ -82,7 +88,17 @@ def edges(dtype: DType) -> Array:
         return _pairs(_table(sizes, part), dtype)
     if dtype.kind != "float":
         powers = (7, 8, 15, 16, 24, 31, 32, 53, 62, 63)
-        sizes = [*range(11), 31, 32, 33, 63, 64, 65, 100, *(2**k + step for k in powers for step in (-1, 0, 1))]
+        sizes = [
+            *range(11),
+            31,
+            32,
+            33,
+            63,
+            64,
+            65,
+            100,
+            *(2**k + step for k in powers for step in (-1, 0, 1)),
+        ]
         return _table([*_both_signs(sizes), dtype.max, dtype.max - 1, dtype.max // 3, dtype.min + 1], dtype)
     tiny, whole, eps = dtype.smallest_normal, 1 / dtype.eps, dtype.eps
     sizes = [0.0, 1, 2, 3, 0.5, 1.5, 2.5, 3.5, 4, 7, 10, 41, 100, 0.1, 0.25, 1 / 3, np.pi, np.inf]
@@ -102,12 +118,19 @@ def ladder(dtype: DType) -> Array:
         values.real, values.imag = rungs, np.roll(rungs, 3)
         return np.concatenate([edges(dtype), values])
     if dtype.kind != "float":
-        sizes = [*range(300), *(2**k for k in range(65)), *(3 * 2**k for k in range(63)), *(10**k for k in range(20))]
+        sizes = [
+            *range(300),
+            *(2**k for k in range(65)),
+            *(3 * 2**k for k in range(63)),
+            *(10**k for k in range(20)),
+        ]
         return _with_neighbours(_table([*_both_signs(sizes), dtype.max], dtype), dtype)
     exponents = range(2 - dtype.max_exponent - dtype.precision, dtype.max_exponent + 1)
     sizes = [*(2.0**k for k in exponents), *(k / 2 for k in range(520)), *(10.0**k for k in range(-45, 39))]
     sizes += [2.0**k + step for k in range(dtype.precision + 1) for step in (-1.5, -1, -0.5, 0.5, 1, 1.5)]
-    return np.concatenate([edges(dtype), _with_neighbours(_table(_both_signs([*sizes, *_FLOAT_LIMITS]), dtype), dtype)])
+    return np.concatenate(
+        [edges(dtype), _with_neighbours(_table(_both_signs([*sizes, *_FLOAT_LIMITS]), dtype), dtype)]
+    )
 
 
 def every_value(dtype: DType) -> Array:

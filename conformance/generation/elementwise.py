@@ -30,7 +30,7 @@ BROADCASTS: tuple[tuple[Shape, Shape], ...] = (
 )  # fmt: skip
 _POOLED_FROM = 256
 """For a slow reference, larger arrays repeat a pool of values."""
-_BULK_MIXES = ("mixed", "ordinary", "wide", "mixed", "spec", "ordinary", "bits")
+_BULK_MIXES = ("mixed", "ordinary", "wide", "dotted", "spec", "dotted", "bits")
 
 
 class ElementwiseMaker(Maker):
@@ -59,7 +59,9 @@ class ElementwiseMaker(Maker):
 
     def _product(self, values: Array) -> list[Array]:
         """Every combination for two operands; further operands get random picks."""
-        columns = [np.repeat(values, values.size), np.tile(values, values.size)] if self.arity > 1 else [values]
+        columns = (
+            [np.repeat(values, values.size), np.tile(values, values.size)] if self.arity > 1 else [values]
+        )
         return columns + [sample(values, self.rng, columns[0].size) for _ in range(self.arity - 2)]
 
     def _value_tables(self) -> Iterator[Recipe]:
@@ -72,7 +74,10 @@ class ElementwiseMaker(Maker):
                 yield from self._table(columns, ("stepped",), square=True)
         rungs = ladder(self.dtype)
         for position in range(self.arity):
-            others = [self.palette.draw(self.pick(("ordinary", "counting")), self.rng, rungs.size) for _ in range(self.arity)]
+            others = [
+                self.palette.draw(self.pick(("ordinary", "counting")), self.rng, rungs.size)
+                for _ in range(self.arity)
+            ]
             yield from self._table([*others[:position], rungs, *others[position + 1 :]])
         if self.is_exhaustive:
             yield from self._table(self._product(every_value(self.dtype)))
@@ -90,7 +95,9 @@ class ElementwiseMaker(Maker):
             if self.arity == 1 or self.rng.random() < 0.25:
                 yield Recipe((self.pick(((), (1,))),) * self.arity, fills)
         for _ in self.some(range(24)):
-            yield self.same(self.pick(((), (), (1,), (3,), (7,))), self.pick(("spec", "edges", "mixed", "ordinary")))
+            yield self.same(
+                self.pick(((), (), (1,), (3,), (7,))), self.pick(("spec", "edges", "mixed", "ordinary"))
+            )
         for plant, length in self.some(product(("first", "middle", "last"), (33, 64, 259, 1024, 1031, 4099))):
             yield self.same((length,), self.pick(("ordinary", "positive", "counting")), plant=plant)
 
@@ -102,15 +109,23 @@ class ElementwiseMaker(Maker):
         sides = (1, 0) if self.spec.shape == "broadcast" else (1,)
         for side, (rank, constant) in product(sides, enumerate(fast_path_constants(self.dtype))):
             common = rank < 10 and side == 1
-            chosen = ["number", *self.some(("one", "stride 0", "full"))] if common else self.some([next(forms)])
+            chosen = (
+                ["number", *self.some(("one", "stride 0", "full"))] if common else self.some([next(forms)])
+            )
             for form in chosen:
-                yield self._with_scalar(side, np.array([constant], self.dtype.numpy), form, (partner.size,), partner)
+                yield self._with_scalar(
+                    side, np.array([constant], self.dtype.numpy), form, (partner.size,), partner
+                )
             if common and self.rng.random() < self.profile.share:
-                yield self._with_scalar(side, np.array([constant], self.dtype.numpy), "0-d", (9, 457), "mixed")
+                yield self._with_scalar(
+                    side, np.array([constant], self.dtype.numpy), "0-d", (9, 457), "mixed"
+                )
         for side, mix in self.some(product(sides, ("ordinary", "wide", "counting", "bits"))):
             yield self._with_scalar(side, mix, next(forms), (5, 61), "mixed")
 
-    def _with_scalar(self, side: int, scalar: str | Array, form: str, shape: Shape, other: str | Array) -> Recipe:
+    def _with_scalar(
+        self, side: int, scalar: str | Array, form: str, shape: Shape, other: str | Array
+    ) -> Recipe:
         small = () if form in ("number", "0-d") else (1,) if form == "one" else shape
         small = () if form == "one" and self.spec.shape != "broadcast" else small
         shapes = tuple(small if at == side else shape for at in range(self.arity))
@@ -139,7 +154,13 @@ class ElementwiseMaker(Maker):
                 if trait in ("stepped", "reversed", "offset", "offset_far", "repeated"):
                     yield self.same((self.pick((37, 256, 1031)),), "mixed", layouts=layouts)
         if self.arity > 1:
-            for shape, layout in (((7,), ()), ((), ()), ((33, 65), ()), ((8, 9), ("fortran",)), ((4099,), ("reversed",))):
+            for shape, layout in (
+                ((7,), ()),
+                ((), ()),
+                ((33, 65), ()),
+                ((8, 9), ("fortran",)),
+                ((4099,), ("reversed",)),
+            ):
                 yield self.same(shape, "mixed", layouts=(layout,) * self.arity, aliased=True)
 
     def _sizes(self) -> Iterator[Recipe]:
@@ -151,12 +172,14 @@ class ElementwiseMaker(Maker):
             yield self.same(shape, self.pick(_BULK_MIXES))
         for trait in self.some(("fortran", "stepped", "reversed", "padded", "offset")):
             layouts = self.one_operand(self.pick(range(self.arity)), (trait,))
-            yield self.same((long,) if trait in ("stepped", "offset") else (263, 251), "mixed", layouts=layouts)
+            yield self.same(
+                (long,) if trait in ("stepped", "offset") else (263, 251), "dotted", layouts=layouts
+            )
         yield from self._broadcasting([((263, 251), self.pick(((251,), (263, 1))))])
         for scalar in self.some(("ordinary", "counting") if self.arity > 1 else ()):
-            yield self._with_scalar(1, scalar, "0-d", (long,), "mixed")
+            yield self._with_scalar(1, scalar, "0-d", (long,), "dotted")
         for size in self.profile.longest:
-            yield self.same((self.beyond(size),), "mixed" if size < 2**19 else "ordinary")
+            yield self.same((self.beyond(size),), "dotted")
 
     def draw(self, pick: Pick, most: int) -> Recipe:
         full = self.draw_shape(pick, most)
@@ -164,7 +187,9 @@ class ElementwiseMaker(Maker):
         for _ in range(1, self.arity):
             form = pick(("full", "full", "scalar", "thin", "short"))
             thin = tuple(pick((length, 1)) for length in full) if form == "thin" else full[len(full) // 2 :]
-            shapes.append(full if form == "full" else () if form == "scalar" or self.spec.shape != "broadcast" else thin)
+            shapes.append(
+                full if form == "full" else () if form == "scalar" or self.spec.shape != "broadcast" else thin
+            )
         if self.spec.shape == "broadcast" and pick((False, True)):
             shapes.reverse()
         mix = pick(MIXES[:2] + MIXES)
@@ -187,7 +212,9 @@ class ElementwiseMaker(Maker):
         for at, shape in enumerate(recipe.shapes):
             padded = ((1,) * len(fitted) + shape)[len(shape) :]
             thin = tuple(1 if old == 1 else new for old, new in zip(padded, fitted, strict=True))
-            options = [thin[-len(shape) :] if shape else (), thin][: 2 if self.spec.shape == "broadcast" else 1]
+            options = [thin[-len(shape) :] if shape else (), thin][
+                : 2 if self.spec.shape == "broadcast" else 1
+            ]
             shapes.append(fitted if shape == full else next(filter(limits.admits, options), fitted))
             if shape != full and prod(shape) == 1 and isinstance(fills[at], str):
                 fills[at] = "constant"
@@ -196,7 +223,10 @@ class ElementwiseMaker(Maker):
     def fill(self, recipe: Recipe, rng: Generator) -> list[Array]:
         shape, mix = recipe.shapes[0], recipe.fills[0]
         size, slow = prod(shape), self.spec.slow_reference
-        if all(isinstance(fill, str) and fill == mix for fill in recipe.fills) and len(set(recipe.shapes)) == 1:
+        if (
+            all(isinstance(fill, str) and fill == mix for fill in recipe.fills)
+            and len(set(recipe.shapes)) == 1
+        ):
             assert isinstance(mix, str)
             if not slow or size <= _POOLED_FROM:
                 return [column.reshape(shape) for column in self.palette.draw_together(mix, rng, size)]
@@ -212,16 +242,24 @@ class ElementwiseMaker(Maker):
 
     def dimensions(self, case: Case) -> list[Dimension]:
         return [
-            tuple((at, x.ndim + axis) for at, x in enumerate(case.inputs) if x.ndim >= -axis and x.shape[axis] == length)
+            tuple(
+                (at, x.ndim + axis)
+                for at, x in enumerate(case.inputs)
+                if x.ndim >= -axis and x.shape[axis] == length
+            )
             for axis, length in enumerate(case.shape, start=-len(case.shape))
         ]
 
     def isolate(self, case: Case, index: int) -> Iterator[Case]:
         picked = [np.array(np.broadcast_to(x, case.shape).flat[index], x.dtype) for x in case.inputs]
         smallest = self.limits.fit((1,)) or ()
-        yield replace(case, inputs=tuple(np.full(smallest, x) for x in picked), layouts=((),) * self.arity, scalar=None)
+        yield replace(
+            case, inputs=tuple(np.full(smallest, x) for x in picked), layouts=((),) * self.arity, scalar=None
+        )
         for length in (1, 2, 3):
             window = case
-            for dimension, at, size in zip(self.dimensions(case), np.unravel_index(index, case.shape), case.shape, strict=True):
+            for dimension, at, size in zip(
+                self.dimensions(case), np.unravel_index(index, case.shape), case.shape, strict=True
+            ):
                 window = self.cut(window, dimension, np.arange(min(length, size)) + max(at + 1 - length, 0))
             yield window

@@ -13,7 +13,7 @@ def signs(rng: Generator, count: int) -> Array:
 
 def grain(dtype: DType, rng: Generator, subnormal: bool) -> float:
     """A power of two to multiply whole numbers by, which keeps sums exact and shows any truncation."""
-    return dtype.smallest_subnormal if subnormal else 2.0 ** -int(rng.choice((0, 0, 3, 10)))
+    return dtype.smallest_subnormal if subnormal else 2.0 ** -(0, 0, 3, 10)[rng.integers(4)]
 
 
 def cancelling(rng: Generator, groups: int, length: int, dtype: DType, accumulator: DType) -> Array:
@@ -44,13 +44,13 @@ def lopsided(rng: Generator, groups: int, length: int, dtype: DType) -> Array:
 def addends(rng: Generator, terms: Array, width: int, dtype: DType) -> Array:
     """Whole numbers for rows that each meet in a sum of `terms`; mostly zeros where even ones would be too many."""
     room = ((2.0**dtype.precision - 1) / terms)[:, None]
-    unit = 1 - rng.random((terms.size, width))
-    values = np.ceil(unit * np.floor(room))
-    if (room < 1).any():
-        kept = unit < room
-        kept[:1] = kept[-1:] = True
-        values = np.where(room < 1, kept, values)
-    return values * signs(rng, values.size).reshape(values.shape)
+    unit = rng.uniform(-1, 1, (terms.size, width))
+    sizes = np.abs(unit)
+    if room.min(initial=1) >= 1:
+        return np.copysign(np.ceil(sizes * np.floor(room)), unit)
+    kept = sizes < room
+    kept[:1] = kept[-1:] = True
+    return np.copysign(np.where(room < 1, kept, np.ceil(sizes * np.floor(room))), unit)
 
 
 def factors(rng: Generator, terms: Array, width: int, choices: Array) -> Array:

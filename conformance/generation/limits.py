@@ -18,7 +18,11 @@ class Limits:
 
     def multiples(self, rank: int) -> Shape:
         declared = self.kernel.multiple_of
-        return (declared,) * rank if isinstance(declared, int) else ((1,) * rank + tuple(declared))[len(declared) :]
+        return (
+            (declared,) * rank
+            if isinstance(declared, int)
+            else ((1,) * rank + tuple(declared))[len(declared) :]
+        )
 
     def takes_rank(self, rank: int) -> bool:
         if self.kernel.ranks is not None:
@@ -40,7 +44,11 @@ class Limits:
         """Passes over ranks whose smallest array would dwarf `shape`, unless there is no other."""
         ranks = [rank for rank in range(lowest, 9) if self.takes_rank(rank)]
         room = max(4 * prod(shape), 4096)
-        return min(ranks, key=lambda rank: (max(prod(self.multiples(rank)), room), abs(rank - len(shape))), default=None)
+        return min(
+            ranks,
+            key=lambda rank: (max(prod(self.multiples(rank)), room), abs(rank - len(shape))),
+            default=None,
+        )
 
     def fit(self, shape: Shape, lowest_rank: int = 0) -> Shape | None:
         """The admitted shape most like `shape`, and of about its size."""

@@ -28,7 +28,38 @@ Pick = Callable[[Sequence[Any]], Any]
 Dimension = tuple[tuple[int, int], ...]
 """The (operand, axis) pairs that must keep one length."""
 
-LENGTHS = (1, 2, 3, 0, 4, 5, 7, 8, 9, 12, 15, 16, 17, 24, 31, 32, 33, 63, 64, 65, 100, 127, 128, 129, 255, 256, 257, 1000, 1025, 4097)
+LENGTHS = (
+    1,
+    2,
+    3,
+    0,
+    4,
+    5,
+    7,
+    8,
+    9,
+    12,
+    15,
+    16,
+    17,
+    24,
+    31,
+    32,
+    33,
+    63,
+    64,
+    65,
+    100,
+    127,
+    128,
+    129,
+    255,
+    256,
+    257,
+    1000,
+    1025,
+    4097,
+)
 BLOCKS = (48, 64, 96, 128, 192, 256, 384, 512, 768, 1000, 1024, 2048, 4096, 8192, 10_000, 2**14, 2**15, 2**16)
 """Vector widths, block sizes and threading thresholds."""
 
@@ -86,16 +117,23 @@ class Maker(ABC):
             name: frozen([attribute.default, *attribute.values][rng.integers(len(attribute.values) + 1)])
             for name, attribute in self.spec.attrs.items()
         }
-        attrs |= {name: value for name, value in {**recipe.attrs, **self.kernel.attrs}.items() if name in attrs}
+        attrs |= {
+            name: value for name, value in {**recipe.attrs, **self.kernel.attrs}.items() if name in attrs
+        }
         if not (fitted := self.fit(replace(recipe, attrs=attrs) if attrs else recipe)):
             return None
         inputs = self.fill(fitted, rng)
         if fitted.plant:
             self._plant(inputs, fitted.plant, rng)
-        layouts = tuple(self._permitted(layout, at, inputs[at].ndim) for at, layout in enumerate(fitted.layouts or [()] * self.arity))
+        layouts = tuple(
+            self._permitted(layout, at, inputs[at].ndim)
+            for at, layout in enumerate(fitted.layouts or [()] * self.arity)
+        )
         scalar = fitted.scalar if fitted.scalar is not None and not inputs[fitted.scalar].ndim else None
         aliased = fitted.aliased and scalar is None and inputs[0].shape == inputs[1].shape
-        case = Case(self.spec, self.dtype, tuple(inputs), layouts, attrs, scalar, aliased, int(rng.integers(5)))
+        case = Case(
+            self.spec, self.dtype, tuple(inputs), layouts, attrs, scalar, aliased, int(rng.integers(5))
+        )
         return into_domain(case.settled())
 
     def admits(self, case: Case) -> bool:
@@ -116,7 +154,9 @@ class Maker(ABC):
             return tuple(trait for trait in layout if trait in CONTIGUOUS_TRAITS)
         if position == 0 and self.spec.in_place:
             return tuple(trait for trait in layout if trait not in REPEATING_TRAITS)
-        if position == 1 and self.spec.shape == "scatter_nd":  # Repeating a coordinate could put it out of range.
+        if (
+            position == 1 and self.spec.shape == "scatter_nd"
+        ):  # Repeating a coordinate could put it out of range.
             stride_zero = "repeated_rows" if rank > 1 else "offset"
             return tuple(stride_zero if trait in REPEATING_TRAITS else trait for trait in layout)
         return layout
@@ -145,7 +185,9 @@ class Maker(ABC):
         """Every short length, each block size with its neighbours, and one from each half octave."""
         yield from self.some(range(41))
         around = [block + step for block in BLOCKS if block <= longest for step in (-1, 0, 1)]
-        between = [int(2 ** (half / 2 + self.rng.random() / 2)) for half in range(11, 2 * longest.bit_length() - 2)]
+        between = [
+            int(2 ** (half / 2 + self.rng.random() / 2)) for half in range(11, 2 * longest.bit_length() - 2)
+        ]
         yield from self.some(sorted(around + between))
 
     def beyond(self, size: int) -> int:

@@ -14,7 +14,7 @@ from .edges import edges, infinity_bits, ladder, nudged
 
 MIXES = (
     "ordinary", "mixed", "bits", "wide", "spec", "positive", "counting", "edges", "whole", "short",
-    "tiny", "huge", "negative", "near_one", "fraction", "sparse", "constant", "ascending", "ladder",
+    "tiny", "huge", "negative", "near_one", "fraction", "sparse", "constant", "ascending", "ladder", "dotted",
 )  # fmt: skip
 """Most are uniform in kind, because kernels choose paths by what holds for a whole array."""
 
@@ -55,6 +55,10 @@ class Palette:
             return np.repeat(self.draw("ordinary", rng, 1), count)
         if mix == "ascending":
             return np.sort(widen(self.draw("wide", rng, count))).astype(dtype.numpy)
+        if mix == "dotted":  # Cheap to make and to judge, for the longest arrays.
+            values = self.draw("ordinary", rng, count)
+            values[rng.integers(0, max(count, 1), count // 32)] = sample(self._mixed, rng, count // 32)
+            return values
         if mix == "sparse":
             values = self.draw("ordinary", rng, count)
             values[random_bits(rng, count, np.dtype(np.uint8)) > 24] = 0
@@ -78,13 +82,26 @@ class Palette:
     @cached_property
     def _mixed(self) -> Array:
         rng = np.random.default_rng([self.seed, 1])
-        shares = {"ordinary": 5, "edges": 4, "bits": 1, "wide": 2, "ladder": 1, "counting": 1, "whole": 1, "short": 1}
-        return np.concatenate([self.draw(mix, rng, share * _MIXED_POOL // 16) for mix, share in shares.items()])
+        shares = {
+            "ordinary": 5,
+            "edges": 4,
+            "bits": 1,
+            "wide": 2,
+            "ladder": 1,
+            "counting": 1,
+            "whole": 1,
+            "short": 1,
+        }
+        return np.concatenate(
+            [self.draw(mix, rng, share * _MIXED_POOL // 16) for mix, share in shares.items()]
+        )
 
     @cached_property
     def _mixed_rows(self) -> list[Array]:
         rng = np.random.default_rng([self.seed, 2])
-        return [np.concatenate([column, sample(self._mixed, rng, 3 * _SPEC_POOL)]) for column in self.spec_edges]
+        return [
+            np.concatenate([column, sample(self._mixed, rng, 3 * _SPEC_POOL)]) for column in self.spec_edges
+        ]
 
     @cached_property
     def spec_edges(self) -> list[Array]:
@@ -101,13 +118,17 @@ class Palette:
     def _evaluate(self, edge: Edge, rng: Generator, count: int) -> Sequence[Array]:
         dtype = self.dtype
         columns = {
-            name: np.where(rng.random(count) < 0.6, self.draw("ordinary", rng, count), self.draw("wide", rng, count))
+            name: np.where(
+                rng.random(count) < 0.6, self.draw("ordinary", rng, count), self.draw("wide", rng, count)
+            )
             for name in self.data
         }
         for name, (formula,) in edge.items():
             value = formula(dtype, {key: widen(x) for key, x in columns.items()}, lambda: rng.random(count))
             exact = convert(np.array(np.broadcast_to(value, count)), dtype)
-            columns[name] = nudged(exact, np.resize([0, 0, 1, -1, 0, 0, 2, -2], count)[rng.permutation(count)], dtype)
+            columns[name] = nudged(
+                exact, np.resize([0, 0, 1, -1, 0, 0, 2, -2], count)[rng.permutation(count)], dtype
+            )
         return list(columns.values())
 
 
@@ -122,23 +143,24 @@ def _floats(mix: str, rng: Generator, count: int, dtype: DType) -> Array:
     if mix == "counting":
         return sample(np.arange(-9.0, 10.0).astype(dtype.numpy), rng, count)
     if mix == "whole":
-        wholes = np.rint(np.exp2(rng.random(count) * (dtype.precision + 3))) * sample(np.array([1, -1]), rng, count)
+        wholes = np.rint(np.exp2(rng.random(count) * (dtype.precision + 3))) * sample(
+            np.array([1, -1]), rng, count
+        )
         return wholes.astype(dtype.numpy)
     top = dtype.max_exponent
-    low, high = {
-        "wide": (-top // 2, top // 2),
-        "tiny": (-top, 3 - top),
-        "huge": (top - 2, top + 1),
-        "near_one": (-1, 1),
-        "fraction": (-min(dtype.precision + 4, top), 0),
-    }.get(mix, (-4, 6))
-    bits = rng.integers((low + top) << fraction_bits, (high + top) << fraction_bits, count, unsigned)
+    lowest, binades = {  # A count of binades that is a power of two lets one mask do the work.
+        "wide": (-(top + 1) // 2, top + 1),
+        "tiny": (-top, 4),
+        "huge": (top - 3, 4),
+        "near_one": (-1, 2),
+        "fraction": (-min(32, (top + 1) // 2), min(32, (top + 1) // 2)),
+    }.get(mix, (-2, 8))
+    mask = (binades << fraction_bits) - 1
     if mix == "short":  # Few significant bits give exact results and ties.
-        bits &= (sign - 1) ^ ((1 << (dtype.precision // 2 - 1)) - 1)
-    if mix == "negative":
-        bits |= sign
-    elif mix not in ("positive", "near_one"):
-        bits |= random_bits(rng, count, unsigned) & sign
+        mask ^= (1 << (dtype.precision // 2 - 1)) - 1
+    bits = random_bits(rng, count, unsigned)
+    bits &= mask if mix in ("positive", "near_one", "negative") else mask | sign
+    bits += (lowest + top) << fraction_bits | sign * (mix == "negative")
     return bits.view(dtype.numpy)
 
 
