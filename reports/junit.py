@@ -1,0 +1,119 @@
+"""Results as JUnit XML: a suite for each backend, a test case for each cell."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from ..conformance.results import BLOCKING, Cell, Change, Failure, Results
+from .html_columns import Column, Labels, clipped, columns_of, severity
+from .wording import declared, failure_lines, printable
+
+_OUTCOMES = {
+    "fail": "failure",
+    "inconclusive": "failure",
+    "crash": "error",
+    "timeout": "error",
+    "unavailable": "error",
+    "known": "skipped",
+    "unsupported": "skipped",
+}
+_LONGEST_ATTRIBUTE = 1000
+_LONGEST_TEXT = 20_000
+
+_Changes = dict[tuple[str, str, str], list[Change]]
+"""By op, dtype and mode."""
+
+
+def render_junit(results: Results) -> str:
+    labels = Labels(results)
+    blocking: dict[str, _Changes] = defaultdict(lambda: defaultdict(list))
+    for change in results.changes:
+        if change.kind in BLOCKING:
+            blocking[labels.of(change.run, change.backend)][change.key[1:]].append(change)
+    root = Element("testsuites", name="opconform", time=f"{sum(run.seconds for run in results.runs):.3f}")
+    for column in columns_of(results):
+        _add_column(root, column, blocking.pop(column.label, {}))
+    for label, changes in blocking.items():
+        _add_missing_cells(_add(root, "testsuite", name=label), label, changes)
+    if results.gaps:
+        suite = _add(root, "testsuite", name="opconform")
+        for number, gap in enumerate(results.gaps, 1):
+            case = _add(suite, "testcase", classname="opconform", name=f"complete[{number}]")
+            _add(case, "failure", gap, type="gap", message=gap)
+    for group in (root, *root):
+        counted = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
+        group.attrib |= {name: str(len(list(group.iter(tag)))) for name, tag in counted.items()}
+    indent(root)
+    return f'<?xml version="1.0" encoding="utf-8"?>\n{tostring(root, encoding="unicode")}\n'
+
+
+def _add(parent: Element, tag: str, text: str = "", **attributes: str) -> Element:
+    shown = {name: printable(clipped(value, _LONGEST_ATTRIBUTE)) for name, value in attributes.items()}
+    element = SubElement(parent, tag, shown)
+    element.text = printable(clipped(text, _LONGEST_TEXT)) or None
+    return element
+
+
+def _add_properties(parent: Element, properties: Mapping[str, str]) -> None:
+    if given := {name: value for name, value in properties.items() if value}:
+        group = _add(parent, "properties")
+        for name, value in given.items():
+            _add(group, "property", name=name, value=value)
+
+
+def _add_column(root: Element, column: Column, changes: _Changes) -> None:
+    run, label = column.run, column.label
+    seconds = sum(cell.seconds for cell in column.cells)
+    suite = _add(root, "testsuite", name=label, time=f"{seconds:.3f}", timestamp=run.started)
+    _add_properties(
+        suite, {**column.backend.versions, "machine": run.machine, "profile": run.profile, "seed": run.seed}
+    )
+    if column.backend.error and not column.cells:
+        case = _add(suite, "testcase", classname=label, name="available")
+        _add(case, "error", column.backend.error, type="unavailable", message=column.backend.error)
+    for cell in column.cells:
+        name = _case_name(*cell.key[1:])
+        case = _add(suite, "testcase", classname=label, name=name, time=f"{cell.seconds:.3f}")
+        declarations = "; ".join(filter(None, map(declared, cell.kernels)))
+        _add_properties(case, {"declined": str(cell.declined or ""), "declared": declarations})
+        _add_outcome(case, cell, changes.pop(cell.key[1:], []))
+    _add_missing_cells(suite, label, changes)
+
+
+def _add_outcome(case: Element, cell: Cell, changes: Sequence[Change]) -> None:
+    tag = _OUTCOMES.get(cell.verdict)
+    failures = sorted(cell.failures, key=severity)
+    text = "\n\n".join([*map(_change_text, changes), *map(_failure_text, failures)])
+    if changes and tag not in ("failure", "error"):
+        _add(case, "failure", text, type=changes[0].kind, message=_change_text(changes[0]))
+    elif tag:
+        if cell.verdict == "known":
+            why = "; ".join(dict.fromkeys(failure.known for failure in failures))
+        else:
+            why = failures[0].title if failures else cell.reason
+        message = f"{cell.verdict}: {why}" if why else cell.verdict
+        _add(case, tag, text or cell.reason, type=cell.verdict, message=message)
+
+
+def _add_missing_cells(suite: Element, label: str, changes: _Changes) -> None:
+    for key, found in changes.items():
+        case = _add(suite, "testcase", classname=label, name=_case_name(*key))
+        text = "\n".join(map(_change_text, found))
+        _add(case, "failure", text, type=found[0].kind, message=_change_text(found[0]))
+
+
+def _case_name(op: str, dtype: str, mode: str) -> str:
+    return f"{op}[{dtype}-{mode}]"
+
+
+def _change_text(change: Change) -> str:
+    return f"{change.kind}: {change.detail}"
+
+
+def _failure_text(failure: Failure) -> str:
+    lines = [f"{failure.kernel}: {failure.title}", *failure_lines(failure)]
+    if failure.known:
+        lines.append(f"known: {failure.known}")
+    if failure.reproducer:
+        lines.append(f"reproducer: {failure.reproducer}")
+    return "\n  ".join(lines)

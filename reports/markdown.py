@@ -1,0 +1,131 @@
+"""A short summary in GitHub's Markdown.
+
+Users' text goes in code spans, the one place where GitHub makes no links, mentions or emoji of it.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+from ..conformance.results import BLOCKING, Cell, Failure, Results
+from .html_columns import Column, Labels, clipped, columns_of, severity, some
+from .wording import VERDICTS, failure_lines, printable, tally
+
+# Together these keep a summary far below the 1 MiB at which GitHub drops it.
+_LONGEST_TEXT = 200
+_MOST_BACKENDS = 50
+_MOST_ITEMS = 20
+_MOST_FAILURES = 10
+_MOST_LINES = 8
+
+_CHANGES = {
+    "broken": "Newly broken",
+    "lost": "No longer checked",
+    "narrowed": "Narrowed",
+    "fixed": "Fixed",
+    "less_accurate": "Less accurate",
+}
+
+
+def render_markdown(results: Results) -> str:
+    columns = columns_of(results)
+    unavailable = [f"{_code(c.label)}: {_code(c.backend.error)}" for c in columns if c.backend.error]
+    inconclusive = [
+        f"{_place(column.label, *cell.key[1:])}: {_code(cell.reason)}"
+        for column in columns
+        for cell in column.cells
+        if cell.verdict == "inconclusive"
+    ]
+    declarations = [
+        f"{_code(column.label)}: {_code(words)} in {_code(some(ops, 4))}"
+        for column in columns
+        for words, ops in column.declarations().items()
+    ]
+    blocks = [
+        f"## opconform: {_headline(results)}",
+        _table(columns),
+        _section("Incomplete results", [_code(gap) for gap in results.gaps]),
+        _section("Unavailable", unavailable),
+        _changes(results),
+        _section("Declared relaxations and limits", declarations),
+        _section("Inconclusive", inconclusive),
+        _failures(columns),
+    ]
+    return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def _code(text: str) -> str:
+    line = clipped(" ".join(printable(text).split()), _LONGEST_TEXT)
+    fence = "`" * (1 + max(map(len, re.findall("`+", line)), default=0))
+    padding = " " * ("`" in line)
+    return f"{fence}{padding}{line}{padding}{fence}" if line else ""
+
+
+def _place(label: str, op: str, dtype: str, mode: str) -> str:
+    return f"{_code(f'{op} {dtype}')} on {_code(label if mode == 'eager' else f'{label}, {mode}')}"
+
+
+def _headline(results: Results) -> str:
+    blocking = sum(change.kind in BLOCKING for change in results.changes)
+    notes = [tally(results.cells)]
+    if blocking:
+        notes.append(f"{blocking:,} blocking change{'s' * (blocking > 1)}")
+    if results.gaps:
+        notes.append("incomplete")
+    return "; ".join(notes)
+
+
+def _table(columns: Sequence[Column]) -> str:
+    used = {"pass", *(cell.verdict for column in columns for cell in column.cells)}
+    verdicts = [verdict for verdict in VERDICTS if verdict in used]
+    rows = [
+        ["backend", *verdicts, "cases run", "cases declined"],
+        ["---", *["--:"] * (len(verdicts) + 2)],
+    ]
+    for column in columns[:_MOST_BACKENDS]:
+        counts: Counter[str] = Counter(cell.verdict for cell in column.cells)
+        numbers = [counts[verdict] for verdict in verdicts]
+        numbers += [sum(cell.cases for cell in column.cells), sum(cell.declined for cell in column.cells)]
+        # A pipe ends a table cell even in a code span, and parsers disagree on how to escape one.
+        rows.append([_code(column.label.replace("|", r"\x7c")), *(f"{number:,}" for number in numbers)])
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows) + _rest(len(columns) - _MOST_BACKENDS)
+
+
+def _rest(count: int) -> str:
+    return f"\n\n{count:,} more in `report.html`." if count > 0 else ""
+
+
+def _section(title: str, items: Sequence[str]) -> str:
+    listed = "\n".join(f"- {item}" for item in items[:_MOST_ITEMS])
+    return f"### {title}\n\n{listed}{_rest(len(items) - _MOST_ITEMS)}" if items else ""
+
+
+def _changes(results: Results) -> str:
+    labels = Labels(results)
+    items = [
+        f"**{words}**{' (blocking)' * (kind in BLOCKING)}: "
+        f"{_place(labels.of(change.run, change.backend), *change.key[1:])}: {_code(change.detail)}"
+        for kind, words in _CHANGES.items()
+        for change in results.changes
+        if change.kind == kind
+    ]
+    if not results.compared_with:
+        return _section("Changes", items)
+    against = _code(results.compared_with)
+    return _section(f"Changes from {against}", items) or f"No changes from {against}."
+
+
+def _failures(columns: Sequence[Column]) -> str:
+    found = [(c.label, cell, failure) for c in columns for cell, failure in c.worst_by_op() if not failure.known]
+    found.sort(key=lambda each: severity(each[2]))
+    shown = "\n\n".join(_failure(*each) for each in found[:_MOST_FAILURES])
+    return f"### The worst failure of each op\n\n{shown}{_rest(len(found) - _MOST_FAILURES)}" if found else ""
+
+
+def _failure(label: str, cell: Cell, failure: Failure) -> str:
+    lines = failure_lines(failure)[:_MOST_LINES]
+    if failure.reproducer:
+        lines.append(f"reproducer: {failure.reproducer}")
+    # An indented block has no fence that its text could close.
+    block = "\n".join(f"    {clipped(' '.join(printable(line).split()), _LONGEST_TEXT)}" for line in lines)
+    return f"{_place(label, *cell.key[1:])}: {_code(failure.title)}\n\n{block}"
