@@ -38,6 +38,18 @@ class Column:
             worst.setdefault(cell.op, (cell, failure))
         return list(worst.values())
 
+    def least_exact(self) -> tuple[float, Cell] | None:
+        """The passing cell with the smallest share of correctly rounded results, unless all have only those.
+
+        The largest error would say less: where a sum cancels, a correct result can be 1e14 ULP off.
+        """
+        shares = [
+            (cell.accuracy.histogram[0] / sum(cell.accuracy.histogram), cell)
+            for cell in self.cells
+            if cell.verdict == "pass" and cell.accuracy and any(cell.accuracy.histogram[1:])
+        ]
+        return min(shares, key=lambda pair: pair[0], default=None)
+
 
 def columns_of(results: Results) -> list[Column]:
     cells: dict[tuple[int, str], list[Cell]] = defaultdict(list)

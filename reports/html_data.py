@@ -1,0 +1,136 @@
+"""The data that the page's scripts read, as compressed JSON."""
+
+import base64
+import zlib
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from ..conformance.results import BLOCKING, Cell, Failure, Results
+from ..spec.dtypes import short_name
+from .html_columns import Labels, clipped, severity
+from .html_matrix import STATES, Matrix
+from .reproducer import script_data, script_runtime
+from .wording import declared, failure_notes, input_lines, printable
+
+LARGEST_SCRIPT = 100_000
+"""In characters, without the part that all scripts share."""
+_LONGEST_TEXT = 2000
+
+
+def pack(content: Any) -> str:
+    return base64.b64encode(zlib.compress(msgspec.json.encode(content))).decode()
+
+
+def _shown(value: Any) -> Any:
+    """Bounds and escapes each string in nested lists and dicts."""
+    if isinstance(value, str):
+        return printable(clipped(value, _LONGEST_TEXT))
+    if isinstance(value, list):
+        return [_shown(each) for each in value]
+    if isinstance(value, dict):
+        return {key: _shown(each) for key, each in value.items()}
+    return value
+
+
+def pack_grid(results: Results, matrix: Matrix) -> str:
+    """What the matrix and its filters need. Lists by place follow `Matrix.place`."""
+    labels, states = Labels(results), {state: at for at, state in enumerate(STATES)}
+    ops: dict[str, dict[str, Any]] = {}
+    for at, (op, dtype) in enumerate(matrix.slots):
+        info = results.ops[op]
+        row = ops.setdefault(op, {"name": op, "family": info.family, "summary": info.summary, "slots": []})
+        row["slots"].append({"at": at, "dtype": dtype, "contract": info.contract.get(dtype, "")})
+    entries = [entry for lane in matrix.lanes for entry in lane.entries]
+    cells = [(at, entry.cell) for at, entry in enumerate(entries) if entry.cell]
+    grid = {
+        "states": [{"name": name, **state._asdict()} for name, state in STATES.items()],
+        "dtypes": [{"name": name, "short": short_name(name)} for name in matrix.dtypes],
+        "ops": list(ops.values()),
+        "lanes": [
+            {
+                "label": lane.column.label,
+                "mode": lane.mode,
+                "machine": lane.column.run.machine,
+                "ambiguous": lane.column.label != lane.column.backend.name,
+                "error": lane.column.backend.error,
+            }
+            for lane in matrix.lanes
+        ],
+        "slotCount": len(matrix.slots),
+        "stateByPlace": [states[entry.state] for entry in entries],
+        "declining": [at for at, cell in cells if cell.declined and cell.cases],
+        "declaring": [at for at, cell in cells if cell.cases and any(map(declared, cell.kernels))],
+        "changes": [
+            {
+                "kind": change.kind,
+                "blocking": change.kind in BLOCKING,
+                "cell": f"{change.op} {change.dtype}",
+                "lane": f"{labels.of(change.run, change.backend)}, {change.mode}",
+                "detail": change.detail,
+                "place": matrix.place(change.run, *change.key),
+            }
+            for change in results.changes
+        ],
+    }
+    return pack(_shown(grid))
+
+
+def pack_details(matrix: Matrix) -> str:
+    """What an opened cell shows, by place."""
+    return pack([cell and _shown(_details(cell)) for lane in matrix.lanes for _, cell in lane.entries])
+
+
+def _details(cell: Cell) -> dict[str, Any]:
+    return {
+        "counts": (cell.cases, cell.failed_cases, cell.declined, cell.elements, cell.judged, cell.decisive),
+        "reason": cell.reason,
+        "declared": [[kernel.get("name", ""), words] for kernel in cell.kernels if (words := declared(kernel))],
+        "failures": [_failure(failure) for failure in sorted(cell.failures, key=severity)],
+        "accuracy": cell.accuracy
+        and {
+            "worst": cell.accuracy.worst,
+            "where": cell.accuracy.worst_at,
+            "histogram": tuple(cell.accuracy.histogram),
+            # Like numbers side by side compress better than rows do.
+            "bands": tuple(zip(*cell.accuracy.by_magnitude, strict=True)),
+        },
+    }
+
+
+def _failure(failure: Failure) -> dict[str, Any]:
+    return {
+        "title": failure.title,
+        "kernel": failure.kernel,
+        "inputs": input_lines(failure),
+        "message": failure.message,
+        "got": failure.got,
+        "allowed": failure.allowed,
+        "notes": failure_notes(failure),
+        "known": failure.known,
+        "file": failure.reproducer,
+    }
+
+
+def pack_scripts(results: Results, matrix: Matrix, budget: int) -> str:
+    """As many reproducers as fit in `budget` bytes. Each cell's worst failure goes first, then the shortest."""
+    ranked = sorted(_scripts(results, matrix), key=lambda each: (each[1] > 0, len(each[2])))
+    while True:
+        # In order of place, similar scripts are neighbours and compress well.
+        scripts = {f"{place}.{rank}": script for place, rank, script in sorted(ranked)}
+        packed = pack({"runtime": script_runtime() if scripts else "", "scripts": scripts})
+        if len(packed) <= budget or not ranked:
+            return packed
+        ranked = ranked[: int(len(ranked) * min(0.95, max(0.5, budget / len(packed))))]
+
+
+def _scripts(results: Results, matrix: Matrix) -> Iterator[tuple[int, int, str]]:
+    entries = ((lane.column.backend, cell) for lane in matrix.lanes for _, cell in lane.entries)
+    for place, (backend, cell) in enumerate(entries):
+        if not cell:
+            continue
+        for rank, failure in enumerate(sorted(cell.failures, key=severity)):
+            script = script_data(cell, failure, backend, results.ops[cell.op].in_place)
+            if len(script) <= LARGEST_SCRIPT:
+                yield place, rank, script

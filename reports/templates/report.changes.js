@@ -1,0 +1,43 @@
+// Lists the changes from a baseline or an earlier run.
+
+const CHANGE_WORDS = {
+  broken: "Newly broken",
+  lost: "No longer checked",
+  narrowed: "Narrowed",
+  fixed: "Fixed",
+  less_accurate: "Less accurate, within the limit",
+};
+const CHANGES_LISTED_AT_FIRST = 4;
+
+function changeItem(change) {
+  const name =
+    change.place === null
+      ? html("strong", {}, change.cell)
+      : html("button", { type: "button", class: "link", "data-place": change.place }, change.cell);
+  return html("li", {}, name, " ", quiet(change.lane), " ", change.detail);
+}
+
+function changeGroup(words, changes) {
+  const { blocking } = changes[0];
+  const list = html("ul", {}, changes.slice(0, CHANGES_LISTED_AT_FIRST).map(changeItem));
+  const rest = changes.slice(CHANGES_LISTED_AT_FIRST);
+  if (rest.length) {
+    const more = html("li", {}, html("button", { type: "button", class: "link" }, `Show ${countText(rest.length)} more`));
+    more.firstChild.addEventListener("click", () => {
+      const items = rest.map(changeItem);
+      more.remove();
+      filled(list, {}, items);
+      filled(items[0], { tabindex: -1 }, []).focus();
+    });
+    list.append(more);
+  }
+  const summary = html("summary", {}, `${words}: ${countText(changes.length)} `, blocking && quiet("fails the gate"));
+  return html("details", { open: blocking, class: blocking && "blocking" }, summary, list);
+}
+
+function drawChanges() {
+  for (const [kind, words] of Object.entries(CHANGE_WORDS)) {
+    const changes = grid.changes.filter((change) => change.kind === kind);
+    if (changes.length) find("#changes").append(changeGroup(words, changes));
+  }
+}

@@ -1,0 +1,43 @@
+// Unpacks the embedded data. A place is one op and dtype (a slot) in one backend's mode (a lane).
+
+const unpacked = {};
+
+function unpack(name) {
+  if (!unpacked[name]) {
+    const text = atob(find(`#packed-${name}`).textContent);
+    const bytes = new Uint8Array(text.length).map((_, at) => text.charCodeAt(at));
+    const inflated = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"));
+    unpacked[name] = new Response(inflated).json();
+  }
+  return unpacked[name];
+}
+
+const grid = await unpack("grid");
+grid.lanes.forEach((lane, at) => (lane.start = at * grid.slotCount));
+for (const op of grid.ops) op.slotOf = new Map(op.slots.map((slot) => [slot.dtype, slot.at]));
+
+const slots = grid.ops.flatMap((op) => op.slots.map((slot) => ({ ...slot, op })));
+const declining = new Set(grid.declining);
+const declaring = new Set(grid.declaring);
+const changed = new Set(grid.changes.map((change) => change.place));
+
+const stateAt = (place) => grid.states[grid.stateByPlace[place]];
+const slotAt = (place) => slots[place % grid.slotCount];
+const laneAt = (place) => grid.lanes[Math.floor(place / grid.slotCount)];
+
+// Unlike the number of a place, its name means the same in the report of a later run.
+function nameOf(place) {
+  const slot = slotAt(place), lane = laneAt(place);
+  return [lane.label, slot.op.name, slot.dtype, lane.mode].join(":");
+}
+
+const placeNamed = (name) => (name ? grid.stateByPlace.findIndex((_, place) => nameOf(place) === name) : -1);
+
+const markClasses = (place) =>
+  [
+    "mark",
+    stateAt(place).name,
+    declining.has(place) && "declining",
+    declaring.has(place) && "declaring",
+    changed.has(place) && "changed",
+  ].filter(Boolean).join(" ");

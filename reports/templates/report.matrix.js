@@ -1,0 +1,118 @@
+// Draws the matrix. An op's marks in a lane are made only when they come near the view.
+
+const table = find("#matrix");
+const scroller = find("#scroller");
+const DRAW_AHEAD_PIXELS = 200;
+let shown, opRows;
+
+function laneHeader(lane) {
+  const names = shown.dtypes.map((dtype) => html("abbr", { title: dtype.name }, dtype.short));
+  return html(
+    "th",
+    { scope: "col", title: `${lane.label}, ${lane.mode}\n${lane.machine}` },
+    html("div", {}, lane.label, " ", quiet(lane.mode)),
+    lane.ambiguous && html("div", {}, quiet(lane.machine)),
+    html("div", { class: "strip" }, names),
+  );
+}
+
+function drawMatrix() {
+  shown = selection();
+  const { ops, lanes, dtypes } = shown;
+  const body = html("tbody");
+  opRows = ops.map((op, at) => {
+    if (op.family !== ops[at - 1]?.family) {
+      const heading = html("th", { colspan: lanes.length + 1 }, html("span", {}, op.family));
+      body.append(html("tr", { class: "family" }, heading));
+    }
+    const name = html("th", { scope: "row", title: `${op.name}: ${op.summary}` }, op.name);
+    return body.appendChild(html("tr", { class: "op" }, name, lanes.map(() => html("td"))));
+  });
+  table.style.setProperty("--lanes", lanes.length);
+  table.style.setProperty("--dtypes", dtypes.length);
+  const corner = html("th", { scope: "col" }, quiet("op"));
+  table.replaceChildren(html("thead", {}, html("tr", {}, corner, lanes.map(laneHeader))), body);
+
+  scroller.hidden = !ops.length;
+  find("#empty").hidden = ops.length > 0;
+  find("#empty").textContent = grid.ops.length ? "No op matches these filters." : "Nothing was checked.";
+  find("#shown").textContent = `${countText(ops.length)} of ${countText(grid.ops.length)} ops`;
+  find("#clear").hidden = !FILTERS.some((name) => control(name).value);
+  drawVisible();
+  if (ops.length) nearestMark(0, 0).tabIndex = 0;
+}
+
+function markButton(place) {
+  const slot = slotAt(place), lane = laneAt(place), state = stateAt(place);
+  const words = [
+    `${slot.op.name} ${slot.dtype} on ${lane.label}, ${lane.mode}: ${state.words}`,
+    declining.has(place) && "some cases declined",
+    declaring.has(place) && "under a declaration",
+    changed.has(place) && "changed",
+  ].filter(Boolean).join(", ");
+  const attributes = { class: markClasses(place), "data-place": place, title: words, "aria-label": words };
+  return html("button", { type: "button", tabindex: -1, ...attributes }, state.mark);
+}
+
+function strip(row, lane) {
+  const cell = opRows[row].cells[lane + 1];
+  if (!cell.firstChild) {
+    const places = shown.places(shown.ops[row], shown.lanes[lane]);
+    const marks = places.map((place) => (place === null ? html("span") : markButton(place)));
+    cell.append(html("div", { class: "strip" }, marks));
+  }
+  return cell.firstChild;
+}
+
+function drawVisible() {
+  const view = scroller.getBoundingClientRect();
+  const near = (elements, start, end) =>
+    elements.flatMap((element, at) => {
+      const box = element.getBoundingClientRect();
+      return box[end] > view[start] - DRAW_AHEAD_PIXELS && box[start] < view[end] + DRAW_AHEAD_PIXELS ? [at] : [];
+    });
+  const lanes = near([...table.rows[0].cells].slice(1), "left", "right");
+  for (const row of near(opRows, "top", "bottom")) for (const lane of lanes) strip(row, lane);
+}
+
+// The mark in a row that is closest to a position, counted in dtypes across all lanes.
+function nearestMark(row, position, accepts = () => true) {
+  const places = shown.lanes.flatMap((lane) => shown.places(shown.ops[row], lane));
+  const [best] = [...places.keys()]
+    .filter((at) => places[at] !== null && accepts(at))
+    .sort((a, b) => Math.abs(a - position) - Math.abs(b - position));
+  const width = shown.dtypes.length;
+  return best === undefined ? null : strip(row, Math.floor(best / width)).children[best % width];
+}
+
+function moveFocus(event) {
+  const mark = event.target, cell = mark.closest("td");
+  if (!cell || event.altKey || event.ctrlKey || event.metaKey) return;
+  const row = opRows.indexOf(cell.parentNode);
+  const position = (cell.cellIndex - 1) * shown.dtypes.length + [...mark.parentNode.children].indexOf(mark);
+  const down = (rows) => nearestMark(Math.max(0, Math.min(opRows.length - 1, row + rows)), position);
+  const move = {
+    ArrowLeft: () => nearestMark(row, position, (at) => at < position),
+    ArrowRight: () => nearestMark(row, position, (at) => at > position),
+    ArrowUp: () => down(-1),
+    ArrowDown: () => down(1),
+    PageUp: () => down(-10),
+    PageDown: () => down(10),
+    Home: () => nearestMark(row, 0),
+    End: () => nearestMark(row, shown.lanes.length * shown.dtypes.length),
+  }[event.key];
+  if (!move) return;
+  event.preventDefault();
+  move()?.focus();
+}
+
+const tabStop = () => table.querySelector('[tabindex="0"]');
+
+table.addEventListener("keydown", moveFocus);
+// The whole matrix is one stop for Tab, at the mark that last had the focus.
+table.addEventListener("focusin", (event) => {
+  tabStop().tabIndex = -1;
+  event.target.tabIndex = 0;
+});
+scroller.addEventListener("scroll", drawVisible);
+addEventListener("resize", drawVisible);
