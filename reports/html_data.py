@@ -86,6 +86,7 @@ def _details(cell: Cell) -> dict[str, Any]:
     return {
         "counts": (cell.cases, cell.failed_cases, cell.declined, cell.elements, cell.judged, cell.decisive),
         "reason": cell.reason,
+        "accepted": cell.accepted_because,
         "declared": [[kernel.get("name", ""), words] for kernel in cell.kernels if (words := declared(kernel))],
         "failures": [_failure(failure) for failure in sorted(cell.failures, key=severity)],
         "accuracy": cell.accuracy

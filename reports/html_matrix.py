@@ -17,14 +17,14 @@ class State(NamedTuple):
 
 STATES = {
     "pass": State("✓", "pass", "Every case that ran met the contract."),
-    "known": State("K", "known", "It fails, and the baseline lists the failure."),
+    "known": State("K", "known", "It does not pass, and the baseline says why."),
     "fail": State("✕", "fail", "At least one case broke the contract."),
     "crash": State("!", "crash", "The kernel's process died."),
     "timeout": State("T", "timeout", "The kernel did not return in time."),
     "inconclusive": State("?", "inconclusive", "Too little was decidable to call it a pass."),
     "unsupported": State("\N{EN DASH}", "unsupported", "The backend declines it, so nothing was checked."),
     "unavailable": State("ø", "unavailable", "The backend could not run on this machine."),
-    "missing": State("·", "not implemented", "The backend has no kernel for this op, or the run left it out."),
+    "missing": State("·", "not implemented", "The backend has no kernel for this op."),
     "not_run": State("…", "not run", "These results do not cover it."),
 }
 """The verdicts, and two states for a place with no cell."""
@@ -56,7 +56,9 @@ class Matrix:
         checked = Counter(cell.run for cell in results.cells)
         self.lanes: list[Lane] = []
         for column in self.columns:
-            whole = not (results.gaps or column.run.interrupted or checked[column.number] < column.run.planned)
+            run = column.run
+            finished = checked[column.number] >= run.planned and not run.interrupted
+            whole = finished and len(run.shards) == run.shard_count and not run.ops
             for mode in dict.fromkeys(cell.mode for cell in column.cells) or ["eager"]:
                 self.lanes.append(Lane(column, mode, self._entries(column, mode, whole)))
         self._slot_numbers = {slot: at for at, slot in enumerate(self.slots)}
@@ -65,15 +67,17 @@ class Matrix:
         }
 
     def _entries(self, column: Column, mode: str, whole: bool) -> list[Entry]:
+        """Only a `whole` run, which tried every op, shows that a backend lacks one."""
         cells = {(cell.op, cell.dtype): cell for cell in column.cells if cell.mode == mode}
-        ops = {cell.op for cell in column.cells}
+        ops, dtypes = {cell.op for cell in column.cells}, {cell.dtype for cell in column.cells}
 
         def entry(op: str, dtype: str) -> Entry:
             if cell := cells.get((op, dtype)):
                 return Entry(cell.verdict, cell)
             if column.backend.error:
                 return Entry("unavailable", None)
-            return Entry("missing" if whole and op not in ops else "not_run", None)
+            looked_for = whole and (dtype in dtypes or not column.run.dtypes)
+            return Entry("missing" if looked_for and op not in ops else "not_run", None)
 
         return [entry(*slot) for slot in self.slots]
 

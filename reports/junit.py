@@ -88,7 +88,7 @@ def _add_outcome(case: Element, cell: Cell, changes: Sequence[Change]) -> None:
         _add(case, "failure", text, type=changes[0].kind, message=_change_text(changes[0]))
     elif tag:
         if cell.verdict == "known":
-            why = "; ".join(dict.fromkeys(failure.known for failure in failures))
+            why = "; ".join(dict.fromkeys(failure.known for failure in failures)) or cell.accepted_because
         else:
             why = failures[0].title if failures else cell.reason
         message = f"{cell.verdict}: {why}" if why else cell.verdict

@@ -5,7 +5,8 @@ const unpacked = {};
 function unpack(name) {
   if (!unpacked[name]) {
     const text = atob(find(`#packed-${name}`).textContent);
-    const bytes = new Uint8Array(text.length).map((_, at) => text.charCodeAt(at));
+    const bytes = new Uint8Array(text.length);
+    for (let at = 0; at < text.length; at++) bytes[at] = text.charCodeAt(at);
     const inflated = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"));
     unpacked[name] = new Response(inflated).json();
   }

@@ -3,6 +3,9 @@
 const applyTheme = () => (document.documentElement.dataset.theme = control("theme").value);
 
 function filtersChanged() {
+  // If the page got shorter it would scroll, and move the controls from under the pointer.
+  const panel = scroller.parentNode;
+  panel.style.minHeight = `${panel.offsetHeight}px`;
   scroller.scrollTop = 0;
   drawMatrix();
   setParameters(Object.fromEntries(FILTERS.map((name) => [name, control(name).value])));

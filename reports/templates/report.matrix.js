@@ -2,17 +2,18 @@
 
 const table = find("#matrix");
 const scroller = find("#scroller");
-const DRAW_AHEAD_PIXELS = 200;
+const DRAW_AHEAD_PIXELS = 80;
+// A span costs much less to style and lay out than a button.
+const BLANK_MARK = html("span", { role: "button", tabindex: -1 });
 let shown, opRows;
 
 function laneHeader(lane) {
-  const names = shown.dtypes.map((dtype) => html("abbr", { title: dtype.name }, dtype.short));
   return html(
     "th",
     { scope: "col", title: `${lane.label}, ${lane.mode}\n${lane.machine}` },
     html("div", {}, lane.label, " ", quiet(lane.mode)),
     lane.ambiguous && html("div", {}, quiet(lane.machine)),
-    html("div", { class: "strip" }, names),
+    html("div", { class: "strip" }),
   );
 }
 
@@ -25,8 +26,7 @@ function drawMatrix() {
       const heading = html("th", { colspan: lanes.length + 1 }, html("span", {}, op.family));
       body.append(html("tr", { class: "family" }, heading));
     }
-    const name = html("th", { scope: "row", title: `${op.name}: ${op.summary}` }, op.name);
-    return body.appendChild(html("tr", { class: "op" }, name, lanes.map(() => html("td"))));
+    return body.appendChild(html("tr", { class: "op" }));
   });
   table.style.setProperty("--lanes", lanes.length);
   table.style.setProperty("--dtypes", dtypes.length);
@@ -42,7 +42,7 @@ function drawMatrix() {
   if (ops.length) nearestMark(0, 0).tabIndex = 0;
 }
 
-function markButton(place) {
+function markAt(place) {
   const slot = slotAt(place), lane = laneAt(place), state = stateAt(place);
   const words = [
     `${slot.op.name} ${slot.dtype} on ${lane.label}, ${lane.mode}: ${state.words}`,
@@ -50,15 +50,19 @@ function markButton(place) {
     declaring.has(place) && "under a declaration",
     changed.has(place) && "changed",
   ].filter(Boolean).join(", ");
-  const attributes = { class: markClasses(place), "data-place": place, title: words, "aria-label": words };
-  return html("button", { type: "button", tabindex: -1, ...attributes }, state.mark);
+  const mark = BLANK_MARK.cloneNode();
+  mark.setAttribute("data-place", place);
+  return Object.assign(mark, { className: markClasses(place), ariaLabel: words, textContent: state.mark });
 }
 
 function strip(row, lane) {
-  const cell = opRows[row].cells[lane + 1];
+  const op = shown.ops[row], cells = opRows[row].cells;
+  if (!cells.length) opRows[row].append(html("th", { scope: "row", title: `${op.name}: ${op.summary}` }, op.name));
+  while (cells.length < lane + 2) opRows[row].insertCell();
+  const cell = cells[lane + 1];
   if (!cell.firstChild) {
-    const places = shown.places(shown.ops[row], shown.lanes[lane]);
-    const marks = places.map((place) => (place === null ? html("span") : markButton(place)));
+    const places = shown.places(op, shown.lanes[lane]);
+    const marks = places.map((place) => (place === null ? html("span") : markAt(place)));
     cell.append(html("div", { class: "strip" }, marks));
   }
   return cell.firstChild;
@@ -71,8 +75,13 @@ function drawVisible() {
       const box = element.getBoundingClientRect();
       return box[end] > view[start] - DRAW_AHEAD_PIXELS && box[start] < view[end] + DRAW_AHEAD_PIXELS ? [at] : [];
     });
-  const lanes = near([...table.rows[0].cells].slice(1), "left", "right");
-  for (const row of near(opRows, "top", "bottom")) for (const lane of lanes) strip(row, lane);
+  const headers = [...table.rows[0].cells].slice(1);
+  const lanes = near(headers, "left", "right"), rows = near(opRows, "top", "bottom");
+  for (const lane of lanes) {
+    const names = headers[lane].lastChild;
+    if (!names.firstChild) names.append(...shown.dtypes.map(({ name, short }) => html("abbr", { title: name }, short)));
+    for (const row of rows) strip(row, lane);
+  }
 }
 
 // The mark in a row that is closest to a position, counted in dtypes across all lanes.
@@ -85,13 +94,13 @@ function nearestMark(row, position, accepts = () => true) {
   return best === undefined ? null : strip(row, Math.floor(best / width)).children[best % width];
 }
 
-function moveFocus(event) {
+function handleKey(event) {
   const mark = event.target, cell = mark.closest("td");
   if (!cell || event.altKey || event.ctrlKey || event.metaKey) return;
   const row = opRows.indexOf(cell.parentNode);
   const position = (cell.cellIndex - 1) * shown.dtypes.length + [...mark.parentNode.children].indexOf(mark);
   const down = (rows) => nearestMark(Math.max(0, Math.min(opRows.length - 1, row + rows)), position);
-  const move = {
+  const action = {
     ArrowLeft: () => nearestMark(row, position, (at) => at < position),
     ArrowRight: () => nearestMark(row, position, (at) => at > position),
     ArrowUp: () => down(-1),
@@ -100,19 +109,24 @@ function moveFocus(event) {
     PageDown: () => down(10),
     Home: () => nearestMark(row, 0),
     End: () => nearestMark(row, shown.lanes.length * shown.dtypes.length),
+    Enter: () => mark.click(),
+    " ": () => mark.click(),
   }[event.key];
-  if (!move) return;
+  if (!action) return;
   event.preventDefault();
-  move()?.focus();
+  action()?.focus();
 }
 
 const tabStop = () => table.querySelector('[tabindex="0"]');
 
-table.addEventListener("keydown", moveFocus);
+table.addEventListener("keydown", handleKey);
 // The whole matrix is one stop for Tab, at the mark that last had the focus.
 table.addEventListener("focusin", (event) => {
   tabStop().tabIndex = -1;
   event.target.tabIndex = 0;
+});
+table.addEventListener("pointerover", ({ target }) => {
+  if (target.ariaLabel) target.title = target.ariaLabel;
 });
 scroller.addEventListener("scroll", drawVisible);
 addEventListener("resize", drawVisible);
