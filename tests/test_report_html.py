@@ -1,0 +1,99 @@
+"""What report.html holds, read without a browser."""
+
+import random
+import re
+from html.parser import HTMLParser
+
+from opconform.conformance.results import BackendInfo
+from opconform.reports.html import render_html
+from opconform.reports.html_matrix import STATES, Matrix
+from report_samples import cell, every_verdict, failure, large, markup_everywhere, results, unpacked
+
+
+class Page(HTMLParser):
+    def __init__(self, made):
+        super().__init__()
+        self.elements, self.pieces = [], []
+        self.feed(render_html(made))
+        self.text = " ".join("".join(self.pieces).split())
+
+    def handle_starttag(self, tag, attrs):
+        self.elements.append((tag, dict(attrs)))
+
+    def handle_data(self, data):
+        if not self.cdata_elem:
+            self.pieces.append(data)
+
+
+def states(made, lane):
+    matrix = Matrix(made)
+    return {slot: entry.state for slot, entry in zip(matrix.slots, matrix.lanes[lane].entries, strict=True)}
+
+
+def test_only_passes_count_in_the_score():
+    assert "12.5% 1 of 8 cells pass (6 checked)" in Page(every_verdict()).text
+
+
+def test_a_score_is_never_rounded_up_to_100():
+    made = results([cell(op=f"op{number}") for number in range(2500)] + [cell("fail")])
+    assert "99.9% 2,500 of 2,501" in Page(made).text
+
+
+def test_a_backend_that_checked_nothing_has_no_score():
+    made = results([cell("unsupported")])
+    made.runs[0].backends.append(BackendInfo(name="gpu", error="no driver"))
+    text = Page(made).text
+    assert text.count("No score") == 2 and "no driver" in text and "No failures" not in text
+    assert states(made, 1) == {("add", "float32"): "unavailable"}
+
+
+def test_an_op_without_cells_is_not_implemented_and_lowers_the_score():
+    made = results([cell(), cell(backend="other"), cell(op="sum", backend="other")])
+    assert states(made, 0)["sum", "float32"] == "missing"
+    assert "50% 1 of 2 cells pass" in Page(made).text
+
+
+def test_a_partial_run_does_not_claim_that_an_op_is_not_implemented():
+    for partial in ({"interrupted": True}, {"ops": ["add"]}, {"shard_count": 2}, {"planned": 9}):
+        made = results([cell(), cell(op="sum", run=1)])
+        for name, value in partial.items():
+            setattr(made.runs[0], name, value)
+        assert states(made, 0)["sum", "float32"] == "not_run", partial
+
+
+def test_first_screen_has_versions_hardware_declarations_and_the_worst_first():
+    kernels = [{"name": "add", "allows": ["fast_math"], "ulp": {"add": 2}}]
+    cells = [cell(kernels=kernels, declined=3), cell("known", "a"), cell("fail", "b"), cell("crash", "c"), cell(run=1)]
+    text = Page(results(cells)).text
+    for words in ("mine (run 1) numpy 2.0 machine 0", "mine (run 2) numpy 2.0 machine 1", "seed 18446744073709551615"):
+        assert words in text
+    assert "fast_math in add" in text and "add within 2 ULP" in text and "Declined 3 of 43 cases" in text
+    assert re.findall(r"\b([abc]) float32", text) == ["c", "b", "a"]
+
+
+def test_every_state_has_its_own_mark():
+    assert len({state.mark for state in STATES.values()}) == len(STATES)
+
+
+def test_markup_stays_text_and_nothing_has_an_address():
+    page = Page(markup_everywhere())
+    assert "<b id=injected>" in page.text and "{{ 7 }}" in page.text and "\x1b" not in page.text
+    assert not [tag for tag, attrs in page.elements if tag == "b" or {"href", "src", "action"} & attrs.keys()]
+    (policy,) = (attrs["content"] for _, attrs in page.elements if "http-equiv" in attrs)
+    assert policy.startswith("default-src 'none'") and "unsafe" not in policy
+
+
+def test_a_huge_input_is_left_to_its_file():
+    failures = [failure(data=random.Random(0).randbytes(2_000_000)), failure(check="zero_sign")]
+    page = render_html(results([cell("fail", failures=failures)]))
+    assert len(page) < 200_000
+    assert list(unpacked(page, "scripts")["scripts"]) == ["0.1"]
+
+
+def test_20000_cells_with_thousands_failing_fit_in_5_mb():
+    made = large(ops=180, backends=8)
+    page = render_html(made)
+    assert len(made.cells) > 20_000 and len(page.encode()) < 5_000_000
+    details = unpacked(page, "details")
+    assert sum(len(each["failures"]) for each in details) == sum(len(each.failures) for each in made.cells) > 5000
+    assert len(unpacked(page, "scripts")["scripts"]) > 3000
