@@ -45,9 +45,7 @@ class Client:
         self._process: WorkerProcess | None = None
         self._compiled: set[Any] = set()
         fields: Any = self._host.description if self._host else self._start()
-        self.description = Description(
-            **fields | {"kernels": [kernel_from_json(k) for k in fields["kernels"]]}
-        )
+        self.description = Description(**fields | {"kernels": [kernel_from_json(k) for k in fields["kernels"]]})
 
     @property
     def _compile_seconds(self) -> float:
@@ -69,9 +67,7 @@ class Client:
             raise
         if "error" in reply:
             self.restart()
-            raise (UsageError if reply["exit_status"] == UsageError.exit_status else BackendUnavailable)(
-                reply["error"]
-            )
+            raise (UsageError if reply["exit_status"] == UsageError.exit_status else BackendUnavailable)(reply["error"])
         return reply
 
     def restart(self, grace: float = 0) -> None:
@@ -112,9 +108,7 @@ class Client:
             process.allow(math.inf)
         except (EOFError, OSError):
             if process.timed_out:
-                seen.append(
-                    Observation("timeout", detail=f"the kernel was still running after {seconds:.3g} s")
-                )
+                seen.append(Observation("timeout", detail=f"the kernel was still running after {seconds:.3g} s"))
             else:
                 seen.append(Observation("crash", detail=process.last_words()))
             self.restart()

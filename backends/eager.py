@@ -9,9 +9,7 @@ from ..spec.dtypes import DTYPES
 from ..spec.program import Node, Program
 
 
-def op_by_op(
-    program: Program, function_for: Callable[[Node], Callable[..., Any]]
-) -> Callable[..., Sequence[Any]]:
+def op_by_op(program: Program, function_for: Callable[[Node], Callable[..., Any]]) -> Callable[..., Sequence[Any]]:
     """`function_for` gives each node's implementation, which takes arrays and then keyword attributes."""
     steps = [(node, function_for(node), dict(node.attrs)) for node in program.nodes]
 

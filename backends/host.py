@@ -40,13 +40,9 @@ def describe_exception(error: BaseException) -> str:
 
 
 class Host:
-    def __init__(
-        self, source: str, ops: Mapping[str, Mapping[str, Any]], settings: Mapping[str, str]
-    ) -> None:
+    def __init__(self, source: str, ops: Mapping[str, Mapping[str, Any]], settings: Mapping[str, str]) -> None:
         signatures = {
-            name: Signature(
-                tuple(op["inputs"]), {k: frozen(v) for k, v in op["defaults"].items()}, op["in_place"]
-            )
+            name: Signature(tuple(op["inputs"]), {k: frozen(v) for k, v in op["defaults"].items()}, op["in_place"])
             for name, op in ops.items()
         }
         try:
@@ -84,9 +80,7 @@ class Host:
             with np.errstate(all="ignore"):
                 return self._observe(kernel, call, operands)
         except NotImplementedError as error:
-            return Observation(
-                "declined", detail=describe_exception(error).partition("\n")[0].partition(": ")[2]
-            )
+            return Observation("declined", detail=describe_exception(error).partition("\n")[0].partition(": ")[2])
         except SystemExit as error:
             return Observation("crash", detail=f"the kernel called exit({error.code!r})")
         except KeyboardInterrupt:
@@ -103,9 +97,7 @@ class Host:
         arguments = [
             widen(operand.values).item()
             if given.scalar and not is_plain
-            else operands[
-                given.name if operand.same_as is None else program.inputs[operand.same_as].name
-            ].array
+            else operands[given.name if operand.same_as is None else program.inputs[operand.same_as].name].array
             for given, operand in zip(program.inputs, call.operands, strict=True)
         ]
         written = program.inputs[program.written[0]].name if program.written else None

@@ -23,7 +23,7 @@ def is_file(source: str) -> bool:
 
 
 def load_backend(source: str) -> tuple[Backend, dict[str, str]]:
-    """The backend, and its origin: a `backend` name that works from any folder, and a plain one's `file` or `module`."""
+    """The backend and its origin: a `backend` name that works from anywhere, and a plain one's `file` or `module`."""
     origin: dict[str, str] = {}
     if source in BUILTIN:
         found = _builtin(source)
@@ -44,9 +44,7 @@ def _builtin(name: str) -> Any:
     try:
         return getattr(importlib.import_module(module, __package__), attribute)
     except ModuleNotFoundError as error:
-        raise BackendUnavailable(
-            f"the package {error.name} is not installed: pip install {error.name}"
-        ) from None
+        raise BackendUnavailable(f"the package {error.name} is not installed: pip install {error.name}") from None
 
 
 def _import_file(path: Path) -> ModuleType:
@@ -89,18 +87,10 @@ def apply_settings(backend: Backend, given: Mapping[str, str]) -> dict[str, Any]
     for key in given.keys() & settings.keys():
         default, text = settings[key], given[key]
         try:
-            value = (
-                text
-                if isinstance(default, str)
-                else json.loads(text.lower() if type(default) is bool else text)
-            )
+            value = text if isinstance(default, str) else json.loads(text.lower() if type(default) is bool else text)
         except ValueError:
             value = text
-        if (
-            default is not None
-            and type(value) is not type(default)
-            and (type(value), type(default)) != (int, float)
-        ):
+        if default is not None and type(value) is not type(default) and (type(value), type(default)) != (int, float):
             raise UsageError(f"--set {key} takes a value of type {type(default).__name__}, not {text!r}")
         settings[key] = value
     return settings

@@ -25,9 +25,7 @@ def _via_float32(function: Function) -> Function:
     def run(*operands: Array, **attrs: Any) -> Any:
         if not _is_half(operands[0]):
             return function(*operands, **attrs)
-        return np.asarray(function(*(x.astype(np.float32) for x in operands), **attrs)).astype(
-            operands[0].dtype
-        )
+        return np.asarray(function(*(x.astype(np.float32) for x in operands), **attrs)).astype(operands[0].dtype)
 
     return run
 
@@ -63,9 +61,7 @@ def _igamma(a: Array, x: Array) -> Array:
     m = (x - a) / a
     eta = m * np.sqrt(2 * np.polyval(temme.LOG_TAIL, m))
     z = eta * np.sqrt(a / 2)
-    correction = (np.polyval(temme.C0, eta) + np.polyval(temme.C1, eta) / a) / (
-        np.sqrt(2 * np.pi) * np.sqrt(a)
-    )
+    correction = (np.polyval(temme.C0, eta) + np.polyval(temme.C1, eta) / a) / (np.sqrt(2 * np.pi) * np.sqrt(a))
     result[large] = special.erfc(-z) / 2 - np.exp(-z * z) * correction
     return result.astype(dtype)
 
@@ -117,9 +113,7 @@ def _update_at(ref: Array, where: tuple[Array, ...], updates: Array) -> None:
     rows = np.ravel_multi_index(where, ref.shape[: len(where)]).ravel() if updates.size else np.empty(0, int)
     last = rows.size - 1 - np.unique(rows[::-1], return_index=True)[1]
     if rows.size:
-        ref[tuple(np.ravel(axis)[last] for axis in where)] = updates.reshape(-1, *ref.shape[len(where) :])[
-            last
-        ]
+        ref[tuple(np.ravel(axis)[last] for axis in where)] = updates.reshape(-1, *ref.shape[len(where) :])[last]
 
 
 _ELEMENTWISE: dict[str, Function] = {

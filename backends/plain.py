@@ -40,11 +40,7 @@ class PlainBackend:
             yield self._kernel(name, entry, allows, ops)
         for name in dir(self.module):
             is_other = not name.startswith("_") and name not in ops and name not in declared
-            if (
-                is_other
-                and inspect.isfunction(vars(self.module).get(name))
-                and (op := nearest(name, ops, 0.8))
-            ):
+            if is_other and inspect.isfunction(vars(self.module).get(name)) and (op := nearest(name, ops, 0.8)):
                 self.hints.append(f"{name}() is not an op and was not checked; did you mean {op}?")
 
     def _kernel(

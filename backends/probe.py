@@ -35,13 +35,9 @@ class Probe:
             elif after is not None:
                 faults.append(("input_changed", f"the input {name} was changed"))
         if earlier and earlier[0].tobytes() != earlier[1]:
-            faults.append(
-                ("overwritten", "this call changed the result that the call before it had returned")
-            )
+            faults.append(("overwritten", "this call changed the result that the call before it had returned"))
         if result is not None and not written:
-            shared = [
-                name for name, operand in operands.items() if np.may_share_memory(result, operand.buffer)
-            ]
+            shared = [name for name, operand in operands.items() if np.may_share_memory(result, operand.buffer)]
             if shared:
                 faults.append(("aliasing", f"the result shares memory with the input {shared[0]}"))
             self.earlier = result, result.tobytes()
@@ -61,9 +57,7 @@ def _as_array(returned: Any, faults: list[tuple[str, str]]) -> Any:
     return None
 
 
-def _written_result(
-    name: str, operand: Guarded, after: Any, returned: Any, faults: list[tuple[str, str]]
-) -> Any:
+def _written_result(name: str, operand: Guarded, after: Any, returned: Any, faults: list[tuple[str, str]]) -> Any:
     """Returning None or an equal copy is harmless, so only the values count."""
     held = operand.values if after is None else after
     if returned is None or _same(returned, operand.own):

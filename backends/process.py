@@ -84,9 +84,7 @@ class WorkerProcess:
     def _kill(self) -> None:
         """The worker's own children too, which would otherwise hold its pipes open."""
         if sys.platform == "win32":
-            subprocess.run(
-                ["taskkill", "/F", "/T", "/PID", str(self._child.pid)], capture_output=True, check=False
-            )
+            subprocess.run(["taskkill", "/F", "/T", "/PID", str(self._child.pid)], capture_output=True, check=False)
         else:
             with contextlib.suppress(ProcessLookupError, PermissionError):
                 os.killpg(self._child.pid, signal.SIGKILL)
@@ -114,9 +112,7 @@ class WorkerProcess:
             "<frozen ",
         )
         lines = self._output.read().decode(errors="replace").splitlines()
-        printed = "\n".join(
-            line for line in lines if line.strip() and not any(part in line for part in noise)
-        )
+        printed = "\n".join(line for line in lines if line.strip() and not any(part in line for part in noise))
         return f"{ending}\n{printed[-_OUTPUT_SHOWN:]}".strip()
 
     def close(self, grace: float = 0) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from math import prod
 from typing import Any, Protocol, runtime_checkable
 
 from ..spec.dtypes import parse_dtypes
@@ -11,6 +12,8 @@ from ..spec.program import MODES, Program, frozen
 
 MAX_RANK = 8
 MAX_MULTIPLE = 1 << 16
+MAX_SMALLEST = 1 << 18
+"""Elements in the smallest array that a declaration admits, since a cell has hundreds of cases."""
 
 
 @dataclass(frozen=True)
@@ -81,9 +84,7 @@ def _checked(kernel: Kernel, ops: Mapping[str, Signature]) -> Kernel:
     if kernel.mode not in MODES:
         raise UsageError(unknown("mode", kernel.mode, MODES))
     if kernel.arrays != "numpy":
-        raise BackendUnavailable(
-            f"kernel {kernel.name!r} takes {kernel.arrays!r} arrays; only 'numpy' can be passed"
-        )
+        raise BackendUnavailable(f"kernel {kernel.name!r} takes {kernel.arrays!r} arrays; only 'numpy' can be passed")
     if not isinstance(kernel.contiguous, bool):
         raise UsageError(f'"contiguous" is True or False, not {kernel.contiguous!r}')
     if not isinstance(kernel.attrs, Mapping):
@@ -96,14 +97,18 @@ def _checked(kernel: Kernel, ops: Mapping[str, Signature]) -> Kernel:
             raise UsageError(f"the attribute {name} takes a number, text or a tuple of them, not {value!r}")
     changes: dict[str, Any] = {}
     if kernel.dtypes is not None:
-        listed = (
-            kernel.dtypes if isinstance(kernel.dtypes, list | tuple | set | frozenset) else [kernel.dtypes]
-        )
+        listed = kernel.dtypes if isinstance(kernel.dtypes, list | tuple | set | frozenset) else [kernel.dtypes]
         names = (getattr(dtype, "__name__", None) or str(dtype) for dtype in listed)
         changes["dtypes"] = tuple(dtype.name for dtype in parse_dtypes(names))
     if kernel.ranks is not None:
         changes["ranks"] = tuple(sorted(set(_whole_numbers("ranks", kernel.ranks, 0, MAX_RANK))))
     multiples = _whole_numbers("multiple_of", kernel.multiple_of, 1, MAX_MULTIPLE)
+    rank = min(changes.get("ranks", [1]))
+    if prod((multiples * rank if isinstance(kernel.multiple_of, int) else multiples)[-rank:]) > MAX_SMALLEST:
+        raise UsageError(
+            f"its smallest array is past the limit of {MAX_SMALLEST:,} elements. One number for "
+            f'"multiple_of" holds on every axis; for the last axis alone, write [{multiples[-1]}]'
+        )
     if kernel.max_length is not None:
         _whole_numbers("max_length", [kernel.max_length], max(multiples), float("inf"))
     return replace(
@@ -119,4 +124,5 @@ def _checked(kernel: Kernel, ops: Mapping[str, Signature]) -> Kernel:
 
 def kernel_from_json(fields: Mapping[str, Any]) -> Kernel:
     attrs = {name: frozen(value) for name, value in fields.get("attrs", {}).items()}
-    return Kernel(**{key: frozen(value) for key, value in fields.items()} | {"attrs": attrs})
+    arguments: dict[str, Any] = {key: frozen(value) for key, value in fields.items()}
+    return replace(Kernel(**arguments), attrs=attrs)

@@ -1,6 +1,7 @@
 """Coefficients of Temme's uniform expansion of the incomplete gamma function (DLMF 8.12).
 
-With eta^2 / 2 = x/a - 1 - log(x/a), P(a, x) = erfc(-eta sqrt(a/2)) / 2 - exp(-a eta^2 / 2) / sqrt(2 pi a) * (c0 + c1/a).
+With eta^2 / 2 = x/a - 1 - log(x/a),
+P(a, x) = erfc(-eta sqrt(a/2)) / 2 - exp(-a eta^2 / 2) / sqrt(2 pi a) * (c0 + c1/a).
 Above LARGE, anything but 0 or 1 needs |eta| < 0.13, where these Taylor series in eta, highest power first, suffice.
 """
 

@@ -57,9 +57,7 @@ def send_calls(stream: IO[bytes], kernel: int, calls: Sequence[Call], continues:
         )
         for c in calls
     ]
-    send(
-        stream, (kernel, continues, headers), [operand.values for call in calls for operand in call.operands]
-    )
+    send(stream, (kernel, continues, headers), [operand.values for call in calls for operand in call.operands])
 
 
 def read_calls(headers: Sequence[Any], arrays: Sequence[Array]) -> Iterator[Call]:

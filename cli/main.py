@@ -10,27 +10,31 @@ import click
 
 from ..conformance.generation.profiles import PROFILES
 from ..conformance.plan import Plan, backend_name
-from ..conformance.results import SavedCase
-from ..conformance.saved import read_json, write_json
+from ..conformance.results import Results, SavedCase, exit_status, read_results
+from ..conformance.saved import read_json
 from ..reports.catalog import explanation, listing
-from ..reports.reproducer import write_reproducers
 from ..reports.terminal import Terminal
 from ..spec.errors import OpconformError, UsageError
 from ..spec.paths import cache_folder
 from ..spec.registry import load_specs
 from . import options
+from .settings import project_defaults
 
 INTERRUPTED = 130
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(package_name="opconform")
-def cli() -> None:
+@click.pass_context
+def cli(context: click.Context) -> None:
     """Checks tensor kernels against a reference oracle.
 
     Exit status: 0 conforms; 1 does not, or is inconclusive; 2 bad usage or a bad spec; 3 a backend could
     not run, or nothing was checked.
     """
+    defaults = project_defaults(run)
+    shared = {key: value for key, value in defaults.items() if key in ("specs", "out", "python", "timeout")}
+    context.default_map = dict.fromkeys(cli.commands, shared) | {"run": defaults}
 
 
 @cli.command()
@@ -39,12 +43,8 @@ def cli() -> None:
     help="numpy, numba, a Python file, a module or an entry point.",
 )  # fmt: skip
 @click.option("--op", "ops", multiple=True, metavar="GLOB", callback=options.names, help="Only these ops.")
-@click.option(
-    "--dtype", "dtypes", multiple=True, metavar="NAME", callback=options.names, help="Only these dtypes."
-)
-@click.option(
-    "--mode", "modes", multiple=True, metavar="NAME", callback=options.names, help="Only these modes."
-)
+@click.option("--dtype", "dtypes", multiple=True, metavar="NAME", callback=options.names, help="Only these dtypes.")
+@click.option("--mode", "modes", multiple=True, metavar="NAME", callback=options.names, help="Only these modes.")
 @options.specs
 @click.option("--profile", type=click.Choice(list(PROFILES)), default="standard", show_default=True)
 @click.option("--seed", type=click.IntRange(-(2**63), 2**64 - 1), default=0, show_default=True, metavar="N")
@@ -56,30 +56,70 @@ def cli() -> None:
     callback=options.shapes,
     help="Test this size too.",
 )
-@click.option(
-    "-j", "--jobs", type=click.IntRange(1, 1024), metavar="N", help="Workers.  [default: up to the cores]"
-)
+@click.option("-j", "--jobs", type=click.IntRange(1, 1024), metavar="N", help="Workers.  [default: up to the cores]")
 @click.option("-x", "--exitfirst", "exit_first", is_flag=True, help="Stop at the first failing cell.")
-@click.option(
-    "--out", type=click.Path(file_okay=False, path_type=Path), default="opconform-out", show_default=True
-)
+@click.option("--baseline", metavar="FILE", help="Fail only on what is new since this baseline.")
+@click.option("--update-baseline", is_flag=True, help="Accept what this run finds into the baseline.")
+@click.option("--reason", metavar="TEXT", help="Why the newly accepted failures are accepted.")
+@click.option("--shard", default="1/1", metavar="I/N", callback=options.shard, help="Run part I of N, from 1.")
+@click.option("--tx", "gateways", multiple=True, metavar="GATEWAY", help="A pytest-xdist worker, such as ssh=host.")
+@click.option("--send", multiple=True, type=click.Path(exists=True, path_type=Path), help="Copy this to --tx workers.")
+@options.out
 @options.worker
-def run(jobs: int | None, out: Path, backends: tuple[str, ...], **plan: Any) -> int:
+def run(
+    backends: tuple[str, ...],
+    jobs: int | None,
+    out: Path,
+    baseline: str | None,
+    update_baseline: bool,
+    reason: str | None,
+    shard: tuple[int, int],
+    gateways: tuple[str, ...],
+    send: tuple[Path, ...],
+    **asked: Any,
+) -> int:
     """Check backends against the oracle."""
-    from ..conformance.run import exit_status, run
+    from ..conformance.gate import Gate
+    from ..conformance.run import Runner
+
+    if update_baseline and not (baseline and reason and reason.strip()):
+        raise click.UsageError("--update-baseline needs --baseline FILE and --reason TEXT")
+    if reason and not update_baseline:
+        raise click.UsageError("--reason goes with --update-baseline")
+    _prepare(out)
+    if update_baseline:
+        _prepare(Path(str(baseline)).parent)
+    plan = Plan(backends=tuple(dict.fromkeys(map(backend_name, backends))), past_deaths=update_baseline, **asked)
+    gate = Gate(Path(baseline), plan.backends, reason) if baseline else None
+    runner = Runner(plan, jobs, gateways, send, shard, gate.entries if gate else None)
+    with Terminal(stderr=True).progress() as progress:
+        results = runner.run(progress)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # A second Ctrl-C must not lose the finished cells.
+    status = _finish(results, out, gate.close(results, runner.gone) if gate else [])
+    return INTERRUPTED if results.runs[0].interrupted else status
+
+
+@cli.command()
+@click.argument("files", metavar="RESULTS.json...", nargs=-1, required=True, type=click.Path(path_type=Path))
+@click.option("--against", metavar="FILE", type=click.Path(path_type=Path), help="Earlier results, or a baseline.")
+@options.out
+def report(files: tuple[Path, ...], against: Path | None, out: Path) -> int:
+    """Merge results and write every report."""
+    from ..conformance.merge import compare_with, merge
 
     _prepare(out)
-    terminal = Terminal()
-    with Terminal(stderr=True).progress() as progress:
-        results = run(
-            Plan(backends=tuple(dict.fromkeys(map(backend_name, backends))), **plan), jobs, progress
-        )
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # A second Ctrl-C must not lose the finished cells.
-    write_reproducers(results, out)
-    write_json(out / "results.json", results)
-    terminal.results(results, out)
-    terminal.say(f"Results: {out / 'results.json'}", "dim")
-    return INTERRUPTED if results.runs[0].interrupted else exit_status(results)
+    results = merge([read_results(file / "results.json" if file.is_dir() else file) for file in files])
+    if against:
+        compare_with(results, against / "results.json" if against.is_dir() else against)
+    return _finish(results, out, [])
+
+
+def _finish(results: Results, out: Path, notes: list[str]) -> int:
+    from ..reports.output import write_reports
+
+    write_reports(results, out)
+    Terminal().results(results, out, notes)
+    return exit_status(results)
 
 
 def _prepare(out: Path) -> None:
@@ -111,18 +151,14 @@ def explain(op: str, specs: tuple[str, ...]) -> int:
 @click.option("-b", "--backend", metavar="BACKEND", help="In place of the backend that failed.")
 @options.specs
 @options.worker
-def replay(
-    case: Path, backend: str | None, specs: tuple[str, ...], settings: dict[str, str], **worker: Any
-) -> int:
+def replay(case: Path, backend: str | None, specs: tuple[str, ...], settings: dict[str, str], **worker: Any) -> int:
     """Run a saved case again."""
     from ..conformance.replay import replay
     from ..conformance.session import Session
 
     saved = read_json(case.with_suffix(".json") if case.suffix == ".py" else case, SavedCase, "a saved case")
     backend, dtype = backend_name(backend or saved.backend), saved.failure.calls[-1].inputs[0].dtype
-    plan = Plan(
-        backends=(backend,), specs=specs or tuple(saved.specs), settings=saved.settings | settings, **worker
-    )
+    plan = Plan(backends=(backend,), specs=specs or tuple(saved.specs), settings=saved.settings | settings, **worker)
     with Session(plan) as session:
         failures = replay(session, saved)
     terminal = Terminal()

@@ -3,11 +3,13 @@
 import re
 from collections.abc import Callable, Sequence
 from math import prod
+from pathlib import Path
 from typing import Any
 
 import click
 
 from ..conformance.plan import DEFAULT_TIMEOUT
+from ..conformance.results import MAX_SHARDS
 from ..conformance.saved import MAX_ELEMENTS
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
@@ -27,9 +29,7 @@ def names(_context: click.Context, _parameter: click.Parameter, values: Sequence
     return tuple(name.strip() for value in values for name in value.split(","))
 
 
-def shapes(
-    _context: click.Context, _parameter: click.Parameter, values: Sequence[str]
-) -> tuple[tuple[int, ...], ...]:
+def shapes(_context: click.Context, _parameter: click.Parameter, values: Sequence[str]) -> tuple[tuple[int, ...], ...]:
     parsed = []
     for text in values:
         lengths = re.split(r"\s*[xX,\u00d7]\s*", text.strip("()[], "))
@@ -41,6 +41,13 @@ def shapes(
     return tuple(parsed)
 
 
+def shard(_context: click.Context, _parameter: click.Parameter, text: str) -> tuple[int, int]:
+    parts = re.fullmatch(r"\s*([0-9]{1,9})\s*/\s*([0-9]{1,9})\s*", text)
+    if not parts or not 1 <= int(parts[1]) <= int(parts[2]) <= MAX_SHARDS:
+        raise click.BadParameter(f"{text!r} is not I/N with I from 1 to N, and N up to {MAX_SHARDS}")
+    return int(parts[1]), int(parts[2])
+
+
 def _settings(_context: click.Context, _parameter: click.Parameter, values: Sequence[str]) -> dict[str, str]:
     if bad := [value for value in values if "=" not in value]:
         raise click.BadParameter(f"{bad[0]!r} is not KEY=VALUE")
@@ -48,6 +55,9 @@ def _settings(_context: click.Context, _parameter: click.Parameter, values: Sequ
 
 
 specs = click.option("--spec", "specs", multiple=True, metavar="DIR", help="A folder of your own op specs.")
+out = click.option(
+    "--out", type=click.Path(file_okay=False, path_type=Path), default="opconform-out", show_default=True, metavar="DIR"
+)
 worker = together(
     click.option(
         "--set",
@@ -58,9 +68,7 @@ worker = together(
         help="A backend's setting.",
     ),
     click.option("--python", metavar="PATH", help="The interpreter in which backends run."),
-    click.option(
-        "--in-process", is_flag=True, help="Run kernels in this process, for debuggers and sanitizers."
-    ),
+    click.option("--in-process", is_flag=True, help="Run kernels in this process, for debuggers and sanitizers."),
     click.option(
         "--timeout",
         type=click.FloatRange(0, 1e6, min_open=True),

@@ -42,9 +42,7 @@ class ErrorMeter:
         errors = accepted.errors(got[at], at)
         bins = np.clip(np.ceil(np.log2(errors[:differing])) + 1, 0, HISTOGRAM_BINS - 1).astype(int)
         self.histogram += np.bincount(bins, minlength=HISTOGRAM_BINS)
-        measured = (
-            question.columns[0][piece.start + at] if question.spec.is_elementwise else accepted.best[at]
-        )
+        measured = question.columns[0][piece.start + at] if question.spec.is_elementwise else accepted.best[at]
         exponents = np.frexp(np.abs(widen(measured)).astype(np.float64))[1] - 1
         bands = np.maximum(np.searchsorted(self.exponents, exponents, "right") - 1, 0)
         records = np.flatnonzero((errors > self.worst_by_band[bands]) & (errors < 1e300))
@@ -64,16 +62,12 @@ class ErrorMeter:
     def summary(self) -> Accuracy | None:
         if self.worst < 0:
             return None
-        rows = zip(
-            self.exponents.tolist(), self.worst_by_band.tolist(), self.limit_by_band.tolist(), strict=True
-        )
+        rows = zip(self.exponents.tolist(), self.worst_by_band.tolist(), self.limit_by_band.tolist(), strict=True)
         return Accuracy(
             worst=_brief(self.worst),
             worst_at=self.worst_at,
             histogram=np.trim_zeros(self.histogram, "b").tolist(),
-            by_magnitude=[
-                (exponent, _brief(worst), _brief(limit)) for exponent, worst, limit in rows if worst >= 0
-            ],
+            by_magnitude=[(exponent, _brief(worst), _brief(limit)) for exponent, worst, limit in rows if worst >= 0],
         )
 
 

@@ -1,6 +1,7 @@
 """Checks one cell: every case on each kernel that claims it, then a verdict."""
 
 import time
+import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import fields
 from typing import Any
@@ -9,19 +10,22 @@ from ..backends.calls import Observation
 from ..backends.client import Client
 from ..backends.protocol import Kernel
 from ..oracle.comparison import Kind
-from ..spec.dtypes import DTYPES, DType
+from ..spec.dtypes import DTYPES
 from ..spec.op import OpSpec
 from .accuracy import ErrorMeter
 from .generation.case import Case, Recipe
 from .generation.cases import cases, maker_for
+from .generation.limits import Limits
 from .generation.maker import Maker
 from .investigate import Investigator, Lead
-from .judge import Judge, Sighting
+from .judge import INTERMITTENT_TRIES, Judge, Sighting
 from .plan import Plan
-from .results import Cell, Key
+from .results import Cell, Failure, Key
+from .saved import load_call
 
 _BATCH_CASES = 96
 _BATCH_ELEMENTS = 1 << 17
+_LATER_HANG_SECONDS = 1.0
 _MOST_CRASHES = 4
 """Each takes a restart. A cell goes on after the first, so that a crash on one input does not hide other faults."""
 
@@ -39,7 +43,7 @@ def declaration(kernel: Kernel) -> dict[str, Any]:
     return {key: getattr(kernel, key) for key in keys if getattr(kernel, key) != getattr(plain, key)}
 
 
-def check_cell(client: Client, spec: OpSpec, key: Key, plan: Plan) -> Cell:
+def check_cell(client: Client, spec: OpSpec, key: Key, plan: Plan, known: Sequence[Failure] = ()) -> Cell:
     backend, op, dtype, mode = key
     started = time.perf_counter()
     cell = Cell(backend=backend, op=op, dtype=dtype, mode=mode, verdict="pass")
@@ -47,10 +51,13 @@ def check_cell(client: Client, spec: OpSpec, key: Key, plan: Plan) -> Cell:
     for number, kernel in enumerate(client.description.kernels):
         if claims(kernel, op, dtype, mode):
             cell.kernels.append(declaration(kernel))
-            _KernelCheck(Judge(client, number, spec), DTYPES[dtype], plan, cell, meter).run()
-    checks = {failure.check for failure in cell.failures}
+            own = [failure for failure in known if failure.kernel == kernel.name]
+            _KernelCheck(Judge(client, number, spec), plan, cell, meter, own).run()
+    checks = {failure.check for failure in cell.failures if not failure.known}
     if checks:
         cell.verdict = "crash" if "crash" in checks else "timeout" if "timeout" in checks else "fail"
+    elif cell.failures:
+        cell.verdict = "known"
     elif not cell.cases:
         cell.verdict = "unsupported"
     cell.accuracy = meter.summary()
@@ -72,47 +79,78 @@ def _batches(drawn: Iterable[Drawn]) -> Iterator[list[Drawn]]:
 
 
 class _KernelCheck:
-    def __init__(self, judge: Judge, dtype: DType, plan: Plan, cell: Cell, meter: ErrorMeter) -> None:
-        self.judge, self.dtype, self.plan, self.cell, self.meter = judge, dtype, plan, cell, meter
+    def __init__(self, judge: Judge, plan: Plan, cell: Cell, meter: ErrorMeter, known: Sequence[Failure]) -> None:
+        self.judge, self.plan, self.cell, self.meter, self.known = judge, plan, cell, meter, known
+        self.replayed: dict[Kind, Failure] = {}
         self.leads: dict[Kind, Lead] = {}
         self.passing: Case | None = None
-        self.number = self.crashes = 0
+        self.number = self.crashes = self.hangs = 0
         self.stopped = False
 
     def maker(self) -> Maker:
-        return maker_for(self.judge.spec, self.dtype, self.judge.kernel, self.plan.profile, self.plan.seed)
+        dtype = DTYPES[self.cell.dtype]
+        return maker_for(self.judge.spec, dtype, self.judge.kernel, self.plan.profile, self.plan.seed)
 
     def run(self) -> None:
         cell, maker = self.cell, self.maker()
-        before = cell.cases, cell.judged, cell.decisive
+        self._replay_known()
+        cases_before, judged_before, decisive_before = cell.cases, cell.judged, cell.decisive
         for batch in _batches(cases(maker, self.plan.shapes)):
+            sketch = repr([(case.elements, case.layouts) for case, _ in batch])
+            cell.digest = f"{zlib.crc32((cell.digest + sketch).encode()):08x}"
             self._run_batch(batch)
-            if self.stopped or (self.leads and self.plan.exit_first):
+            if self.stopped or (self.leads and self.plan.exit_first and not self.known):
                 break
-        ran, judged, decisive = (
-            now - then for now, then in zip((cell.cases, cell.judged, cell.decisive), before, strict=True)
-        )
-        if self.leads:
-            investigator = Investigator(self.judge, maker, self._all_cases, self.passing)
-            cell.failures += investigator.failures(list(self.leads.values()))
+        judged, decisive = cell.judged - judged_before, cell.decisive - decisive_before
+        if self.leads or self.replayed:
+            found = Investigator(self.judge, maker, self._all_cases, self.passing).failures(list(self.leads.values()))
+            for failure in found:
+                failure.known = next((old.known for old in self.known if old.covers(failure)), "")
+            cell.failures += [*found, *self.replayed.values()]
         elif not self.number:
             cell.reason = "no generated input fits both the kernel's declaration and the op's domain"
-        elif ran and 2 * decisive < max(judged, 1):
+        elif cell.cases > cases_before and 2 * decisive < max(judged, 1):
             cell.verdict = "inconclusive"
-            cell.reason = (
-                f"only {decisive:,} of {judged:,} results had an accepted set narrow enough to prove anything"
-            )
+            cell.reason = f"only {decisive:,} of {judged:,} results had an accepted set narrow enough to prove anything"
+
+    def _replay_known(self) -> None:
+        """A known failure that its saved input still shows needs no shrinking."""
+        judge = self.judge
+        for old in self.known:
+            kind, calls = Kind(*old.kind[1:]), [load_call(call, judge.spec) for call in old.calls]
+            if not all(Limits(judge.kernel).admits_call(call, judge.spec.index_position) for call in calls):
+                continue
+            if len(calls) > 1:
+                judge.client.restart()
+            for _ in range(INTERMITTENT_TRIES if old.intermittent else 1):
+                seen = judge.observe(calls)
+                if seen[-1].status == "declined":
+                    self.cell.dodged.append(old.title)
+                    break
+                if len(seen) == len(calls) and (misses := judge.verdict(calls[-1], seen[-1], kind.__eq__).misses):
+                    failure = self.replayed[kind] = judge.failure(
+                        Sighting(calls, seen[-1], misses[0]), old.intermittent
+                    )
+                    failure.known = old.known
+                    break
 
     def _all_cases(self) -> Iterator[Case]:
         return (case for case, _ in cases(self.maker(), self.plan.shapes))
 
     def _run_batch(self, batch: Sequence[Drawn]) -> None:
         while batch and not self.stopped:
-            observations = self.judge.observe([case.call for case, _ in batch], continues=self.number > 0)
+            limit = None
+            if self.hangs:  # The cell has its verdict, so further hangs need not take the whole timeout.
+                limit = min(_LATER_HANG_SECONDS, self.plan.timeout)
+                self.judge.observe([self.passing.call] if self.passing else [])
+            observations = self.judge.observe([case.call for case, _ in batch], self.number > 0, limit)
             for (case, recipe), seen in zip(batch, observations, strict=False):
                 self._record(case, recipe, seen)
                 self.number += 1
             batch = batch[len(observations) :]
+
+    def _is_new(self, kind: Kind) -> bool:
+        return kind not in self.leads and kind not in self.replayed and not (self.hangs and kind.check == "timeout")
 
     def _record(self, case: Case, recipe: Recipe | None, seen: Observation) -> None:
         cell = self.cell
@@ -120,9 +158,7 @@ class _KernelCheck:
             cell.declined += seen.status == "declined"
             cell.reason = cell.reason or seen.detail
             return
-        comparison = self.judge.verdict(
-            case.call, seen, lambda kind: kind not in self.leads, observer=self.meter
-        )
+        comparison = self.judge.verdict(case.call, seen, self._is_new, observer=self.meter)
         cell.cases += 1
         cell.elements += case.elements
         cell.judged += comparison.judged
@@ -133,4 +169,6 @@ class _KernelCheck:
         for miss in comparison.misses:
             self.leads[miss.kind] = Lead(Sighting([case.call], seen, miss), case, recipe, self.number)
         self.crashes += seen.status == "crash"
-        self.stopped |= seen.status == "timeout" or self.crashes >= _MOST_CRASHES
+        self.hangs += seen.status == "timeout"
+        if not self.plan.past_deaths and not any(old.check == seen.status for old in self.known):
+            self.stopped |= seen.status == "timeout" or (seen.status == "crash" and self.crashes >= _MOST_CRASHES)

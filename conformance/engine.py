@@ -1,4 +1,4 @@
-"""Spreads cells over cores with pytest-xdist, one pytest item per cell.
+"""Spreads cells over cores and hosts with pytest-xdist, one pytest item per cell.
 
 This module is also the plugin that the xdist workers load.
 """
@@ -6,8 +6,8 @@ This module is also the plugin that the xdist workers load.
 import contextlib
 import io
 import os
-import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -15,31 +15,65 @@ from unittest import mock
 import msgspec
 import pytest
 
-from ..spec.errors import OpconformError, UsageError
+from ..spec.errors import BackendUnavailable, OpconformError, UsageError
 from .plan import Plan
-from .results import Cell, Key
-from .session import Session
+from .results import Cell, Failure, Key
+from .session import Session, Survey
+from .shipping import Parcel, mirrored, unpacked
 
-_SESSION = pytest.StashKey[Session]()
+Task = tuple[Key, list[Failure]]
+"""A cell, and its known failures."""
+
+# Under these, pytest sees none of the user's configuration or plugins.
+_ISOLATED = (
+    *(f"--config-file={os.devnull}", "--rootdir=.", "--noconftest", "--disable-plugin-autoload"),
+    *("-pxdist.plugin", f"-p{__name__}", "-pno:cacheprovider", "-pno:faulthandler"),
+    *("--assert=plain", "--capture=no", "--tb=native", "--quiet", "--dist=load", "--maxschedchunk=1"),
+)
 
 
 class Job(msgspec.Struct):
     plan: Plan
-    keys: list[Key]
+    tasks: list[Task] | None
+    """None asks for a survey."""
+    parcel: Parcel | None
+    version: str
 
 
-class CellItem(pytest.Item):
-    def __init__(self, *, key: Key, **arguments: Any) -> None:
+class _Worker:
+    def __init__(self, job: Job) -> None:
+        self.job = job
+        self.cleanup = contextlib.ExitStack()
+        self.session: Session | None = None
+        self.root: Path | None = None
+
+    def _start(self) -> Session:
+        if self.job.version != (installed := version("opconform")):
+            raise UsageError(f"a worker has opconform {installed}, but this is {self.job.version}")
+        root = self.root = self.job.parcel and self.cleanup.enter_context(unpacked(self.job.parcel))
+
+        def locate(path: str) -> str:
+            return str(root / mirrored(path)) if root and os.path.isabs(path) else path
+
+        return self.cleanup.enter_context(Session(self.job.plan, locate))
+
+    def answer(self, task: Task | None) -> bytes:
+        session = self.session = self.session or self._start()
+        answer = msgspec.json.encode(session.check(*task) if task else session.survey())
+        # Messages and reproducers should name the sender's files, not the copies.
+        return answer.replace(msgspec.json.encode(str(self.root))[1:-1], b"") if self.root else answer
+
+
+class _Item(pytest.Item):
+    def __init__(self, *, worker: _Worker, task: Task | None, **arguments: Any) -> None:
         super().__init__(**arguments)
-        self.key = key
+        self.worker, self.task = worker, task
 
     def runtest(self) -> None:
         try:
-            cell = self.config.stash[_SESSION].check(self.key)
+            self.user_properties.append(("answer", self.worker.answer(self.task)))
         except OpconformError as error:
-            self.user_properties.append(("error", str(error)))
-        else:
-            self.user_properties.append(("cell", msgspec.json.encode(cell)))
+            self.user_properties.append(("error", str(error).replace(str(self.worker.root or "\0"), "")))
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -48,11 +82,11 @@ def pytest_collection(session: pytest.Session) -> bool | None:
     config: Any = session.config
     if not hasattr(config, "workerinput"):
         return None
-    job = msgspec.json.decode(config.workerinput["opconform"], type=Job)
-    config.stash[_SESSION] = Session(job.plan)
-    config.add_cleanup(config.stash[_SESSION].close)
+    worker = _Worker(msgspec.json.decode(config.workerinput["opconform"], type=Job))
+    config.add_cleanup(worker.cleanup.close)
     session.items = [
-        CellItem.from_parent(session, name=str(n), nodeid=str(n), key=key) for n, key in enumerate(job.keys)
+        _Item.from_parent(session, name=str(number), nodeid=str(number), worker=worker, task=task)
+        for number, task in enumerate(worker.job.tasks or [None])
     ]
     session.testscollected = len(session.items)
     config.hook.pytest_collection_finish(session=session)
@@ -60,9 +94,9 @@ def pytest_collection(session: pytest.Session) -> bool | None:
 
 
 class _Controller:
-    def __init__(self, job: Job, finished: Callable[[Cell], bool]) -> None:
-        self.job, self.finished = job, finished
-        self.error = ""
+    def __init__(self, job: Job, answered: Callable[[bytes], bool]) -> None:
+        self.job, self.answered = job, answered
+        self.error: OpconformError | None = None
         self.stopped = False
 
     def pytest_sessionstart(self, session: pytest.Session) -> None:
@@ -74,52 +108,53 @@ class _Controller:
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         sent: dict[str, Any] = dict(report.user_properties)
         if report.failed:
-            backend, op, dtype, mode = self.job.keys[int(report.nodeid)]
             reason = f"the harness itself failed: {report.longreprtext[-2000:]}"
-            cell = Cell(backend=backend, op=op, dtype=dtype, mode=mode, verdict="inconclusive", reason=reason)
-            self.stopped |= not self.finished(cell)
-        elif report.when == "call":
-            self.error = sent.get("error", self.error)
-            self.stopped |= "cell" not in sent or not self.finished(
-                msgspec.json.decode(sent["cell"], type=Cell)
-            )
+            if self.job.tasks:
+                backend, op, dtype, mode = self.job.tasks[int(report.nodeid)][0]
+                cell = Cell(backend=backend, op=op, dtype=dtype, mode=mode, verdict="unavailable", reason=reason)
+                self.answered(msgspec.json.encode(cell))
+            else:
+                self.error = BackendUnavailable(reason)
+        elif "error" in sent:
+            self.error, self.stopped = UsageError(sent["error"]), True
+        elif report.when == "call" and not self.answered(sent["answer"]):
+            self.stopped = True
         if self.stopped:
             self.scheduler.shouldstop = "stopped"
 
 
-@contextlib.contextmanager
-def _isolated_pytest() -> Iterator[list[str]]:
-    """Arguments and environment under which pytest sees none of the user's configuration or plugins."""
-    environment = {key: value for key, value in os.environ.items() if not key.startswith("PYTEST_")}
-    with (
-        tempfile.TemporaryDirectory(prefix="opconform-") as folder,
-        mock.patch.dict(os.environ, environment | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}, clear=True),
-    ):
-        (settings := Path(folder, "pytest.ini")).write_text("[pytest]\n")
-        yield [
-            *(
-                "-c",
-                str(settings),
-                "--rootdir",
-                folder,
-                "--basetemp",
-                str(Path(folder, "temp")),
-                "--noconftest",
-            ),
-            *("-p", "xdist.plugin", "-p", __name__, "-p", "no:cacheprovider", "-p", "no:faulthandler"),
-            *("--assert=plain", "--capture=no", "--tb=native", "-q", folder),
-        ]
+class Workers:
+    """`gateways` are execnet's specifications, such as `4*popen` or `ssh=host//python=venv/bin/python`."""
 
+    def __init__(self, plan: Plan, gateways: Sequence[str], parcel: Parcel | None = None) -> None:
+        self.plan, self.gateways, self.parcel = plan, gateways, parcel
 
-def run_on_workers(plan: Plan, keys: Sequence[Key], jobs: int, finished: Callable[[Cell], bool]) -> None:
-    """Calls `finished` with each cell until it returns False."""
-    controller = _Controller(Job(plan, list(keys)), finished)
-    log = io.StringIO()
-    with _isolated_pytest() as arguments, contextlib.redirect_stdout(log), contextlib.redirect_stderr(log):
-        status = pytest.main([*arguments, "-n", str(jobs), "--maxschedchunk=1"], plugins=[controller])
-    if controller.error:
-        raise UsageError(controller.error)
-    if status == pytest.ExitCode.INTERRUPTED and not controller.stopped:
-        raise KeyboardInterrupt
-    if status not in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED, pytest.ExitCode.INTERRUPTED):
-        raise RuntimeError(f"pytest-xdist failed:\n{log.getvalue()}")
+    def survey(self) -> Survey:
+        """Asks the first worker, since this machine may lack what the backends need."""
+        answers: list[bytes] = []
+        count, _, rest = self.gateways[0].partition("*")
+        self._run(None, [rest if count.isdigit() else self.gateways[0]], lambda answer: not answers.append(answer))
+        return msgspec.json.decode(answers[0], type=Survey)
+
+    def check(self, tasks: list[Task], finished: Callable[[Cell], bool]) -> None:
+        """Calls `finished` with each cell until it returns False."""
+        self._run(tasks, self.gateways, lambda answer: finished(msgspec.json.decode(answer, type=Cell)))
+
+    def _run(self, tasks: list[Task] | None, gateways: Sequence[str], answered: Callable[[bytes], bool]) -> None:
+        controller = _Controller(Job(self.plan, tasks, self.parcel, version("opconform")), answered)
+        environment = {key: value for key, value in os.environ.items() if not key.startswith("PYTEST_")}
+        log = io.StringIO()
+        with (
+            mock.patch.dict(os.environ, environment, clear=True),
+            contextlib.redirect_stdout(log),
+            contextlib.redirect_stderr(log),
+        ):
+            status = pytest.main([*_ISOLATED, *(f"--tx={gateway}" for gateway in gateways)], plugins=[controller])
+        if controller.error:
+            raise controller.error
+        if status == pytest.ExitCode.INTERRUPTED and not controller.stopped:
+            raise KeyboardInterrupt
+        if status not in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED, pytest.ExitCode.INTERRUPTED):
+            lines = [line.removeprefix("INTERNALERROR> ") for line in log.getvalue().splitlines()]
+            cause = next((line for line in reversed(lines) if "Error" in line or "NotFound" in line), "no reason given")
+            raise BackendUnavailable(f"cannot run workers on {', '.join(gateways)}: {cause}")

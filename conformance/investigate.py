@@ -50,9 +50,7 @@ class Investigator:
         for lead, shrinker in zip(leads, shrinkers, strict=True):
             shrinker.run(lead.recipe, self.passing)
         self.judge.client.restart()
-        failures = [
-            self._confirm(lead, shrinker.sighting) for lead, shrinker in zip(leads, shrinkers, strict=True)
-        ]
+        failures = [self._confirm(lead, shrinker.sighting) for lead, shrinker in zip(leads, shrinkers, strict=True)]
         # A faulty kernel may have damaged its process, which must not cost another cell.
         self.judge.client.restart()
         return failures
@@ -62,21 +60,15 @@ class Investigator:
         if kind.check == "timeout":
             if shrunk is not lead.sighting and self.passing:
                 judge.observe([self.passing.call])
-                return judge.failure(
-                    judge.sight(shrunk.calls, kind, limit=judge.client.timeout) or lead.sighting
-                )
+                return judge.failure(judge.sight(shrunk.calls, kind, limit=judge.client.timeout) or lead.sighting)
             return judge.failure(lead.sighting)
         for sighting in [shrunk] if shrunk is lead.sighting else [shrunk, lead.sighting]:
             size = max(operand.values.size for operand in sighting.calls[-1].operands)
-            repeats = (
-                2 if kind.check == "crash" else max(2, min(_REPEATS, _REPEATED_ELEMENTS // max(size, 1)))
-            )
+            repeats = 2 if kind.check == "crash" else max(2, min(_REPEATS, _REPEATED_ELEMENTS // max(size, 1)))
             again = [judge.sight(sighting.calls, kind, confirm=False) for _ in range(repeats)]
-            if seen := next(filter(None, again), None):
-                if misses := judge.verdict(seen.calls[-1], seen.seen, kind.__eq__).misses:
-                    return judge.failure(
-                        Sighting(seen.calls, seen.seen, misses[0]), intermittent=not all(again)
-                    )
+            seen = next(filter(None, again), None)
+            if seen and (misses := judge.verdict(seen.calls[-1], seen.seen, kind.__eq__).misses):
+                return judge.failure(Sighting(seen.calls, seen.seen, misses[0]), intermittent=not all(again))
         self.searches_left -= 1
         for history in self._histories(lead) if self.searches_left >= 0 else ():
             judge.client.restart()
@@ -92,10 +84,6 @@ class Investigator:
         tried = set()
         for history in (earlier[-1:], alike[:1], alike[-1:], earlier[:1], earlier[-8:], earlier):
             identity = tuple(map(id, history))
-            if (
-                history
-                and identity not in tried
-                and sum(case.elements for case in history) <= _HISTORY_ELEMENTS
-            ):
+            if history and identity not in tried and sum(case.elements for case in history) <= _HISTORY_ELEMENTS:
                 tried.add(identity)
                 yield [case.call for case in history]

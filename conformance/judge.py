@@ -14,6 +14,8 @@ from ..spec.op import OpSpec
 from .results import Expected, Failure
 from .saved import save_call
 
+INTERMITTENT_TRIES = 50
+
 
 @dataclass(frozen=True)
 class Sighting:
@@ -30,9 +32,7 @@ class Judge:
         self.kernel = client.description.kernels[kernel_number]
         self.freedoms = Freedoms(frozenset(self.kernel.allows), self.kernel.ulp, self.kernel.mode)
 
-    def observe(
-        self, calls: Sequence[Call], continues: bool = False, limit: float | None = None
-    ) -> list[Observation]:
+    def observe(self, calls: Sequence[Call], continues: bool = False, limit: float | None = None) -> list[Observation]:
         return self.client.observe(self.kernel_number, calls, continues=continues, limit=limit)
 
     def question(self, call: Call) -> Question:
@@ -50,9 +50,7 @@ class Judge:
     ) -> Comparison:
         comparison = Comparison()
         if seen.result is not None:
-            comparison = compare(
-                self.question(call), seen.result, wanted=wanted, confirm=confirm, observer=observer
-            )
+            comparison = compare(self.question(call), seen.result, wanted=wanted, confirm=confirm, observer=observer)
         others = [Miss(Kind(check), message) for check, message in seen.faults]
         if seen.status in ("raised", "crash", "timeout"):
             band = seen.detail.partition("\n")[0].partition(":")[0] if seen.status == "raised" else ""

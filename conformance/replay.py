@@ -5,12 +5,10 @@ from collections.abc import Sequence
 from ..backends.calls import Call
 from ..spec.errors import BackendUnavailable
 from .cell import claims
-from .judge import Judge, Sighting
+from .judge import INTERMITTENT_TRIES, Judge, Sighting
 from .results import Failure, SavedCase
 from .saved import load_call
 from .session import Session
-
-INTERMITTENT_TRIES = 50
 
 
 def replay_calls(judge: Judge, calls: Sequence[Call], intermittent: bool) -> list[Failure] | None:

@@ -3,12 +3,14 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, field
 
+from ..spec.errors import UsageError
 from .saved import SavedCall, read_json
 
 Verdict = Literal["pass", "fail", "crash", "timeout", "known", "unsupported", "unavailable", "inconclusive"]
 BROKEN: tuple[Verdict, ...] = ("fail", "crash", "timeout")
+MAX_SHARDS = 4096
 Key = tuple[str, str, str, str]
 """Backend, op, dtype and mode."""
 
@@ -50,6 +52,11 @@ class Failure(Struct, kw_only=True, omit_defaults=True):
     @property
     def kind(self) -> tuple[str, str, str, str]:
         return self.kernel, self.check, self.input_class, self.band
+
+    def covers(self, other: "Failure") -> bool:
+        """Whether knowing this failure excuses `other`. A race is wrong in a different way each time."""
+        both_race = self.intermittent and other.intermittent and self.kind[:2] == other.kind[:2]
+        return both_race or self.kind == other.kind
 
     @property
     def title(self) -> str:
@@ -103,6 +110,12 @@ class Cell(Struct, kw_only=True):
     """What each kernel declared, without the defaults."""
     failures: list[Failure] = []
     accuracy: Accuracy | None = None
+    digest: str = ""
+    """Of the cases' sizes and layouts; where two cells agree in it, their counts can be compared exactly."""
+    dodged: list[str] = []
+    """Known failures whose input the kernel now declines."""
+    accepted_because: str = ""
+    """The baseline's reason, for an inconclusive cell that it lists."""
     run: int = 0
     """Which of the results' runs checked it."""
 
@@ -138,12 +151,20 @@ class Run(Struct, kw_only=True):
     machine: str
     profile: str
     seed: str
+    ops: list[str] = []
+    dtypes: list[str] = []
+    modes: list[str] = []
+    """Like `ops` and `dtypes`, the run's filter; empty for all."""
     specs: list[str] = []
     settings: dict[str, str] = {}
     backends: list[BackendInfo]
     planned: int
     """How many cells the run set out to check."""
     interrupted: bool = False
+    identity: str = ""
+    """The same for every shard of one run."""
+    shards: list[int] = field(default_factory=lambda: [1])
+    shard_count: Annotated[int, Meta(ge=1, le=MAX_SHARDS)] = 1
 
 
 ChangeKind = Literal["broken", "lost", "narrowed", "fixed", "less_accurate"]
@@ -195,4 +216,19 @@ class SavedCase(Struct, kw_only=True):
 
 
 def read_results(path: Path) -> Results:
-    return read_json(path, Results, "a results file")
+    results = read_json(path, Results, "a results file")
+    backends = {(number, info.name) for number, run in enumerate(results.runs) for info in run.backends}
+    if stray := next((c for c in results.cells if (c.run, c.backend) not in backends or c.op not in results.ops), None):
+        raise UsageError(f"{path} is damaged: the cell {' '.join(stray.key)} belongs to no run or op in it")
+    return results
+
+
+def exit_status(results: Results) -> int:
+    verdicts = {cell.verdict for cell in results.cells}
+    if verdicts & {*BROKEN, "inconclusive"} or results.gaps or any(c.kind in BLOCKING for c in results.changes):
+        return 1
+    if "unavailable" in verdicts or any(info.error for run in results.runs for info in run.backends):
+        return 3
+    # One shard of many may be dealt nothing to check; the merged report notices if they all were.
+    whole = all(len(run.shards) == run.shard_count for run in results.runs)
+    return 3 if whole and not verdicts & {"pass", "known"} else 0

@@ -1,23 +1,127 @@
 """A whole run: from a plan to results."""
 
+import hashlib
 import os
 import platform
-import re
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ..spec.describe import accuracy_in_words
+from ..spec.dtypes import parse_dtypes
+from ..spec.op import OpSpec
+from .baseline import Baseline
+from .changes import absent, cell_changes, missing_changes
 from .generation.profiles import PROFILES
+from .merge import gaps
 from .plan import Plan
 from .results import BROKEN, Cell, Key, OpInfo, Results, Run
 from .saved import FORMAT
-from .session import Session
+from .session import Session, Survey, excused
+
+if TYPE_CHECKING:
+    from .engine import Workers
 
 _CELLS_PER_WORKER = 5
 """Starting a pytest-xdist worker costs about as much as this many standard cells."""
+
+Progress = Callable[[Cell | None, int], None]
+"""Gets each finished cell, and the number planned."""
+
+
+@dataclass
+class Runner:
+    plan: Plan
+    jobs: int | None = None
+    gateways: Sequence[str] = ()
+    send: Sequence[Path] = ()
+    shard: tuple[int, int] = (1, 1)
+    baseline: Baseline | None = None
+    gone: list[Key] = field(default_factory=list, init=False)
+    """After `run`: the baseline's entries that are in the filters and no longer have a cell."""
+
+    def run(self, progress: Progress) -> Results:
+        """Ctrl-C ends the run with the cells that it has."""
+        started, clock = datetime.now(UTC), time.perf_counter()
+        cells: dict[Key, Cell] = {}
+        baseline = self.baseline or {}
+        with Session(self.plan) as session:
+            survey = self._workers(self.gateways).survey() if self.gateways else session.survey()
+            claimed, others = self._mine(survey.claimed), self._mine(survey.others(), len(survey.claimed))
+            total = len(claimed) + len(others)
+            record = self._record(survey, started, total)
+
+            def finished(cell: Cell) -> bool:
+                cells[cell.key] = excused(cell, baseline.get(cell.key))
+                progress(cell, total)
+                return not (self.plan.exit_first and cell.verdict in BROKEN)
+
+            try:
+                progress(None, total)
+                for key in others:
+                    finished(survey.unchecked(key))
+                self._check(session, claimed, finished)
+            except KeyboardInterrupt:
+                record.interrupted = True
+        record.seconds = round(time.perf_counter() - clock, 2)
+        ordered = [cells[key] for key in survey.keys if key in cells]
+        ops = {op: _op_info(session.specs[op]) for op in dict.fromkeys(cell.op for cell in ordered)}
+        results = Results(format=FORMAT, runs=[record], ops=ops, cells=ordered)
+        results.gaps = gaps(results, expect_all_shards=False)
+        if self.baseline is not None:
+            self.gone = self._mine(absent(baseline, record, survey.backends, survey.keys))
+            results.changes = [change for cell in ordered for change in cell_changes(cell, baseline.get(cell.key))]
+            results.changes += missing_changes(baseline, self.gone)
+        return results
+
+    def _mine(self, keys: list[Key], before: int = 0) -> list[Key]:
+        """Dealt out in turn, so that each shard gets its share of the slow ops."""
+        number, count = self.shard
+        return keys[(number - 1 - before) % count :: count]
+
+    def _record(self, survey: Survey, started: datetime, planned: int) -> Run:
+        plan = self.plan
+        dtypes = [dtype.name for dtype in parse_dtypes(plan.dtypes)]
+        asked = plan.backends, sorted(plan.ops), dtypes, sorted(plan.modes), plan.profile, plan.seed, plan.shapes
+        where = platform.system(), platform.machine(), sorted(plan.settings.items())
+        return Run(
+            version=version("opconform"),
+            started=started.isoformat(timespec="seconds"),
+            machine=survey.machine,
+            profile=plan.profile,
+            seed=str(plan.seed),
+            ops=list(plan.ops),
+            dtypes=dtypes,
+            modes=list(plan.modes),
+            specs=[os.path.abspath(folder) for folder in plan.specs],
+            settings=plan.settings,
+            backends=survey.backends,
+            planned=planned,
+            identity=hashlib.sha256(repr((asked, where)).encode()).hexdigest()[:16],
+            shards=[self.shard[0]],
+            shard_count=self.shard[1],
+        )
+
+    def _workers(self, gateways: Sequence[str]) -> "Workers":
+        # Imported late: a small run needs no pytest, and starts sooner without it.
+        from .engine import Workers
+        from .shipping import pack
+
+        return Workers(self.plan, gateways, pack(self.plan, self.send) if self.gateways else None)
+
+    def _check(self, session: Session, keys: Sequence[Key], finished: Callable[[Cell], bool]) -> None:
+        baseline = self.baseline or {}
+        tasks = [(key, baseline[key].failures if key in baseline else []) for key in keys]
+        jobs = 1 if self.plan.in_process else min(self.jobs or default_jobs(self.plan, len(keys)), len(keys))
+        if tasks and (self.gateways or jobs > 1):
+            session.close()
+            self._workers(self.gateways or [f"{jobs}*popen"]).check(tasks, finished)
+        else:
+            all(finished(session.check(*task)) for task in tasks)
 
 
 def default_jobs(plan: Plan, cells: int) -> int:
@@ -26,79 +130,6 @@ def default_jobs(plan: Plan, cells: int) -> int:
     return max(1, min(cores, cells, int(cells * profile.share * profile.rounds / _CELLS_PER_WORKER)))
 
 
-def describe_machine() -> str:
-    cpuinfo = Path("/proc/cpuinfo")
-    models = re.findall(r"model name\s*: (.*)", cpuinfo.read_text()) if cpuinfo.exists() else []
-    processor = models[0] if models else platform.processor()
-    return ", ".join(
-        filter(None, [f"{platform.system()} {platform.machine()}", processor, f"{os.cpu_count()} cores"])
-    )
-
-
-def run(plan: Plan, jobs: int | None, progress: Callable[[Cell | None, int], None]) -> Results:
-    """`progress` gets each finished cell and the number planned. Ctrl-C ends the run with the cells it has."""
-    started, clock = datetime.now(UTC), time.perf_counter()
-    cells: dict[Key, Cell] = {}
-    with Session(plan) as session:
-        keys = session.cells()
-        record = Run(
-            version=version("opconform"),
-            started=started.isoformat(timespec="seconds"),
-            machine=describe_machine(),
-            profile=plan.profile,
-            seed=str(plan.seed),
-            specs=[os.path.abspath(folder) for folder in plan.specs],
-            settings=plan.settings,
-            backends=[session.backend_info(backend) for backend in plan.backends],
-            planned=len(keys),
-        )
-
-        def finished(cell: Cell) -> bool:
-            cells[cell.key] = cell
-            progress(cell, len(keys))
-            return not (plan.exit_first and cell.verdict in BROKEN)
-
-        try:
-            progress(None, len(keys))
-            _check_all(session, keys, jobs, finished)
-        except KeyboardInterrupt:
-            record.interrupted = True
-    record.seconds = round(time.perf_counter() - clock, 2)
-    ops = {}
-    for spec in (session.specs[op] for op in dict.fromkeys(key[1] for key in keys)):
-        contract = {dtype.name: accuracy_in_words(spec, dtype) for dtype in spec.dtypes}
-        ops[spec.name] = OpInfo(
-            family=spec.family, summary=spec.summary, in_place=spec.in_place, contract=contract
-        )
-    return Results(format=FORMAT, runs=[record], ops=ops, cells=[cells[key] for key in keys if key in cells])
-
-
-def _check_all(
-    session: Session, keys: Sequence[Key], jobs: int | None, finished: Callable[[Cell], bool]
-) -> None:
-    plan = session.plan
-    claimed = []
-    for key in keys:
-        if session.is_claimed(key):
-            claimed.append(key)
-        else:
-            finished(session.check(key))
-    jobs = 1 if plan.in_process else min(jobs or default_jobs(plan, len(claimed)), len(claimed))
-    if jobs <= 1:
-        all(finished(session.check(key)) for key in claimed)
-        return
-    from .engine import run_on_workers
-
-    session.close()
-    run_on_workers(plan, claimed, jobs, finished)
-
-
-def exit_status(results: Results) -> int:
-    verdicts = {cell.verdict for cell in results.cells}
-    if verdicts & {*BROKEN, "inconclusive"}:
-        return 1
-    unavailable = "unavailable" in verdicts or any(
-        info.error for run in results.runs for info in run.backends
-    )
-    checked = {cell.backend for cell in results.cells if cell.verdict in ("pass", "known")}
-    return 3 if unavailable or not checked else 0
+def _op_info(spec: OpSpec) -> OpInfo:
+    contract = {dtype.name: accuracy_in_words(spec, dtype) for dtype in spec.dtypes}
+    return OpInfo(family=spec.family, summary=spec.summary, in_place=spec.in_place, contract=contract)

@@ -125,14 +125,10 @@ def read_json(path: Path, kind: type[T], what: str) -> T:
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}") from None
     except (ValueError, RecursionError) as error:
-        raise UsageError(
-            f"{path} is not a whole JSON file; it may be cut short or badly merged: {error}"
-        ) from None
+        raise UsageError(f"{path} is not a whole JSON file; it may be cut short or badly merged: {error}") from None
     version = fields.get("format") if isinstance(fields, dict) else None
     if isinstance(version, int) and version > FORMAT:
-        raise UsageError(
-            f"{path} has format {version}, from a newer opconform; this one reads format {FORMAT}"
-        )
+        raise UsageError(f"{path} has format {version}, from a newer opconform; this one reads format {FORMAT}")
     try:
         return msgspec.convert(fields, kind)
     except msgspec.ValidationError as error:

@@ -1,5 +1,13 @@
 """The specs and the backend processes that one harness process works with."""
 
+import os
+import platform
+import re
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from msgspec import Struct
+
 from ..backends.client import Client
 from ..backends.memory import keep_freed_memory
 from ..oracle.comparison import compare
@@ -9,16 +17,48 @@ from ..spec.errors import BackendUnavailable, SpecError, UsageError, unknown
 from ..spec.op import OpSpec
 from ..spec.program import MODES
 from ..spec.registry import BUILTIN_FOLDER, load_specs
+from .baseline import Entry
 from .cell import check_cell, claims
 from .plan import Plan
-from .results import BackendInfo, Cell, Key
+from .results import BackendInfo, Cell, Failure, Key
+
+
+class Survey(Struct):
+    """What a plan comes to, once its backends have said what they implement."""
+
+    machine: str
+    backends: list[BackendInfo]
+    keys: list[Key]
+    claimed: list[Key]
+    """The cells that have a kernel to run."""
+
+    def others(self) -> list[Key]:
+        claimed = set(self.claimed)
+        return [key for key in self.keys if key not in claimed]
+
+    def unchecked(self, key: Key) -> Cell:
+        return _unchecked(key, next(info.error for info in self.backends if info.name == key[0]))
+
+
+def _unchecked(key: Key, error: str) -> Cell:
+    backend, op, dtype, mode = key
+    verdict = "unavailable" if error else "unsupported"
+    return Cell(backend=backend, op=op, dtype=dtype, mode=mode, verdict=verdict, reason=error.partition("\n")[0])
+
+
+def excused(cell: Cell, entry: Entry | None) -> Cell:
+    """Marks a cell as known if it was inconclusive in the baseline too."""
+    if entry and entry.verdict == cell.verdict == "inconclusive":
+        cell.verdict, cell.accepted_because = "known", entry.reason or "inconclusive in the baseline"
+    return cell
 
 
 class Session:
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, locate: Callable[[str], str] = str) -> None:
+        """`locate` finds the plan's files on this machine."""
         keep_freed_memory()
-        self.plan = plan
-        self.specs = load_specs(plan.specs)
+        self.plan, self._locate = plan, locate
+        self.specs = load_specs(map(locate, plan.specs))
         self._clients: dict[str, Client | BackendUnavailable] = {}
 
     def __enter__(self) -> "Session":
@@ -37,7 +77,7 @@ class Session:
         if backend not in self._clients:
             try:
                 self._clients[backend] = Client(
-                    backend,
+                    self._locate(backend),
                     self.specs.signatures(),
                     settings=plan.settings,
                     timeout=plan.timeout,
@@ -52,7 +92,7 @@ class Session:
             raise client
         return client
 
-    def backend_info(self, backend: str) -> BackendInfo:
+    def _backend_info(self, backend: str) -> BackendInfo:
         try:
             found = self.client(backend).description
         except BackendUnavailable as error:
@@ -66,51 +106,39 @@ class Session:
             hints=list(found.hints),
         )
 
-    def cells(self) -> list[Key]:
-        """The cells that the plan asks for. An op or mode that a backend lacks counts only if it was asked for."""
+    def survey(self) -> Survey:
+        """An op or mode that a backend lacks gets cells only if the plan names it."""
         plan = self.plan
         ops = self.specs.matching(plan.ops or ["*"])
         dtypes = parse_dtypes(plan.dtypes or DTYPES)
         for mode in plan.modes:
             if mode not in MODES:
                 raise UsageError(unknown("mode", mode, MODES))
-        infos = [self.backend_info(backend) for backend in plan.backends]
-        settings = {key for info in infos for key in info.settings}
+        survey = Survey(_describe_machine(), [self._backend_info(backend) for backend in plan.backends], [], [])
+        settings = {key for info in survey.backends for key in info.settings}
         for key in plan.settings:
-            if key not in settings and not any(info.error for info in infos):
+            if key not in settings and not any(info.error for info in survey.backends):
                 raise UsageError(unknown("setting", key, sorted(settings)))
-        keys = []
-        for info in infos:
+        for info in survey.backends:
             kernels = [] if info.error else self.client(info.name).description.kernels
-            has_modes = {kernel.mode for kernel in kernels} or {"eager"}
+            modes = [mode for mode in MODES if mode in (plan.modes or {k.mode for k in kernels} or {"eager"})]
             for op in ops:
-                if info.error or plan.ops or any(kernel.op == op for kernel in kernels):
-                    modes = [mode for mode in MODES if mode in (plan.modes or has_modes)]
-                    keys += [
-                        (info.name, op, d.name, m)
-                        for m in modes
-                        for d in self.specs[op].dtypes
-                        if d in dtypes
+                if (own := [kernel for kernel in kernels if kernel.op == op]) or info.error or plan.ops:
+                    keys = [
+                        (info.name, op, d.name, mode) for mode in modes for d in self.specs[op].dtypes if d in dtypes
                     ]
-        for op in dict.fromkeys(op for _, op, _, _ in keys):
+                    survey.keys += keys
+                    survey.claimed += [key for key in keys if any(claims(kernel, *key[1:]) for kernel in own)]
+        for op in dict.fromkeys(key[1] for key in survey.claimed):
             if self.specs[op].file.parent != BUILTIN_FOLDER:
                 check_examples(self.specs[op])
-        return keys
+        return survey
 
-    def is_claimed(self, key: Key) -> bool:
-        client = self._clients.get(key[0])
-        return isinstance(client, Client) and any(
-            claims(kernel, *key[1:]) for kernel in client.description.kernels
-        )
-
-    def check(self, key: Key) -> Cell:
-        backend, op, dtype, mode = key
+    def check(self, key: Key, known: Sequence[Failure] = ()) -> Cell:
         try:
-            return check_cell(self.client(backend), self.specs[op], key, self.plan)
+            return check_cell(self.client(key[0]), self.specs[key[1]], key, self.plan, known)
         except BackendUnavailable as error:
-            return Cell(
-                backend=backend, op=op, dtype=dtype, mode=mode, verdict="unavailable", reason=str(error)
-            )
+            return _unchecked(key, str(error))
 
 
 def check_examples(spec: OpSpec) -> None:
@@ -118,4 +146,13 @@ def check_examples(spec: OpSpec) -> None:
     for dtype, examples in spec.examples.items():
         for example in examples:
             for miss in compare(Question(spec, dtype, example.inputs, example.attrs), example.expect).misses:
-                raise SpecError(spec.file, example.line, f"in {dtype}, this example's {miss.message}")
+                raise SpecError(
+                    spec.file, example.line, f"in {dtype}, this example disagrees with the oracle: {miss.message}"
+                )
+
+
+def _describe_machine() -> str:
+    cpuinfo = Path("/proc/cpuinfo")
+    models = re.findall(r"model name\s*: (.*)", cpuinfo.read_text()) if cpuinfo.exists() else []
+    processor = models[0] if models else platform.processor()
+    return ", ".join(filter(None, [f"{platform.system()} {platform.machine()}", processor, f"{os.cpu_count()} cores"]))

@@ -19,6 +19,9 @@ from .judge import Judge, Sighting
 
 _CALL_COST = 10_000
 _DEATH_COST = 1_000_000
+_FIRST_SHARE = 40_000_000
+_LATER_SHARE = 2_500_000
+"""What each later failure may use, since it is usually the same fault seen on other values."""
 _HANG_SECONDS = 1.0
 """A probe that runs this long counts as a hang; the final case must then miss the real limit."""
 _ONE_BY_ONE_UP_TO = 12
@@ -29,7 +32,8 @@ _OVERWRITE_TRIES = 48
 class Budget:
     """Work left for one cell, in elements. Counting work, not time, gives the same shrunk input on every machine."""
 
-    work: int = 60_000_000
+    work: int = 55_000_000
+    used: bool = False
     deadline: float = field(default_factory=lambda: time.monotonic() + 30)
     """Only a very slow kernel gets here."""
 
@@ -40,18 +44,18 @@ class Shrinker:
         self.case, self.sighting = case, sighting
         self.kind: Kind = sighting.miss.kind
         self.floor = 0
-        """What this failure must leave for the cell's other kinds."""
         self.warm_up: list[Case] = []
         self.recipes_left = 40
 
     @property
     def spent(self) -> bool:
-        return self.budget.work <= self.floor or time.monotonic() > self.budget.deadline
+        return self.budget.work <= max(self.floor, 0) or time.monotonic() > self.budget.deadline
 
     def run(self, recipe: Recipe | None, passing: Case | None) -> None:
         """Leaves the smallest failure found in `case` and `sighting`."""
         self.warm_up = [passing] if passing else []
-        self.floor = self.budget.work // 3
+        self.floor = self.budget.work - (_LATER_SHARE if self.budget.used else _FIRST_SHARE)
+        self.budget.used = True
         if recipe and self.kind.check not in ("crash", "timeout"):
             shrink_recipe(self.maker, recipe, self._recipe_fails)
         with np.errstate(all="ignore"):
@@ -67,9 +71,7 @@ class Shrinker:
 
     def _recipe_fails(self, recipe: Recipe) -> bool:
         self.recipes_left -= 1
-        smaller = (
-            case for case in cases_of_recipe(self.maker, recipe) if case.elements <= self.case.elements
-        )
+        smaller = (case for case in cases_of_recipe(self.maker, recipe) if case.elements <= self.case.elements)
         return self.recipes_left >= 0 and any(map(self.attempt, smaller))
 
     def attempt(self, case: Case | None, always: bool = False) -> bool:
@@ -138,8 +140,7 @@ class Shrinker:
                 smaller = self.maker.without(self.case, self.maker.dimensions(self.case)[number])
                 # A 0-d array is a special form and not a simpler one.
                 if smaller and all(
-                    new.ndim or not old.ndim
-                    for new, old in zip(smaller.inputs, self.case.inputs, strict=True)
+                    new.ndim or not old.ndim for new, old in zip(smaller.inputs, self.case.inputs, strict=True)
                 ):
                     self.attempt(smaller)
 
@@ -147,19 +148,15 @@ class Shrinker:
         spec = self.case.spec
         for position in range(1 if self.case.aliased else len(self.case.inputs)):
             is_index = position == spec.index_position
-            for constant in (0,) if is_index else (1, 0):
+            for constant in (0,) if is_index else (0, 1) if spec.combine in ("plus", "minus") else (1, 0):
                 size = self.case.inputs[position].size
                 if size > _ONE_BY_ONE_UP_TO or is_index:
                     self._overwrite(position, constant)
-                if self._is_plain(self.case.inputs[position]):
+                if np.count_nonzero(widen(self.case.inputs[position]) != constant) <= 4:
                     break
             if not is_index and self.case.inputs[position].size <= _ONE_BY_ONE_UP_TO:
                 for element in range(self.case.inputs[position].size):
                     self._simple_element(position, element)
-
-    @staticmethod
-    def _is_plain(values: Array) -> bool:
-        return np.count_nonzero(widen(values) != 1) <= 4
 
     def _with_values(self, position: int, where: slice, value: Array | float) -> Case | None:
         old = self.case.inputs[position]
@@ -196,6 +193,4 @@ def _simpler(number: complex, dtype: DType) -> Iterator[Array]:
     if dtype.is_integer:
         size, sign = abs(int(number.real)), 1 if number.real > 0 else -1
         for bits in (3, 7, 8, 11, 15, 16, 24, 31, 32, 53, 62):
-            yield from (
-                np.array(sign * near, dtype.numpy) for near in (2**bits - 1, 2**bits + 1) if near <= size
-            )
+            yield from (np.array(sign * near, dtype.numpy) for near in (2**bits - 1, 2**bits + 1) if near <= size)

@@ -82,15 +82,16 @@ class Intervals(Accepted):
     spans: Sequence[Span] = ()
     truth: Real | None = None
     """The unrounded value, where it can differ from the best one."""
+    rival: Array | None = None
+    """A second right answer, for an op that has two. Errors count from the nearer one."""
 
     def also(self, *spans: Span) -> "Intervals":
         return replace(self, spans=(*self.spans, *spans))
 
     def __getitem__(self, index: Array) -> "Intervals":
         spans = [(low[index], high[index]) for low, high in self.spans]
-        return Intervals(
-            self.dtype, self.best[index], spans, None if self.truth is None else self.truth[index]
-        )
+        truth, rival = (None if part is None else part[index] for part in (self.truth, self.rival))
+        return Intervals(self.dtype, self.best[index], spans, truth, rival)  # type: ignore[arg-type]
 
     def every_span(self) -> list[Span]:
         best = widen(self.best)
@@ -126,6 +127,8 @@ class Intervals(Accepted):
             distance = np.abs(got - best) / spacing(best, self.dtype)
         else:
             distance = self.truth[at].ulps_from(got, self.dtype)
+        if self.rival is not None:
+            distance = np.fmin(distance, np.abs(got - self.rival[at]) / spacing(self.rival[at], self.dtype))
         same_special = ~np.isfinite(best) & ((got == best) | (np.isnan(got) & np.isnan(best)))
         return np.where(same_special, 0.0, np.where(np.isnan(distance), np.inf, distance))
 
@@ -181,9 +184,7 @@ class Components(Accepted):
 
     def allowed(self, index: int) -> Allowed:
         real, imaginary = self.real.allowed(index), self.imaginary.allowed(index)
-        return Allowed(
-            f"real part {real.words}, imaginary part {imaginary.words}", real.spans, imaginary.spans
-        )
+        return Allowed(f"real part {real.words}, imaginary part {imaginary.words}", real.spans, imaginary.spans)
 
 
 @dataclass(frozen=True)
@@ -249,9 +250,7 @@ class AnyWriter(Accepted):
 
     def allowed(self, index: int) -> Allowed:
         writers = np.flatnonzero(self.targets == index)
-        _, distinct = np.unique(
-            self.updates.best[writers].view(f"V{self.dtype.bits // 8}"), return_index=True
-        )
+        _, distinct = np.unique(self.updates.best[writers].view(f"V{self.dtype.bits // 8}"), return_index=True)
         each = [self.updates.allowed(int(writer)) for writer in writers[distinct]]
         words = " or ".join(one.words for one in each[:4]) + (" or another update" if each[4:] else "")
         spans = tuple(span for one in each for span in one.spans)

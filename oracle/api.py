@@ -72,9 +72,7 @@ def _inside_domain(question: Question) -> Array | None:
         return ~np.broadcast_to(outside, question.shape)
     indices = question.inputs[1]
     spoiled = np.zeros(question.shape, bool)
-    np.logical_or.at(
-        spoiled, indices if spec.shape == "scatter" else tuple(np.moveaxis(indices, -1, 0)), outside
-    )
+    np.logical_or.at(spoiled, indices if spec.shape == "scatter" else tuple(np.moveaxis(indices, -1, 0)), outside)
     return ~spoiled
 
 
@@ -85,13 +83,9 @@ def _question(spec: OpSpec, inputs: Sequence[Any], attrs: Mapping[str, Any], fre
         )
     data = [operand for at, operand in enumerate(inputs) if at != spec.index_position]
     typed = [np.asarray(operand) for operand in data if hasattr(operand, "dtype")]
-    dtypes = {dtype_of(array) for array in typed} or {
-        dtype_of(np.empty(0, np.result_type(*map(np.asarray, data))))
-    }
+    dtypes = {dtype_of(array) for array in typed} or {dtype_of(np.empty(0, np.result_type(*map(np.asarray, data))))}
     if len(dtypes) > 1:
-        raise UsageError(
-            f"{spec.name} takes operands of one dtype, not {' and '.join(sorted(map(str, dtypes)))}"
-        )
+        raise UsageError(f"{spec.name} takes operands of one dtype, not {' and '.join(sorted(map(str, dtypes)))}")
     (dtype,) = dtypes
     if dtype not in spec.dtypes:
         raise UsageError(f"{spec.name} does not take {dtype}; it takes {', '.join(map(str, spec.dtypes))}")

@@ -88,9 +88,7 @@ def compare(
             piece = flat[start : start + accepted.best.size]
             decisive, differing = accepted.decisive(), accepted.differing(piece)
             comparison.decisive += int(np.count_nonzero(decisive))
-            rejected = (
-                differing[~accepted.holds(piece[differing], differing)] if differing.size else differing
-            )
+            rejected = differing[~accepted.holds(piece[differing], differing)] if differing.size else differing
             if observer:
                 observer(question, Piece(start, accepted, piece, decisive, differing))
             if judge_only is not None:
@@ -114,9 +112,7 @@ def _classes(values: Array) -> Array:
     if dtype.kind != "float":
         return np.where(np.abs(values.astype(np.float64)) >= 2**24, 2, values < 0)
     size = np.abs(widen(values))
-    return np.select(
-        [size == 0, size < dtype.smallest_normal, np.isinf(size), np.isnan(size)], [3, 4, 5, 6], 0
-    )
+    return np.select([size == 0, size < dtype.smallest_normal, np.isinf(size), np.isnan(size)], [3, 4, 5, 6], 0)
 
 
 def _by_kind(
@@ -191,11 +187,7 @@ def excuses(question: Question, got: Array, miss: Miss) -> list[str]:
     only[miss.index] = True
     freedoms = question.freedoms
     candidates = {name: replace(freedoms, allows=freedoms.allows | {name}) for name in RELAXATIONS}
-    if (
-        miss.ulps
-        and miss.ulps <= max(16, 4 * question.spec.accuracy.ulp)
-        and _has_ulp_limit(question, dtype_of(got))
-    ):
+    if miss.ulps and miss.ulps <= max(16, 4 * question.spec.accuracy.ulp) and _has_ulp_limit(question, dtype_of(got)):
         limit = {question.spec.name: ceil(miss.ulps)}
         candidates[f'"ulp": {limit}'.replace("'", '"')] = replace(freedoms, ulp={**freedoms.ulp, **limit})
     return [

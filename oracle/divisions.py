@@ -1,14 +1,18 @@
 """What `floor_divide` and `remainder` accept besides their correctly rounded true value."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from ..spec.dtypes import Array, DType
-from .accepted import Span, span_where
+from ..spec.dtypes import Array
+from ..spec.literals import widen
+from .accepted import Intervals, span_where
 from .reals import Plain, overflowed, spacing
 from .relaxations import is_subnormal
 
 
-def floor_divide_spans(dtype: DType, flush: bool, best: Array, x: Array, y: Array) -> list[Span]:
+def floor_divide(accepted: Intervals, flush: bool, x: Array, y: Array) -> Intervals:
+    dtype, best = accepted.dtype, widen(accepted.best)
     rounded = Plain(x / y).rounded(dtype)
     floored = np.floor(rounded)
     # Python's own algorithm, (x - x % y) / y, rounds twice and is no closer than this for large quotients.
@@ -25,9 +29,9 @@ def floor_divide_spans(dtype: DType, flush: bool, best: Array, x: Array, y: Arra
         spans.append(span_where(infinite, np.nan, np.nan))
     if flush:
         spans.append(span_where((np.abs(rounded) <= dtype.smallest_normal) & (x != 0), -0.0, 0.0))
-    return spans
+    return replace(accepted.also(*spans), rival=floored)
 
 
-def remainder_spans(dtype: DType, flush: bool, best: Array, x: Array, y: Array) -> list[Span]:
+def remainder(accepted: Intervals, flush: bool, x: Array, y: Array) -> Intervals:
     """A flushed `fmod` is zero, and then nothing moves it to the divisor's side."""
-    return [span_where(is_subnormal(np.fmod(x, y), dtype), -0.0, 0.0)] if flush else []
+    return accepted.also(span_where(is_subnormal(np.fmod(x, y), accepted.dtype), -0.0, 0.0)) if flush else accepted

@@ -43,9 +43,7 @@ class Pointwise:
             words = (words % 2**64).astype(np.uint64) if words.dtype == object else words
             return Intervals(result, words.astype(result.numpy).reshape(-1))
         if not result.is_inexact:
-            return Intervals(
-                result, wide_values(reference, dtype, operands, self.attrs)[0].astype(result.numpy)
-            )
+            return Intervals(result, wide_values(reference, dtype, operands, self.attrs)[0].astype(result.numpy))
         if not dtype.is_inexact:
             operands = [operand.astype(result.numpy) for operand in operands]
         if result.kind == "float":
@@ -56,7 +54,7 @@ class Pointwise:
         if self.spec.accuracy.norm_ulp:
             return self._by_norm(operands)
         if isinstance(self.spec.reference, str):
-            parts = [[operand.real for operand in operands], [operand.imag for operand in operands]]
+            parts = [list(map(np.real, operands)), list(map(np.imag, operands))]
             return Components(result, *(self._real([widen(x) for x in part]) for part in parts))
         values, error = wide_values(reference, result, operands, self.attrs)
         truths = (Truth(as_real(part, result.component), error) for part in (values.real, values.imag))
@@ -81,18 +79,14 @@ class Pointwise:
         if accuracy.kind == "conditioned":
             truth, *moved = self._truth_around(operands)
             accepted = kinds.conditioned(dtype, truth, moved, max(accuracy.ulp, self._declared_ulp))
-            return (
-                accepted.also(kinds.ulp_span(dtype, truth, self._declared_ulp))
-                if self._declared_ulp
-                else accepted
-            )
+            return accepted.also(kinds.ulp_span(dtype, truth, self._declared_ulp)) if self._declared_ulp else accepted
         if accuracy.kind == "exact" and isinstance(self.spec.reference, str) and not self._declared_ulp:
             assert self.reference.wide
             return Intervals(dtype, self.reference.wide(*operands).astype(dtype.numpy))
         accepted = self._rounded(self._truth(operands), operands)
         if self.reference.also:
             flush = "flush_subnormals" in self.freedoms.allows
-            return accepted.also(*self.reference.also(dtype, flush, widen(accepted.best), *operands))
+            return self.reference.also(accepted, flush, *operands)
         return accepted
 
     def _rounded(self, truth: Truth, operands: Sequence[Array]) -> Intervals:
@@ -170,9 +164,7 @@ class Pointwise:
         if dtype.kind == "float":
             low, high = self._truth(wide).roundings(dtype)
             unsure = np.flatnonzero(low < high)
-            best[unsure] = true_values(reference, dtype, [x[unsure] for x in wide], {}, True).value.nearest(
-                dtype
-            )
+            best[unsure] = true_values(reference, dtype, [x[unsure] for x in wide], {}, True).value.nearest(dtype)
             return best
         centre, error = wide_values(reference, dtype, operands, self.attrs)
         assert error is not None
@@ -181,9 +173,7 @@ class Pointwise:
         unsure = np.flatnonzero(straddles & np.logical_and.reduce([np.isfinite(x) for x in (centre, *wide)]))
         exact = precise_values(reference, [x[unsure] for x in wide])
         for name in ("real", "imag"):
-            parts = from_multiprecision([getattr(z, name) for z in exact], dtype.component).nearest(
-                dtype.component
-            )
+            parts = from_multiprecision([getattr(z, name) for z in exact], dtype.component).nearest(dtype.component)
             # mpmath has no signed zero, so it knows neither a zero's sign nor the side of a branch cut.
             fast = getattr(best, name)
             on_axis = (parts == 0) | (np.abs(parts + fast[unsure]) < np.abs(parts) * 1e-3)
@@ -196,9 +186,7 @@ def untouched(dtype: DType, values: Array, freedoms: Freedoms) -> Accepted:
     if not dtype.is_inexact or not freedoms.allows & {"flush_subnormals", "fast_math"}:
         return exactly(dtype, values)
     if dtype.kind == "complex":
-        return Components(
-            dtype, *(untouched(dtype.component, x, freedoms) for x in (values.real, values.imag))
-        )
+        return Components(dtype, *(untouched(dtype.component, x, freedoms) for x in (values.real, values.imag)))
     accepted = Intervals(dtype, values)
     if "flush_subnormals" in freedoms.allows:
         accepted = relaxations.flushed_results(accepted)

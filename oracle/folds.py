@@ -39,9 +39,7 @@ class Fold:
 
     def accept(self, operands: Sequence[Array]) -> Accepted:
         if self.spec.shape == "reduce":
-            return self._combine(
-                AxisGroups(operands[0], reduced_axes(self.attrs.get("axis"), operands[0].ndim))
-            )
+            return self._combine(AxisGroups(operands[0], reduced_axes(self.attrs.get("axis"), operands[0].ndim)))
         ref, indices, updates = operands
         base = untouched(self.dtype, ref.reshape(-1), self.freedoms)
         if updates.size == 0:
@@ -67,9 +65,7 @@ class Fold:
         words = as_words(groups.terms, self.dtype)
         if isinstance(groups, ScatterGroups) and self.spec.combine == "over":
             return Intervals(self.dtype, truncated_quotient(groups, words).astype(self.dtype.numpy))
-        return Intervals(
-            self.dtype, groups.reduce(_UFUNCS[str(self.spec.combine)], words).astype(self.dtype.numpy)
-        )
+        return Intervals(self.dtype, groups.reduce(_UFUNCS[str(self.spec.combine)], words).astype(self.dtype.numpy))
 
     def _floats(self, groups: Groups, terms: Array) -> Intervals:
         dtype, combine = self.dtype.component, self.spec.combine
@@ -94,11 +90,7 @@ class Fold:
         extreme = groups.reduce(_UFUNCS[str(self.spec.combine)], terms)
         accepted = Intervals(self.dtype, extreme.astype(self.dtype.numpy))
         if (zeros := terms == 0).any():
-            tie = (
-                (extreme == 0)
-                & groups.any(zeros & np.signbit(terms))
-                & groups.any(zeros & ~np.signbit(terms))
-            )
+            tie = (extreme == 0) & groups.any(zeros & np.signbit(terms)) & groups.any(zeros & ~np.signbit(terms))
             accepted = accepted.also(span_where(tie, -0.0, 0.0))
         if flush:  # Subnormals that count as zero all tie.
             largest = self.dtype.smallest_normal - self.dtype.smallest_subnormal

@@ -37,9 +37,7 @@ class AxisGroups(Groups):
         groups, self.count = prod(x.shape[axis] for axis in kept), prod(x.shape[axis] for axis in axes)
         # NumPy reduces fastest when the longer side is contiguous.
         self.axis = int(self.count >= groups)
-        order, shape = (
-            ((*kept, *axes), (groups, self.count)) if self.axis else ((*axes, *kept), (self.count, groups))
-        )
+        order, shape = ((*kept, *axes), (groups, self.count)) if self.axis else ((*axes, *kept), (self.count, groups))
         self.terms = np.ascontiguousarray(x.transpose(order)).reshape(shape)
 
     def reduce(self, ufunc: np.ufunc, values: Array) -> Array:

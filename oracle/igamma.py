@@ -85,16 +85,12 @@ def estimate(a: Array, x: Array) -> tuple[Array, Array]:
     regular = np.flatnonzero((a > 0) & (x > 0) & np.isfinite(a) & np.isfinite(x))
     log_prefactor = _log_prefactor(a[regular], x[regular])
     # Beyond these, P is 0 or 1 to well past float64's range and precision.
-    matters = (log_prefactor > -1600) & (
-        (x[regular] < a[regular]) | (log_prefactor + np.log(a[regular]) > -60)
-    )
+    matters = (log_prefactor > -1600) & ((x[regular] < a[regular]) | (log_prefactor + np.log(a[regular]) > -60))
     chosen, log_prefactor = regular[matters], log_prefactor[matters]
     a, x = a[chosen], x[chosen]
     factor = np.empty_like(a)
     series = x < _SERIES_UP_TO
-    factor[series] = 1 + np.cumprod(x[series, None] / (a[series, None] + np.arange(1, 68)), axis=1).sum(
-        axis=1
-    )
+    factor[series] = 1 + np.cumprod(x[series, None] / (a[series, None] + np.arange(1, 68)), axis=1).sum(axis=1)
     if not series.all():
         factor[~series] = a[~series] * _bump(a[~series], x[~series])
     part = np.exp(log_prefactor) * factor
@@ -132,8 +128,6 @@ def precise(a: Any, x: Any) -> Any:
         gap, side = abs(a - x), 1 if x > a else -1
         end = 240 / (gap + mpmath.sqrt(gap**2 + 240 * x))
         points = ((end * (node + 1) / 2, weight) for node, weight in _precise_nodes())
-        bump = sum(
-            weight * mpmath.exp(-gap * s - x * (mpmath.exp(side * s) - 1 - side * s)) for s, weight in points
-        )
+        bump = sum(weight * mpmath.exp(-gap * s - x * (mpmath.exp(side * s) - 1 - side * s)) for s, weight in points)
         part = mpmath.exp(log_prefactor) * a * bump * end / 2
         return 1 - part if x > a else part

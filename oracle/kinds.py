@@ -68,9 +68,7 @@ def conditioned(dtype: DType, truth: Truth, moved: Sequence[Truth], ulps: float)
             below, above = Plain(below).rounded(dtype), Plain(above).rounded(dtype)
         low, high = np.fmin(low, below), np.fmax(high, above)
     value = truth.value.approximate()
-    edge = np.where(
-        np.abs(value) < working.smallest_normal, np.copysign(working.smallest_normal, value), np.nan
-    )
+    edge = np.where(np.abs(value) < working.smallest_normal, np.copysign(working.smallest_normal, value), np.nan)
     edge = edge if working is dtype else Plain(edge).rounded(dtype)
     low, high = np.fmin(low, np.minimum(edge, 0.0)), np.fmax(high, np.maximum(edge, 0.0))
     span = span_where(np.isfinite(value), *either_zero(overflowed(low, dtype), overflowed(high, dtype)))

@@ -9,9 +9,7 @@ from .integers import magnitude, signed
 from .reals import as_real, from_multiprecision, wide_type
 
 
-def any_order_product(
-    groups: ScatterGroups, terms: Array, dtype: DType, divides: bool, precise: bool
-) -> Intervals:
+def any_order_product(groups: ScatterGroups, terms: Array, dtype: DType, divides: bool, precise: bool) -> Intervals:
     """Within a factor of (1 + u)^(n - 1); exact where every partial product is."""
     seeds = groups.seeds
     regular = np.isfinite(terms) & (terms != 0)
@@ -68,16 +66,13 @@ def _odd_parts(size: Array) -> Array:
     return significand / (significand & -significand)
 
 
-def _settle(
-    best: Array, groups: ScatterGroups, terms: Array, unsure: Array, dtype: DType, divides: bool
-) -> None:
+def _settle(best: Array, groups: ScatterGroups, terms: Array, unsure: Array, dtype: DType, divides: bool) -> None:
     import mpmath
 
     with mpmath.workprec(300):
         members = (groups.members(terms, group).tolist() for group in unsure)
         results = [
-            mpmath.mpf(seed) / mpmath.fprod(rest) if divides else mpmath.fprod([seed, *rest])
-            for seed, *rest in members
+            mpmath.mpf(seed) / mpmath.fprod(rest) if divides else mpmath.fprod([seed, *rest]) for seed, *rest in members
         ]
         best[unsure] = from_multiprecision(results, dtype).nearest(dtype)
 

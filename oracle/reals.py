@@ -157,7 +157,7 @@ def two_sum(x: Array, y: Array) -> tuple[Array, Array]:
     return total, (x - (total - from_y)) + (y - from_y)
 
 
-def wide_type(dtype: DType) -> type[np.inexact[Any]]:
+def wide_type(dtype: DType) -> Any:
     """The NumPy type in which references compute for `dtype`."""
     if dtype.kind == "complex":
         return np.clongdouble if dtype.component is FLOAT64 else np.complex128
@@ -191,8 +191,8 @@ def from_multiprecision(numbers: Iterable[Any], dtype: DType) -> Real:
             continue
         fraction, exponent = mpmath.frexp(number)
         head = float(fraction)
-        rest = mpmath.fsub(fraction, head, exact=True)
-        tail = float(rest) or float(mpmath.sign(rest)) * 2.0**-200
+        rest: Any = mpmath.fsub(fraction, head, exact=True)
+        tail = float(rest) or ((rest > 0) - (rest < 0)) * 2.0**-200
         if abs(tail) == 2.0**-54 and abs(rest) < 2.0**-54:
             tail *= 1 - 2.0**-53
         parts.append((head, tail, max(-2000, min(2000, exponent))))

@@ -14,7 +14,7 @@ from ..spec.dtypes import FLOAT64, Array, DType
 from ..spec.errors import SpecError
 from ..spec.op import FileReference, OpSpec
 from . import arithmetic, divisions, igamma, integers
-from .accepted import Span
+from .accepted import Intervals
 from .kinds import Truth
 from .reals import as_real, from_multiprecision, wide_type
 
@@ -31,7 +31,8 @@ class Reference:
     """From `arithmetic`; takes the place of `wide` for real floats."""
     integer: Callable[..., Any] | None = None
     """On 64-bit words. Without it, integers are converted to the result's float dtype."""
-    also: Callable[..., list[Span]] | None = None
+    also: Callable[..., Intervals] | None = None
+    """Widens the accepted set, for an op whose contract has a clause of its own."""
     textbook: Callable[..., Sequence[tuple[Array, Array]]] | None = None
     """The products that the textbook complex formula forms."""
 
@@ -89,9 +90,9 @@ REFERENCES: dict[str, Reference] = {
         _inverse, 4, _inverse, lambda dtype, x: arithmetic.quotient(dtype, np.ones_like(x), x), textbook=_norm
     ),
     "sqrt": Reference(np.sqrt, 4, _precise_root, arithmetic.root, textbook=_norm),
-    "remainder": Reference(real=arithmetic.remainder, integer=integers.remainder, also=divisions.remainder_spans),
+    "remainder": Reference(real=arithmetic.remainder, integer=integers.remainder, also=divisions.remainder),
     "floor_divide": Reference(
-        real=arithmetic.floor_quotient, integer=integers.floor_quotient, also=divisions.floor_divide_spans
+        real=arithmetic.floor_quotient, integer=integers.floor_quotient, also=divisions.floor_divide
     ),
     "pow": Reference(_power, 2, operator.pow, integer=integers.power),
     "igamma": Reference(igamma.estimate, precise=igamma.precise),
@@ -119,9 +120,7 @@ def reference_of(spec: OpSpec) -> Reference:
 
 def _user_function(spec: OpSpec, reference: FileReference) -> Callable[..., Array]:
     def blame(what: str) -> SpecError:
-        return SpecError(
-            spec.file, spec.line, f"the reference {reference.file.name}:{reference.function} {what}"
-        )
+        return SpecError(spec.file, spec.line, f"the reference {reference.file.name}:{reference.function} {what}")
 
     loader = importlib.util.spec_from_file_location(f"opconform_reference_{spec.name}", reference.file)
     assert loader and loader.loader
@@ -143,9 +142,7 @@ def _user_function(spec: OpSpec, reference: FileReference) -> Callable[..., Arra
         except (Exception, SystemExit) as error:
             raise blame(f"raised {type(error).__name__}: {error}") from None
         if result.dtype.kind not in "biufcO" or (spec.is_elementwise and result.shape != operands[0].shape):
-            raise blame(
-                f"returned {result.dtype} of shape {result.shape} for inputs of shape {operands[0].shape}"
-            )
+            raise blame(f"returned {result.dtype} of shape {result.shape} for inputs of shape {operands[0].shape}")
         return result
 
     return call

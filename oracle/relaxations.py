@@ -49,6 +49,4 @@ def fast_math(accepted: Intervals, special_operand: Array) -> Intervals:
     """Stops judging NaN, infinities and the sign of zero."""
     best = widen(accepted.best)
     holds_zero = np.logical_or.reduce([(low <= 0) & (high >= 0) for low, high in accepted.every_span()])
-    return accepted.also(
-        anything_where(special_operand | ~np.isfinite(best)), span_where(holds_zero, -0.0, 0.0)
-    )
+    return accepted.also(anything_where(special_operand | ~np.isfinite(best)), span_where(holds_zero, -0.0, 0.0))

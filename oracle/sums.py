@@ -33,9 +33,7 @@ def any_order_sum(
     rest = finite - whole * grain
     head = groups.total(whole)
     inexact = groups.any(rest != 0) | (top > accumulator.max_exponent + 1)
-    if (
-        flush
-    ):  # Partial sums are multiples of the terms' common grain, so only a fine one can give a subnormal.
+    if flush:  # Partial sums are multiples of the terms' common grain, so only a fine one can give a subnormal.
         inexact |= groups.any(np.fmod(finite, dtype.smallest_normal) != 0)
     if all_finite and not inexact.any():
         truth = scaled(head, np.zeros_like(head), scale, dtype)

@@ -46,9 +46,7 @@ def explanation(spec: OpSpec) -> Iterator[str]:
     yield f"\ndtypes: {', '.join(map(str, spec.dtypes))}"
     yield f"shape: {RULES_IN_WORDS[spec.shape]}"
     yield (
-        f"writes: {spec.inputs[0]}, and returns it"
-        if spec.in_place
-        else "writes: nothing; the result is new memory"
+        f"writes: {spec.inputs[0]}, and returns it" if spec.in_place else "writes: nothing; the result is new memory"
     )
     if isinstance(spec.reference, FileReference):
         yield f"reference: {spec.reference.file}:{spec.reference.function}"
@@ -64,15 +62,11 @@ def explanation(spec: OpSpec) -> Iterator[str]:
     for dtype in reversed(spec.dtypes):
         for example in spec.examples[dtype]:
             arguments = [*map(show_array, example.inputs), *(f"{k}={v!r}" for k, v in example.attrs.items())]
-            examples[example.line] = (
-                f"  {spec.name}({', '.join(arguments)}) = {show_array(example.expect)}  ({dtype})"
-            )
+            examples[example.line] = f"  {spec.name}({', '.join(arguments)}) = {show_array(example.expect)}  ({dtype})"
     sections = {
         "accepted": _grouped((dtype, accuracy_in_words(spec, dtype)) for dtype in spec.dtypes),
         "wider limits": (f"  {name}: {limit:g} ULP" for name, limit in spec.accuracy.wider.items()),
-        "domain": _grouped(
-            (dtype, condition.text) for dtype in spec.dtypes for condition in spec.domain[dtype]
-        ),
+        "domain": _grouped((dtype, condition.text) for dtype in spec.dtypes for condition in spec.domain[dtype]),
         "edges": _grouped(edges),
         "examples": (examples[line] for line in sorted(examples)),
     }

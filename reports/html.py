@@ -10,7 +10,7 @@ from markupsafe import Markup
 
 from ..conformance.results import Results
 from ..spec.freedoms import RELAXATIONS
-from .html_columns import clipped, some
+from .columns import clipped, some
 from .html_data import LARGEST_SCRIPT, pack_details, pack_grid, pack_scripts
 from .html_matrix import STATES, Matrix
 from .wording import printable

@@ -9,7 +9,7 @@ import msgspec
 
 from ..conformance.results import BLOCKING, Cell, Failure, Results
 from ..spec.dtypes import short_name
-from .html_columns import Labels, clipped, severity
+from .columns import Labels, clipped, severity
 from .html_matrix import STATES, Matrix
 from .reproducer import script_data, script_runtime
 from .wording import declared, failure_notes, input_lines, printable

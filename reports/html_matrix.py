@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ..conformance.results import Cell, Results
 from ..spec.dtypes import DTYPES
-from .html_columns import Column, columns_of
+from .columns import Column, columns_of
 
 
 class State(NamedTuple):

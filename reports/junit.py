@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from ..conformance.results import BLOCKING, Cell, Change, Failure, Results
-from .html_columns import Column, Labels, clipped, columns_of, severity
+from .columns import Column, Labels, clipped, columns_of, severity
 from .wording import declared, failure_lines, printable
 
 _OUTCOMES = {

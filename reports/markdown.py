@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from ..conformance.results import BLOCKING, Cell, Failure, Results
-from .html_columns import Column, Labels, clipped, columns_of, severity, some
+from .columns import Column, Labels, clipped, columns_of, severity, some
 from .wording import VERDICTS, failure_lines, printable, tally
 
 # Together these keep a summary far below the 1 MiB at which GitHub drops it.

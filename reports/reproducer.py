@@ -36,22 +36,13 @@ from math import inf, nan
 def script_runtime() -> str:
     """The part that all scripts share: the worker's own code for guarded memory, then a small driver."""
     backends = Path(__file__).parents[1] / "backends"
-    parts = [
-        (backends / name).read_text(encoding="utf-8").split('"""\n', 1)[1]
-        for name in ("memory.py", "probe.py")
-    ]
-    parts.append(
-        Path(__file__).with_name("templates").joinpath("reproduce.py.txt").read_text(encoding="utf-8")
-    )
-    return "\n# Everything below is the same in every script.\n" + re.sub(
-        r"(?m)^from \..*\n", "", "\n\n".join(parts)
-    )
+    parts = [(backends / name).read_text(encoding="utf-8").split('"""\n', 1)[1] for name in ("memory.py", "probe.py")]
+    parts.append(Path(__file__).with_name("templates").joinpath("reproduce.py.txt").read_text(encoding="utf-8"))
+    return "\n# Everything below is the same in every script.\n" + re.sub(r"(?m)^from \..*\n", "", "\n\n".join(parts))
 
 
 def _dict(fields: Mapping[str, Any], indent: str = "") -> str:
-    return (
-        "{\n" + "".join(f"{indent}    {key!r}: {value!r},\n" for key, value in fields.items()) + indent + "}"
-    )
+    return "{\n" + "".join(f"{indent}    {key!r}: {value!r},\n" for key, value in fields.items()) + indent + "}"
 
 
 def script_data(cell: Cell, failure: Failure, backend: BackendInfo, in_place: bool) -> str:
@@ -85,10 +76,10 @@ def write_reproducers(results: Results, out: Path) -> None:
         run = results.runs[cell.run]
         backend = next(info for info in run.backends if info.name == cell.backend)
         for failure in cell.failures:
-            words = re.sub(r"[^a-z0-9_]+", "-", f"{cell.op} {cell.dtype} {failure.check}".lower())[
-                :80
-            ].lstrip("-")
-            stem = f"{FOLDER}/{words}-{hashlib.sha256(repr((cell.key, cell.run, failure.kind)).encode()).hexdigest()[:10]}"
+            words = re.sub(r"[^a-z0-9_]+", "-", f"{cell.op} {cell.dtype} {failure.check}".lower())[:80].lstrip("-")
+            stem = (
+                f"{FOLDER}/{words}-{hashlib.sha256(repr((cell.key, cell.run, failure.kind)).encode()).hexdigest()[:10]}"
+            )
             failure.reproducer, failure.saved_case = f"{stem}.py", f"{stem}.json"
             script = script_data(cell, failure, backend, results.ops[cell.op].in_place) + script_runtime()
             write_atomically(out / failure.reproducer, script)

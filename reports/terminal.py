@@ -14,8 +14,9 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 from rich.text import Text
 
-from ..conformance.results import BROKEN, BackendInfo, Cell, Failure, Results
+from ..conformance.results import BLOCKING, BROKEN, BackendInfo, Cell, Failure, Results
 from ..spec.dtypes import DTYPES, short_name
+from .columns import some
 from .wording import declared, failure_lines, printable, tally
 
 _MARKS = {
@@ -37,6 +38,7 @@ _LEGEND = {
     "HUNG": "timeout",
 }
 _FAILURES_IN_FULL = 20
+_CHANGES_LISTED = 30
 _ROWS_LISTED = 12
 """With more ops than this, those that the backend lacks share one line."""
 
@@ -81,21 +83,33 @@ class Terminal:
 
             yield advance
 
-    def results(self, results: Results, out: Path) -> None:
+    def results(self, results: Results, out: Path, notes: Sequence[str]) -> None:
         for number, run in enumerate(results.runs):
             for backend in run.backends:
                 cells = [cell for cell in results.cells if (cell.run, cell.backend) == (number, backend.name)]
-                self._backend(backend, cells)
+                if cells or backend.error or run.shard_count == 1:
+                    self._backend(backend, cells)
         self._failures(results.cells, out)
+        self._changes(results)
         cells, seconds = results.cells, sum(run.seconds for run in results.runs)
         cases, elements = sum(cell.cases for cell in cells), sum(cell.elements for cell in cells)
-        planned = sum(run.planned for run in results.runs)
-        if len(cells) < planned:
-            cause = "Interrupted" if any(run.interrupted for run in results.runs) else "Stopped"
-            self.say(f"{cause} after {len(cells):,} of {planned:,} cells.", "bold yellow")
-        elif not cases:
-            self.say("Nothing was checked.", "bold yellow")
+        for note in (*(f"Incomplete: {gap}." for gap in results.gaps), *notes, *["Nothing was checked."] * (not cases)):
+            self.say(note, "bold yellow")
         self.say(f"{tally(cells)}: {cases:,} cases, {elements:,} elements, {seconds:.1f} s", "bold")
+        self.say(f"Report: {out / 'report.html'}", "dim")
+
+    def _changes(self, results: Results) -> None:
+        groups: dict[tuple[str, ...], list[str]] = defaultdict(list)
+        for change in sorted(results.changes, key=lambda change: change.kind not in BLOCKING):
+            groups[change.kind, change.backend, change.op, change.detail].append(change.dtype)
+        if groups:
+            self.say(f"Against {results.compared_with}:", "bold")
+        for (kind, backend, op, detail), dtypes in list(groups.items())[:_CHANGES_LISTED]:
+            style = "red" if kind in BLOCKING else "green" if kind == "fixed" else "yellow"
+            self.say(f"  {kind.replace('_', ' ')}: {op} {', '.join(dtypes)}: {detail}  [{backend}]", style)
+        if groups:
+            more = len(groups) - _CHANGES_LISTED
+            self.say(f"  and {more} more in the report\n" if more > 0 else "")
 
     def _backend(self, backend: BackendInfo, cells: Sequence[Cell]) -> None:
         if backend.error:
@@ -125,7 +139,7 @@ class Terminal:
             why = f" ({partly[0].reason})" if partly[0].reason else ""
             notes[f"declined {declined:,} of {declined + ran:,} cases{why}"][op] = None
         for note, names in notes.items():
-            self.say(f"  {_some(list(names))}: {note}")
+            self.say(f"  {some(list(names))}: {note}")
         for hint in backend.hints:
             self.say(f"  hint: {hint}", "yellow")
         self.say()
@@ -151,7 +165,7 @@ class Terminal:
             line.rstrip()
             self.console.print(line)
         for verdict, ops in folded.items():
-            self.say(f"  {verdict}: {_some(ops)}", "dim")
+            self.say(f"  {verdict}: {some(ops)}", "dim")
         used = {verdict for row in rows.values() for verdict in row.values()}
         if legend := [f"{mark} {verdict}" for mark, verdict in _LEGEND.items() if verdict in used]:
             self.say(f"  ({', '.join(legend)})", "dim")
@@ -162,9 +176,7 @@ class Terminal:
         for cell in cells:
             for failure in cell.failures:
                 if not failure.known:
-                    groups[cell.backend, cell.mode, cell.op, failure.kernel, failure.check].append(
-                        (cell, failure)
-                    )
+                    groups[cell.backend, cell.mode, cell.op, failure.kernel, failure.check].append((cell, failure))
         for found in list(groups.values())[:_FAILURES_IN_FULL]:
             cell, failure = min(
                 found,
@@ -178,25 +190,17 @@ class Terminal:
                     others[pair[1].input_class].append(pair)
             for input_class, pairs in others.items():
                 dtypes = ", ".join(dict.fromkeys(each.dtype for each, _ in pairs))
-                message = (
-                    f": {pairs[0][1].message.splitlines()[0]}" if input_class != failure.input_class else ""
-                )
+                message = f": {pairs[0][1].message.splitlines()[0]}" if input_class != failure.input_class else ""
                 self.say(f"  also{f' on {input_class} input' if input_class else ''} in {dtypes}{message}")
             self.say()
         if more := list(groups)[_FAILURES_IN_FULL:]:
-            self.say(
-                f"{len(more)} more, in {_some(list(dict.fromkeys(key[2] for key in more)))}; --op shows those in full.\n"
-            )
+            self.say(f"{len(more)} more are in the report, for {some(list(dict.fromkeys(key[2] for key in more)))}.\n")
 
     def failure(self, backend: str, op: str, dtype: str, failure: Failure) -> None:
         kernel = "" if failure.kernel == op else f" ({failure.kernel})"
         self.say(f"{op}{kernel} {dtype}: {failure.title}  [{backend}]", "bold red")
         for line in failure_lines(failure):
             self.say(f"  {line}")
-
-
-def _some(names: Sequence[str], most: int = 8) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
 def command(*words: str) -> str:

@@ -34,9 +34,7 @@ class _Checker:
             self.require(getattr(fields, name) is not None, name, f"missing required field {name!r}")
         self.signature = fields.signature or Signature(inputs=[])
         self.shape = fields.shape or "broadcast"
-        self.data = [
-            name for at, name in enumerate(self.signature.inputs) if at != 1 or "scatter" not in self.shape
-        ]
+        self.data = [name for at, name in enumerate(self.signature.inputs) if at != 1 or "scatter" not in self.shape]
         self.dtypes = self.parse_dtypes(fields.dtypes or [], "dtypes")
 
     @contextmanager
@@ -94,9 +92,7 @@ class _Checker:
     def check_signature(self) -> None:
         fields, inputs, attrs = self.fields, self.signature.inputs, self.signature.attrs
         names = [*inputs, *attrs]
-        self.require(
-            len(set(names)) == len(names), "signature", "operands and attributes need distinct names"
-        )
+        self.require(len(set(names)) == len(names), "signature", "operands and attributes need distinct names")
         for name in names:
             self.require(name != "out" and not keyword.iskeyword(name), "signature", f"{name!r} is reserved")
         for name, attribute in attrs.items():
@@ -128,9 +124,7 @@ class _Checker:
         self.require(accuracy.ulp or not limited, "accuracy", f"give the limit: {{kind: {kind}, ulp: N}}")
         self.require(limited or not accuracy.ulp, "accuracy", f"the kind {kind} takes no 'ulp'")
         moves = kind == "conditioned"
-        self.require(
-            bool(accuracy.input_ulp) == moves, "accuracy", "'input_ulp' goes with the kind conditioned"
-        )
+        self.require(bool(accuracy.input_ulp) == moves, "accuracy", "'input_ulp' goes with the kind conditioned")
         elementwise = self.shape in ("broadcast", "same_or_scalar")
         self.require(elementwise or not moves, "accuracy", "only an elementwise op can be conditioned")
         if combine:
@@ -211,9 +205,7 @@ class _Checker:
         if foreign := [dtype.name for dtype in named if dtype not in self.dtypes]:
             raise UsageError(f"{spec.name} does not take {', '.join(foreign)}")
         attrs = spec.with_defaults(example.attrs)
-        *shapes, shape = (
-            to_array(v, DTYPES["complex128"]).shape for v in chain(example.inputs, [example.expect])
-        )
+        *shapes, shape = (to_array(v, DTYPES["complex128"]).shape for v in chain(example.inputs, [example.expect]))
         if shape != (needed := result_shape(spec.shape, shapes, attrs)):
             raise UsageError(f"'expect' has shape {shape}, but these inputs give {needed}")
         if spec.index_position is not None:

@@ -21,9 +21,7 @@ def accuracy_in_words(spec: OpSpec, dtype: DType) -> str:
     words = _real_accuracy(spec, dtype)
     if results != (dtype,):
         words += f" The result is {' or '.join(map(str, results))}."
-    return " ".join(
-        filter(None, [words, "Each component is judged alone." * (dtype.kind == "complex"), accuracy.note])
-    )
+    return " ".join(filter(None, [words, "Each component is judged alone." * (dtype.kind == "complex"), accuracy.note]))
 
 
 def _real_accuracy(spec: OpSpec, dtype: DType) -> str:

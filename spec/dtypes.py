@@ -7,11 +7,10 @@ from typing import Any, Literal
 
 import ml_dtypes
 import numpy as np
-from numpy.typing import NDArray
 
 from .errors import UsageError, unknown
 
-Array = NDArray[Any]
+Array = np.ndarray[Any, Any]
 Shape = tuple[int, ...]
 
 
@@ -95,8 +94,7 @@ GROUPS: dict[str, tuple[DType, ...]] = {
     "all": tuple(DTYPES.values()),
     "integer": tuple(d for d in DTYPES.values() if d.is_integer),
     **{
-        kind: tuple(d for d in DTYPES.values() if d.kind == kind)
-        for kind in ("signed", "unsigned", "float", "complex")
+        kind: tuple(d for d in DTYPES.values() if d.kind == kind) for kind in ("signed", "unsigned", "float", "complex")
     },
 }
 
@@ -112,7 +110,11 @@ def short_name(name: str) -> str:
 _ALIASES = {
     **{short_name(name): name for name in DTYPES},
     **{f"fp{n}": f"float{n}" for n in (16, 32, 64)},
-    "half": "float16", "single": "float32", "double": "float64", "bool_": "bool", "boolean": "bool",
+    "half": "float16",
+    "single": "float32",
+    "double": "float64",
+    "bool_": "bool",
+    "boolean": "bool",
 }
 _BY_NUMPY = {dtype.numpy: dtype for dtype in DTYPES.values()}
 

@@ -91,9 +91,7 @@ class Expression:
         for child in children:
             self._check(child, operands, draws)
 
-    def __call__(
-        self, dtype: DType, operands: Mapping[str, Any], unit: Callable[[], Any] | None = None
-    ) -> Any:
+    def __call__(self, dtype: DType, operands: Mapping[str, Any], unit: Callable[[], Any] | None = None) -> Any:
         """`unit` supplies random numbers in [0, 1) to the functions that draw."""
 
         def value(node: Any) -> Any:

@@ -130,11 +130,7 @@ def _inherit(document: Document, fields: OpFile, parent: OpFile, own_reference: 
         parent = replace(parent, accuracy=replace(parent.accuracy, special=renamed(parent.accuracy.special)))
     if own_reference:
         parent = replace(parent, combine=None)
-    gaps = [
-        key
-        for key in OpFile.__struct_fields__
-        if key not in _NEVER_INHERITED and getattr(fields, key) is None
-    ]
+    gaps = [key for key in OpFile.__struct_fields__ if key not in _NEVER_INHERITED and getattr(fields, key) is None]
     return replace(fields, **{key: getattr(parent, key) for key in gaps})
 
 

@@ -35,9 +35,7 @@ class NumbaBackend:
         if op in ELEMENTWISE:
             return lambda *xs: launcher.elementwise(ELEMENTWISE[op], xs, xs[0] if node.in_place else None)
         if op in SCATTERS:
-            return lambda ref, indices, updates: launcher.scatter(
-                SCATTERS[op], ref, indices[..., None], updates
-            )
+            return lambda ref, indices, updates: launcher.scatter(SCATTERS[op], ref, indices[..., None], updates)
         if op in ND_SCATTERS:
             return lambda ref, indices, updates: launcher.scatter(
                 ND_SCATTERS[op],

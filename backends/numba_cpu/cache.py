@@ -24,9 +24,7 @@ from numba import njit
 from {scalars.__name__} import *
 
 @njit(cache=True, nogil=True, error_model="numpy")"""
-_DEPENDENCIES = numba.__version__.encode() + b"".join(
-    Path(str(m.__file__)).read_bytes() for m in (scalars, temme)
-)
+_DEPENDENCIES = numba.__version__.encode() + b"".join(Path(str(m.__file__)).read_bytes() for m in (scalars, temme))
 
 
 @cache

@@ -31,9 +31,8 @@ _FORMULAS: dict[str, dict[str, str]] = {
     "truncate": {"signed": "truncating_divide({0}, {1})", "unsigned": "{0} // {1}", "any": "{0} / {1}"},
 }
 
-_PLAIN = "identity floor round negative square add subtract multiply sqrt reciprocal divide remainder floor_divide pow igamma"
 ELEMENTWISE = {
-    **{op: op for op in _PLAIN.split()},
+    **{op: op for op in _FORMULAS if op not in ("second", "maximum", "minimum", "truncate")},
     "rint": "round",
     "assign": "second",
     "assign_add": "add",
@@ -83,9 +82,7 @@ class Storage:
 
     @property
     def kind(self) -> str:
-        return (
-            "np.uint16" if self._is_half else "np.uint8" if self.dtype.kind == "bool" else f"np.{self.dtype}"
-        )
+        return "np.uint16" if self._is_half else "np.uint8" if self.dtype.kind == "bool" else f"np.{self.dtype}"
 
     def load(self, element: str) -> str:
         return f"from_{self.dtype}({element})" if self._is_half else element

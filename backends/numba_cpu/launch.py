@@ -34,9 +34,7 @@ def _offsets(shape: Sequence[int], strides: Sequence[Sequence[int]]) -> Array:
     return offsets
 
 
-def _rows(
-    shape: Shape, strides: Sequence[Sequence[int]], itemsizes: Sequence[int]
-) -> tuple[Array, Array, int]:
+def _rows(shape: Shape, strides: Sequence[Sequence[int]], itemsizes: Sequence[int]) -> tuple[Array, Array, int]:
     """Merges the axes that every operand steps through evenly: row offsets, steps in elements, and the row length."""
     lengths: list[int] = []
     columns: list[Sequence[int]] = []
@@ -97,10 +95,7 @@ class Launcher:
         # Too few outputs to share out: each thread adds a piece of every sum, and a second pass adds those.
         wide = sources.accumulator(dtype)
         partial = np.empty((len(pieces), out.size), wide.numpy)
-        jobs = [
-            (0, out.size, *piece, _address(x), _address(partial[at]), *walk)
-            for at, piece in enumerate(pieces)
-        ]
+        jobs = [(0, out.size, *piece, _address(x), _address(partial[at]), *walk) for at, piece in enumerate(pieces)]
         self._run(compile_kernel(sources.total(dtype, wide)), jobs)
         first, piece_starts = _offsets([out.size], [[wide.bits // 8]])[0], _int64([0])
         finish = (
@@ -129,9 +124,7 @@ class Launcher:
         if not locate(_address(coordinates), starts[0], step, *axes, owners, targets):
             raise IndexError(f"an index is negative or out of range for shape {ref.shape}")
         if updates.size:
-            walk = _rows(
-                tail, [ref.strides[len(leading) :], updates.strides[len(batch) :]], [ref.itemsize] * 2
-            )
+            walk = _rows(tail, [ref.strides[len(leading) :], updates.strides[len(batch) :]], [ref.itemsize] * 2)
             addresses = _int64([_address(ref), _address(updates)])
             spans = self._ranges(prod(leading), updates.size)
             jobs = [(*span, addresses, owners, targets, starts[1], *walk) for span in spans]

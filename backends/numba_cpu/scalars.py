@@ -10,9 +10,10 @@ from numba.extending import intrinsic
 from ..temme import C0, C1, LARGE, LOG_TAIL, WIDEST
 
 compiled: Any = njit(error_model="numpy", nogil=True)
+primitive: Any = intrinsic
 
 
-@intrinsic
+@primitive
 def pointer(context: Any, address: Any, kind: Any) -> Any:
     """An address as a pointer to `kind`. One signature then serves every rank and layout."""
     result = types.CPointer(kind.instance_type)
@@ -21,7 +22,7 @@ def pointer(context: Any, address: Any, kind: Any) -> Any:
     )
 
 
-@intrinsic
+@primitive
 def fmod(context: Any, x: Any, y: Any) -> Any:
     return x(x, x), lambda _, builder, __, args: builder.frem(*args)
 
@@ -64,9 +65,7 @@ def to_float16(value: Any) -> Any:
     sign, size = bits >> 16 & 0x8000, bits & 0x7FFFFFFF
     if size >= 143 << 23:
         return np.uint16(sign | (0x7E00 if size > 0x7F800000 else 0x7C00))
-    if (
-        size < 113 << 23
-    ):  # Beside 0.5, float32's spacing is that of float16's subnormals, so adding it rounds.
+    if size < 113 << 23:  # Beside 0.5, float32's spacing is that of float16's subnormals, so adding it rounds.
         return np.uint16(sign | _bits_of(_float_of(size) + np.float32(0.5)) - (126 << 23))
     return np.uint16(sign | (size - (112 << 23) + 0xFFF + (size >> 13 & 1)) >> 13)
 

@@ -25,9 +25,7 @@ def kernel(start, stop, addresses, rows, steps, length):
 
 
 def accumulator(dtype: DType) -> DType:
-    return DTYPES[
-        {"signed": "int64", "unsigned": "uint64", "float": "float64", "complex": "complex128"}[dtype.kind]
-    ]
+    return DTYPES[{"signed": "int64", "unsigned": "uint64", "float": "float64", "complex": "complex128"}[dtype.kind]]
 
 
 def total(dtype: DType, result: DType) -> str:

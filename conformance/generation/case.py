@@ -4,13 +4,22 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 from ...backends.calls import Call, Operand
 from ...spec.dtypes import Array, DType, Shape, dtype_of
 from ...spec.op import OpSpec
 from ...spec.shapes import result_shape
 from .layouts import Layout, as_laid_out, placement
+
+
+class Plant(NamedTuple):
+    """A lone special value among ordinary ones."""
+
+    operand: int
+    where: float
+    """From 0 for the first element to 1 for the last."""
+    value: Any
 
 
 @dataclass(frozen=True)
@@ -24,8 +33,7 @@ class Recipe:
     """The position of a 0-d operand that is passed as a Python number."""
     aliased: bool = False
     """The first operand is passed as the second too."""
-    plant: str = ""
-    """Where to put a lone special value: first, middle or last."""
+    plant: Plant | None = None
     index_dtype: str = ""
     seed: int = 0
 

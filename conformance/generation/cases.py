@@ -25,13 +25,7 @@ _RANDOM_RECIPES = 48
 
 def maker_for(spec: OpSpec, dtype: DType, kernel: Kernel, profile: str, seed: int) -> Maker:
     digest = hashlib.sha256(f"{seed} {spec.name} {dtype} {kernel.mode}".encode()).digest()
-    rule = (
-        ElementwiseMaker
-        if spec.is_elementwise
-        else ReductionMaker
-        if spec.shape == "reduce"
-        else ScatterMaker
-    )
+    rule = ElementwiseMaker if spec.is_elementwise else ReductionMaker if spec.shape == "reduce" else ScatterMaker
     return rule(spec, dtype, kernel, PROFILES[profile], int.from_bytes(digest[:8]))
 
 

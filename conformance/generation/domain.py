@@ -59,7 +59,7 @@ def _culprits(case: Case, position: int, holds: Array) -> Array:
     bad = np.broadcast_to(~holds, np.broadcast_shapes(holds.shape, values.shape))
     bad = bad.any(axis=tuple(range(bad.ndim - values.ndim)))
     axes = {axis for axis, length in enumerate(values.shape) if length == 1}.union(repeated)
-    return np.broadcast_to(bad.any(axis=tuple(axes), keepdims=True), values.shape)
+    return np.broadcast_to(np.any(bad, axis=tuple(axes), keepdims=True), values.shape)
 
 
 def _stand_ins(values: Array, bad: Array, dtype: DType) -> Iterator[Array]:

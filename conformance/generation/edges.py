@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from functools import cache
 from itertools import product
+from typing import Any
 
 import numpy as np
 
@@ -12,13 +13,11 @@ _FLOAT_LIMITS = (65504.0, 65520.0, 2.0**-14, 2.0**-24, 2.0**-126, 2.0**-149, 2.0
 """Where a kernel that secretly computes in float16 or float32 runs out of range."""
 
 
-def _table(numbers: Iterable[float], dtype: DType) -> Array:
+def _table(numbers: Iterable[Any], dtype: DType) -> Array:
     """The numbers that `dtype` can stand for, in order and without repeats."""
     if dtype.is_inexact:
         with np.errstate(over="ignore"):
-            values = np.array(list(numbers), complex if dtype.kind == "complex" else float).astype(
-                dtype.numpy
-            )
+            values = np.array(list(numbers), complex if dtype.kind == "complex" else float).astype(dtype.numpy)
     else:
         whole = (int(n) for n in numbers if dtype.min <= n <= dtype.max and n == int(n))
         values = np.array(list(whole), dtype.numpy)
@@ -59,13 +58,9 @@ def specials(dtype: DType) -> Array:
     """One value from each class: few enough that every pair can have a case of its own."""
     if dtype.kind == "complex":
         parts = [0j, complex(-0.0, -0.0), 1, -1j, complex(-4, 0.0), complex(-4, -0.0), 3 - 4j]
-        return _table(
-            [*parts, complex(np.inf, 1), complex(1, np.nan), dtype.smallest_subnormal, dtype.max], dtype
-        )
+        return _table([*parts, complex(np.inf, 1), complex(1, np.nan), dtype.smallest_subnormal, dtype.max], dtype)
     if dtype.kind == "float":
-        return _table(
-            [np.nan, *_both_signs([0.0, np.inf, 3 * dtype.smallest_subnormal, 2.5]), 1, -1, dtype.max], dtype
-        )
+        return _table([np.nan, *_both_signs([0.0, np.inf, 3 * dtype.smallest_subnormal, 2.5]), 1, -1, dtype.max], dtype)
     big = 2 ** (dtype.precision - 2) + 1
     return _table([0, 1, -1, 2, 7, -7, 3, dtype.max, dtype.min, big, dtype.max - big], dtype)
 
@@ -128,9 +123,7 @@ def ladder(dtype: DType) -> Array:
     exponents = range(2 - dtype.max_exponent - dtype.precision, dtype.max_exponent + 1)
     sizes = [*(2.0**k for k in exponents), *(k / 2 for k in range(520)), *(10.0**k for k in range(-45, 39))]
     sizes += [2.0**k + step for k in range(dtype.precision + 1) for step in (-1.5, -1, -0.5, 0.5, 1, 1.5)]
-    return np.concatenate(
-        [edges(dtype), _with_neighbours(_table(_both_signs([*sizes, *_FLOAT_LIMITS]), dtype), dtype)]
-    )
+    return np.concatenate([edges(dtype), _with_neighbours(_table(_both_signs([*sizes, *_FLOAT_LIMITS]), dtype), dtype)])
 
 
 def every_value(dtype: DType) -> Array:

@@ -59,9 +59,7 @@ class ElementwiseMaker(Maker):
 
     def _product(self, values: Array) -> list[Array]:
         """Every combination for two operands; further operands get random picks."""
-        columns = (
-            [np.repeat(values, values.size), np.tile(values, values.size)] if self.arity > 1 else [values]
-        )
+        columns = [np.repeat(values, values.size), np.tile(values, values.size)] if self.arity > 1 else [values]
         return columns + [sample(values, self.rng, columns[0].size) for _ in range(self.arity - 2)]
 
     def _value_tables(self) -> Iterator[Recipe]:
@@ -75,8 +73,7 @@ class ElementwiseMaker(Maker):
         rungs = ladder(self.dtype)
         for position in range(self.arity):
             others = [
-                self.palette.draw(self.pick(("ordinary", "counting")), self.rng, rungs.size)
-                for _ in range(self.arity)
+                self.palette.draw(self.pick(("ordinary", "counting")), self.rng, rungs.size) for _ in range(self.arity)
             ]
             yield from self._table([*others[:position], rungs, *others[position + 1 :]])
         if self.is_exhaustive:
@@ -95,10 +92,9 @@ class ElementwiseMaker(Maker):
             if self.arity == 1 or self.rng.random() < 0.25:
                 yield Recipe((self.pick(((), (1,))),) * self.arity, fills)
         for _ in self.some(range(24)):
-            yield self.same(
-                self.pick(((), (), (1,), (3,), (7,))), self.pick(("spec", "edges", "mixed", "ordinary"))
-            )
-        for plant, length in self.some(product(("first", "middle", "last"), (33, 64, 259, 1024, 1031, 4099))):
+            yield self.same(self.pick(((), (), (1,), (3,), (7,))), self.pick(("spec", "edges", "mixed", "ordinary")))
+        for plant in self.plants(*range(self.arity)):
+            length = self.pick((67, 128, 259, 1031))
             yield self.same((length,), self.pick(("ordinary", "positive", "counting")), plant=plant)
 
     def _scalars(self) -> Iterator[Recipe]:
@@ -109,23 +105,15 @@ class ElementwiseMaker(Maker):
         sides = (1, 0) if self.spec.shape == "broadcast" else (1,)
         for side, (rank, constant) in product(sides, enumerate(fast_path_constants(self.dtype))):
             common = rank < 10 and side == 1
-            chosen = (
-                ["number", *self.some(("one", "stride 0", "full"))] if common else self.some([next(forms)])
-            )
+            chosen = ["number", *self.some(("one", "stride 0", "full"))] if common else self.some([next(forms)])
             for form in chosen:
-                yield self._with_scalar(
-                    side, np.array([constant], self.dtype.numpy), form, (partner.size,), partner
-                )
+                yield self._with_scalar(side, np.array([constant], self.dtype.numpy), form, (partner.size,), partner)
             if common and self.rng.random() < self.profile.share:
-                yield self._with_scalar(
-                    side, np.array([constant], self.dtype.numpy), "0-d", (9, 457), "mixed"
-                )
+                yield self._with_scalar(side, np.array([constant], self.dtype.numpy), "0-d", (9, 457), "mixed")
         for side, mix in self.some(product(sides, ("ordinary", "wide", "counting", "bits"))):
             yield self._with_scalar(side, mix, next(forms), (5, 61), "mixed")
 
-    def _with_scalar(
-        self, side: int, scalar: str | Array, form: str, shape: Shape, other: str | Array
-    ) -> Recipe:
+    def _with_scalar(self, side: int, scalar: str | Array, form: str, shape: Shape, other: str | Array) -> Recipe:
         small = () if form in ("number", "0-d") else (1,) if form == "one" else shape
         small = () if form == "one" and self.spec.shape != "broadcast" else small
         shapes = tuple(small if at == side else shape for at in range(self.arity))
@@ -172,9 +160,7 @@ class ElementwiseMaker(Maker):
             yield self.same(shape, self.pick(_BULK_MIXES))
         for trait in self.some(("fortran", "stepped", "reversed", "padded", "offset")):
             layouts = self.one_operand(self.pick(range(self.arity)), (trait,))
-            yield self.same(
-                (long,) if trait in ("stepped", "offset") else (263, 251), "dotted", layouts=layouts
-            )
+            yield self.same((long,) if trait in ("stepped", "offset") else (263, 251), "dotted", layouts=layouts)
         yield from self._broadcasting([((263, 251), self.pick(((251,), (263, 1))))])
         for scalar in self.some(("ordinary", "counting") if self.arity > 1 else ()):
             yield self._with_scalar(1, scalar, "0-d", (long,), "dotted")
@@ -212,9 +198,7 @@ class ElementwiseMaker(Maker):
         for at, shape in enumerate(recipe.shapes):
             padded = ((1,) * len(fitted) + shape)[len(shape) :]
             thin = tuple(1 if old == 1 else new for old, new in zip(padded, fitted, strict=True))
-            options = [thin[-len(shape) :] if shape else (), thin][
-                : 2 if self.spec.shape == "broadcast" else 1
-            ]
+            options = [thin[-len(shape) :] if shape else (), thin][: 2 if self.spec.shape == "broadcast" else 1]
             shapes.append(fitted if shape == full else next(filter(limits.admits, options), fitted))
             if shape != full and prod(shape) == 1 and isinstance(fills[at], str):
                 fills[at] = "constant"
@@ -223,10 +207,7 @@ class ElementwiseMaker(Maker):
     def fill(self, recipe: Recipe, rng: Generator) -> list[Array]:
         shape, mix = recipe.shapes[0], recipe.fills[0]
         size, slow = prod(shape), self.spec.slow_reference
-        if (
-            all(isinstance(fill, str) and fill == mix for fill in recipe.fills)
-            and len(set(recipe.shapes)) == 1
-        ):
+        if all(isinstance(fill, str) and fill == mix for fill in recipe.fills) and len(set(recipe.shapes)) == 1:
             assert isinstance(mix, str)
             if not slow or size <= _POOLED_FROM:
                 return [column.reshape(shape) for column in self.palette.draw_together(mix, rng, size)]
@@ -243,9 +224,7 @@ class ElementwiseMaker(Maker):
     def dimensions(self, case: Case) -> list[Dimension]:
         return [
             tuple(
-                (at, x.ndim + axis)
-                for at, x in enumerate(case.inputs)
-                if x.ndim >= -axis and x.shape[axis] == length
+                (at, x.ndim + axis) for at, x in enumerate(case.inputs) if x.ndim >= -axis and x.shape[axis] == length
             )
             for axis, length in enumerate(case.shape, start=-len(case.shape))
         ]
@@ -253,9 +232,7 @@ class ElementwiseMaker(Maker):
     def isolate(self, case: Case, index: int) -> Iterator[Case]:
         picked = [np.array(np.broadcast_to(x, case.shape).flat[index], x.dtype) for x in case.inputs]
         smallest = self.limits.fit((1,)) or ()
-        yield replace(
-            case, inputs=tuple(np.full(smallest, x) for x in picked), layouts=((),) * self.arity, scalar=None
-        )
+        yield replace(case, inputs=tuple(np.full(smallest, x) for x in picked), layouts=((),) * self.arity, scalar=None)
         for length in (1, 2, 3):
             window = case
             for dimension, at, size in zip(

@@ -4,7 +4,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from math import prod
 
-from ...backends.protocol import Kernel
+from ...backends.calls import Call
+from ...backends.memory import c_strides
+from ...backends.protocol import MAX_SMALLEST, Kernel
 from ...spec.dtypes import Shape
 
 
@@ -18,11 +20,7 @@ class Limits:
 
     def multiples(self, rank: int) -> Shape:
         declared = self.kernel.multiple_of
-        return (
-            (declared,) * rank
-            if isinstance(declared, int)
-            else ((1,) * rank + tuple(declared))[len(declared) :]
-        )
+        return (declared,) * rank if isinstance(declared, int) else ((1,) * rank + tuple(declared))[len(declared) :]
 
     def takes_rank(self, rank: int) -> bool:
         if self.kernel.ranks is not None:
@@ -31,6 +29,16 @@ class Limits:
 
     def admits(self, shape: Shape) -> bool:
         return self.free or (self.takes_rank(len(shape)) and self.clamped(shape) == shape)
+
+    def admits_call(self, call: Call, index_position: int | None) -> bool:
+        """For a saved call, which may be older than the declaration."""
+        (node,) = call.program.nodes
+        data = [x for at, x in enumerate(call.operands) if at != index_position]
+        return (
+            all(self.admits(x.values.shape) for x in data)
+            and all(x.strides == c_strides(x.values.shape) or not self.kernel.contiguous for x in call.operands)
+            and all(dict(node.attrs)[name] == value for name, value in self.kernel.attrs.items())
+        )
 
     def clamped(self, shape: Shape) -> Shape:
         """Each length rounded up to its multiple, and down to the limit."""
@@ -61,7 +69,8 @@ class Limits:
             fitted[fitted.index(min(fitted))] *= -(-prod(shape) // prod(fitted))
         while prod(self.clamped(tuple(fitted))) > max(2 * prod(shape), 1 << 17) and max(fitted) > 1:
             fitted[fitted.index(max(fitted))] //= 2
-        return self.clamped(tuple(fitted))
+        result = self.clamped(tuple(fitted))
+        return result if prod(filter(None, result)) <= max(4 * prod(shape), 4 * MAX_SMALLEST) else None
 
 
 def with_rank(shape: Shape, rank: int) -> Shape:

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import product, starmap
 from math import prod
 from typing import Any, TypeVar
 
@@ -14,7 +15,7 @@ from ...spec.dtypes import Array, DType, Shape
 from ...spec.errors import UsageError
 from ...spec.op import OpSpec
 from ...spec.program import frozen
-from .case import Case, Recipe
+from .case import Case, Plant, Recipe
 from .domain import into_domain
 from .edges import specials
 from .layouts import CONTIGUOUS_TRAITS, REPEATING_TRAITS, TRAITS, Layout
@@ -25,7 +26,7 @@ from .profiles import Profile
 T = TypeVar("T")
 Pick = Callable[[Sequence[Any]], Any]
 """Chooses one of the options, which are listed simplest first."""
-Dimension = tuple[tuple[int, int], ...]
+Dimension = Sequence[tuple[int, int]]
 """The (operand, axis) pairs that must keep one length."""
 
 LENGTHS = (
@@ -117,23 +118,19 @@ class Maker(ABC):
             name: frozen([attribute.default, *attribute.values][rng.integers(len(attribute.values) + 1)])
             for name, attribute in self.spec.attrs.items()
         }
-        attrs |= {
-            name: value for name, value in {**recipe.attrs, **self.kernel.attrs}.items() if name in attrs
-        }
+        attrs |= {name: value for name, value in {**recipe.attrs, **self.kernel.attrs}.items() if name in attrs}
         if not (fitted := self.fit(replace(recipe, attrs=attrs) if attrs else recipe)):
             return None
         inputs = self.fill(fitted, rng)
-        if fitted.plant:
-            self._plant(inputs, fitted.plant, rng)
+        if (plant := fitted.plant) and (values := inputs[plant.operand]).size:
+            values.flat[int(plant.where * (values.size - 1))] = plant.value
         layouts = tuple(
             self._permitted(layout, at, inputs[at].ndim)
             for at, layout in enumerate(fitted.layouts or [()] * self.arity)
         )
         scalar = fitted.scalar if fitted.scalar is not None and not inputs[fitted.scalar].ndim else None
         aliased = fitted.aliased and scalar is None and inputs[0].shape == inputs[1].shape
-        case = Case(
-            self.spec, self.dtype, tuple(inputs), layouts, attrs, scalar, aliased, int(rng.integers(5))
-        )
+        case = Case(self.spec, self.dtype, tuple(inputs), layouts, attrs, scalar, aliased, int(rng.integers(5)))
         return into_domain(case.settled())
 
     def admits(self, case: Case) -> bool:
@@ -154,19 +151,14 @@ class Maker(ABC):
             return tuple(trait for trait in layout if trait in CONTIGUOUS_TRAITS)
         if position == 0 and self.spec.in_place:
             return tuple(trait for trait in layout if trait not in REPEATING_TRAITS)
-        if (
-            position == 1 and self.spec.shape == "scatter_nd"
-        ):  # Repeating a coordinate could put it out of range.
+        if position == 1 and self.spec.shape == "scatter_nd":  # Repeating a coordinate could put it out of range.
             stride_zero = "repeated_rows" if rank > 1 else "offset"
             return tuple(stride_zero if trait in REPEATING_TRAITS else trait for trait in layout)
         return layout
 
-    def _plant(self, inputs: list[Array], where: str, rng: Generator) -> None:
-        data = [at for at in range(self.arity) if at != self.spec.index_position and inputs[at].size]
-        for at in rng.permutation(data)[: rng.integers(1, 3)]:
-            values = inputs[at] = inputs[at].copy()
-            position = {"first": 0, "middle": values.size // 2, "last": -1}[where]
-            values.reshape(-1)[position] = specials(self.dtype)[rng.integers(specials(self.dtype).size)]
+    def plants(self, *operands: int) -> Iterator[Plant]:
+        """Each special value first, in the middle and last."""
+        return self.some(starmap(Plant, product(operands, (0, 0.5, 1), specials(self.dtype))))
 
     def values(self, fill: str | Array, shape: Shape, rng: Generator) -> Array:
         if isinstance(fill, str):
@@ -185,9 +177,7 @@ class Maker(ABC):
         """Every short length, each block size with its neighbours, and one from each half octave."""
         yield from self.some(range(41))
         around = [block + step for block in BLOCKS if block <= longest for step in (-1, 0, 1)]
-        between = [
-            int(2 ** (half / 2 + self.rng.random() / 2)) for half in range(11, 2 * longest.bit_length() - 2)
-        ]
+        between = [int(2 ** (half / 2 + self.rng.random() / 2)) for half in range(11, 2 * longest.bit_length() - 2)]
         yield from self.some(sorted(around + between))
 
     def beyond(self, size: int) -> int:

@@ -56,7 +56,7 @@ class Palette:
         if mix == "ascending":
             return np.sort(widen(self.draw("wide", rng, count))).astype(dtype.numpy)
         if mix == "dotted":  # Cheap to make and to judge, for the longest arrays.
-            values = self.draw("ordinary", rng, count)
+            values = self.draw("moderate", rng, count)
             values[rng.integers(0, max(count, 1), count // 32)] = sample(self._mixed, rng, count // 32)
             return values
         if mix == "sparse":
@@ -92,16 +92,12 @@ class Palette:
             "whole": 1,
             "short": 1,
         }
-        return np.concatenate(
-            [self.draw(mix, rng, share * _MIXED_POOL // 16) for mix, share in shares.items()]
-        )
+        return np.concatenate([self.draw(mix, rng, share * _MIXED_POOL // 16) for mix, share in shares.items()])
 
     @cached_property
     def _mixed_rows(self) -> list[Array]:
         rng = np.random.default_rng([self.seed, 2])
-        return [
-            np.concatenate([column, sample(self._mixed, rng, 3 * _SPEC_POOL)]) for column in self.spec_edges
-        ]
+        return [np.concatenate([column, sample(self._mixed, rng, 3 * _SPEC_POOL)]) for column in self.spec_edges]
 
     @cached_property
     def spec_edges(self) -> list[Array]:
@@ -118,17 +114,13 @@ class Palette:
     def _evaluate(self, edge: Edge, rng: Generator, count: int) -> Sequence[Array]:
         dtype = self.dtype
         columns = {
-            name: np.where(
-                rng.random(count) < 0.6, self.draw("ordinary", rng, count), self.draw("wide", rng, count)
-            )
+            name: np.where(rng.random(count) < 0.6, self.draw("ordinary", rng, count), self.draw("wide", rng, count))
             for name in self.data
         }
         for name, (formula,) in edge.items():
             value = formula(dtype, {key: widen(x) for key, x in columns.items()}, lambda: rng.random(count))
             exact = convert(np.array(np.broadcast_to(value, count)), dtype)
-            columns[name] = nudged(
-                exact, np.resize([0, 0, 1, -1, 0, 0, 2, -2], count)[rng.permutation(count)], dtype
-            )
+            columns[name] = nudged(exact, np.resize([0, 0, 1, -1, 0, 0, 2, -2], count)[rng.permutation(count)], dtype)
         return list(columns.values())
 
 
@@ -143,13 +135,12 @@ def _floats(mix: str, rng: Generator, count: int, dtype: DType) -> Array:
     if mix == "counting":
         return sample(np.arange(-9.0, 10.0).astype(dtype.numpy), rng, count)
     if mix == "whole":
-        wholes = np.rint(np.exp2(rng.random(count) * (dtype.precision + 3))) * sample(
-            np.array([1, -1]), rng, count
-        )
+        wholes = np.rint(np.exp2(rng.random(count) * (dtype.precision + 3))) * sample(np.array([1, -1]), rng, count)
         return wholes.astype(dtype.numpy)
     top = dtype.max_exponent
     lowest, binades = {  # A count of binades that is a power of two lets one mask do the work.
         "wide": (-(top + 1) // 2, top + 1),
+        "moderate": (-12, 32) if top > 15 else (-7, 16),
         "tiny": (-top, 4),
         "huge": (top - 3, 4),
         "near_one": (-1, 2),
@@ -166,7 +157,7 @@ def _floats(mix: str, rng: Generator, count: int, dtype: DType) -> Array:
 
 def _integers(mix: str, rng: Generator, count: int, dtype: DType) -> Array:
     bits = random_bits(rng, count, dtype.unsigned).view(dtype.numpy)
-    if mix in ("wide", "whole", "short"):
+    if mix in ("wide", "moderate", "whole", "short"):
         shifts = (random_bits(rng, count, np.dtype(np.uint8)) & (dtype.bits - 1)).astype(dtype.numpy)
         return bits << shifts if mix == "short" else bits >> shifts
     if mix == "huge":

@@ -25,9 +25,7 @@ _LONG_MIXES = ("cancelling", "cancelling", "cancelling", "lopsided", "spiked", "
 
 def axis_forms(rank: int) -> list[Any]:
     subsets = [axes for size in range(rank + 1) for axes in combinations(range(rank), size)]
-    respelled = [
-        tuple(axis - rank * (at % 2 == 0) for at, axis in enumerate(axes[::-1])) for axes in subsets[1:]
-    ]
+    respelled = [tuple(axis - rank * (at % 2 == 0) for at, axis in enumerate(axes[::-1])) for axes in subsets[1:]]
     return [None, *range(rank), *range(-rank, 0), *subsets, *respelled]
 
 
@@ -68,8 +66,9 @@ class ReductionMaker(Maker):
         yield self.recipe(triples.shape, -1, triples.reshape(-1))
         for value, length in self.some(product(few, (1, 2, 67))):
             yield self.recipe((length,), None, np.array([value], self.dtype.numpy))
-        for plant, length, _ in self.some(product(("first", "middle", "last"), (5, 67, 1031), range(3))):
-            yield self.recipe((length,), self.pick((None, 0)), "counting", plant=plant)
+        for lengths in ((5, 7), (67, 259), (1031, 4099)):
+            for plant in self.plants(0):
+                yield self.recipe((self.pick(lengths),), self.pick((None, 0)), "counting", plant=plant)
 
     def _layouts(self) -> Iterator[Recipe]:
         for trait, (shape, axis) in self.some(
@@ -78,9 +77,7 @@ class ReductionMaker(Maker):
             yield self.recipe(shape, axis, "cancelling", (trait,))
         for trait in TRAITS:
             yield self.recipe((3, 4, 5), self.pick(axis_forms(3)), "cancelling", (trait,))
-            yield self.recipe(
-                self.pick(((2500, 3), (3, 2500))), self.pick((0, 1, None)), "cancelling", (trait,)
-            )
+            yield self.recipe(self.pick(((2500, 3), (3, 2500))), self.pick((0, 1, None)), "cancelling", (trait,))
 
     def _sizes(self) -> Iterator[Recipe]:
         for length in self.lengths():
@@ -90,9 +87,7 @@ class ReductionMaker(Maker):
                 if length > 16 or self.rng.random() < 0.3:
                     other = self.pick((2, 3, 5, 17) if length > 300 else (3, 8, 33, 65))
                     shape = (length, other) if axis == 0 else (other, length)
-                    yield self.recipe(
-                        shape, axis if self.rng.random() < 0.75 else 1 - axis, self.pick(_LONG_MIXES)
-                    )
+                    yield self.recipe(shape, axis if self.rng.random() < 0.75 else 1 - axis, self.pick(_LONG_MIXES))
         long = self.beyond(2**16)
         for mix in ("cancelling", *self.some(("ones", "spiked", "positive", "lopsided"))):
             yield self.recipe((long,), None, mix)
@@ -101,9 +96,7 @@ class ReductionMaker(Maker):
         for shape, axis in self.some(
             (((2, long, 1), 1), ((41, 43, 39), (0, 2)), ((41, 43, 39), 1), ((263, 251), None))
         ):
-            yield self.recipe(
-                shape, axis, "cancelling", self.pick(((), ("fortran",), ("reversed",), ("stepped",)))
-            )
+            yield self.recipe(shape, axis, "cancelling", self.pick(((), ("fortran",), ("reversed",), ("stepped",))))
         for size in self.profile.longest:
             yield self.recipe((self.beyond(size),), None, "cancelling")
 
@@ -111,9 +104,7 @@ class ReductionMaker(Maker):
         shape = self.draw_shape(pick, most)
         axis = pick(axis_forms(len(shape)))
         mix = pick(EXACT_MIXES[:1] * 8 + EXACT_MIXES + MIXES[:8])
-        return Recipe(
-            (shape,), (mix,), (self.draw_layout(pick),), {"axis": axis, "keepdims": pick((False, True))}
-        )
+        return Recipe((shape,), (mix,), (self.draw_layout(pick),), {"axis": axis, "keepdims": pick((False, True))})
 
     def of_shape(self, shape: Shape, layout: Layout = ()) -> Iterator[Recipe]:
         for axis in (None, *range(len(shape))):
@@ -143,12 +134,8 @@ class ReductionMaker(Maker):
         if mix == "ones":
             return np.ones((groups, length), dtype.numpy)
         if not dtype.is_inexact:
-            return self.values(
-                {"cancelling": "bits", "lopsided": "wide"}.get(mix, "ordinary"), (groups, length), rng
-            )
-        accumulator = max(
-            dtype, parse_dtype(self.spec.accuracy.accumulator or dtype.name), key=lambda d: d.precision
-        )
+            return self.values({"cancelling": "bits", "lopsided": "wide"}.get(mix, "ordinary"), (groups, length), rng)
+        accumulator = max(dtype, parse_dtype(self.spec.accuracy.accumulator or dtype.name), key=lambda d: d.precision)
         parts = [
             exact_data.lopsided(rng, groups, length, dtype)
             if mix == "lopsided"
@@ -181,9 +168,7 @@ class ReductionMaker(Maker):
 
     def isolate(self, case: Case, index: int) -> Iterator[Case]:
         shape = case.inputs[0].shape
-        kept = [
-            axis for axis in range(len(shape)) if axis not in reduced_axes(case.attrs.get("axis"), len(shape))
-        ]
+        kept = [axis for axis in range(len(shape)) if axis not in reduced_axes(case.attrs.get("axis"), len(shape))]
         for axis, at in zip(kept, np.unravel_index(index, [shape[axis] for axis in kept]), strict=True):
             case = self.cut(case, ((0, axis),), np.array([at]))
         yield case

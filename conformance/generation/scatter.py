@@ -50,13 +50,7 @@ def row_numbers(pattern: str, rows: int, count: int, rng: Generator) -> Array:
         return np.where(rng.random(count) < 0.3, 0, rows - 1 - chosen % min(rows, 3))
     if pattern in ("same", "hot"):
         return np.where(rng.random(count) < (0.8 if pattern == "hot" else 1), chosen[0], chosen)
-    return (
-        np.sort(chosen)
-        if pattern == "sorted"
-        else np.repeat(chosen, 3)[:count]
-        if pattern == "runs"
-        else chosen
-    )
+    return np.sort(chosen) if pattern == "sorted" else np.repeat(chosen, 3)[:count] if pattern == "runs" else chosen
 
 
 class ScatterMaker(Maker):
@@ -113,9 +107,7 @@ class ScatterMaker(Maker):
         for mix in (*MIXES, "subnormal"):
             yield self.recipe((9,), (self.pick((5, 20)),), (), "random", mix)
             yield self.recipe((40,), (40,), (self.pick((8, 35)),), "unique", mix)
-            yield self.recipe(
-                (6, 7), (90,), (self.pick((4, 19)),), self.pick(("random", "runs", "sorted")), mix
-            )
+            yield self.recipe((6, 7), (90,), (self.pick((4, 19)),), self.pick(("random", "runs", "sorted")), mix)
         values, few, rungs = edges(self.dtype), specials(self.dtype), ladder(self.dtype)
         pairs = [np.repeat(values, values.size), np.tile(values, values.size)]
         triples = list(np.array(list(product(few, repeat=3)), self.dtype.numpy).T)
@@ -128,11 +120,10 @@ class ScatterMaker(Maker):
         for ref, update in self.some(product(few, repeat=2)):
             if self.rng.random() < 0.4:
                 recipe = self.recipe((2,), self.pick(((), (1,), (2,))), self.pick(((), (), (67,))), "same")
-                yield replace(
-                    recipe, fills=(np.array([ref], few.dtype), "same", np.array([update], few.dtype))
-                )
-        for plant, count in self.some(product(("first", "middle", "last"), (5, 67, 259, 1031))):
-            yield self.recipe((3,), (count,), self.pick(((), (5,))), "random", plant=plant)
+                yield replace(recipe, fills=(np.array([ref], few.dtype), "same", np.array([update], few.dtype)))
+        for count in (5, 259):
+            for plant in self.plants(2):
+                yield self.recipe((3,), (count,), self.pick(((), (5,))), "random", plant=plant)
 
     def _layouts(self) -> Iterator[Recipe]:
         forms = cycle(
@@ -153,9 +144,7 @@ class ScatterMaker(Maker):
     def _sizes(self) -> Iterator[Recipe]:
         for count in self.lengths(2**14):
             rows = self.pick((3, 17, count // 4 + 1, count + 5))
-            yield self.recipe(
-                (rows,), (count,), () if count > 300 else self.pick(((), (2,))), self.pick(PATTERNS)
-            )
+            yield self.recipe((rows,), (count,), () if count > 300 else self.pick(((), (2,))), self.pick(PATTERNS))
         for width in self.lengths(2**12):
             if width < 20 or self.rng.random() < 0.6:
                 yield self.recipe((3,), (3,), (width,), self.pick(("one_pair", "unique", "same")))
@@ -173,9 +162,7 @@ class ScatterMaker(Maker):
             self.recipe((long,), (long,), (), "unique"),
             self.recipe((263, 257), (2000,), (2,), "random"),
             self.recipe((2,), (2,), (long,), "same"),
-            self.recipe(
-                (40,), (263,), (251,), "random", layouts=tuple(self.draw_layout(self.pick) for _ in range(3))
-            ),
+            self.recipe((40,), (263,), (251,), "random", layouts=tuple(self.draw_layout(self.pick) for _ in range(3))),
             self.recipe((300,), (257, 259), (), "sorted", "ordinary"),
         ]
         yield from self.some(big)
@@ -189,9 +176,7 @@ class ScatterMaker(Maker):
         leading = tuple(max(length, 1) for length in self.draw_shape(pick, room, (1, 1, 2, 3)))
         batch = self.draw_shape(pick, room, (1, 1, 0, 2, 3))
         layouts = tuple(self.draw_layout(pick) for _ in range(3))
-        return self.recipe(
-            leading, batch, tail, pick(PATTERNS), pick(("exact",) * 6 + MIXES[:8]), layouts=layouts
-        )
+        return self.recipe(leading, batch, tail, pick(PATTERNS), pick(("exact",) * 6 + MIXES[:8]), layouts=layouts)
 
     def of_shape(self, shape: Shape, layout: Layout = ()) -> Iterator[Recipe]:
         for pattern in ("random", "descending") if shape else ():
@@ -220,9 +205,7 @@ class ScatterMaker(Maker):
     def fill(self, recipe: Recipe, rng: Generator) -> list[Array]:
         leading, batch, tail = self._parts(recipe.shapes)
         ref_fill, pattern, update_fill = recipe.fills
-        rows = (
-            row_numbers(str(pattern), prod(leading), prod(batch), rng) if prod(leading) else np.zeros(0, int)
-        )
+        rows = row_numbers(str(pattern), prod(leading), prod(batch), rng) if prod(leading) else np.zeros(0, int)
         coordinates = np.stack(np.unravel_index(rows, leading), axis=-1) if len(leading) > 1 else rows
         index_dtype = recipe.index_dtype or INDEX_DTYPES[rng.integers(2)].name
         indices = coordinates.astype(index_dtype).reshape(recipe.shapes[1])
@@ -235,9 +218,7 @@ class ScatterMaker(Maker):
             self.values(update_fill, recipe.shapes[2], rng),
         ]
 
-    def _exact(
-        self, rows: Array, row_count: int, width: int, subnormal: bool, rng: Generator
-    ) -> tuple[Array, Array]:
+    def _exact(self, rows: Array, row_count: int, width: int, subnormal: bool, rng: Generator) -> tuple[Array, Array]:
         """Data for which every update shows in the result, whatever their order."""
         dtype, combine = self.dtype, self.spec.combine
         shapes = (row_count, width), (rows.size, width)
@@ -246,9 +227,7 @@ class ScatterMaker(Maker):
             grain = exact_data.grain(dtype, rng, subnormal)
 
             def addends(counts: Array) -> Array:
-                parts = (
-                    exact_data.addends(rng, counts, width * (1 + (dtype.kind == "complex")), dtype) * grain
-                )
+                parts = exact_data.addends(rng, counts, width * (1 + (dtype.kind == "complex")), dtype) * grain
                 return parts.astype(dtype.component.numpy).view(dtype.numpy)
 
             ref = self.values("ordinary", shapes[0], rng)
@@ -256,11 +235,7 @@ class ScatterMaker(Maker):
             ref[touched] = addends(terms[touched])
             return ref, addends(terms[rows])
         if combine == "over" or (combine == "times" and dtype.is_inexact):
-            choices = (
-                [2, 0.5, -2, -0.5, 4, 0.25]
-                if dtype.is_inexact
-                else [2, 3, 5, -2, -3][: 5 if dtype.min else 3]
-            )
+            choices = [2, 0.5, -2, -0.5, 4, 0.25] if dtype.is_inexact else [2, 3, 5, -2, -3][: 5 if dtype.min else 3]
             updates = exact_data.factors(rng, terms[rows], width, np.array(choices)).astype(dtype.numpy)
             return self.values("ordinary" if dtype.is_inexact else "bits", shapes[0], rng), updates
         ref, updates = (self.values("wide" if dtype.is_inexact else "bits", shape, rng) for shape in shapes)
@@ -299,9 +274,7 @@ class ScatterMaker(Maker):
             return super().without(case, dimension)
         if self.spec.shape == "scatter" or case.inputs[1].shape[-1] == 1:
             return None
-        return super().without(
-            case.with_input(1, np.delete(case.inputs[1], dimension[0][1], axis=-1)), dimension
-        )
+        return super().without(case.with_input(1, np.delete(case.inputs[1], dimension[0][1], axis=-1)), dimension)
 
     def isolate(self, case: Case, index: int) -> Iterator[Case]:
         ref, indices, updates = case.inputs

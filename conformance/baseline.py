@@ -1,0 +1,128 @@
+"""The baseline file: what each cell did when the team last accepted it."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from ..backends.loading import is_file
+from ..spec.errors import UsageError
+from ..spec.paths import write_atomically
+from .plan import backend_name
+from .results import Cell, Failure, Key
+from .saved import FORMAT, read_json
+
+
+class Entry(Struct, kw_only=True, omit_defaults=True):
+    backend: str
+    op: str
+    dtype: str
+    mode: str
+    verdict: Literal["pass", "known", "inconclusive"]
+    reason: str = ""
+    """Why an inconclusive cell was accepted. Each failure has its own."""
+    kernels: list[dict[str, Any]] = []
+    digest: str = ""
+    cases: int = 0
+    declined: int = 0
+    failed_cases: int = 0
+    worst_ulp: float | None = None
+    failures: list[Failure] = []
+
+    @property
+    def key(self) -> Key:
+        return self.backend, self.op, self.dtype, self.mode
+
+
+class BaselineFile(Struct, kw_only=True):
+    format: int
+    baseline: list[Entry]
+
+
+Baseline = Mapping[Key, Entry]
+
+
+def entry_of(cell: Cell) -> Entry | None:
+    """None for a cell that was not checked."""
+    if cell.verdict in ("unsupported", "unavailable"):
+        return None
+    # Paths and tracebacks differ between machines, and would make every update a large diff.
+    failures = [replace(f, reproducer="", saved_case="", message=f.message.partition("\n")[0]) for f in cell.failures]
+    return Entry(
+        backend=cell.backend,
+        op=cell.op,
+        dtype=cell.dtype,
+        mode=cell.mode,
+        verdict="known" if failures else "pass" if cell.verdict == "pass" else "inconclusive",
+        reason=cell.accepted_because,
+        kernels=cell.kernels,
+        digest=cell.digest,
+        cases=cell.cases,
+        declined=cell.declined,
+        failed_cases=cell.failed_cases,
+        worst_ulp=cell.accuracy.worst if cell.accuracy and not failures else None,
+        failures=sorted(failures, key=lambda failure: failure.kind),
+    )
+
+
+def read_baseline(path: Path, backends: Sequence[str] = ()) -> dict[Key, Entry]:
+    """Files are named from the baseline's own folder, so that the gate works from any folder."""
+    entries: dict[Key, Entry] = {}
+    stored = read_json(path, BaselineFile, "a baseline").baseline
+    names = {
+        name: backend_name(str(path.parent / name)) if is_file(name) else name for name in {e.backend for e in stored}
+    }
+    for entry in stored:
+        name = names[entry.backend]
+        moved = name not in backends and entry.backend in backends and entry.backend not in names.values()
+        entry = replace(entry, backend=entry.backend if moved and not Path(name).exists() else name)
+        if entry.key in entries:
+            raise UsageError(f"{path} lists {' '.join(entry.key)} twice; it may be badly merged")
+        if not all(failure.known for failure in entry.failures):
+            raise UsageError(f"{path} gives no reason, under 'known', for a failure of {' '.join(entry.key)}")
+        entries[entry.key] = entry
+    return entries
+
+
+def accept(cells: Iterable[Cell], reason: str) -> None:
+    """Makes whatever is wrong known. What was known already keeps its own reason."""
+    for cell in cells:
+        for failure in cell.failures:
+            failure.known = failure.known or reason
+        if cell.verdict == "inconclusive":
+            cell.accepted_because = reason
+        if cell.failures or cell.accepted_because:
+            cell.verdict = "known"
+
+
+def write_baseline(path: Path, earlier: Baseline, cells: Iterable[Cell], gone: Iterable[Key]) -> None:
+    """Replaces the entries of `cells`, drops those that are `gone`, and keeps the rest."""
+    entries: dict[Key, Entry | None] = {**earlier, **dict.fromkeys(gone)}
+    entries |= {cell.key: entry_of(cell) for cell in cells if cell.verdict != "unavailable"}
+    kept = [replace(entry, backend=_from_folder(entry.backend, path.parent)) for entry in entries.values() if entry]
+    lines = ",\n".join(map(_lines, sorted(kept, key=lambda entry: entry.key)))
+    write_atomically(path.resolve(), f'{{"format": {FORMAT}, "baseline": [\n{lines}\n]}}\n')
+
+
+def _from_folder(backend: str, folder: Path) -> str:
+    if not is_file(backend):
+        return backend
+    name = Path(os.path.relpath(backend, folder)).as_posix()
+    return name if is_file(name) else f"./{name}"
+
+
+def _lines(entry: Entry) -> str:
+    """One line for a cell, and one more for each of its failures, which starts with the reason."""
+
+    def line(fields: Any) -> str:
+        return msgspec.json.format(msgspec.json.encode(fields), indent=0).decode()
+
+    cell = line(replace(entry, failures=[]))
+    if not entry.failures:
+        return cell
+    failures = ",\n  ".join(line({"known": f.known} | msgspec.to_builtins(f)) for f in entry.failures)
+    return f'{cell[:-1]}, "failures": [\n  {failures}\n]}}'

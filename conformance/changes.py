@@ -1,0 +1,107 @@
+"""What is different about results, against a baseline or an earlier run."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from fnmatch import fnmatchcase
+from typing import Any
+
+from ..backends.protocol import Kernel, kernel_from_json
+from ..spec.dtypes import parse_dtypes
+from .baseline import Baseline, Entry
+from .generation.limits import Limits
+from .plan import Plan
+from .results import BackendInfo, Cell, Change, ChangeKind, Key, Run
+
+_OTHER_CASES_MARGIN = 0.05
+"""By how much a declined share may grow by chance, when the two runs did not try the same cases."""
+
+
+def absent(baseline: Baseline, run: Run | Plan, infos: Iterable[BackendInfo], planned: Iterable[Key]) -> list[Key]:
+    """The entries inside the run's filters for which it has no cell."""
+    backends, present = {info.name for info in infos if not info.error}, set(planned)
+    dtypes = {dtype.name for dtype in parse_dtypes(run.dtypes or ["all"])}
+    return [
+        (backend, op, dtype, mode)
+        for backend, op, dtype, mode in baseline
+        if backend in backends
+        and (backend, op, dtype, mode) not in present
+        and any(fnmatchcase(op, pattern) for pattern in run.ops or ["*"])
+        and dtype in dtypes
+        and mode in (run.modes or [mode])
+    ]
+
+
+def _change(key: Key, kind: ChangeKind, detail: str, run: int) -> Change:
+    backend, op, dtype, mode = key
+    return Change(backend=backend, op=op, dtype=dtype, mode=mode, kind=kind, detail=detail, run=run)
+
+
+def missing_changes(baseline: Baseline, keys: Iterable[Key], run: int = 0) -> list[Change]:
+    return [_change(key, "lost", f"was {baseline[key].verdict}, is now missing", run) for key in keys]
+
+
+def cell_changes(cell: Cell, entry: Entry | None) -> list[Change]:
+    return [_change(cell.key, kind, detail, cell.run) for kind, detail in _differences(cell, entry)]
+
+
+def _differences(cell: Cell, entry: Entry | None) -> Iterator[tuple[ChangeKind, str]]:
+    if cell.verdict == "unavailable":
+        return
+    known = entry.failures if entry else []
+    for failure in cell.failures:
+        if not any(old.covers(failure) for old in known):
+            yield "broken", f"new {'kind of ' * bool(known)}failure: {failure.title}"
+    if entry is None:
+        return
+    if cell.verdict == "unsupported" or (cell.verdict == "inconclusive" and entry.verdict != "inconclusive"):
+        yield "lost", f"was {entry.verdict}, is now {cell.verdict}"
+        return
+    same_cases = cell.digest == entry.digest
+    narrowings = list(_narrowings(entry.kernels, cell.kernels))
+    share, old_share = (each.declined / max(each.cases + each.declined, 1) for each in (cell, entry))
+    if share > old_share + (0 if same_cases else _OTHER_CASES_MARGIN):
+        narrowings.append(f"declines {cell.declined:,} cases ({share:.1%}), was {entry.declined:,} ({old_share:.1%})")
+    narrowings += [f"declines the input of a known failure: {title}" for title in cell.dodged]
+    for detail in narrowings:
+        yield "narrowed", detail
+    for old in known:
+        if not narrowings and not any(old.covers(failure) for failure in cell.failures):
+            yield "fixed", f"{'not seen this time' if old.intermittent else 'no longer fails'}: {old.title}"
+    if known and same_cases and cell.failed_cases > 1.25 * entry.failed_cases + 2:
+        yield "less_accurate", f"{cell.failed_cases:,} cases fail, was {entry.failed_cases:,}"
+    if cell.verdict == entry.verdict == "pass" and cell.accuracy and entry.worst_ulp is not None:
+        # Other cases find another worst error, so between those only a doubling counts.
+        threshold = max(entry.worst_ulp, 0.5) * (1.02 if same_cases else 2)
+        if cell.accuracy.worst > threshold:
+            yield "less_accurate", f"worst error {cell.accuracy.worst:g} ULP, was {entry.worst_ulp:g}"
+
+
+def _narrowings(before: Sequence[Mapping[str, Any]], after: Sequence[Mapping[str, Any]]) -> Iterator[str]:
+    """A kernel is compared with its namesake; one that was renamed, added or removed with the closest other."""
+    olds, news = ([kernel_from_json({"op": "", **fields}) for fields in side] for side in (before, after))
+    found: dict[str, None] = {}
+    for old in olds:
+        peers = [new for new in news if new.name == old.name] or news
+        found |= dict.fromkeys(min((list(_narrower(old, new)) for new in peers), key=len, default=[]))
+    for new in news:
+        peers = [old for old in olds if old.name == new.name] or olds
+        found |= dict.fromkeys(min((list(_looser(old, new)) for old in peers), key=len, default=[]))
+    yield from found
+
+
+def _looser(old: Kernel, new: Kernel) -> Iterator[str]:
+    yield from (f"new relaxation {name}" for name in new.allows if name not in old.allows)
+    yield from (f"{op} is now allowed {limit:g} ULP" for op, limit in new.ulp.items() if limit > old.ulp.get(op, 0))
+
+
+def _narrower(old: Kernel, new: Kernel) -> Iterator[str]:
+    if new.ranks is not None and (old.ranks is None or not set(old.ranks) <= set(new.ranks)):
+        yield f"now takes only ranks {list(new.ranks)}"
+    if new.contiguous and not old.contiguous:
+        yield "now takes only contiguous arrays"
+    if any(was % now for was, now in zip(Limits(old).multiples(8), Limits(new).multiples(8), strict=True)):
+        yield f"now takes only lengths that are multiples of {new.multiple_of}"
+    if new.max_length is not None and new.max_length < (old.max_length or float("inf")):
+        yield f"now takes only lengths up to {new.max_length}"
+    for name, value in new.attrs.items():
+        if name not in old.attrs or old.attrs[name] != value:
+            yield f"now takes only {name}={value!r}"

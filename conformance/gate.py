@@ -1,0 +1,37 @@
+"""A run's dealings with its baseline file."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from ..spec.errors import UsageError
+from .baseline import accept, read_baseline, write_baseline
+from .results import BLOCKING, Key, Results
+
+
+class Gate:
+    def __init__(self, path: Path, backends: Sequence[str], reason: str | None) -> None:
+        """With a `reason`, the baseline is to be updated."""
+        self.path, self.backends, self.reason = path, backends, reason
+        if not path.exists() and not reason:
+            raise UsageError(f"there is no baseline {path}; make one with --update-baseline --reason TEXT")
+        self.entries = read_baseline(path, backends) if path.exists() else {}
+
+    def close(self, results: Results, gone: Sequence[Key]) -> list[str]:
+        """Updates the file if that was asked for, and returns what the user should be told."""
+        results.compared_with = self.path.name
+        if not self.reason:
+            listed = {key[0] for key in self.entries}
+            notes = [f"{self.path} has no entries for {name}." for name in self.backends if name not in listed]
+            if any(change.kind == "fixed" for change in results.changes):
+                notes.append("Run with --update-baseline to keep what is fixed from breaking again.")
+            return notes
+        if results.gaps or not (gone or any(cell.cases or cell.key in self.entries for cell in results.cells)):
+            return [f"{self.path} was not updated, because the run did not finish or checked nothing."]
+        accept(results.cells, self.reason.encode(errors="replace").decode())
+        # Read again, since another run may have updated other entries in the meantime.
+        current = read_baseline(self.path, self.backends) if self.path.exists() else {}
+        write_baseline(self.path, current, results.cells, gone)
+        accepted = [change for change in results.changes if change.kind in BLOCKING]
+        results.changes = [change for change in results.changes if change.kind not in BLOCKING]
+        narrowed = [f"Accepted: {c.op} {c.dtype} {c.detail}" for c in accepted if c.kind != "broken"]
+        return [*narrowed[:20], f"Updated {self.path}, accepting {len(accepted)} change(s)."]

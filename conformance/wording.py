@@ -1,0 +1,47 @@
+"""A failure in words."""
+
+import re
+
+from .results import Failure
+from .saved import SavedCall, SavedOperand
+
+
+def printable(text: str) -> str:
+    """Control characters as escapes, so that users' text cannot drive a terminal or break XML."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]", lambda c: ascii(c[0])[1:-1], text)
+
+
+def _operand(operand: SavedOperand, call: SavedCall) -> str:
+    if operand.same_as is not None:
+        return f"{operand.name} = {call.inputs[operand.same_as].name}  (the same array)"
+    notes = [f"{operand.dtype}{list(operand.shape) if operand.shape else ' scalar'}"]
+    if not operand.is_contiguous:
+        notes.append(f"strides {operand.strides} in elements")
+    if operand.offset:
+        notes.append(f"{operand.offset} element(s) past a 64-byte boundary")
+    return f"{operand.name} = {operand.shown}  ({', '.join(notes)})"
+
+
+def input_lines(failure: Failure) -> list[str]:
+    call = failure.calls[-1]
+    lines = [_operand(operand, call) for operand in call.inputs]
+    if call.attrs:
+        lines.append(
+            ", ".join(f"{name}={tuple(v) if isinstance(v, list) else v!r}" for name, v in call.attr_values.items())
+        )
+    return lines
+
+
+def failure_notes(failure: Failure) -> list[str]:
+    notes = []
+    if failure.passes_with:
+        notes.append(f"would pass with {' or '.join(failure.passes_with)} declared")
+    if failure.intermittent:
+        notes.append("intermittent: this input does not fail every time, which suggests a race or leftover state")
+    if earlier := len(failure.calls) - 1:
+        notes.append(f"only after {earlier} earlier call(s), which the script makes too")
+    return notes
+
+
+def failure_lines(failure: Failure) -> list[str]:
+    return [*input_lines(failure), *failure.message.splitlines(), *failure_notes(failure)]
