@@ -86,7 +86,7 @@ def _each_declaration(kernel: Mapping[str, Any]) -> Iterator[str]:
             yield words
 
 
-def some(names: Sequence[str], most: int) -> str:
+def some(names: Sequence[str], most: int = 8) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 

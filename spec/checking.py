@@ -13,7 +13,7 @@ import numpy as np
 from .dtypes import DTYPES, INT64, DType, parse_dtype, parse_dtypes
 from .errors import SpecError, UsageError, unknown
 from .expressions import Expression
-from .literals import to_array
+from .literals import to_array, to_widened
 from .op import Edge, FileReference, OpSpec, WorkedExample
 from .schema import Accuracy, Example, OpFile, Signature
 from .shapes import result_shape, scatter_parts
@@ -214,19 +214,18 @@ class _Checker:
                 raise UsageError("an index is out of range")
         worked = {}
         for dtype in named or self.dtypes:
+            dtypes = [INT64 if at == spec.index_position else dtype for at in range(len(shapes))]
+            dtypes.append(spec.results[dtype][-1])
             try:
-                inputs = tuple(
-                    to_array(values, INT64 if at == spec.index_position else dtype, exactly=not named)
-                    for at, values in enumerate(example.inputs)
-                )
-                expect = to_array(example.expect, spec.results[dtype][-1], exactly=not named)
-                if spec.outside_domain(dtype, inputs).any():
+                written = zip([*example.inputs, example.expect], dtypes, strict=True)
+                widened = tuple((to_widened(values, each, exactly=not named), each) for values, each in written)
+                if spec.outside_domain(dtype, [values for values, _ in widened[:-1]]).any():
                     raise UsageError(f"these inputs are outside the domain in {dtype}")
             except UsageError:
                 if named:
                     raise
             else:
-                worked[dtype] = WorkedExample(inputs, attrs, expect, line)
+                worked[dtype] = WorkedExample(widened, attrs, line)
         if not worked:
             raise UsageError(
                 "in no dtype are these values both exact and inside the domain; "

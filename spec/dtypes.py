@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
+from string import ascii_lowercase
 from typing import Any, Literal
 
-import ml_dtypes
 import numpy as np
 
 from .errors import UsageError, unknown
@@ -18,7 +18,6 @@ Shape = tuple[int, ...]
 class DType:
     name: str
     kind: Literal["bool", "signed", "unsigned", "float", "complex"]
-    numpy: np.dtype[Any]
     precision: int
     """Significand bits, the hidden one included; all the bits of an integer."""
     max_exponent: int = 0
@@ -27,8 +26,16 @@ class DType:
         return self.name
 
     @cached_property
+    def numpy(self) -> np.dtype[Any]:
+        if self.name == "bfloat16":
+            import ml_dtypes  # Takes a second, which every process and every restart would otherwise pay.
+
+            return np.dtype(ml_dtypes.bfloat16)
+        return np.dtype(self.name)
+
+    @cached_property
     def bits(self) -> int:
-        return 8 * self.numpy.itemsize
+        return int(self.name.lstrip(ascii_lowercase) or 8)
 
     @cached_property
     def is_integer(self) -> bool:
@@ -76,15 +83,15 @@ class DType:
 DTYPES: dict[str, DType] = {
     dtype.name: dtype
     for dtype in (
-        DType("bool", "bool", np.dtype(bool), 1),
-        *(DType(f"int{n}", "signed", np.dtype(f"int{n}"), n) for n in (8, 16, 32, 64)),
-        *(DType(f"uint{n}", "unsigned", np.dtype(f"uint{n}"), n) for n in (8, 16, 32, 64)),
-        DType("float16", "float", np.dtype(np.float16), 11, 15),
-        DType("bfloat16", "float", np.dtype(ml_dtypes.bfloat16), 8, 127),
-        DType("float32", "float", np.dtype(np.float32), 24, 127),
-        DType("float64", "float", np.dtype(np.float64), 53, 1023),
-        DType("complex64", "complex", np.dtype(np.complex64), 24, 127),
-        DType("complex128", "complex", np.dtype(np.complex128), 53, 1023),
+        DType("bool", "bool", 1),
+        *(DType(f"int{n}", "signed", n) for n in (8, 16, 32, 64)),
+        *(DType(f"uint{n}", "unsigned", n) for n in (8, 16, 32, 64)),
+        DType("float16", "float", 11, 15),
+        DType("bfloat16", "float", 8, 127),
+        DType("float32", "float", 24, 127),
+        DType("float64", "float", 53, 1023),
+        DType("complex64", "complex", 24, 127),
+        DType("complex128", "complex", 53, 1023),
     )
 }
 FLOAT32, FLOAT64, INT64 = DTYPES["float32"], DTYPES["float64"], DTYPES["int64"]
@@ -116,7 +123,6 @@ _ALIASES = {
     "bool_": "bool",
     "boolean": "bool",
 }
-_BY_NUMPY = {dtype.numpy: dtype for dtype in DTYPES.values()}
 
 
 def parse_dtype(name: str) -> DType:
@@ -133,11 +139,12 @@ def parse_dtypes(names: Iterable[str]) -> tuple[DType, ...]:
     return tuple(dtype for dtype in DTYPES.values() if dtype in chosen)
 
 
+@cache
 def find_dtype(dtype: np.dtype[Any]) -> DType | None:
-    return _BY_NUMPY.get(dtype)
+    return DTYPES.get(dtype.name) if dtype.isnative else None
 
 
 def dtype_of(array: Array) -> DType:
-    if dtype := _BY_NUMPY.get(array.dtype):
+    if dtype := find_dtype(array.dtype):
         return dtype
     raise UsageError(f"dtype {array.dtype} is not one of: {', '.join(DTYPES)}")

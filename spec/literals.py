@@ -34,8 +34,13 @@ def _round_once(number: float, dtype: DType) -> float:
     return float(np.rint(number / ulp) * ulp)
 
 
-def to_array(values: Any, dtype: DType, *, exactly: bool = False) -> Array:
-    """Converts nested lists of numbers. Floats are rounded once, or refused when `exactly` is set."""
+def to_array(values: Any, dtype: DType) -> Array:
+    """Converts nested lists of numbers, rounding each once."""
+    return to_widened(values, dtype).astype(dtype.numpy)
+
+
+def to_widened(values: Any, dtype: DType, *, exactly: bool = False) -> Array:
+    """Values of `dtype`, with floats held as float64. With `exactly`, what would need rounding is refused."""
     items = np.array(values, dtype=object)
     converted = []
     for number in map(_number, items.flat):
@@ -54,7 +59,10 @@ def to_array(values: Any, dtype: DType, *, exactly: bool = False) -> Array:
             raise UsageError(f"{dtype} cannot hold {number} exactly")
         converted.append(held)
     with np.errstate(over="ignore"):
-        return np.array(converted, dtype=dtype.numpy).reshape(items.shape)
+        if dtype.kind != "float":
+            return np.array(converted, dtype.numpy).reshape(items.shape)
+        held = np.array(converted, np.float64).reshape(items.shape)
+        return np.where(np.abs(held) > dtype.max, np.copysign(np.inf, held), held)
 
 
 def widen(array: Array) -> Array:

@@ -28,10 +28,19 @@ class FileReference:
 
 @dataclass(frozen=True)
 class WorkedExample:
-    inputs: tuple[Array, ...]
+    widened: tuple[tuple[Array, DType], ...]
+    """The inputs, then the result. They are narrowed on use, so that loading a spec needs no bfloat16."""
     attrs: Mapping[str, Any]
-    expect: Array
     line: int
+
+    @property
+    def inputs(self) -> tuple[Array, ...]:
+        return tuple(values.astype(dtype.numpy) for values, dtype in self.widened[:-1])
+
+    @property
+    def expect(self) -> Array:
+        values, dtype = self.widened[-1]
+        return values.astype(dtype.numpy)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,8 @@
 """The fields of a spec file. `op.schema.json` is generated from these."""
 
+import json
 import re
+from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
 
 import msgspec
@@ -144,3 +146,7 @@ def _fails_alone(data: Any, mapping: dict[str, Any], key: str, message: str) -> 
         mapping.clear()
         mapping.update(whole)
     return False
+
+
+if __name__ == "__main__":
+    Path(__file__).with_name("op.schema.json").write_text(json.dumps(json_schema(), indent=1) + "\n")

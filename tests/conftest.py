@@ -13,6 +13,8 @@ hypothesis.settings.register_profile("seeded", derandomize=True, database=None, 
 hypothesis.settings.load_profile("seeded")
 # The suite's own deliberate failures must not reach a real job summary.
 os.environ.pop("GITHUB_STEP_SUMMARY", None)
+# Hundreds of short processes start, and each would compile every module again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 COMMAND = [sys.executable, "-m", "opconform.cli"]
 QUICK = ("--profile", "quick", "--dtype", "float32")

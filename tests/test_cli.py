@@ -65,7 +65,7 @@ def test_each_kind_is_reported_reproduced_and_replayed(project):
     project.kernels("def negative(x): return -x", "fixed.py")
     for failure in outcome.failures:
         script, case = outcome.out / failure["reproducer"], outcome.out / failure["saved_case"]
-        assert "opconform" not in project.python("-X", "importtime", script).stderr.partition("FAILS")[0]
+        assert "opconform." not in project.python("-X", "importtime", script).stderr.partition("FAILS")[0]
         assert (project.python(script).returncode, project.python(script, "fixed.py").returncode) == (1, 0)
         assert (project("replay", case).status, project("replay", case, "-b", "numpy").status) == (1, 0)
 

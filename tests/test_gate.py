@@ -1,11 +1,12 @@
 import json
+import shutil
 import socket
 import subprocess
 import sys
 import xml.etree.ElementTree as ET
 
 import pytest
-from conftest import QUICK
+from conftest import QUICK, Project
 
 NEGATIVE = "def negative(x): return -x\n"
 SLIGHTLY_OFF = "def sqrt(x): return np.where(x == 2, np.float32(1.4142137), np.sqrt(x))\n"
@@ -13,10 +14,17 @@ ACCEPT = ("--baseline", "known.json", "--update-baseline", "--reason", "table is
 GATE = ("--baseline", "known.json")
 
 
-@pytest.fixture
-def gated(project):
+@pytest.fixture(scope="module")
+def accepted(tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("accepted"))
     project.kernels(NEGATIVE + SLIGHTLY_OFF)
     assert project.check(*ACCEPT).status == 0
+    return project.folder
+
+
+@pytest.fixture
+def gated(project, accepted):
+    shutil.copytree(accepted, project.folder, dirs_exist_ok=True)
     return project
 
 
@@ -118,7 +126,7 @@ def test_settings_come_from_pyproject_in_any_subfolder(gated):
         '[tool.opconform]\nbackends = ["kernels.py"]\ndtype = "fp32"\nprofile = "quick"\nbaseline = "known.json"\n',
     )
     (gated.folder / "sub").mkdir()
-    below = type(gated)(gated.folder / "sub")
+    below = Project(gated.folder / "sub")
     assert below("run").verdicts == {("negative", "float32"): "pass", ("sqrt", "float32"): "known"}
     assert list(below("run", "--dtype", "int8").verdicts) == [("negative", "int8")]
     gated.write("pyproject.toml", "[tool.opconform]\nprofil = 'quick'\n")

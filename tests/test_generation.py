@@ -26,8 +26,16 @@ def test_cases_depend_on_the_seed_alone(op):
 
 @pytest.mark.parametrize(
     ("op", "dtype"),
-    [("floor_divide", "int8"), ("assign_mod", "int64"), ("divide", "uint8"), ("pow", "int16"), ("igamma", "bfloat16"), ("scatter_div", "int8"), ("scatter_nd_update", "bool")],
-)  # fmt: skip
+    [
+        ("floor_divide", "int8"),
+        ("assign_mod", "int64"),
+        ("divide", "uint8"),
+        ("pow", "int16"),
+        ("igamma", "bfloat16"),
+        ("scatter_div", "int8"),
+        ("scatter_nd_update", "bool"),
+    ],
+)
 def test_the_domain_is_kept_without_losing_cases(op, dtype):
     generator = maker(op, dtype)
     with np.errstate(all="ignore"):

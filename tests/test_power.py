@@ -8,7 +8,7 @@ from kernels import faulty, unusual
 
 KERNELS = Path(__file__).with_name("kernels")
 DIMENSIONS = {"values", "integers", "value x size", "shapes", "operand form", "layout", "scatter", "reductions"}
-pytestmark = pytest.mark.xdist_group("power")
+one_run = pytest.mark.xdist_group("faults")
 
 
 @pytest.fixture(scope="module")
@@ -25,6 +25,7 @@ def test_every_dimension_has_faults():
     assert {dimension for dimension, _ in faulty.FAULTS.values()} == DIMENSIONS | {"beyond values"}
 
 
+@one_run
 @pytest.mark.parametrize("kernel", faulty.FAULTS)
 def test_fault_is_caught_and_reproduced(project, faults, kernel):
     found = [f for f in faults.failures if f["kernel"] == kernel and f["check"] == faulty.FAULTS[kernel][1]]
@@ -34,6 +35,7 @@ def test_fault_is_caught_and_reproduced(project, faults, kernel):
     assert "FAILS" in script.stderr
 
 
+@one_run
 @pytest.mark.parametrize(
     ("kernel", "shapes"),
     [

@@ -1,4 +1,4 @@
-"""Kernels with one narrow fault each. FAULTS says which row of docs/testing.md it needs, and the check that must fail."""
+"""Kernels with one narrow fault each. FAULTS gives the kind of input that it needs, and the check that fails."""
 
 import ctypes
 import itertools
@@ -220,7 +220,7 @@ def negative_with_a_grid_limit_on_rows(x):
 
 @fault("shapes", "subtract", "float32")
 def subtract_skipping_a_full_last_block(x, y, out):
-    shape, x, y = flat(x, y)
+    _, x, y = flat(x, y)
     done = x.size - 1024 if x.size % 1024 == 0 and x.size > 1024 else x.size
     out.reshape(-1)[:done] = (x - y)[:done]
 

@@ -1,0 +1,71 @@
+"""Development tasks: `nox -l` lists them."""
+
+import nox
+
+nox.options.sessions = ["lint", "types", "tests"]
+PROJECT = nox.project.load_toml("pyproject.toml")
+BASELINE = ".ci/baseline.json"
+
+
+def install(session: nox.Session, *groups: str) -> None:
+    session.install("-e", ".[numba]", *nox.project.dependency_groups(PROJECT, *groups))
+
+
+def run_tests(session: nox.Session, *arguments: str) -> None:
+    session.run("pytest", "-n", "auto", "--dist", "loadgroup", *arguments)
+
+
+def run_gate(session: nox.Session, name: str, *arguments: str) -> None:
+    session.run("opconform", "run", "--baseline", BASELINE, "--out", f"opconform-out/{name}", *arguments)
+
+
+@nox.session
+def tests(session: nox.Session) -> None:
+    """The test suite. Arguments after -- go to pytest."""
+    install(session, "test")
+    run_tests(session, *session.posargs)
+
+
+@nox.session
+def lint(session: nox.Session) -> None:
+    """Ruff, on all code."""
+    session.install(*nox.project.dependency_groups(PROJECT, "lint"))
+    session.run("ruff", "check", ".")
+    session.run("ruff", "format", "--check", ".")
+
+
+@nox.session
+def types(session: nox.Session) -> None:
+    """Pyright, on the source."""
+    install(session, "types")
+    session.run("basedpyright", "--pythonpath", f"{session.bin}/python")
+
+
+@nox.session
+def gate(session: nox.Session) -> None:
+    """All of numpy and a quarter of numba, against the baseline."""
+    install(session)
+    run_gate(session, "numpy", "-b", "numpy")
+    # Shards are dealt in turn and every op has four dtypes or more, so this one meets each op and each dtype.
+    run_gate(session, "numba", "-b", "numba", "--shard", "1/4")
+
+
+@nox.session
+def full(session: nox.Session) -> None:
+    """The tests, then every cell of every built-in backend. Arguments after -- go to `opconform run`."""
+    install(session, "test")
+    run_tests(session)
+    run_gate(session, "full", "-b", "numpy", "-b", "numba", *session.posargs)
+
+
+@nox.session(venv_backend="none")
+def workflow(session: nox.Session) -> None:
+    """Checks the example workflow. Needs actionlint on PATH."""
+    session.run("actionlint", "examples/github-workflow.yml")
+
+
+@nox.session
+def schema(session: nox.Session) -> None:
+    """Writes spec/op.schema.json from spec/schema.py."""
+    install(session)
+    session.run("python", "-m", "opconform.spec.schema")
