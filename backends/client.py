@@ -1,12 +1,12 @@
 """The harness's end of a backend: calls go in, observations come out, and a death is one of them."""
 
 import math
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from ..spec.errors import BackendUnavailable, UsageError
-from . import wire
 from .calls import Call, Observation
 from .host import Host
 from .process import WorkerProcess
@@ -15,6 +15,7 @@ from .protocol import Kernel, kernel_from_json
 COMPILE_SECONDS = 20
 """The least extra time for loading a backend and for a call of a new signature, which may compile."""
 ELEMENTS_PER_TIMEOUT = 1 << 18
+_QUICKEST_CALL_SECONDS = 1e-4
 
 
 @dataclass(frozen=True)
@@ -56,8 +57,9 @@ class Client:
         limit = self.timeout + 2 * self._compile_seconds
         try:
             process.allow(limit)
-            wire.send(process.requests, self._load)
-            reply = wire.receive(process.replies)[0]
+            process.channel.send(self._load)
+            reply = process.channel.receive()[0]
+            process.unlink_shared()
             process.allow(math.inf)
         except (EOFError, OSError):
             cause = f"it was still loading after {limit:g} s" if process.timed_out else process.last_words()
@@ -89,9 +91,7 @@ class Client:
         `limit` replaces the usual time limit for each call.
         """
         if self._host:
-            if not continues:
-                self._host.forget()
-            return [self._host.observe(kernel, call) for call in calls]
+            return list(self._host.observe(kernel, calls, continues))
         if not self._process:
             self._start()
         process = self._process
@@ -101,10 +101,12 @@ class Client:
         try:
             process.clear_output()
             process.allow(self.timeout + self._compile_seconds)
-            wire.send_calls(process.requests, kernel, calls, continues)
+            process.channel.send_calls(kernel, calls, continues)
+            if len(calls) > 4:  # Lets replies pile up, since waking for each one costs a tenth of a run.
+                time.sleep(len(calls) * _QUICKEST_CALL_SECONDS)
             for call in calls:
                 process.allow(seconds := limit or self._time_limit(kernel, call))
-                seen.append(wire.receive_observation(process.replies))
+                seen.append(process.channel.receive_observation())
             process.allow(math.inf)
         except (EOFError, OSError):
             if process.timed_out:

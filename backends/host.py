@@ -2,7 +2,7 @@
 
 import platform
 import traceback
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict
 from math import prod
 from pathlib import Path
@@ -66,19 +66,22 @@ class Host:
         self.compiled: dict[tuple[int, str], Callable[..., Sequence[Any]]] = {}
         self.probe = Probe()
 
-    def forget(self) -> None:
-        """Lets go of the last result, so that what one batch shows does not depend on the batch before it."""
-        self.probe = Probe()
+    def observe(self, kernel: int, calls: Iterable[Call], continues: bool) -> Iterator[Observation]:
+        """Unless the batch `continues` the last one, what it shows does not depend on that one's last result."""
+        if not continues:
+            self.probe = Probe()
+        # Overflow and NaN are what the inputs ask for; a warning for each would bury the kernel's own output.
+        with np.errstate(all="ignore"):
+            for call in calls:
+                yield self._attempt(kernel, call)
 
-    def observe(self, kernel: int, call: Call) -> Observation:
+    def _attempt(self, kernel: int, call: Call) -> Observation:
         try:
             operands = _place(call)
         except MemoryError:
             return Observation("no_memory")
         try:
-            # Overflow and NaN are what the inputs ask for; a warning for each would bury the kernel's own output.
-            with np.errstate(all="ignore"):
-                return self._observe(kernel, call, operands)
+            return self._observe(kernel, call, operands)
         except NotImplementedError as error:
             return Observation("declined", detail=describe_exception(error).partition("\n")[0].partition(": ")[2])
         except SystemExit as error:

@@ -3,6 +3,7 @@
 Reproducers include this file's code, so it uses nothing but NumPy.
 """
 
+from ctypes import addressof, c_char
 from typing import Any
 
 import numpy as np
@@ -27,36 +28,36 @@ class Guarded:
     ) -> None:
         size = np.dtype(dtype).itemsize
         steps = [stride * size for stride in strides]
-        reaches = [step * (length - 1) for step, length in zip(steps, shape, strict=True) if 0 not in shape]
-        span = sum(map(abs, reaches)) + size * (0 not in shape)
+        span, below = 0 if 0 in shape else size, 0
+        for step, length in zip(steps, shape, strict=True) if span else ():
+            span += abs(step) * (length - 1)
+            below += -step * (length - 1) if step < 0 else 0
         self.buffer = np.empty(span + 2 * GUARD + 64 + offset * size, np.uint8)
-        start = GUARD + offset * size + -self.buffer.__array_interface__["data"][0] % 64
+        start = GUARD + offset * size + -addressof(c_char.from_buffer(self.buffer.data)) % 64
         self.windows = [self.buffer]
-        if reaches and (gap := max(map(abs, steps))) >= SPARSE_FROM:
-            row_span = span - max(map(abs, reaches))
-            starts = range(start, start + span, gap)
-            self.windows = [self.buffer[row - GUARD : row + row_span + GUARD] for row in starts]
+        if span > SPARSE_FROM and (gap := max(map(abs, steps))) >= SPARSE_FROM:
+            rows = range(start, start + span, gap)
+            self.windows = [self.buffer[row - GUARD : row + span % gap + GUARD] for row in rows]
         for window in self.windows:
             window.fill(POISONS[poison % len(POISONS)])
-        first = start - sum(reach for reach in reaches if reach < 0)
-        self.own = np.ndarray(shape, dtype, self.buffer, first, steps)
-        self.array = np.ndarray(shape, dtype, self.buffer, first, steps)
+        self.own = np.ndarray(shape, dtype, self.buffer, start + below, steps)
+        self.array = np.ndarray(shape, dtype, self.buffer, start + below, steps)
         """The view for the kernel, which may tamper with it."""
         if values is not None:
             self.own[...] = values
         self.values = self.own.copy() if values is None else values
-        self.before = self._snapshot()
+        self.before = [window.tobytes() for window in self.windows]
 
-    def _snapshot(self) -> list[bytes]:
-        return [window.tobytes() for window in self.windows]
+    def _untouched(self) -> bool:
+        return all(map(bytes.startswith, self.before, self.windows))  # type: ignore[arg-type]  # compares with no copy
 
     def changes(self) -> tuple[Any, bool]:
         """The elements if any of them changed, else None; and whether any byte around or between them did."""
-        if self._snapshot() == self.before:
+        if self._untouched():
             return None, False
         after = self.own.copy()
         self.own[...] = self.values
-        strayed = self._snapshot() != self.before
+        strayed = not self._untouched()
         self.own[...] = after
         return (None if strayed and after.tobytes() == self.values.tobytes() else after), strayed
 

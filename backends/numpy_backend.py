@@ -1,6 +1,7 @@
 """The conforming reference backend: NumPy in the dtype under test, with its departures worked around."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -110,10 +111,12 @@ def _divide_at(ref: Array, where: tuple[Array, ...], updates: Array) -> None:
 
 def _update_at(ref: Array, where: tuple[Array, ...], updates: Array) -> None:
     """NumPy does not promise which duplicate wins, so only each row's last writer is kept."""
-    rows = np.ravel_multi_index(where, ref.shape[: len(where)]).ravel() if updates.size else np.empty(0, int)
-    last = rows.size - 1 - np.unique(rows[::-1], return_index=True)[1]
-    if rows.size:
-        ref[tuple(np.ravel(axis)[last] for axis in where)] = updates.reshape(-1, *ref.shape[len(where) :])[last]
+    if updates.size:
+        leading, tail = ref.shape[: len(where)], ref.shape[len(where) :]
+        rows = np.ravel_multi_index(where, leading).ravel()
+        last = np.full(prod(leading), -1)
+        np.maximum.at(last, rows, np.arange(rows.size))
+        ref[last.reshape(leading) >= 0] = updates.reshape(-1, *tail)[last[last >= 0]]
 
 
 _ELEMENTWISE: dict[str, Function] = {

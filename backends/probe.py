@@ -3,7 +3,7 @@
 Reproducers include this file's code, so it uses nothing but NumPy and `memory`.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -60,7 +60,7 @@ def _as_array(returned: Any, faults: list[tuple[str, str]]) -> Any:
 def _written_result(name: str, operand: Guarded, after: Any, returned: Any, faults: list[tuple[str, str]]) -> Any:
     """Returning None or an equal copy is harmless, so only the values count."""
     held = operand.values if after is None else after
-    if returned is None or _same(returned, operand.own):
+    if returned is None or returned is operand.array or _same(returned, operand.own):
         return held
     if after is None:
         faults.append(("in_place", f"the kernel returned a new array and did not write {name}"))
@@ -70,9 +70,8 @@ def _written_result(name: str, operand: Guarded, after: Any, returned: Any, faul
 
 
 def _same(x: Any, y: Any) -> bool:
-    forms: Sequence[Any] = [(array.shape, array.dtype) for array in (x, y)]
-    if forms[0] != forms[1]:
+    if (x.shape, x.dtype) != (y.shape, y.dtype):
         return False
-    if x.__array_interface__ == y.__array_interface__ or x.tobytes() == y.tobytes():
+    if x.tobytes() == y.tobytes():
         return True
     return bool(np.all((x == y) | ((x != x) & (y != y))))

@@ -12,6 +12,7 @@ import time
 from pathlib import Path
 
 from ..spec.errors import BackendUnavailable
+from .wire import SHARED_BYTES, Channel
 
 # Binds the package by its path, so that another interpreter can import it without seeing our site-packages.
 _BOOTSTRAP = """
@@ -22,7 +23,6 @@ package.__path__ = [sys.argv.pop()]
 from opconform.backends.worker import main
 main()
 """
-_PIPE_BYTES = 1 << 20
 _OUTPUT_SHOWN = 1500
 _OUTPUT_KEPT = 1 << 24
 _POLL_SECONDS = 0.05
@@ -31,7 +31,10 @@ _POLL_SECONDS = 0.05
 class WorkerProcess:
     def __init__(self, python: str | None) -> None:
         self._output = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115
-        command = [python or sys.executable, "-u", "-c", _BOOTSTRAP, str(Path(__file__).parents[1])]
+        handle, self._shared = tempfile.mkstemp(prefix="opconform-")
+        os.ftruncate(handle, SHARED_BYTES)
+        os.close(handle)
+        command = [python or sys.executable, "-u", "-c", _BOOTSTRAP, self._shared, str(Path(__file__).parents[1])]
         try:
             self._child = subprocess.Popen(
                 command,
@@ -42,10 +45,11 @@ class WorkerProcess:
             )
         except OSError as error:
             self._output.close()
+            self.unlink_shared()
             raise BackendUnavailable(f"cannot start {command[0]}: {error.strerror}") from None
         assert self._child.stdin and self._child.stdout
         self.requests, self.replies = self._child.stdin, self._child.stdout
-        self._enlarge_pipes()
+        self.channel = Channel(self.replies, self.requests, self._shared, is_worker=False)
         # If this process is killed outright, the pipe closes and the shell kills the worker's whole group.
         self._lifeline = None
         if sys.platform != "win32":
@@ -60,13 +64,10 @@ class WorkerProcess:
         self._watchdog = threading.Thread(target=self._watch, daemon=True)
         self._watchdog.start()
 
-    def _enlarge_pipes(self) -> None:
-        if sys.platform == "linux":
-            import fcntl
-
-            for pipe in (self.requests, self.replies):
-                with contextlib.suppress(PermissionError):
-                    fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
+    def unlink_shared(self) -> None:
+        """Once the worker has mapped the file. Windows only lets go of it at the end."""
+        with contextlib.suppress(OSError):
+            os.unlink(self._shared)
 
     def allow(self, seconds: float) -> None:
         """Kills the worker after this long, which ends any read or write that waits on it."""
@@ -132,3 +133,5 @@ class WorkerProcess:
             for stream in (self.requests, self.replies, self._output):
                 with contextlib.suppress(OSError):
                     stream.close()
+            del self.channel
+            self.unlink_shared()

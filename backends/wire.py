@@ -1,13 +1,15 @@
-"""Messages between the harness and a worker: a JSON header, then raw array bytes.
+"""Messages between the harness and a worker: a JSON header on a pipe, and raw array bytes.
 
 There is no pickle, because the worker may be another interpreter with another NumPy.
 """
 
 import json
+import mmap
 import struct
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from typing import IO, Any
+from math import prod
+from typing import Any
 
 import numpy as np
 
@@ -15,62 +17,88 @@ from ..spec.dtypes import DTYPES, Array, find_dtype
 from ..spec.program import Program
 from .calls import Call, Observation, Operand
 
+SHARED_BYTES = 96 << 20
+"""A file that both sides map, half for each direction. A pipe is twenty times slower, and takes only what is left."""
+
+_HALF = SHARED_BYTES // 2
 _LENGTH = struct.Struct("<Q")
 _parse_program = lru_cache(maxsize=1024)(Program.parse)
 
 
-def send(stream: IO[bytes], header: Any, arrays: Sequence[Array] = ()) -> None:
-    forms = [(dtype.name if (dtype := find_dtype(a.dtype)) else a.dtype.str, a.shape) for a in arrays]
-    text = json.dumps([header, forms]).encode()
-    stream.write(_LENGTH.pack(len(text)) + text)
-    for array in arrays:
-        stream.write(array.ravel().view(np.uint8).data)
-    stream.flush()
+class Channel:
+    def __init__(self, incoming: Any, outgoing: Any, shared_file: str, is_worker: bool) -> None:
+        self._incoming, self._outgoing = incoming, outgoing
+        with open(shared_file, "r+b") as file:
+            self._shared = mmap.mmap(file.fileno(), SHARED_BYTES)
+        self._start = self._cursor = _HALF * is_worker
 
+    def rewind(self) -> None:
+        """Reuses the shared memory, once the other side is done with everything sent so far."""
+        self._cursor = self._start
 
-def receive(stream: Any) -> tuple[Any, list[Array]]:
-    """Raises EOFError when the other side is gone."""
-    header, forms = json.loads(_read(stream, _LENGTH.unpack(_read(stream, _LENGTH.size))[0]))
-    arrays = []
-    for name, shape in forms:
-        array = np.empty(shape, DTYPES[name].numpy if name in DTYPES else name)
-        if array.size and stream.readinto(array.reshape(-1).view(np.uint8).data) != array.nbytes:
+    def send(self, header: Any, arrays: Sequence[Array] = ()) -> None:
+        forms, piped = [], []
+        for array in arrays:
+            offset = self._cursor if self._cursor + array.nbytes <= self._start + _HALF else None
+            forms.append((dtype.name if (dtype := find_dtype(array.dtype)) else array.dtype.str, array.shape, offset))
+            if offset is None:
+                piped.append(array.ravel().view(np.uint8).data)
+            else:
+                np.ndarray(array.shape, array.dtype, self._shared, offset)[...] = array
+                self._cursor += -(-array.nbytes // 64) * 64
+        text = json.dumps([header, forms]).encode()
+        self._outgoing.writelines([_LENGTH.pack(len(text)), text, *piped])
+        self._outgoing.flush()
+
+    def receive(self) -> tuple[Any, list[Array]]:
+        """The arrays last until the other side rewinds. Raises EOFError when it is gone."""
+        header, forms = json.loads(self._read(_LENGTH.unpack(self._read(_LENGTH.size))[0]))
+        arrays = []
+        for name, shape, offset in forms:
+            dtype = DTYPES[name].numpy if name in DTYPES else np.dtype(name)
+            memory = self._read(prod(shape) * dtype.itemsize) if offset is None else self._shared
+            arrays.append(np.ndarray(shape, dtype, memory, offset or 0))
+        return header, arrays
+
+    def _read(self, size: int) -> bytes:
+        if len(content := self._incoming.read(size)) != size:
             raise EOFError
-        arrays.append(array)
-    return header, arrays
+        return content
 
+    def send_calls(self, kernel: int, calls: Sequence[Call], continues: bool) -> None:
+        programs: dict[str, int] = {}
+        headers = [
+            (
+                programs.setdefault(call.program.text, len(programs)),
+                [(operand.strides, operand.offset, operand.same_as) for operand in call.operands],
+                call.out_shape,
+                call.out_dtype,
+                call.poison,
+            )
+            for call in calls
+        ]
+        self.rewind()
+        self.send((kernel, continues, list(programs), headers), [x.values for call in calls for x in call.operands])
 
-def _read(stream: IO[bytes], size: int) -> bytes:
-    if len(content := stream.read(size)) != size:
-        raise EOFError
-    return content
-
-
-def send_calls(stream: IO[bytes], kernel: int, calls: Sequence[Call], continues: bool) -> None:
-    headers = [
-        (
-            c.program.text,
-            [(o.strides, o.offset, o.same_as) for o in c.operands],
-            c.out_shape,
-            c.out_dtype,
-            c.poison,
+    def receive_calls(self) -> tuple[int, Iterator[Call], bool]:
+        (kernel, continues, programs, headers), arrays = self.receive()
+        self.rewind()
+        remaining = iter(arrays)
+        calls = (
+            Call(
+                _parse_program(programs[program]),
+                tuple(Operand(next(remaining), tuple(strides), *rest) for strides, *rest in placements),
+                tuple(out_shape),
+                out_dtype,
+                poison,
+            )
+            for program, placements, out_shape, out_dtype, poison in headers
         )
-        for c in calls
-    ]
-    send(stream, (kernel, continues, headers), [operand.values for call in calls for operand in call.operands])
+        return kernel, calls, continues
 
+    def send_observation(self, seen: Observation) -> None:
+        self.send((seen.status, seen.detail, seen.faults), [] if seen.result is None else [seen.result])
 
-def read_calls(headers: Sequence[Any], arrays: Sequence[Array]) -> Iterator[Call]:
-    remaining = iter(arrays)
-    for text, placements, out_shape, out_dtype, poison in headers:
-        operands = tuple(Operand(next(remaining), tuple(strides), *rest) for strides, *rest in placements)
-        yield Call(_parse_program(text), operands, tuple(out_shape), out_dtype, poison)
-
-
-def send_observation(stream: IO[bytes], seen: Observation) -> None:
-    send(stream, (seen.status, seen.detail, seen.faults), [] if seen.result is None else [seen.result])
-
-
-def receive_observation(stream: IO[bytes]) -> Observation:
-    (status, detail, faults), arrays = receive(stream)
-    return Observation(status, arrays[0] if arrays else None, detail, [tuple(fault) for fault in faults])
+    def receive_observation(self) -> Observation:
+        (status, detail, faults), arrays = self.receive()
+        return Observation(status, arrays[0].copy() if arrays else None, detail, [tuple(fault) for fault in faults])

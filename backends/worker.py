@@ -17,21 +17,20 @@ def main() -> None:
         import resource
 
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    from . import wire
     from .host import Host
+    from .wire import Channel
 
+    channel = Channel(requests, replies, sys.argv.pop(), is_worker=True)
     try:
-        host = Host(**wire.receive(requests)[0])
+        host = Host(**channel.receive()[0])
     except OpconformError as error:
-        wire.send(replies, {"error": str(error), "exit_status": error.exit_status})
+        channel.send({"error": str(error), "exit_status": error.exit_status})
         return
-    wire.send(replies, host.description)
+    channel.send(host.description)
     while True:
         try:
-            (kernel, continues, headers), arrays = wire.receive(requests)
+            batch = channel.receive_calls()
         except EOFError:
             return
-        if not continues:
-            host.forget()
-        for call in wire.read_calls(headers, arrays):
-            wire.send_observation(replies, host.observe(kernel, call))
+        for seen in host.observe(*batch):
+            channel.send_observation(seen)

@@ -96,7 +96,7 @@ class _KernelCheck:
         self._replay_known()
         cases_before, judged_before, decisive_before = cell.cases, cell.judged, cell.decisive
         for batch in _batches(cases(maker, self.plan.shapes)):
-            sketch = repr([(case.elements, case.layouts) for case, _ in batch])
+            sketch = str([case.elements for case, _ in batch])
             cell.digest = f"{zlib.crc32((cell.digest + sketch).encode()):08x}"
             self._run_batch(batch)
             if self.stopped or (self.leads and self.plan.exit_first and not self.known):

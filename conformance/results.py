@@ -111,7 +111,7 @@ class Cell(Struct, kw_only=True):
     failures: list[Failure] = []
     accuracy: Accuracy | None = None
     digest: str = ""
-    """Of the cases' sizes and layouts; where two cells agree in it, their counts can be compared exactly."""
+    """Of the cases' sizes; where two cells agree in it, their counts can be compared exactly."""
     dodged: list[str] = []
     """Known failures whose input the kernel now declines."""
     accepted_because: str = ""

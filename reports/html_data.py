@@ -8,11 +8,12 @@ from typing import Any
 import msgspec
 
 from ..conformance.results import BLOCKING, Cell, Failure, Results
+from ..conformance.wording import failure_notes, input_lines, printable
 from ..spec.dtypes import short_name
 from .columns import Labels, clipped, severity
 from .html_matrix import STATES, Matrix
 from .reproducer import script_data, script_runtime
-from .wording import declared, failure_notes, input_lines, printable
+from .wording import declared
 
 LARGEST_SCRIPT = 100_000
 """In characters, without the part that all scripts share."""

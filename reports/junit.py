@@ -5,8 +5,9 @@ from collections.abc import Mapping, Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from ..conformance.results import BLOCKING, Cell, Change, Failure, Results
+from ..conformance.wording import failure_lines, printable
 from .columns import Column, Labels, clipped, columns_of, severity
-from .wording import declared, failure_lines, printable
+from .wording import declared
 
 _OUTCOMES = {
     "fail": "failure",

@@ -8,8 +8,9 @@ from collections import Counter
 from collections.abc import Sequence
 
 from ..conformance.results import BLOCKING, Cell, Failure, Results
+from ..conformance.wording import failure_lines, printable
 from .columns import Column, Labels, clipped, columns_of, severity, some
-from .wording import VERDICTS, failure_lines, printable, tally
+from .wording import VERDICTS, tally
 
 # Together these keep a summary far below the 1 MiB at which GitHub drops it.
 _LONGEST_TEXT = 200

@@ -15,9 +15,10 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from rich.text import Text
 
 from ..conformance.results import BLOCKING, BROKEN, BackendInfo, Cell, Failure, Results
+from ..conformance.wording import failure_lines, printable
 from ..spec.dtypes import DTYPES, short_name
 from .columns import some
-from .wording import declared, failure_lines, printable, tally
+from .wording import declared, tally
 
 _MARKS = {
     "pass": ("ok", "green"),

@@ -5,9 +5,6 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from ..conformance.results import Cell
-from ..conformance.wording import failure_lines, failure_notes, input_lines, printable
-
-__all__ = ["VERDICTS", "declared", "failure_lines", "failure_notes", "input_lines", "printable", "tally"]
 
 VERDICTS = ("pass", "known", "fail", "crash", "timeout", "inconclusive", "unsupported", "unavailable")
 

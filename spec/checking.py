@@ -68,7 +68,7 @@ class _Checker:
             special = self.formula(accuracy.special, self.data, []) if accuracy.special else None
         spec = OpSpec(
             name=fields.op,
-            summary=fields.summary,
+            summary=fields.summary or "",
             family=fields.family or "custom",
             file=self.document.file,
             line=self.document.lines[()],

@@ -62,7 +62,7 @@ class OpFile(_Fields, frozen=True):
 
     op: Annotated[Name, _doc("The op's name, and the name of the function that implements it.")]
     format: Annotated[int, Meta(ge=1), _doc("The version of the spec format.")] = 1
-    summary: Annotated[str, _doc("What the op computes, in one line.")] = ""
+    summary: Annotated[str | None, _doc("What the op computes, in one line.")] = None
     like: Annotated[Name | None, _doc("An op that supplies the fields that this one leaves out.")] = None
     family: Annotated[Name | None, _doc("The heading under which reports list the op.")] = None
     signature: Signature | None = None

@@ -63,8 +63,10 @@ def read_documents(file: Path) -> list[Document]:
         cause = str(error.problem)
         if error.context and error.context_mark:
             cause += f" ({error.context} from line {error.context_mark.line + 1})"
-        if b"\t" in b"".join(content.splitlines()[line : line + 1]):
-            cause += "; this line has a tab, and YAML indents with spaces only"
+        source = b"".join(content.splitlines()[line : line + 1]).decode(errors="replace")
+        if "\t" in source or "\xa0" in source:
+            cause += "; this line has a tab or a no-break space where YAML needs plain spaces"
+        cause += f"\n    {source[:100]}" if source.strip() else ""
         raise SpecError(file, line + 1, cause) from None
     except yaml.reader.ReaderError as error:
         line = content.count(b"\n", 0, error.position) + 1

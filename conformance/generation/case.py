@@ -35,7 +35,8 @@ class Recipe:
     """The first operand is passed as the second too."""
     plant: Plant | None = None
     index_dtype: str = ""
-    seed: int = 0
+    seed: int | None = None
+    """For a drawn recipe, which must give the same case whenever it is built."""
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import chain, count
+from itertools import chain
 
 import numpy as np
 
@@ -29,15 +29,10 @@ def maker_for(spec: OpSpec, dtype: DType, kernel: Kernel, profile: str, seed: in
     return rule(spec, dtype, kernel, PROFILES[profile], int.from_bytes(digest[:8]))
 
 
-def cases_of_recipe(maker: Maker, recipe: Recipe) -> Iterator[Case]:
-    for repeat in range(CASES_PER_RECIPE):
-        if case := _build(maker, replace(recipe, seed=recipe.seed + repeat)):
-            yield case
-
-
-def _build(maker: Maker, recipe: Recipe) -> Case | None:
+def cases_of_recipe(maker: Maker, recipe: Recipe) -> list[Case]:
     with np.errstate(all="ignore"):
-        return maker.build(recipe)
+        built = [maker.build(replace(recipe, seed=(recipe.seed or 0) + repeat)) for repeat in range(CASES_PER_RECIPE)]
+    return [case for case in built if case]
 
 
 def _battery(maker: Maker, shapes: Sequence[Shape]) -> Iterator[Recipe]:
@@ -57,13 +52,12 @@ def cases(maker: Maker, shapes: Sequence[Shape] = ()) -> Iterator[tuple[Case, Re
         case = Case(maker.spec, maker.dtype, example.inputs, ((),) * maker.arity, example.attrs)
         if maker.admits(case):
             yield case, None
-    battery = _battery(maker, shapes)
-    for number in count():
-        with np.errstate(all="ignore"):
-            recipe = next(battery, None)
-        if recipe is None:
+    battery = filter(None, map(maker.build, _battery(maker, shapes)))
+    while True:
+        with np.errstate(all="ignore"):  # Not held across a yield, where it would leak into the caller.
+            case = next(battery, None)
+        if case is None:
             break
-        if case := _build(maker, replace(recipe, seed=number)):
-            yield case, None
+        yield case, None
     for recipe in drawn_recipes(maker):
         yield from ((case, recipe) for case in cases_of_recipe(maker, recipe))

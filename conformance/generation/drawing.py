@@ -64,7 +64,7 @@ def drawn_recipes(maker: Maker) -> list[Recipe]:
 
 def shrink_recipe(maker: Maker, failing: Recipe, fails: Callable[[Recipe], bool]) -> Recipe:
     """Draws again up to `failing`, then lets Hypothesis shrink it."""
-    verdicts: dict[int, bool] = {}
+    verdicts: dict[int | None, bool] = {}
 
     def condition(recipe: Recipe) -> bool:
         # Each recipe is tried once, so a kernel that fails only sometimes cannot look flaky to Hypothesis.

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.random import Generator
 
+from ...backends.memory import POISONS
 from ...backends.protocol import Kernel
 from ...spec.dtypes import Array, DType, Shape
 from ...spec.errors import UsageError
@@ -113,9 +114,9 @@ class Maker(ABC):
 
     def build(self, recipe: Recipe) -> Case | None:
         """None if the kernel's declaration or the op's domain leaves no case like the recipe."""
-        rng = np.random.default_rng([self.seed, 4, recipe.seed])
+        rng = self.rng if recipe.seed is None else np.random.default_rng([self.seed, 4, recipe.seed])
         attrs = {
-            name: frozen([attribute.default, *attribute.values][rng.integers(len(attribute.values) + 1)])
+            name: frozen([attribute.default, *attribute.values][int(rng.random() * (len(attribute.values) + 1))])
             for name, attribute in self.spec.attrs.items()
         }
         attrs |= {name: value for name, value in {**recipe.attrs, **self.kernel.attrs}.items() if name in attrs}
@@ -125,12 +126,14 @@ class Maker(ABC):
         if (plant := fitted.plant) and (values := inputs[plant.operand]).size:
             values.flat[int(plant.where * (values.size - 1))] = plant.value
         layouts = tuple(
-            self._permitted(layout, at, inputs[at].ndim)
+            layout and self._permitted(layout, at, inputs[at].ndim)
             for at, layout in enumerate(fitted.layouts or [()] * self.arity)
         )
         scalar = fitted.scalar if fitted.scalar is not None and not inputs[fitted.scalar].ndim else None
         aliased = fitted.aliased and scalar is None and inputs[0].shape == inputs[1].shape
-        case = Case(self.spec, self.dtype, tuple(inputs), layouts, attrs, scalar, aliased, int(rng.integers(5)))
+        case = Case(
+            self.spec, self.dtype, tuple(inputs), layouts, attrs, scalar, aliased, int(rng.random() * len(POISONS))
+        )
         return into_domain(case.settled())
 
     def admits(self, case: Case) -> bool:

@@ -22,8 +22,13 @@ _SPEC_POOL = 6000
 _MIXED_POOL = 1 << 14
 
 
+def _positions(rng: Generator, size: int, count: int) -> Array:
+    """As `rng.integers`, whose set-up takes longer than filling a short array."""
+    return (rng.random(count) * size).astype(np.intp) if count < 1000 else rng.integers(0, size, count)
+
+
 def sample(pool: Array, rng: Generator, count: int) -> Array:
-    return pool.take(rng.integers(0, len(pool), count), axis=0)
+    return pool.take(_positions(rng, len(pool), count), axis=0)
 
 
 def random_bits(rng: Generator, count: int, unsigned: np.dtype) -> Array:
@@ -56,7 +61,7 @@ class Palette:
         if mix == "ascending":
             return np.sort(widen(self.draw("wide", rng, count))).astype(dtype.numpy)
         if mix == "dotted":  # Cheap to make and to judge, for the longest arrays.
-            values = self.draw("moderate", rng, count)
+            values = self.draw("moderate" if count < 2**19 or len(self.data) == 1 else "ordinary", rng, count)
             values[rng.integers(0, max(count, 1), count // 32)] = sample(self._mixed, rng, count // 32)
             return values
         if mix == "sparse":
@@ -72,10 +77,10 @@ class Palette:
     def draw_together(self, mix: str, rng: Generator, count: int) -> list[Array]:
         """One array for each data operand. The spec's edges relate operands, so their rows stay whole."""
         if mix == "spec" and self.spec_edges:
-            rows = rng.integers(0, self.spec_edges[0].size, count)
+            rows = _positions(rng, self.spec_edges[0].size, count)
             return [column.take(rows) for column in self.spec_edges]
         if mix == "mixed" and self.spec_edges:
-            rows = rng.integers(0, self._mixed_rows[0].size, count)
+            rows = _positions(rng, self._mixed_rows[0].size, count)
             return [column.take(rows) for column in self._mixed_rows]
         return [self.draw(mix, rng, count) for _ in self.data]
 
