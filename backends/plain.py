@@ -58,6 +58,8 @@ class PlainBackend:
         taken = _keywords(function, defaults)
         if isinstance(kernel.attrs, Mapping):
             missing = {attr: default for attr, default in defaults.items() if attr not in taken}
+            for attr in sorted(missing.keys() - kernel.attrs.keys()):
+                self.hints.append(f"{name}() has no parameter {attr!r}, so only {attr}={missing[attr]!r} is checked")
             kernel = replace(kernel, attrs={**missing, **kernel.attrs})
         return replace(kernel, allows=(*allows, *parse_allows(kernel.allows)))
 

@@ -48,6 +48,12 @@ def shard(_context: click.Context, _parameter: click.Parameter, text: str) -> tu
     return int(parts[1]), int(parts[2])
 
 
+def _seconds(_context: click.Context, _parameter: click.Parameter, seconds: float) -> float:
+    if not 0 < seconds <= 1e6:
+        raise click.BadParameter(f"{seconds:g} is not a number of seconds above 0 and up to 1e6")
+    return seconds
+
+
 def _settings(_context: click.Context, _parameter: click.Parameter, values: Sequence[str]) -> dict[str, str]:
     if bad := [value for value in values if "=" not in value]:
         raise click.BadParameter(f"{bad[0]!r} is not KEY=VALUE")
@@ -71,7 +77,8 @@ worker = together(
     click.option("--in-process", is_flag=True, help="Run kernels in this process, for debuggers and sanitizers."),
     click.option(
         "--timeout",
-        type=click.FloatRange(0, 1e6, min_open=True),
+        type=float,
+        callback=_seconds,
         default=DEFAULT_TIMEOUT,
         show_default=True,
         metavar="SECONDS",

@@ -76,10 +76,15 @@ def read_baseline(path: Path, backends: Sequence[str] = ()) -> dict[Key, Entry]:
     names = {
         name: backend_name(str(path.parent / name)) if is_file(name) else name for name in {e.backend for e in stored}
     }
+    vanished = [
+        name for name, file in names.items() if is_file(file) and file not in backends and not Path(file).exists()
+    ]
+    unlisted = [name for name in backends if name not in names.values()]
+    for name in vanished:  # A file that was moved or renamed must not leave its entries behind.
+        if name in unlisted or (len(vanished) == len(unlisted) == 1 and is_file(unlisted[0])):
+            names[name] = name if name in unlisted else unlisted[0]
     for entry in stored:
-        name = names[entry.backend]
-        moved = name not in backends and entry.backend in backends and entry.backend not in names.values()
-        entry = replace(entry, backend=entry.backend if moved and not Path(name).exists() else name)
+        entry = replace(entry, backend=names[entry.backend])
         if entry.key in entries:
             raise UsageError(f"{path} lists {' '.join(entry.key)} twice; it may be badly merged")
         if not all(failure.known for failure in entry.failures):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
+from math import sqrt
 from typing import Any
 
 from ..backends.protocol import Kernel, kernel_from_json
@@ -10,9 +11,6 @@ from .baseline import Baseline, Entry
 from .generation.limits import Limits
 from .plan import Plan
 from .results import BackendInfo, Cell, Change, ChangeKind, Key, Run
-
-_OTHER_CASES_MARGIN = 0.05
-"""By how much a declined share may grow by chance, when the two runs did not try the same cases."""
 
 
 def absent(baseline: Baseline, run: Run | Plan, infos: Iterable[BackendInfo], planned: Iterable[Key]) -> list[Key]:
@@ -58,13 +56,16 @@ def _differences(cell: Cell, entry: Entry | None) -> Iterator[tuple[ChangeKind, 
     same_cases = cell.digest == entry.digest
     narrowings = list(_narrowings(entry.kernels, cell.kernels))
     share, old_share = (each.declined / max(each.cases + each.declined, 1) for each in (cell, entry))
-    if share > old_share + (0 if same_cases else _OTHER_CASES_MARGIN):
+    # Other cases move the share by chance: allow four standard deviations, which is nothing if it was zero.
+    chance = 0 if same_cases else 4 * sqrt(old_share * (1 - old_share) / max(entry.cases + entry.declined, 1))
+    if share > old_share + chance:
         narrowings.append(f"declines {cell.declined:,} cases ({share:.1%}), was {entry.declined:,} ({old_share:.1%})")
     narrowings += [f"declines the input of a known failure: {title}" for title in cell.dodged]
     for detail in narrowings:
         yield "narrowed", detail
     for old in known:
-        if not narrowings and not any(old.covers(failure) for failure in cell.failures):
+        still_there = any(kernel["name"] == old.kernel for kernel in cell.kernels)
+        if still_there and not narrowings and not any(old.covers(failure) for failure in cell.failures):
             yield "fixed", f"{'not seen this time' if old.intermittent else 'no longer fails'}: {old.title}"
     if known and same_cases and cell.failed_cases > 1.25 * entry.failed_cases + 2:
         yield "less_accurate", f"{cell.failed_cases:,} cases fail, was {entry.failed_cases:,}"

@@ -25,7 +25,7 @@ _MARKS = {
     "fail": ("FAIL", "bold red"),
     "crash": ("DIED", "bold red"),
     "timeout": ("HUNG", "bold red"),
-    "known": ("knwn", "yellow"),
+    "known": ("kn", "yellow"),
     "inconclusive": ("?", "bold yellow"),
     "unsupported": ("-", "dim"),
     "unavailable": ("n/a", "yellow"),
@@ -33,7 +33,7 @@ _MARKS = {
 _LEGEND = {
     "-": "unsupported",
     "?": "inconclusive",
-    "knwn": "known",
+    "kn": "known",
     "n/a": "unavailable",
     "DIED": "crash",
     "HUNG": "timeout",
@@ -150,6 +150,10 @@ class Terminal:
         for cell in cells:
             rows[cell.op][cell.dtype] = cell.verdict
         dtypes = [name for name in DTYPES if any(name in row for row in rows.values())]
+        if checked := [
+            name for name in dtypes if any(row.get(name, "unsupported") != "unsupported" for row in rows.values())
+        ]:
+            dtypes = checked
         folded = {}
         if len(rows) > _ROWS_LISTED:
             absent = [op for op, row in rows.items() if set(row.values()) == {"unsupported"}]
@@ -167,7 +171,7 @@ class Terminal:
             self.console.print(line)
         for verdict, ops in folded.items():
             self.say(f"  {verdict}: {some(ops)}", "dim")
-        used = {verdict for row in rows.values() for verdict in row.values()}
+        used = {row.get(name) for row in rows.values() for name in dtypes}
         if legend := [f"{mark} {verdict}" for mark, verdict in _LEGEND.items() if verdict in used]:
             self.say(f"  ({', '.join(legend)})", "dim")
 

@@ -82,6 +82,13 @@ def test_what_turns_the_gate_red(gated, text, change):
     assert (outcome.status, change in outcome.changes) == (1, True), outcome.text
 
 
+def test_neither_another_seed_nor_a_new_file_name_hides_narrowing(gated):
+    gated.kernels(DECLINE.format("x.size > 20000") + SLIGHTLY_OFF)
+    assert ("negative", "narrowed") in gated.check(*GATE, "--seed", "1").changes
+    (gated.folder / "kernels.py").rename(gated.folder / "renamed.py")
+    assert gated("run", "-b", "renamed.py", *QUICK, *GATE).changes == {("negative", "narrowed")}
+
+
 def test_widening_a_declaration_is_green(project):
     project.kernels(NEGATIVE + "KERNELS = {'negative': {'ranks': [1], 'multiple_of': 4, 'allows': ['fast_math']}}")
     project.check(*ACCEPT)

@@ -20,7 +20,8 @@ from .scatter import ScatterMaker
 
 CASES_PER_RECIPE = 3
 """Calls in a row with one shape and new values, which is what shows a stale cache or a reused output."""
-_RANDOM_RECIPES = 48
+_RANDOM_RECIPES = 40
+_BULKY_SIZES = (40_000, 40_000, 80_000) * 3
 
 
 def maker_for(spec: OpSpec, dtype: DType, kernel: Kernel, profile: str, seed: int) -> Maker:
@@ -40,6 +41,8 @@ def _battery(maker: Maker, shapes: Sequence[Shape]) -> Iterator[Recipe]:
         yield from maker.battery()
         # Combinations of dimensions that the sweeps vary one at a time; NumPy draws these far faster.
         yield from (maker.draw(maker.pick, MOST_ELEMENTS // 4) for _ in maker.some(range(_RANDOM_RECIPES)))
+        # Tiled and threaded code starts at some size, and has its own handling of each form and layout.
+        yield from (maker.draw(maker.pick, size) for size in maker.some(_BULKY_SIZES))
     for shape in shapes:
         yield from maker.of_shape(shape)
     if maker.profile.far_offsets and maker.limits.admits((3, 5)):

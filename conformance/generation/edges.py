@@ -57,7 +57,7 @@ def _with_neighbours(values: Array, dtype: DType) -> Array:
 def specials(dtype: DType) -> Array:
     """One value from each class: few enough that every pair can have a case of its own."""
     if dtype.kind == "complex":
-        parts = [0j, complex(-0.0, -0.0), 1, -1j, complex(-4, 0.0), complex(-4, -0.0), 3 - 4j]
+        parts = [0j, complex(-0.0, -0.0), complex(0.0, -0.0), 1, -1j, complex(-4, 0.0), complex(-4, -0.0), 3 - 4j]
         return _table([*parts, complex(np.inf, 1), complex(1, np.nan), dtype.smallest_subnormal, dtype.max], dtype)
     if dtype.kind == "float":
         return _table([np.nan, *_both_signs([0.0, np.inf, 3 * dtype.smallest_subnormal, 2.5]), 1, -1, dtype.max], dtype)

@@ -101,17 +101,19 @@ class ElementwiseMaker(Maker):
         if self.arity < 2:
             return
         partner = np.concatenate([edges(self.dtype), self.palette.draw("mixed", self.rng, 200)])
-        forms = cycle(("number", "one", "0-d", "stride 0", "full"))
+        forms = cycle(("0-d", "one", "0-d", "stride 0", "full"))
         sides = (1, 0) if self.spec.shape == "broadcast" else (1,)
         for side, (rank, constant) in product(sides, enumerate(fast_path_constants(self.dtype))):
+            scalar = np.array([constant], self.dtype.numpy)
             common = rank < 10 and side == 1
-            chosen = ["number", *self.some(("one", "stride 0", "full"))] if common else self.some([next(forms)])
-            for form in chosen:
-                yield self._with_scalar(side, np.array([constant], self.dtype.numpy), form, (partner.size,), partner)
-            if common and self.rng.random() < self.profile.share:
-                yield self._with_scalar(side, np.array([constant], self.dtype.numpy), "0-d", (9, 457), "mixed")
-        for side, mix in self.some(product(sides, ("ordinary", "wide", "counting", "bits"))):
-            yield self._with_scalar(side, mix, next(forms), (5, 61), "mixed")
+            other_forms = ("one", "stride 0", "full") if common else [next(forms)] * (side == 0 or rank % 2)
+            for form in (*(["number"] if common else self.some(["number"] * side)), *self.some(other_forms)):
+                yield self._with_scalar(side, scalar, form, (partner.size,), partner)
+            for _ in self.some([side] * (rank < (10 if side else 4))):
+                yield self._with_scalar(side, scalar, "0-d", (9, 457), "mixed")
+        # Division by a constant, for one, is compiled to other code for each kind of constant.
+        for side, mix in self.some(product(sides + sides[:1], ("ordinary", "wide", "ladder", "short", "bits"))):
+            yield self._with_scalar(side, mix, self.pick(("0-d", "0-d", "one")), (5, 61), "mixed")
 
     def _with_scalar(self, side: int, scalar: str | Array, form: str, shape: Shape, other: str | Array) -> Recipe:
         small = () if form in ("number", "0-d") else (1,) if form == "one" else shape
@@ -133,14 +135,26 @@ class ElementwiseMaker(Maker):
         for shape in self.some(((), (0,), (2, 0), (1,), (2, 3, 4)) if self.arity > 1 else ()):
             yield self._with_scalar(1, "ordinary", "0-d", shape, "ordinary")
 
+    def _arrangements(self, trait: str) -> list[tuple[Layout, ...]]:
+        """The trait on each operand alone, then on all."""
+        alone = [self.one_operand(at, (trait,)) for at in range(self.arity)]
+        return list(dict.fromkeys([*alone, ((trait,),) * self.arity]))
+
     def _layouts(self) -> Iterator[Recipe]:
-        shapes = cycle(((5, 7), (3, 4, 5), (6, 6), (17, 35), (2, 3, 4, 5), (4, 4, 4), (32, 48)))
+        small = cycle(((5, 7), (3, 4, 5), (6, 6), (2, 3, 4, 5), (4, 4, 4), (2, 3, 2, 2, 3), (2, 3, 2, 3, 2, 3)))
+        tiled = cycle(((67, 131), (128, 64), (35, 257), (9, 18, 67)))
         for trait in TRAITS:
-            arrangements = [self.one_operand(at, (trait,)) for at in range(self.arity)]
-            for layouts in dict.fromkeys([*arrangements, ((trait,),) * self.arity]):
-                yield self.same(next(shapes), "mixed", layouts=layouts)
+            for layouts in self._arrangements(trait):
+                yield self.same(next(small), "mixed", layouts=layouts)
+                yield from self.some([self.same(next(tiled), "dotted", layouts=layouts)])
                 if trait in ("stepped", "reversed", "offset", "offset_far", "repeated"):
                     yield self.same((self.pick((37, 256, 1031)),), "mixed", layouts=layouts)
+            # One shape in two layouts, back to back, shows a plan that was cached without its strides.
+            shape = self.pick(((2, 3, 2, 3, 2, 3), (4, 6)) if trait not in TRAITS[:2] else ((2, 3, 2, 3, 2, 3),))
+            yield self.same(shape, "wide", layouts=((trait,),) * self.arity)
+            yield self.same(shape, "wide")
+        for mix in self.some(("edges", "edges", "huge", "bits", "tiny", "spec")):  # A peeled head is a scalar loop too.
+            yield self.same((135,), mix, layouts=(("offset",),) * self.arity)
         if self.arity > 1:
             for shape, layout in (
                 ((7,), ()),
@@ -156,16 +170,18 @@ class ElementwiseMaker(Maker):
             yield self.same((length,), self.pick(_BULK_MIXES if length > 16 else ("ordinary",)))
         long = self.beyond(2**16)
         yield self.same((long,), "mixed")
-        for shape in self.some(((long, 2), (2, long), (1, long, 1), (259, 257), (256, 256))):
+        for shape in self.some(((long, 2), (2, long), (1, long, 1))):
             yield self.same(shape, self.pick(_BULK_MIXES))
-        for trait in self.some(("fortran", "stepped", "reversed", "padded", "offset")):
-            layouts = self.one_operand(self.pick(range(self.arity)), (trait,))
-            yield self.same((long,) if trait in ("stepped", "offset") else (263, 251), "dotted", layouts=layouts)
-        yield from self._broadcasting([((263, 251), self.pick(((251,), (263, 1))))])
-        for scalar in self.some(("ordinary", "counting") if self.arity > 1 else ()):
-            yield self._with_scalar(1, scalar, "0-d", (long,), "dotted")
+        yield from self.some([self.same((384, 512), "ordinary")])  # Whole blocks of every power of two up to 2^16.
+        for trait in self.some(("fortran", "stepped", "reversed", "padded", "offset", "repeated_rows")):
+            shape = (long,) if trait in ("stepped", "offset") else (263, 251)
+            yield self.same(shape, "dotted", layouts=self.pick(self._arrangements(trait)))
+        yield from self._broadcasting([((263, 251), (251,)), ((263, 251), (263, 1))])
+        for side in self.some((1, 0)[: (self.arity > 1) * (1 + (self.spec.shape == "broadcast"))]):
+            yield self._with_scalar(side, "ordinary", "0-d", (long,), "dotted")
         for size in self.profile.longest:
-            yield self.same((self.beyond(size),), "dotted")
+            square = size == self.profile.longest[-1]
+            yield self.same((isqrt(size) + 7, isqrt(size) + 3) if square else (self.beyond(size),), "dotted")
 
     def draw(self, pick: Pick, most: int) -> Recipe:
         full = self.draw_shape(pick, most)

@@ -31,39 +31,13 @@ Dimension = Sequence[tuple[int, int]]
 """The (operand, axis) pairs that must keep one length."""
 
 LENGTHS = (
-    1,
-    2,
-    3,
-    0,
-    4,
-    5,
-    7,
-    8,
-    9,
-    12,
-    15,
-    16,
-    17,
-    24,
-    31,
-    32,
-    33,
-    63,
-    64,
-    65,
-    100,
-    127,
-    128,
-    129,
-    255,
-    256,
-    257,
-    1000,
-    1025,
-    4097,
-)
+    1, 2, 3, 0, 4, 5, 7, 8, 9, 12, 15, 16, 17, 24, 31, 32, 33, 63, 64, 65, 100, 127, 128, 129, 255, 256, 257,
+    1000, 1025, 4097,
+)  # fmt: skip
 BLOCKS = (48, 64, 96, 128, 192, 256, 384, 512, 768, 1000, 1024, 2048, 4096, 8192, 10_000, 2**14, 2**15, 2**16)
 """Vector widths, block sizes and threading thresholds."""
+BULKY_FROM = 1 << 15
+"""When `draw` is given more room than this, it fills it, with every axis long."""
 
 
 class Maker(ABC):
@@ -190,12 +164,19 @@ class Maker(ABC):
     def draw_shape(self, pick: Pick, most: int, ranks: Sequence[int] = (1, 2, 0, 3, 2, 4, 5, 6)) -> Shape:
         shape: list[int] = []
         rank = pick(ranks)
+        if most > BULKY_FROM:
+            return self.bulky_shape(most, max(rank, 1))
         for _ in range(rank):
             room = most // max(prod(shape), 1)
             options = [n for n in LENGTHS[: 30 if rank < 4 else 9] if n <= room] or [1]
             shape.append(pick(options))
         start = pick(range(max(rank, 1)))
         return tuple(shape[start:] + shape[:start])
+
+    def bulky_shape(self, size: int, rank: int) -> Shape:
+        """About `size` elements, shared out so that no axis is trivial; some lengths are multiples of a tile."""
+        lengths = (size ** self.rng.dirichlet([2.5] * rank)).astype(int).tolist()
+        return tuple(max(2, n - n % self.pick((1, 1, 16, 64)) * (n >= 64)) for n in lengths)
 
     def draw_layout(self, pick: Pick) -> Layout:
         return tuple(pick(TRAITS) for _ in range(pick((0, 1, 0, 1, 2))))

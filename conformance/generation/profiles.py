@@ -18,6 +18,6 @@ class Profile:
 
 PROFILES = {
     "quick": Profile(share=0.25, rounds=1, recipes=4, longest=()),
-    "standard": Profile(share=1, rounds=1, recipes=12, longest=(100_000, 2**18, 2**20)),
+    "standard": Profile(share=1, rounds=1, recipes=12, longest=(2**18, 2**20)),
     "thorough": Profile(share=1, rounds=6, recipes=400, longest=(100_000, 2**18, 2**20, 2**22), far_offsets=True),
 }

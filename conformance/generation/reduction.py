@@ -77,6 +77,9 @@ class ReductionMaker(Maker):
             yield self.recipe(shape, axis, "cancelling", (trait,))
         for trait in TRAITS:
             yield self.recipe((3, 4, 5), self.pick(axis_forms(3)), "cancelling", (trait,))
+            yield self.recipe((3, 4, 5), self.pick(axis_forms(3)), "cancelling")
+            for shape, axis in self.some((((300, 33), 0), ((33, 300), -1), ((67, 131), None))):
+                yield self.recipe(shape, axis, "cancelling", (trait,))
             yield self.recipe(self.pick(((2500, 3), (3, 2500))), self.pick((0, 1, None)), "cancelling", (trait,))
 
     def _sizes(self) -> Iterator[Recipe]:
@@ -97,6 +100,10 @@ class ReductionMaker(Maker):
             (((2, long, 1), 1), ((41, 43, 39), (0, 2)), ((41, 43, 39), 1), ((263, 251), None))
         ):
             yield self.recipe(shape, axis, "cancelling", self.pick(((), ("fortran",), ("reversed",), ("stepped",))))
+        # Long sums, many at a time, are where kernels tile both ways.
+        tiled = [((4099, 67), 0), ((1031, 259), 0), ((131, 2051), 1), ((3, 1031, 35), 1), ((3, 35, 300), (0, 1))]
+        for shape, axis in self.some([*tiled, *(((19, 270, 37), axis) for axis in self.pick(((0, 1), (1, 2))))]):
+            yield self.recipe(shape, axis, "cancelling")
         for size in self.profile.longest:
             yield self.recipe((self.beyond(size),), None, "cancelling")
 

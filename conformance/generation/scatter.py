@@ -16,7 +16,7 @@ from .case import Case, Recipe
 from .edges import edges, every_value, ladder, specials
 from .layouts import TRAITS, Layout
 from .limits import with_rank
-from .maker import Dimension, Maker, Pick
+from .maker import BULKY_FROM, Dimension, Maker, Pick
 from .palette import MIXES
 
 PATTERNS = (
@@ -141,6 +141,9 @@ class ScatterMaker(Maker):
                 for _ in self.some([1]):
                     yield self.recipe(*next(forms), self.pick(PATTERNS), layouts=layouts)
 
+            for at in self.some((0, self.pick((1, 2)))):
+                yield self.recipe((5, 7), (270,), (35,), "random", layouts=self.one_operand(at, (trait,)))
+
     def _sizes(self) -> Iterator[Recipe]:
         for count in self.lengths(2**14):
             rows = self.pick((3, 17, count // 4 + 1, count + 5))
@@ -158,7 +161,10 @@ class ScatterMaker(Maker):
         big = [
             self.recipe((5,), (2**16,), (), "same"),
             self.recipe((7,), (long,), (2,), "hot"),
-            self.recipe((3000,), (long,), (), "random"),
+            self.recipe((59, 51), (long,), (), "random"),
+            self.recipe((3, 4, 5), (4500,), (3,), "random"),
+            self.recipe((long,), (300,), (9,), "descending"),
+            self.recipe((50,), (1031,), (131,), "random"),
             self.recipe((long,), (long,), (), "unique"),
             self.recipe((263, 257), (2000,), (2,), "random"),
             self.recipe((2,), (2,), (long,), "same"),
@@ -171,10 +177,15 @@ class ScatterMaker(Maker):
             yield self.recipe((self.pick((11, 1000)),), (self.beyond(size),), (), "random")
 
     def draw(self, pick: Pick, most: int) -> Recipe:
-        tail = self.draw_shape(pick, most // 64, (0, 1, 1, 2, 3))
-        room = most // max(prod(tail), 1)
-        leading = tuple(max(length, 1) for length in self.draw_shape(pick, room, (1, 1, 2, 3)))
-        batch = self.draw_shape(pick, room, (1, 1, 0, 2, 3))
+        if most > BULKY_FROM:
+            tail = self.bulky_shape(pick((4, 16, 70, 300)), pick((1, 1, 2)))
+            leading = self.bulky_shape(most // prod(tail) // pick((1, 8)), pick((1, 2, 3)))
+            batch = self.bulky_shape(most // prod(tail), pick((1, 1, 2, 3)))
+        else:
+            tail = self.draw_shape(pick, most // 64, (0, 1, 1, 2, 3))
+            room = most // max(prod(tail), 1)
+            leading = tuple(max(length, 1) for length in self.draw_shape(pick, room, (1, 1, 2, 3)))
+            batch = self.draw_shape(pick, room, (1, 1, 0, 2, 3))
         layouts = tuple(self.draw_layout(pick) for _ in range(3))
         return self.recipe(leading, batch, tail, pick(PATTERNS), pick(("exact",) * 6 + MIXES[:8]), layouts=layouts)
 

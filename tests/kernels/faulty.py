@@ -405,6 +405,29 @@ def sum_treating_no_axes_as_all(x, axis=None, keepdims=False):
     return np.sum(x, axis=None if axis == () else axis, keepdims=keepdims, dtype=x.dtype)
 
 
+@fault("operand form", "subtract", "float16")
+def subtract_swapping_a_scalar_on_the_left_of_a_long_array(x, y):
+    return y - x if x.ndim == 0 and y.size >= 8192 else x - y
+
+
+@fault("layout", "assign_add", "int32")
+def assign_add_skipping_the_last_padded_row_of_a_tile(ref, value):
+    tiled = ref.ndim == 2 and min(ref.shape) >= 32 and ref.strides[0] > 4 * ref.shape[1] and ref.strides[1] == 4
+    part = slice(-1) if tiled else ...
+    ref[part] += np.broadcast_to(value, ref.shape)[part]
+
+
+@fault("reductions", "sum", "int32")
+def sum_losing_the_tail_of_a_long_middle_axis(x, axis=None, keepdims=False):
+    tiled = x.ndim == 3 and axis in (1, -2) and len(x) > 1 and x.shape[2] >= 32
+    return np.sum(x[:, :512] if tiled else x, axis=axis, keepdims=keepdims, dtype=x.dtype)
+
+
+@fault("scatter", "scatter_sub", "int8")
+def scatter_sub_with_16_bit_rows_when_they_are_wide(ref, indices, updates):
+    np.subtract.at(ref, indices % 2**16 if ref.ndim == 2 and ref.shape[1] >= 8 else indices, updates)
+
+
 @fault("beyond values", "sum", "int16", "dtype")
 def sum_promoting(x, axis=None, keepdims=False):
     return np.sum(x, axis=axis, keepdims=keepdims)
