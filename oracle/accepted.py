@@ -70,7 +70,7 @@ class Accepted(ABC):
         if self.dtype.kind == "bool":
             return np.flatnonzero((got.view(np.uint8) != 0) != self.best)
         differs = got.view(self.dtype.unsigned) != self.best.view(self.dtype.unsigned)
-        return np.flatnonzero(differs[::2] | differs[1::2] if self.dtype.kind == "complex" else differs)
+        return np.flatnonzero(differs.view(np.uint16) != 0 if self.dtype.kind == "complex" else differs)
 
 
 @dataclass(frozen=True)

@@ -150,9 +150,9 @@ class ElementwiseMaker(Maker):
                 if trait in ("stepped", "reversed", "offset", "offset_far", "repeated"):
                     yield self.same((self.pick((37, 256, 1031)),), "mixed", layouts=layouts)
             # One shape in two layouts, back to back, shows a plan that was cached without its strides.
-            shape = self.pick(((2, 3, 2, 3, 2, 3), (4, 6)) if trait not in TRAITS[:2] else ((2, 3, 2, 3, 2, 3),))
-            yield self.same(shape, "wide", layouts=((trait,),) * self.arity)
-            yield self.same(shape, "wide")
+            for shape in ((4, 6), *self.some([(2, 3, 2, 3, 2, 3)])):
+                yield self.same(shape, "wide", layouts=((trait,),) * self.arity)
+                yield self.same(shape, "wide")
         for mix in self.some(("edges", "edges", "huge", "bits", "tiny", "spec")):  # A peeled head is a scalar loop too.
             yield self.same((135,), mix, layouts=(("offset",),) * self.arity)
         if self.arity > 1:
