@@ -193,7 +193,8 @@ def from_multiprecision(numbers: Iterable[Any], dtype: DType) -> Real:
         head = float(fraction)
         rest: Any = mpmath.fsub(fraction, head, exact=True)
         tail = float(rest) or ((rest > 0) - (rest < 0)) * 2.0**-200
-        if abs(tail) == 2.0**-54 and abs(rest) < 2.0**-54:
+        # A rest just short of a tie must stay short of it. mpmath compares exactly, but its abs() rounds.
+        if abs(tail) == 2.0**-54 and -(2.0**-54) < rest < 2.0**-54:
             tail *= 1 - 2.0**-53
         parts.append((head, tail, max(-2000, min(2000, exponent))))
     head, tail, scale = np.array(parts, np.float64).reshape(-1, 3).T

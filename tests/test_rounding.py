@@ -29,7 +29,8 @@ def hard_values(draw, dtype):
 
 def real(value, dtype):
     with mpmath.workprec(400):
-        return from_multiprecision([mpmath.mpf(value.numerator) / value.denominator], dtype)
+        number = mpmath.mpf(value.numerator) / value.denominator
+    return from_multiprecision([number], dtype)
 
 
 @each_float
