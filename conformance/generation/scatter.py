@@ -40,6 +40,11 @@ def row_numbers(pattern: str, rows: int, count: int, rng: Generator) -> Array:
     if pattern in ("ascending", "descending"):
         steps = np.arange(count) % rows
         return steps if pattern == "ascending" else rows - 1 - steps
+    if pattern in ("swapped", "repeated"):
+        steps, inner = np.arange(count) % rows, int(rng.integers(1, count - 2)) if count > 3 else 0
+        pair = steps[inner : inner + 2]
+        pair[:] = pair[::-1].copy() if pattern == "swapped" else pair[0]
+        return steps
     if pattern in ("unique", "one_pair"):
         chosen = np.resize(rng.choice(rows, min(rows, count), replace=False), count)
         if pattern == "one_pair":
@@ -71,6 +76,9 @@ class ScatterMaker(Maker):
         yield from self._values()
         yield from self._layouts()
         yield from self._sizes()
+        # Indices that pass for a plain range at both ends, as a fast path may test them, but not inside.
+        for pattern, count, tail in self.some(product(("swapped", "repeated"), (4, 16, 300), ((), (5,)))):
+            yield self.recipe((count + self.pick((0, 3)),), (count,), tail, pattern)
 
     def _shapes(self) -> Iterator[Recipe]:
         for pattern, index_dtype, tail in product(PATTERNS, INDEX_DTYPES, ((), (3,))):
