@@ -3,23 +3,39 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
+from ..spec.forms import as_array, as_python
+from ..spec.program import SUMMARIES, Node, Program, walk
 
-from ..spec.dtypes import DTYPES
-from ..spec.program import Node, Program
+FunctionFor = Callable[[Node], Callable[..., Any]]
+"""Gives a node's implementation, which takes arrays and then keyword attributes. A summary's returns its record."""
 
 
-def op_by_op(program: Program, function_for: Callable[[Node], Callable[..., Any]]) -> Callable[..., Sequence[Any]]:
-    """`function_for` gives each node's implementation, which takes arrays and then keyword attributes."""
-    steps = [(node, function_for(node), dict(node.attrs)) for node in program.nodes]
+def op_by_op(program: Program, function_for: FunctionFor) -> Callable[..., Sequence[Any]]:
+    functions = {id(node): function_for(node) for node in walk(program.nodes) if not node.blocks}
+
+    def run_block(nodes: Sequence[Node], values: dict[str, Any], records: list[Any]) -> None:
+        for node in nodes:
+            if node.op == "if":
+                run_block(node.blocks[0 if values[node.args[0]] else 1], values, records)
+            elif node.op == "while":
+                condition, body = node.blocks
+                run_block(condition, values, records)
+                while values[node.args[0]]:
+                    run_block((*body, *condition), values, records)
+            else:
+                values[node.result] = functions[id(node)](*(values[name] for name in node.args), **dict(node.attrs))
+                if node.op in SUMMARIES:
+                    records.append(values[node.result])
 
     def run(*inputs: Any) -> Sequence[Any]:
-        values = {
-            given.name: np.array(value, DTYPES[given.dtype].numpy) if given.scalar else value
-            for given, value in zip(program.inputs, inputs, strict=True)
-        }
-        for node, function, attrs in steps:
-            values[node.result] = function(*(values[name] for name in node.args), **attrs)
-        return tuple(values[name] for name in program.outputs)
+        values = {given.name: as_array(value, given) for given, value in zip(program.inputs, inputs, strict=True)}
+        run_block(program.nodes, values, records := [])
+        return returned(program, [values[name] for name in program.outputs], records)
 
     return run
+
+
+def returned(program: Program, outputs: Sequence[Any], records: list[Any]) -> tuple[Any, ...]:
+    """What a compiled program gives back, from its outputs as arrays."""
+    forms = (program.forms[name] for name in program.outputs)
+    return (*map(as_python, outputs, forms), *[records] * program.records)

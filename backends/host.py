@@ -3,7 +3,7 @@
 import platform
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from math import prod
 from pathlib import Path
 from typing import Any
@@ -42,7 +42,10 @@ def describe_exception(error: BaseException) -> str:
 class Host:
     def __init__(self, source: str, ops: Mapping[str, Mapping[str, Any]], settings: Mapping[str, str]) -> None:
         signatures = {
-            name: Signature(tuple(op["inputs"]), {k: frozen(v) for k, v in op["defaults"].items()}, op["in_place"])
+            name: replace(
+                Signature(**{key: frozen(value) for key, value in op.items()}),
+                defaults={key: frozen(value) for key, value in op["defaults"].items()},
+            )
             for name, op in ops.items()
         }
         try:

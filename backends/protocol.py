@@ -24,6 +24,12 @@ class Signature:
     defaults: Mapping[str, Any]
     """Each attribute, with its default."""
     in_place: bool
+    is_program: bool = False
+    """The op is a formula, so `compile` gets programs of several nodes for it."""
+    uses: Sequence[str] = ()
+    """The ops with a spec of their own that those programs may hold."""
+    plain_mode: str = "eager"
+    """The mode in which a plain function of this name is judged."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,11 +1,17 @@
-"""The program form: a small typed graph of ops. A single op is a program of one node."""
+"""The program form: a small typed graph of ops. A single op is a program of one node.
+
+docs/programs.md lists the nodes that are not ops with a spec of their own.
+"""
 
 import json
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any
 
 MODES = ("eager", "graph", "fused", "low_precision")
+SUMMARIES = ("scalar_summary", "image_summary", "tensor_summary", "histogram_summary")
+CSR_PARTS = ("indptr", "indices", "values", "shape")
 
 
 @dataclass(frozen=True)
@@ -14,6 +20,8 @@ class Input:
     dtype: str
     scalar: bool = False
     """The caller passes a Python number, which converts straight to `dtype`."""
+    form: str = "tensor"
+    """Or `tuple` or `string`: a Python value, which nodes treat as a vector of its items or code points."""
 
 
 @dataclass(frozen=True)
@@ -22,11 +30,28 @@ class Node:
     args: tuple[str, ...]
     """Names of inputs or of earlier nodes' results."""
     result: str
+    """Empty for `while`, `if` and summaries. Only `carry` and in-place ops give a name that is in use."""
     dtype: str
     """The dtype of the data operands."""
     attrs: tuple[tuple[str, Any], ...] = ()
     in_place: bool = False
     """The op writes into its first argument, and that is its result."""
+    result_dtype: str = ""
+    """In a formula, where it is not `dtype`."""
+    form: str = "tensor"
+    """Of the result; or `number`, `tuple`, `string` or `csr`."""
+    blocks: tuple[tuple["Node", ...], ...] = ()
+    """`while`: the nodes that compute its condition, then its body. `if`: its two branches."""
+    spelling: str = ""
+    """The augmented assignment that the formula used, such as `+=`."""
+
+
+def walk(nodes: Iterable[Node]) -> Iterator[Node]:
+    """The nodes, and those in their blocks."""
+    for node in nodes:
+        yield node
+        for block in node.blocks:
+            yield from walk(block)
 
 
 @dataclass(frozen=True)
@@ -36,25 +61,43 @@ class Program:
     inputs: tuple[Input, ...]
     nodes: tuple[Node, ...]
     outputs: tuple[str, ...]
+    formula: str = ""
+    """The code that the nodes come from; empty for a single op."""
 
     @cached_property
     def written(self) -> tuple[int, ...]:
         """Positions of the inputs that the program changes."""
-        targets = {node.args[0] for node in self.nodes if node.in_place}
+        targets = {node.args[0] for node in walk(self.nodes) if node.in_place}
         return tuple(position for position, given in enumerate(self.inputs) if given.name in targets)
+
+    @cached_property
+    def records(self) -> bool:
+        """Whether it has summaries, so that a list of (tag, step, value) follows its outputs."""
+        return any(node.op in SUMMARIES for node in walk(self.nodes))
+
+    @cached_property
+    def forms(self) -> dict[str, str]:
+        """The form of each named value."""
+        given = {each.name: "number" if each.scalar else each.form for each in self.inputs}
+        return given | {node.result: node.form for node in walk(self.nodes) if node.result}
 
     @cached_property
     def text(self) -> str:
         """JSON that `parse` reads back."""
-        inputs, nodes = [vars(given) for given in self.inputs], [vars(node) for node in self.nodes]
-        return json.dumps({"inputs": inputs, "nodes": nodes, "outputs": self.outputs})
+        return json.dumps(asdict(self))
 
     @staticmethod
     def parse(text: str) -> "Program":
         fields = json.loads(text)
         inputs = tuple(Input(**given) for given in fields["inputs"])
-        nodes = tuple(Node(**{key: frozen(value) for key, value in node.items()}) for node in fields["nodes"])
-        return Program(inputs, nodes, frozen(fields["outputs"]))
+        return Program(inputs, _nodes(fields["nodes"]), frozen(fields["outputs"]), fields.get("formula", ""))
+
+
+def _nodes(listed: list[dict[str, Any]]) -> tuple[Node, ...]:
+    return tuple(
+        Node(**{key: tuple(map(_nodes, value)) if key == "blocks" else frozen(value) for key, value in node.items()})  # type: ignore[arg-type]
+        for node in listed
+    )
 
 
 def frozen(value: Any) -> Any:

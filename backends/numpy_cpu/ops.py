@@ -1,17 +1,14 @@
-"""The conforming reference backend: NumPy in the dtype under test, with its departures worked around."""
+"""Each op in NumPy, in the dtype under test, with NumPy's departures from the contract worked around."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable
 from math import prod
 from typing import Any
 
 import numpy as np
-import scipy
 
-from ..spec.dtypes import Array
-from ..spec.program import Program
-from . import temme
-from .eager import op_by_op
-from .protocol import Kernel, Signature
+from ...spec.dtypes import Array
+from ...spec.shapes import result_shape
+from .. import temme
 
 Function = Callable[..., Any]
 
@@ -20,7 +17,7 @@ def _is_half(x: Array) -> bool:
     return x.itemsize == 2 and x.dtype.kind not in "iu"
 
 
-def _via_float32(function: Function) -> Function:
+def via_float32(function: Function) -> Function:
     """16-bit floats compute in float32, whose 24 bits make the second rounding harmless."""
 
     def run(*operands: Array, **attrs: Any) -> Any:
@@ -69,6 +66,7 @@ def _igamma(a: Array, x: Array) -> Array:
 
 def _assign(function: Function) -> Function:
     def run(ref: Array, value: Array) -> Array:
+        result_shape("same_or_scalar", [ref.shape, value.shape], {})
         ref[...] = function(ref, value)
         return ref
 
@@ -79,9 +77,19 @@ def _coordinates(indices: Array) -> tuple[Array, ...]:
     return tuple(np.moveaxis(indices, -1, 0))
 
 
+def require_in_range(indices: Array, length: int) -> None:
+    """NumPy would count a negative index from the end."""
+    if indices.size and not 0 <= indices.min() <= indices.max() < length:
+        raise IndexError(f"an index is negative or out of range for length {length}")
+
+
 def _scatter(at: Function, nd: bool = False) -> Function:
     def run(ref: Array, indices: Array, updates: Array) -> Array:
-        at(ref, _coordinates(indices) if nd else (indices,), updates)
+        result_shape("scatter_nd" if nd else "scatter", [ref.shape, indices.shape, updates.shape], {})
+        where = _coordinates(indices) if nd else (indices,)
+        for positions, length in zip(where, ref.shape, strict=False):
+            require_in_range(positions, length)
+        at(ref, where, updates)
         return ref
 
     return run
@@ -148,11 +156,11 @@ ASSIGNED = {
 _SCATTERED = {"add": np.add, "sub": np.subtract, "mul": np.multiply, "max": np.maximum, "min": np.minimum}
 
 FUNCTIONS: dict[str, Function] = {
-    **{op: _via_float32(function) for op, function in _ELEMENTWISE.items()},
+    **{op: via_float32(function) for op, function in _ELEMENTWISE.items()},
     "identity": np.copy,
-    "sum": _via_float32(_sum),
+    "sum": via_float32(_sum),
     "assign": _assign(lambda _, value: value),
-    **{f"assign_{name}": _assign(_via_float32(_ELEMENTWISE[op])) for name, op in ASSIGNED.items()},
+    **{f"assign_{name}": _assign(via_float32(_ELEMENTWISE[op])) for name, op in ASSIGNED.items()},
     **{f"scatter_{name}": _scatter(_at(ufunc)) for name, ufunc in _SCATTERED.items()},
     "scatter_div": _scatter(_divide_at),
     "scatter_update": _scatter(_update_at),
@@ -161,14 +169,3 @@ FUNCTIONS: dict[str, Function] = {
     "scatter_nd_update": _scatter(_update_at, nd=True),
     "scatter_non_aliasing_add": lambda ref, *rest: FUNCTIONS["scatter_nd_add"](ref.copy(), *rest),
 }
-
-
-class NumpyBackend:
-    def __init__(self) -> None:
-        self.versions = {"scipy": scipy.__version__}
-
-    def kernels(self, ops: Mapping[str, Signature]) -> Iterator[Kernel]:
-        return (Kernel(op=op) for op in ops if op in FUNCTIONS)
-
-    def compile(self, program: Program, kernel: Kernel) -> Callable[..., Sequence[Any]]:
-        return op_by_op(program, lambda node: FUNCTIONS[node.op])

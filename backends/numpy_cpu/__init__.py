@@ -1,0 +1,1 @@
+"""The conforming reference backend."""

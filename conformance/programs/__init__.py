@@ -1,0 +1,1 @@
+"""Making, judging and shrinking the cases of a formula."""

@@ -1,0 +1,1 @@
+"""Accepted sets for programs, by pushing intervals through their nodes."""
