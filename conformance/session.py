@@ -145,7 +145,7 @@ def check_examples(spec: OpSpec) -> None:
     """A spec whose examples and reference disagree must not be allowed to blame a kernel."""
     for dtype, examples in spec.examples.items():
         for example in examples:
-            for miss in compare(Question(spec, dtype, example.inputs, example.attrs), example.expect).misses:
+            for miss in compare(Question(spec, dtype, example.inputs, example.attrs), example.results[0]).misses:
                 raise SpecError(
                     spec.file, example.line, f"in {dtype}, this example disagrees with the oracle: {miss.message}"
                 )

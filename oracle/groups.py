@@ -6,7 +6,7 @@ from math import prod
 import numpy as np
 
 from ..spec.dtypes import Array, Shape
-from ..spec.shapes import ShapeRule, scatter_parts
+from ..spec.shapes import scatter_parts
 
 
 class Groups(ABC):
@@ -50,7 +50,7 @@ class AxisGroups(Groups):
         return values[group] if self.axis else values[:, group]
 
 
-def target_rows(rule: ShapeRule, ref: Shape, indices: Array) -> tuple[Array, int]:
+def target_rows(rule: str, ref: Shape, indices: Array) -> tuple[Array, int]:
     """The row that each update addresses, with `ref` seen as a matrix, and that matrix's width."""
     leading, _, tail = scatter_parts(rule, ref, indices.shape)
     coordinates = indices.reshape(-1, len(leading)).astype(np.intp)

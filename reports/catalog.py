@@ -62,7 +62,7 @@ def explanation(spec: OpSpec) -> Iterator[str]:
     for dtype in reversed(spec.dtypes):
         for example in spec.examples[dtype]:
             arguments = [*map(show_array, example.inputs), *(f"{k}={v!r}" for k, v in example.attrs.items())]
-            examples[example.line] = f"  {spec.name}({', '.join(arguments)}) = {show_array(example.expect)}  ({dtype})"
+            examples[example.line] = f"  {spec.name}({', '.join(arguments)}) = {', '.join(map(show_array, example.results))}  ({dtype})"
     sections = {
         "accepted": _grouped((dtype, accuracy_in_words(spec, dtype)) for dtype in spec.dtypes),
         "wider limits": (f"  {name}: {limit:g} ULP" for name, limit in spec.accuracy.wider.items()),

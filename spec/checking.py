@@ -23,10 +23,10 @@ MAX_EDGE_COMBINATIONS = 4096
 
 
 def check_spec(document: Document, fields: OpFile, reference: str | FileReference) -> OpSpec:
-    return _Checker(document, fields).spec(reference)
+    return Checker(document, fields).spec(reference)
 
 
-class _Checker:
+class Checker:
     def __init__(self, document: Document, fields: OpFile) -> None:
         self.document = document
         self.fields = fields
@@ -65,7 +65,7 @@ class _Checker:
         self.check_signature()
         accuracy = self.accuracy()
         with self.at("accuracy", "special"):
-            special = self.formula(accuracy.special, self.data, []) if accuracy.special else None
+            special = self.expression(accuracy.special, self.data, []) if accuracy.special else None
         spec = OpSpec(
             name=fields.op,
             summary=fields.summary or "",
@@ -83,6 +83,7 @@ class _Checker:
             slow_reference=bool(fields.slow_reference),
             accuracy=accuracy,
             special=special,
+            turns=() if fields.monotonic is True else None if not fields.monotonic else tuple(fields.monotonic),
             domain=self.domain(),
             edges=self.edges(),
             examples={},
@@ -92,6 +93,10 @@ class _Checker:
     def check_signature(self) -> None:
         fields, inputs, attrs = self.fields, self.signature.inputs, self.signature.attrs
         names = [*inputs, *attrs]
+        if self.shape != "formula":
+            self.require(1 <= len(inputs) <= 4, "signature", "an op takes from 1 to 4 inputs")
+            for name in ("operands", "random"):
+                self.require(getattr(fields, name) is None, name, f"{name!r} goes with 'formula'")
         self.require(len(set(names)) == len(names), "signature", "operands and attributes need distinct names")
         for name in names:
             self.require(name != "out" and not keyword.iskeyword(name), "signature", f"{name!r} is reserved")
@@ -120,6 +125,8 @@ class _Checker:
         given, combine = self.fields.accuracy, self.fields.combine
         accuracy = given if isinstance(given, Accuracy) else Accuracy(kind=given or "exact")
         kind = accuracy.kind
+        self.require(kind != "derived", "accuracy", "give the 'kind'; only a formula's accuracy is derived")
+        self.require(not accuracy.intermediates, "accuracy", "'intermediates' goes with 'formula'")
         limited = kind in ("ulp", "conditioned")
         self.require(accuracy.ulp or not limited, "accuracy", f"give the limit: {{kind: {kind}, ulp: N}}")
         self.require(limited or not accuracy.ulp, "accuracy", f"the kind {kind} takes no 'ulp'")
@@ -146,7 +153,7 @@ class _Checker:
             self.require(not (keeps and dtypes), "result", "an op that mutates or combines keeps its dtype")
         return results
 
-    def formula(self, text: object, names: list[str], dtypes: list[DType], draws: bool = False) -> Expression:
+    def expression(self, text: object, names: list[str], dtypes: list[DType], draws: bool = False) -> Expression:
         expression = Expression(str(text), names, draws=draws)
         for dtype in dtypes:
             ones = np.ones(1, complex if dtype.kind == "complex" else float if dtype.is_inexact else int)
@@ -160,7 +167,7 @@ class _Checker:
         for group, dtypes, texts in self.by_dtype("domain"):
             for index, text in enumerate([texts] if isinstance(texts, str) else texts):
                 with self.at("domain", group, index):
-                    condition = self.formula(text, self.data, dtypes)
+                    condition = self.expression(text, self.data, dtypes)
                 for dtype in dtypes:
                     domain[dtype].append(condition)
         return domain
@@ -183,7 +190,7 @@ class _Checker:
             if name not in self.data:
                 raise UsageError(unknown("operand", name, self.data))
         return {
-            name: [self.formula(text, self.data, dtypes, draws=True) for text in texts]
+            name: [self.expression(text, self.data, dtypes, draws=True) for text in texts]
             for name, texts in listed.items()
         }
 

@@ -13,6 +13,9 @@ class OpconformError(Exception):
 class UsageError(OpconformError, ValueError):
     """An argument, declaration or saved file is wrong."""
 
+    formula_line = 0
+    """From 1, for a fault in a formula."""
+
 
 class SpecError(UsageError):
     """An op spec is wrong."""

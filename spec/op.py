@@ -4,13 +4,14 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
-from .dtypes import Array, DType
+from .dtypes import FLOAT32, Array, DType
 from .errors import UsageError, unknown
 from .expressions import Expression
+from .formulas.formula import Formula
 from .literals import widen
 from .program import Input, Node, Program, frozen
 from .schema import Accuracy, Attribute, Combine
@@ -29,18 +30,21 @@ class FileReference:
 @dataclass(frozen=True)
 class WorkedExample:
     widened: tuple[tuple[Array, DType], ...]
-    """The inputs, then the result. They are narrowed on use, so that loading a spec needs no bfloat16."""
+    """The inputs, then the results. They are narrowed on use, so that loading a spec needs no bfloat16."""
     attrs: Mapping[str, Any]
     line: int
+    result_count: int = 1
 
     @property
     def inputs(self) -> tuple[Array, ...]:
-        return tuple(values.astype(dtype.numpy) for values, dtype in self.widened[:-1])
+        return self._narrowed()[: len(self.widened) - self.result_count]
 
     @property
-    def expect(self) -> Array:
-        values, dtype = self.widened[-1]
-        return values.astype(dtype.numpy)
+    def results(self) -> tuple[Array, ...]:
+        return self._narrowed()[len(self.widened) - self.result_count :]
+
+    def _narrowed(self) -> tuple[Array, ...]:
+        return tuple(values.astype(dtype.numpy) for values, dtype in self.widened)
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +59,7 @@ class OpSpec:
     dtypes: tuple[DType, ...]
     results: Mapping[DType, tuple[DType, ...]]
     """For each dtype, those that the result may have; `evaluate` gives the last."""
-    shape: ShapeRule
+    shape: ShapeRule | Literal["formula"]
     in_place: bool
     combine: Combine | None
     reference: str | FileReference
@@ -63,9 +67,12 @@ class OpSpec:
     slow_reference: bool
     accuracy: Accuracy
     special: Expression | None
+    turns: tuple[float, ...] | None
+    """Between these values, a user's op is monotonic in each operand; None if its spec does not say."""
     domain: Mapping[DType, Sequence[Expression]]
     edges: Mapping[DType, Sequence[Edge]]
     examples: Mapping[DType, Sequence[WorkedExample]]
+    formula: Formula | None = None
 
     @cached_property
     def is_elementwise(self) -> bool:
@@ -100,6 +107,10 @@ class OpSpec:
         for condition in self.domain[dtype]:
             outside = outside | np.logical_not(condition(dtype, self.beside(inputs, condition.operands)))
         return outside
+
+    def has_cell(self, dtype: DType, mode: str) -> bool:
+        """Only float32 programs and reductions have anything to hold in low precision."""
+        return mode != "low_precision" or (dtype is FLOAT32 and self.shape in ("formula", "reduce"))
 
     def program(self, dtypes: Sequence[str], attrs: Mapping[str, Any], scalar: int | None = None) -> Program:
         """This op alone. `scalar` is the position of an operand that is passed as a Python number."""

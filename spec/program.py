@@ -11,6 +11,7 @@ from typing import Any
 
 MODES = ("eager", "graph", "fused", "low_precision")
 SUMMARIES = ("scalar_summary", "image_summary", "tensor_summary", "histogram_summary")
+COMPARISONS = ("less", "less_equal", "greater", "greater_equal", "equal", "not_equal")
 CSR_PARTS = ("indptr", "indices", "values", "shape")
 
 

@@ -11,12 +11,15 @@ from msgspec.structs import replace
 
 from .checking import check_spec
 from .errors import SpecError, UsageError, unknown
+from .formulas.checking import check_formula, full_signature
+from .formulas.formula import called_ops
+from .formulas.functions import NODE_NAMES
 from .op import FileReference, OpSpec
 from .schema import Accuracy, OpFile, validate
-from .yaml_reader import Document, read_documents
+from .yaml_reader import BUILTIN_FOLDER, Document, read_documents
 
-BUILTIN_FOLDER = Path(__file__).with_name("ops")
 MAX_LIKE_CHAIN = 32
+MAX_CALL_CHAIN = 4
 
 _NEVER_INHERITED = ("op", "format", "summary", "like", "examples")
 
@@ -27,15 +30,17 @@ class Registry(Mapping[str, OpSpec]):
     def __init__(self, documents: Iterable[Document]) -> None:
         self._files: dict[str, tuple[Document, OpFile]] = {}
         self._specs: dict[str, OpSpec] = {}
+        self._being_checked: list[str] = []
         for document in documents:
             fields = validate(document)
-            if fields.op in self._files:
-                first = self._files[fields.op][0].file
-                where = "built in" if first.parent == BUILTIN_FOLDER else f"defined in {first}"
+            first, earlier = self._files.get(fields.op, (None, fields))
+            # A user's spec may be older than the built-in formula of its name, so it takes that one's place.
+            if first and not (first.is_builtin and earlier.formula):
+                where = "built in" if first.is_builtin else f"defined in {first.file}"
                 raise document.error(("op",), f"the op {fields.op!r} is already {where}; choose another name")
             self._files[fields.op] = document, fields
         for name, (document, _) in self._files.items():
-            if document.file.parent != BUILTIN_FOLDER:
+            if not document.is_builtin:
                 self.require(name)
 
     def __iter__(self) -> Iterator[str]:
@@ -46,8 +51,20 @@ class Registry(Mapping[str, OpSpec]):
 
     def __getitem__(self, name: str) -> OpSpec:
         if name not in self._specs:
-            self._specs[name] = check_spec(self._files[name][0], *self._resolve(name, ()))
+            document, (fields, reference) = self._files[name][0], self._resolve(name, ())
+            if name in self._being_checked or len(self._being_checked) > MAX_CALL_CHAIN:
+                raise document.error(("formula",), f"formulas call each other in a circle or past {MAX_CALL_CHAIN} steps")
+            self._being_checked.append(name)
+            try:
+                is_formula = fields.formula is not None
+                spec = check_formula(document, fields, self) if is_formula else check_spec(document, fields, reference)
+            finally:
+                self._being_checked.pop()
+            self._specs[name] = spec
         return self._specs[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._files
 
     def require(self, name: str) -> OpSpec:
         if name not in self._files:
@@ -68,14 +85,29 @@ class Registry(Mapping[str, OpSpec]):
         signatures = {}
         for name in self:
             fields = self._resolve(name, ())[0]
-            assert fields.signature, "checked when the spec was loaded"
-            defaults = {key: attribute.default for key, attribute in fields.signature.attrs.items()}
+            is_program = fields.formula is not None
+            signature = full_signature(self._files[name][0], fields) if is_program else fields.signature
+            assert signature, "checked when the spec was loaded"
             signatures[name] = {
-                "inputs": fields.signature.inputs,
-                "defaults": defaults,
+                "inputs": signature.inputs,
+                "defaults": {key: attribute.default for key, attribute in signature.attrs.items()},
                 "in_place": fields.mutates is not None,
+                "is_program": is_program,
+                "uses": sorted(self._uses(fields)),
+                "plain_mode": "fused" if is_program and name not in NODE_NAMES else "eager",
             }
         return signatures
+
+    def _uses(self, fields: OpFile) -> set[str]:
+        """Read off the text, since checking every built-in formula would slow each start."""
+        if fields.formula is None:
+            return set()
+        texts = fields.formula.values() if isinstance(fields.formula, dict) else [fields.formula]
+        called = {op for text in texts for op in called_ops(text) if op in self and op not in NODE_NAMES}
+        if fields.random:
+            called |= {op for op, (document, other) in self._files.items() if document.is_builtin and not other.formula}
+        resolved = (self._resolve(op, ())[0] for op in called)
+        return {op for each in resolved for op in (self._uses(each) if each.formula else [each.op])}
 
     def _resolve(self, name: str, children: tuple[str, ...]) -> tuple[OpFile, str | FileReference]:
         document, fields = self._files[name]
@@ -83,7 +115,7 @@ class Registry(Mapping[str, OpSpec]):
         if fields.reference:
             if fields.combine:
                 raise document.error(("reference",), "give either 'reference' or 'combine'")
-            from_table = fields.reference == name and document.file.parent == BUILTIN_FOLDER
+            from_table = fields.reference == name and document.is_builtin
             reference = name if from_table else _file_reference(document, fields.reference)
         if fields.like:
             if fields.like not in self._files:
@@ -95,8 +127,8 @@ class Registry(Mapping[str, OpSpec]):
                 _inherit(document, fields, parent, reference is not None),
                 reference or inherited,
             )
-        if not reference and not fields.combine and document.file.parent != BUILTIN_FOLDER:
-            raise document.error((), "a new op needs 'reference: file.py:function', 'like' or 'combine'")
+        if not reference and not (fields.combine or fields.formula is not None or document.is_builtin):
+            raise document.error((), "a new op needs 'formula', 'reference: file.py:function', 'like' or 'combine'")
         return fields, reference or name
 
 

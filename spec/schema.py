@@ -15,7 +15,8 @@ from .yaml_reader import Document, Location
 Name = Annotated[str, Meta(pattern="^[A-Za-z][A-Za-z0-9_]*$", max_length=64)]
 Limit = Annotated[float, Meta(ge=0, le=1e12)]
 Formula = int | float | str
-AccuracyKind = Literal["exact", "correctly_rounded", "ulp", "conditioned", "any_order"]
+AccuracyKind = Literal["exact", "correctly_rounded", "ulp", "conditioned", "any_order", "derived"]
+Dimension = int | str
 Combine = Literal["plus", "minus", "times", "over", "larger", "smaller", "last"]
 
 
@@ -33,17 +34,25 @@ class Attribute(_Fields, frozen=True):
 
 
 class Signature(_Fields, frozen=True):
-    inputs: Annotated[list[Name], Meta(min_length=1, max_length=4), _doc("Operands, passed by position.")]
+    inputs: Annotated[list[Name], Meta(max_length=16), _doc("Operands, passed by position.")] = []
     attrs: Annotated[dict[Name, Attribute], _doc("Attributes, passed by keyword.")] = {}
 
 
+class OperandFields(_Fields, frozen=True):
+    shape: Annotated[list[Dimension] | None, _doc("Names, lengths and '...', which is the default.")] = None
+    dtype: Annotated[str, _doc("If not the cell's; 'index' is int32 or int64.")] = ""
+    form: Literal["tensor", "number", "tuple", "string", "csr"] = "tensor"
+    below: Annotated[Dimension | list[Dimension] | None, _doc("Its values are whole, from 0 to under this.")] = None
+
+
 class Accuracy(_Fields, frozen=True):
-    kind: AccuracyKind
+    kind: AccuracyKind = "derived"
     ulp: Annotated[Limit, _doc("N, for the kinds ulp and conditioned.")] = 0
-    input_ulp: Annotated[Limit, _doc("K, for the kind conditioned: how far each input may move.")] = 0
+    input_ulp: Annotated[Limit, _doc("K, for the kind conditioned or a formula: how far each input may move.")] = 0
     special: Annotated[str, _doc("A formula: inputs whose result must be exact.")] = ""
     norm_ulp: Annotated[Limit, _doc("Judge complex results by norm, not by component.")] = 0
     accumulator: Annotated[str, _doc("For any_order: the narrowest accumulator, if not the dtype.")] = ""
+    intermediates: Annotated[str, _doc("For a formula: the narrowest float that it may compute in.")] = ""
     wider: Annotated[
         dict[Literal["fused", "approx_math"], Limit], _doc("ULP limits in a mode or under a relaxation.")
     ] = {}
@@ -66,6 +75,19 @@ class OpFile(_Fields, frozen=True):
     like: Annotated[Name | None, _doc("An op that supplies the fields that this one leaves out.")] = None
     family: Annotated[Name | None, _doc("The heading under which reports list the op.")] = None
     signature: Signature | None = None
+    operands: Annotated[
+        Annotated[
+            dict[Name, list[Dimension] | Literal["number", "tuple", "string", "csr"] | OperandFields],
+            Meta(max_length=16),
+        ]
+        | None,
+        _doc("For a formula: each operand's shape, its form, or a mapping."),
+    ] = None
+    formula: Annotated[
+        str | Annotated[dict[Name, str], Meta(min_length=1, max_length=64)] | None,
+        _doc("Code over other ops, or several by name, in place of a reference and an accuracy."),
+    ] = None
+    random: Annotated[bool | None, _doc("Also try random formulas over these operands.")] = None
     dtypes: Annotated[
         Annotated[list[str], Meta(min_length=1)] | None,
         _doc("Dtypes, or the groups all, integer, signed, unsigned, float and complex."),
@@ -79,6 +101,10 @@ class OpFile(_Fields, frozen=True):
     combine: Annotated[Combine | None, _doc("How a reduction or scatter merges its terms.")] = None
     reference: Annotated[str | None, _doc("file.py:function, which computes the true value.")] = None
     slow_reference: Annotated[bool | None, _doc("Fill large arrays from a pool of values.")] = None
+    monotonic: Annotated[
+        bool | Annotated[list[float], Meta(max_length=8)] | None,
+        _doc("For use in formulas: true, or the values between which the op is monotonic in each operand."),
+    ] = None
     domain: Annotated[
         dict[str, str | list[str]] | None, _doc("By dtype or group: formulas that valid inputs satisfy.")
     ] = None
@@ -104,7 +130,7 @@ def validate(document: Document) -> OpFile:
         raise _explain(document, str(error)) from None
 
 
-_STRUCTS = {"signature": Signature, "attrs": Attribute, "accuracy": Accuracy, "examples": Example}
+_STRUCTS = {"signature": Signature, "attrs": Attribute, "accuracy": Accuracy, "examples": Example, "operands": OperandFields}
 _CHOICES = {"shape": ShapeRule, "combine": Combine, "accuracy": AccuracyKind, "kind": AccuracyKind}
 
 
@@ -115,7 +141,12 @@ def _explain(document: Document, message: str) -> SpecError:
     if field := re.fullmatch(r"Object contains unknown field `(.*)`", cause, re.DOTALL):
         struct = next((_STRUCTS[name] for name in reversed(names) if name in _STRUCTS), OpFile)
         return document.error((*location, field[1]), unknown("field", field[1], struct.__struct_fields__))
-    if (value := re.fullmatch(r"Invalid enum value '(.*)'", cause)) and names[-1] in _CHOICES:
+    value = re.fullmatch(r"Invalid enum value '(.*)'", cause)
+    if value and names[0] == "operands":
+        forms = "number, tuple, string or csr"
+        example = "{shape: [n], dtype: float32}"
+        return document.error(location, f"{value[1]!r} is not a shape like [..., n], a mapping like {example}, or {forms}")
+    if value and names[-1] in _CHOICES:
         return document.error(location, unknown(names[-1], value[1], get_args(_CHOICES[names[-1]])))
     cause = cause.replace("`object`", "a mapping").replace("`array`", "a list").replace("Object m", "m")
     cause = re.sub(r"`str` matching regex .*", "a name made of letters, digits and underscores", cause)

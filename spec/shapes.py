@@ -10,7 +10,7 @@ from .errors import UsageError
 
 ShapeRule = Literal["broadcast", "same_or_scalar", "reduce", "scatter", "scatter_nd"]
 
-RULES_IN_WORDS: dict[ShapeRule, str] = {
+RULES_IN_WORDS: dict[str, str] = {
     "broadcast": "elementwise; operands broadcast against each other",
     "same_or_scalar": "elementwise; later operands have the first one's shape or are scalars",
     "reduce": "reduces over axis (None, an int or a tuple); keepdims leaves those axes with length 1",
@@ -30,7 +30,7 @@ def reduced_axes(axis: Any, rank: int) -> tuple[int, ...]:
     raise UsageError(f"axis={axis!r} does not name distinct axes of an array of rank {rank}")
 
 
-def scatter_parts(rule: ShapeRule, ref: Shape, indices: Shape) -> tuple[Shape, Shape, Shape]:
+def scatter_parts(rule: str, ref: Shape, indices: Shape) -> tuple[Shape, Shape, Shape]:
     """Splits a scatter into the axes that indices address, the axes of the batch, and one slice."""
     if rule == "scatter":
         depth, batch = 1, indices
@@ -43,7 +43,7 @@ def scatter_parts(rule: ShapeRule, ref: Shape, indices: Shape) -> tuple[Shape, S
     return ref[:depth], batch, ref[depth:]
 
 
-def result_shape(rule: ShapeRule, shapes: Sequence[Shape], attrs: Mapping[str, Any]) -> Shape:
+def result_shape(rule: str, shapes: Sequence[Shape], attrs: Mapping[str, Any]) -> Shape:
     """Raises UsageError for shapes that the rule does not take."""
     first = shapes[0]
     if rule == "reduce":

@@ -14,6 +14,7 @@ import yaml
 
 from .errors import SpecError
 
+BUILTIN_FOLDER = Path(__file__).with_name("ops")
 MAX_BYTES = 1 << 20
 MAX_DEPTH = 32
 MAX_VALUES = 100_000
@@ -41,11 +42,18 @@ class Document:
     data: Any = None
     lines: dict[Location, int] = field(default_factory=dict)
 
-    def error(self, location: Location, cause: str) -> SpecError:
-        """An error at the deepest part of `location` that the file has."""
+    @property
+    def is_builtin(self) -> bool:
+        return self.file.parent == BUILTIN_FOLDER
+
+    def line(self, location: Location) -> int:
+        """Of the deepest part of `location` that the file has."""
         while location not in self.lines:
             location = location[:-1]
-        return SpecError(self.file, self.lines[location], cause)
+        return self.lines[location]
+
+    def error(self, location: Location, cause: str) -> SpecError:
+        return SpecError(self.file, self.line(location), cause)
 
 
 def read_documents(file: Path) -> list[Document]:

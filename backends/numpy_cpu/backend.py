@@ -15,6 +15,7 @@ from . import ops, sparse, structure
 from .replay import Replay
 
 FUNCTIONS = ops.FUNCTIONS | structure.FUNCTIONS | sparse.FUNCTIONS
+_OPS = ops.FUNCTIONS.keys()
 
 
 def function_for(node: Node) -> Callable[..., Any]:
@@ -33,7 +34,7 @@ class NumpyBackend:
 
     def kernels(self, ops: Mapping[str, Signature]) -> Iterator[Kernel]:
         for op, signature in ops.items():
-            if FUNCTIONS.keys() >= set(signature.uses if signature.is_program else [op]):
+            if _OPS >= set(signature.uses if signature.is_program else [op]):
                 yield from (Kernel(op=op, mode=mode) for mode in ("eager", "graph"))
 
     def compile(self, program: Program, kernel: Kernel) -> Callable[..., Sequence[Any]]:

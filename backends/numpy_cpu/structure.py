@@ -6,6 +6,7 @@ import numpy as np
 
 from ...spec.dtypes import DTYPES, Array
 from ...spec.literals import to_array, widen
+from ...spec.program import COMPARISONS
 from .ops import Function, require_in_range, via_float32
 
 _HISTOGRAM_BUCKETS = 10
@@ -58,7 +59,6 @@ def _compare(ufunc: np.ufunc) -> Function:
     return lambda x, y: np.asarray(via_float32(ufunc)(x, y), bool)
 
 
-COMPARISONS = ("less", "less_equal", "greater", "greater_equal", "equal", "not_equal")
 FUNCTIONS: dict[str, Function] = {
     **{name: _compare(getattr(np, name)) for name in COMPARISONS},
     **{name: getattr(np, name) for name in ("logical_and", "logical_or", "logical_not", "where")},

@@ -1,0 +1,220 @@
+"""Translates the expressions of a formula."""
+
+import ast
+import inspect
+import math
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import reduce
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any
+
+from ..dtypes import DTYPES, FLOAT64, INT64, DType
+from ..errors import UsageError, unknown
+from ..program import COMPARISONS
+from . import functions
+from .builder import BOOL, Builder, Value, WrongDtype, common_dims, is_literal, is_number, what
+
+if TYPE_CHECKING:
+    from ..op import OpSpec
+
+OPERATORS: dict[type, tuple[str, str, str, Callable[..., Any]]] = {
+    ast.Add: ("+", "add", "assign_add", operator.add),
+    ast.Sub: ("-", "subtract", "assign_sub", operator.sub),
+    ast.Mult: ("*", "multiply", "assign_mul", operator.mul),
+    ast.Div: ("/", "divide", "assign_div", operator.truediv),
+    ast.Mod: ("%", "remainder", "assign_mod", operator.mod),
+    ast.FloorDiv: ("//", "floor_divide", "assign_floordiv", operator.floordiv),
+    ast.Pow: ("**", "pow", "assign_pow", lambda x, y: x**y if 0 <= y <= 64 and y == int(y) else math.pow(x, y)),
+}
+"""The spelling, the op, its in-place form, and what it does to literals."""
+_COMPARISONS = dict(zip((ast.Lt, ast.LtE, ast.Gt, ast.GtE, ast.Eq, ast.NotEq), COMPARISONS, strict=True))
+_ON_LITERALS = dict(
+    zip(_COMPARISONS, (operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne), strict=True)
+)
+_LOGICAL = {ast.And: "logical_and", ast.BitAnd: "logical_and", ast.Or: "logical_or", ast.BitOr: "logical_or"}
+_CONSTANTS = {"pi": math.pi, "e": math.e, "inf": math.inf, "nan": math.nan, **DTYPES}
+_HINTS = {
+    "BitXor": "; write a power as **",
+    "MatMult": "; write a product as sum(x[:, :, None] * y, axis=1)",
+    "For": "; write the loop with while",
+    "FunctionDef": "; give only the function's body",
+    "Return": " inside a loop or branch, or before the end",
+}
+
+
+def refusal(node: ast.AST) -> UsageError:
+    kind = type(node).__name__
+    return UsageError(f"a formula cannot use {kind}{_HINTS.get(kind, '')}")
+
+
+@dataclass
+class Expressions:
+    build: Builder
+    ops: Mapping[str, "OpSpec"]
+    dtype: DType
+    """The cell's."""
+    names: dict[str, Any]
+    lengths: Mapping[str, Callable[[], Value]] = field(default_factory=dict)
+    """Reads each named dimension off an operand."""
+    batched: tuple[Value, int] | None = None
+    """An operand whose shape starts with `...`, and how many axes follow."""
+
+    def value(self, node: ast.expr | None) -> Any:
+        build = self.build
+        match node:
+            case None:
+                return None
+            case ast.Constant(value=constant) if not isinstance(constant, complex | bytes):
+                return constant
+            case ast.Name(id=name):
+                return self._named(name)
+            case ast.Tuple() | ast.List():
+                return tuple(map(self.value, node.elts))
+            case ast.Slice():
+                return slice(*map(self.value, (node.lower, node.upper, node.step)))
+            case ast.BinOp(op=op) if type(op) in _LOGICAL:
+                return self._logical(_LOGICAL[type(op)], self.value(node.left), self.value(node.right))
+            case ast.BoolOp(op=op):
+                return reduce(lambda x, y: self._logical(_LOGICAL[type(op)], x, y), map(self.value, node.values))
+            case ast.BinOp():
+                return self.binary(node.op, self.value(node.left), self.value(node.right))
+            case ast.UnaryOp():
+                return self._unary(node.op, self.value(node.operand))
+            case ast.Compare():
+                pairs = pairwise(map(self.value, [node.left, *node.comparators]))
+                tests = (self._compare(op, *pair) for op, pair in zip(node.ops, pairs, strict=True))
+                return reduce(lambda x, y: self._logical("logical_and", x, y), tests)
+            case ast.IfExp():
+                if not isinstance(test := self.value(node.test), Value):
+                    return self.value(node.body if test else node.orelse)
+                return self._call("where", [test, self.value(node.body), self.value(node.orelse)], {})
+            case ast.Subscript(value=ast.Attribute(attr="shape", value=owner)):
+                return functions.size(build, self.value(owner), self.value(node.slice))
+            case ast.Subscript():
+                x, key = self.value(node.value), self.value(node.slice)
+                return functions.subscript(build, x, key if isinstance(node.slice, ast.Tuple) else (key,))
+            case ast.Attribute():
+                return self._attribute(self.value(node.value), node.attr)
+            case ast.Call(func=ast.Name(id=name) | ast.Attribute(attr=name) as callee):
+                args = [*([callee.value] if isinstance(callee, ast.Attribute) else []), *node.args]
+                keywords = {str(keyword.arg): self.value(keyword.value) for keyword in node.keywords}
+                return self._call(name, [self.value(arg) for arg in args], keywords)
+        raise refusal(node)
+
+    def _named(self, name: str) -> Any:
+        known = {**_CONSTANTS, "dtype": self.dtype, **self.lengths, **self.names}
+        if name not in known:
+            if name in ("np", "numpy", "torch", "math", "jnp"):
+                raise UsageError(f"a formula calls ops by their own names, without '{name}.'")
+            raise UsageError(unknown("name", name, [*self.names, *self.lengths]))
+        return known[name]() if name in self.lengths and name not in self.names else known[name]
+
+    def _attribute(self, owner: Any, name: str) -> Any:
+        if not isinstance(owner, Value):
+            raise UsageError(f"{what(owner)} has no attributes")
+        if name == "dtype":
+            return owner.dtype
+        if owner.form == "csr":
+            return functions.csr_attribute(self.build, owner, name)
+        if name in ("T", "mT"):
+            return functions.transpose(self.build, owner, axes=(1, 0) if name == "mT" else None)
+        raise UsageError(unknown("attribute", name, ("dtype", "T", "mT", "shape[axis]")))
+
+    def _logical(self, op: str, *items: Any) -> Value | bool:
+        if all(isinstance(item, bool) for item in items):
+            return {"logical_and": all(items), "logical_or": any(items), "logical_not": not items[0]}[op]
+        args = [functions.truth(self.build, item) for item in items]
+        return self.build.emit(op, args, BOOL, dims=common_dims(args))
+
+    def _compare(self, op: ast.cmpop, x: Any, y: Any) -> Value | bool:
+        if type(op) not in _COMPARISONS:
+            raise refusal(op)
+        if not isinstance(x, Value) and not isinstance(y, Value):
+            return self._folded(_ON_LITERALS[type(op)], x, y)
+        args = self.build.together([x, y])
+        return self.build.emit(_COMPARISONS[type(op)], args, args[0].dtype, gives=BOOL, dims=common_dims(args))
+
+    def _unary(self, op: ast.unaryop, x: Any) -> Any:
+        if isinstance(op, ast.Not | ast.Invert):
+            return self._logical("logical_not", x)
+        if isinstance(op, ast.UAdd):
+            return x
+        return -x if is_literal(x) else self.apply(self.ops["negative"], [x], {}, on_numbers=True)
+
+    def _folded(self, function: Callable[..., Any], x: Any, y: Any) -> Any:
+        try:
+            result = function(x, y)
+            float(result)
+        except (ArithmeticError, TypeError, ValueError) as error:
+            raise UsageError(f"this has no value: {error}") from None
+        return result
+
+    def binary(self, op: ast.operator, x: Any, y: Any) -> Any:
+        if type(op) not in OPERATORS:
+            raise refusal(op)
+        _, name, _, on_literals = OPERATORS[type(op)]
+        if is_literal(x) and is_literal(y):
+            return self._folded(on_literals, x, y)
+        if name == "add" and isinstance(x, Value) and x.form in ("tuple", "string"):
+            if self.build.typed(y, x.form).dtype is not x.dtype:
+                raise WrongDtype(f"tuples of {x.dtype} and {y.dtype} cannot be joined")
+            return self.build.emit("concat", [x, y], x.dtype, {"axis": 0}, form=x.form)
+        return self.apply(self.ops[name], [x, y], {}, on_numbers=True)
+
+    def _call(self, name: str, args: Sequence[Any], keywords: dict[str, Any]) -> Any:
+        if name in functions.FUNCTIONS:
+            function = functions.FUNCTIONS[name]
+            if name == "where" and len(args) == 3 and all(map(is_number, args[1:])):
+                args = [args[0], *self.build.together(args[1:], self.dtype)]
+            try:
+                bound = inspect.signature(function).bind(
+                    self.build, *args, **keywords | ({"like": self.batched} if name == "reshape" else {})
+                )
+            except TypeError as error:
+                raise UsageError(f"{name}(): {error}") from None
+            return function(*bound.args, **bound.kwargs)
+        if name not in self.ops:
+            hint = unknown("op", name, [*self.ops, *functions.FUNCTIONS]).partition("; choose from")[0]
+            raise UsageError(f"{hint} (`opconform list` shows the ops; one of your own needs a spec)")
+        spec = self.ops[name]
+        if name in functions.NODE_NAMES:
+            raise UsageError(f"the op {name} needs another name to be used in a formula")
+        count = len(spec.formula.operands if spec.formula else spec.inputs)
+        if not count <= len(args) <= count + len(spec.attrs):
+            raise UsageError(f"{name}() takes {count} operand(s), not {len(args)}")
+        attrs = spec.with_defaults({**dict(zip(spec.attrs, args[count:], strict=False)), **keywords})
+        for attr, given in attrs.items():
+            if not all(isinstance(item, int | float | str | None) for item in (given if type(given) is tuple else [given])):
+                raise UsageError(f"the attribute {attr} takes a fixed value, not {what(given)}")
+        if spec.formula:
+            return spec.formula.inline(self.build, args[:count], attrs, self.dtype)
+        return self.apply(spec, args[:count], attrs)
+
+    def apply(self, spec: "OpSpec", items: Sequence[Any], attrs: Mapping[str, Any], on_numbers: bool = False) -> Value:
+        """With `on_numbers`, operands that are all numbers give a number, as in Python."""
+        build = self.build
+        if spec.in_place:
+            build.typed(items[0], "tensor")
+        data = [item for at, item in enumerate(items) if at != spec.index_position]
+        args = build.together(data, None if on_numbers else self.dtype)
+        dtype, form = args[0].dtype, "number" if on_numbers and all(map(is_number, items)) else "tensor"
+        if dtype not in spec.dtypes or (spec.in_place and args[0] != items[0]):
+            raise WrongDtype(f"{spec.name} does not take {' and '.join(dict.fromkeys(map(what, data)))}")
+        if spec.index_position is not None:
+            indices = items[spec.index_position]
+            is_index = isinstance(indices, Value) and indices.dtype in (DTYPES["int32"], INT64)
+            args.insert(spec.index_position, indices if is_index else build.whole(indices))
+        if form == "number" and spec.name == "divide" and dtype is INT64:
+            return build.emit("ratio", args, dtype, gives=FLOAT64, form=form, dims=())
+        if not isinstance(spec.reference, str) and spec.turns is None and any(x.name[0] == "%" for x in args):
+            raise UsageError(f"to take a computed value, the spec of {spec.name} must say 'monotonic' (docs/specs.md)")
+        if spec.in_place:
+            build.write(spec.name, args, dtype, attrs, args[0], in_place=True)
+            return args[0]
+        results, dims = spec.results[dtype], common_dims(args) if spec.is_elementwise else None
+        if spec.shape == "reduce" and attrs.get("axis") is None and not attrs.get("keepdims"):
+            dims = ()
+        value = build.emit(spec.name, args, dtype, attrs, results[-1], form=form, dims=dims)
+        return replace(value, either_float=len(results) > 1)

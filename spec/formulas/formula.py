@@ -1,0 +1,174 @@
+"""A spec's formula, and the program that it is in each dtype."""
+
+import ast
+import textwrap
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache, partial
+from typing import TYPE_CHECKING, Any
+
+from ..dtypes import INT64, DType
+from ..errors import UsageError, unknown
+from ..program import Input, Program, walk
+from . import functions
+from .builder import Builder, Value, WrongDtype, is_number, what
+from .expressions import OPERATORS
+from .operands import BATCH, Operand, names_in
+from .statements import Statements
+
+if TYPE_CHECKING:
+    from ..op import OpSpec
+
+MAX_LENGTH = 4000
+MAX_NESTING = 60
+VARIANT = "variant"
+"""The attribute that chooses among a spec's formulas. For a random program it is the code itself."""
+
+
+def parse(text: str) -> list[ast.stmt]:
+    if len(text) > MAX_LENGTH:
+        raise UsageError(f"a formula is limited to {MAX_LENGTH:,} characters")
+    try:
+        tree = ast.parse(textwrap.dedent(text))
+    except (SyntaxError, ValueError, RecursionError, MemoryError) as cause:
+        hint = "; for several lines, write 'formula: |'" if "\n" not in text.strip() and "=" in text else ""
+        error = UsageError(f"cannot read the formula: {cause.args[0] if cause.args else 'too deep'}{hint}")
+        error.formula_line = getattr(cause, "lineno", None) or 0
+        raise error from None
+    level: list[ast.AST] = [tree]
+    for _ in range(MAX_NESTING):
+        level = [child for node in level for child in ast.iter_child_nodes(node)]
+    if level or not tree.body:
+        raise UsageError(f"a formula is limited to {MAX_NESTING} levels" if level else "the formula is empty")
+    return tree.body
+
+
+def called_ops(text: str) -> Iterator[str]:
+    """The names that it calls, and the ops that its operators may stand for."""
+    for node in (node for statement in parse(text) for node in ast.walk(statement)):
+        match node:
+            case ast.Call(func=ast.Name(id=name) | ast.Attribute(attr=name)):
+                yield name
+            case ast.BinOp(op=op) | ast.AugAssign(op=op) if type(op) in OPERATORS:
+                yield OPERATORS[type(op)][1]
+                yield from ("assign", OPERATORS[type(op)][2]) if isinstance(node, ast.AugAssign) else ()
+            case ast.USub():
+                yield from ("negative", "add")  # A negative index is added to the length.
+
+
+@dataclass(frozen=True, eq=False)
+class Formula:
+    operands: tuple[Operand, ...]
+    texts: Mapping[str, str]
+    """By variant; a lone formula is under the empty name."""
+    ops: Mapping[str, "OpSpec"]
+    attributes: tuple[str, ...] = ()
+    random: bool = False
+    intermediates: DType | None = None
+    """Narrower floats are widened to this on the way in, and results are rounded back."""
+    moves_inputs: bool = False
+
+    @cached_property
+    def inputs(self) -> tuple[Operand, ...]:
+        """What a kernel is passed."""
+        return tuple(part for operand in self.operands for part in operand.components())
+
+    @cached_property
+    def dimensions(self) -> tuple[str, ...]:
+        """Those that a case chooses a length for."""
+        written = (dim for operand in self.operands for dim in (*operand.dims, *operand.below))
+        names = (name for dim in written for name in ([BATCH] if dim == BATCH else names_in(dim)))
+        return tuple(name for name in dict.fromkeys(names) if name not in self.attributes)
+
+    def text(self, attrs: Mapping[str, Any]) -> str:
+        variant = attrs.get(VARIANT, "") if "" not in self.texts else ""
+        if variant not in self.texts and not (self.random and isinstance(variant, str)):
+            raise UsageError(unknown(VARIANT, variant, self.texts))
+        return self.texts.get(variant, variant)
+
+    def program(self, dtype: DType, attrs: Mapping[str, Any], index: DType = INT64) -> Program:
+        return _program(self, dtype, tuple(attrs.items()), repr(attrs), index)
+
+    def variants(self, dtype: DType, attrs: Mapping[str, Any]) -> list[dict[str, Any]]:
+        """`attrs` with each variant that has a program in `dtype`."""
+        found = []
+        for name in self.texts:
+            try:
+                self.program(dtype, chosen := {**attrs, VARIANT: name} if name else dict(attrs))
+            except WrongDtype:
+                continue
+            found.append(chosen)
+        return found
+
+    def samples(self, dtype: DType) -> list[Program]:
+        """Each variant's program, for a formula that has no other attribute or whose others may be None."""
+        return [self.program(dtype, attrs) for attrs in self.variants(dtype, dict.fromkeys(self.attributes))]
+
+    def inline(self, build: Builder, items: Sequence[Any], attrs: Mapping[str, Any], outer: DType) -> Any:
+        """As a call from another formula."""
+        if self.moves_inputs:
+            raise UsageError("a formula that has 'input_ulp' cannot be called from another")
+        own = [item for operand, item in zip(self.operands, items, strict=True) if not operand.dtype]
+        dtype = next((item.dtype for item in own if isinstance(item, Value) and not is_number(item)), outer)
+        try:
+            return self.translate(build, items, attrs, dtype)
+        except UsageError as error:
+            error.formula_line = 0
+            raise
+
+    def translate(self, build: Builder, items: Sequence[Any], attrs: Mapping[str, Any], dtype: DType) -> Any:
+        given = list(zip(self.operands, items, strict=True))
+        lengths = {
+            dim: partial(functions.size, build, item, axis)
+            for operand, item in reversed(given)
+            for dim, axis in operand.axes()
+            if operand.form != "csr"
+        }
+        batched = next(((x, len(operand.dims) - 1) for operand, x in given if operand.dims[:1] == (BATCH,)), None)
+        names = {**attrs, **{operand.name: self._widened(build, item) for operand, item in given}}
+        result = Statements(build, self.ops, dtype, names, lengths, batched).body(parse(self.text(attrs)))
+        if not self._widens(dtype):
+            return result
+        if any(node.in_place for node in walk(build.nodes)):
+            raise UsageError("a formula that has 'intermediates' cannot write in place")
+        chosen = {node.result for node in walk(build.nodes) if node.op == "astype"}
+
+        def narrowed(item: Any) -> Any:
+            is_wide = isinstance(item, Value) and (item.form, item.dtype) == ("tensor", self.intermediates)
+            return build.convert(item, dtype) if is_wide and item.name not in chosen else item
+
+        return tuple(map(narrowed, result)) if isinstance(result, tuple) else narrowed(result)
+
+    def _widens(self, dtype: DType) -> bool:
+        return bool(self.intermediates and dtype.kind == "float" and dtype.bits < self.intermediates.bits)
+
+    def _widened(self, build: Builder, item: Any) -> Any:
+        if self.intermediates and isinstance(item, Value) and item.form == "tensor" and self._widens(item.dtype):
+            return build.convert(item, self.intermediates)
+        return item
+
+
+@lru_cache(maxsize=1024)
+def _program(formula: Formula, dtype: DType, attrs: tuple[Any, ...], _spelling: str, index: DType) -> Program:
+    """`_spelling` keeps apart the attribute values that compare equal, such as 0, 0.0 and -0.0."""
+    build, inputs, items = Builder(), [], []
+    for operand in formula.operands:
+        parts = [Value(x.name, x.dtype_in(dtype, index), x.form, x.dims) for x in operand.components()]
+        inputs += [Input(x.name, x.dtype.name, x.form == "number", x.form.replace("number", "tensor")) for x in parts]
+        items.append(functions.csr_make(build, *parts) if operand.form == "csr" else parts[0])
+    result = formula.translate(build, items, dict(attrs), dtype)
+    written = {node.args[0] for node in walk(build.nodes) if node.in_place}
+    taken, outputs = {given.name for given in inputs} - written, []
+    for item in result if isinstance(result, tuple) else () if result is None else (result,):
+        if not isinstance(item, Value):
+            if not is_number(item):
+                raise UsageError(f"a formula cannot return {what(item)}")
+            item = build.number(item)
+        if item.name in taken:  # Each output is memory of its own.
+            item = build.emit("carry", [item], item.dtype, form=item.form)
+        taken.add(item.name)
+        outputs.append(item.name)
+    program = Program(tuple(inputs), tuple(build.nodes), tuple(outputs), formula.text(dict(attrs)).strip())
+    if not (outputs or program.written or program.records):
+        raise UsageError("the formula has no result; end it with an expression or with 'return'")
+    return program

@@ -1,0 +1,109 @@
+"""What a formula takes: operands with a form, a dtype and named dimensions."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from ..dtypes import DTYPES, INT64, DType, Shape, parse_dtype
+from ..errors import UsageError
+from ..expressions import Expression
+from ..program import CSR_PARTS
+from ..schema import OperandFields
+
+BATCH = "..."
+"""Any number of axes, the same ones in every operand that has it."""
+INDEX = "index"
+"""In place of a dtype: int32 in some cases and int64 in others."""
+MAX_FIXED_LENGTH = 1 << 16
+
+Sizes = Mapping[str, Any]
+"""A length for each dimension, and a shape for BATCH."""
+
+
+@dataclass(frozen=True)
+class Operand:
+    name: str
+    form: str = "tensor"
+    dims: tuple[str, ...] = (BATCH,)
+    dtype: str = ""
+    """Empty for the cell's."""
+    below: tuple[str, ...] = ()
+    """Its values are whole numbers from 0 to under this; with several bounds, one for each item of the last axis."""
+    part_of: "Operand | None" = None
+    """The CSR operand that this is a component of."""
+
+    def dtype_in(self, cell: DType, index: DType) -> DType:
+        return index if self.dtype == INDEX else DTYPES[self.dtype] if self.dtype else cell
+
+    def shape(self, sizes: Sizes) -> Shape:
+        return tuple(n for dim in self.dims for n in (sizes[BATCH] if dim == BATCH else [length(dim, sizes)]))
+
+    def axes(self) -> Iterator[tuple[str, int]]:
+        """Each dimension with its axis, which counts from the end after BATCH."""
+        for at, dim in enumerate(self.dims):
+            if dim != BATCH:
+                yield dim, at - len(self.dims) * (BATCH in self.dims[:at])
+
+    @property
+    def entries(self) -> str:
+        """The dimension that counts a CSR operand's entries."""
+        return f"{self.name}_entries"
+
+    def components(self) -> Sequence["Operand"]:
+        """What a kernel is passed for it."""
+        if self.form != "csr":
+            return [self]
+        indptr, indices, values, shape = (f"{self.name}_{part}" for part in CSR_PARTS)
+        parts = (
+            Operand(indptr, dims=(f"{self.dims[0]} + 1",), dtype=INDEX),
+            Operand(indices, dims=(self.entries,), dtype=INDEX),
+            Operand(values, dims=(self.entries,), dtype=self.dtype),
+            Operand(shape, "tuple", ("2",), "int64"),
+        )
+        return [replace(part, part_of=self) for part in parts]
+
+    def __str__(self) -> str:
+        shape = "" if self.form in ("number", "tuple", "string") else f"[{', '.join(self.dims)}]"
+        words = [self.dtype, "" if self.form == "tensor" else self.form, shape]
+        return " ".join(filter(None, [f"{self.name}:", *words, self.below and f"below {', '.join(self.below)}"]))
+
+
+def names_in(dim: str) -> list[str]:
+    return re.findall(r"\b[^\W\d]\w*", dim)
+
+
+def length(dim: str, sizes: Sizes) -> int:
+    if dim in sizes or dim.isdecimal():
+        return int(sizes.get(dim, dim))
+    return int(Expression(dim, sizes)(INT64, sizes))
+
+
+def _dimension(written: int | str, limit: int = MAX_FIXED_LENGTH) -> str:
+    dim = str(written).strip().replace("\u2026", BATCH)
+    if dim != BATCH:
+        if not re.fullmatch(r"[\w\s+*()-]+", dim) or "**" in dim:
+            raise UsageError(f"a dimension is a name, a whole number, or a sum or product of those, not {written!r}")
+        if not 0 <= length(dim, dict.fromkeys(names_in(dim), 8)) <= limit:
+            raise UsageError(f"the dimension {dim} is negative or past the limit of {limit:,}")
+    return dim
+
+
+def declared(name: str, written: Sequence[int | str] | str | OperandFields) -> Operand:
+    if not isinstance(written, OperandFields):
+        written = OperandFields(form=written) if isinstance(written, str) else OperandFields(shape=list(written))  # type: ignore[arg-type]
+    form, below = written.form, written.below
+    usual = {"tensor": (BATCH,), "number": (), "csr": (f"{name}_rows", f"{name}_columns")}.get(form, (f"{name}_length",))
+    dims = usual if written.shape is None else tuple(map(_dimension, written.shape))
+    if dims.count(BATCH) > 1 or len(dims) > 8:
+        raise UsageError("a shape has at most 8 items, and at most one '...'")
+    if form != "tensor" and (len(dims) != len(usual) or BATCH in dims):
+        raise UsageError(f"a {form} has {len(usual)} dimension(s)")
+    bounds = tuple(_dimension(each, 2**31 - 1) for each in (below if isinstance(below, list) else [below]) if each is not None)
+    dtype = "uint32" if form == "string" else written.dtype or (INDEX if bounds else "")
+    dtype = dtype if dtype in ("", INDEX) else parse_dtype(dtype).name
+    if dtype in DTYPES and (DTYPES[dtype].kind == "complex" or (bounds and not DTYPES[dtype].is_integer)):
+        raise UsageError("'below' needs an integer dtype" if bounds else "a formula cannot take complex numbers")
+    if BATCH in bounds or (len(bounds) > 1 and dims[-1:] != (str(len(bounds)),)):
+        raise UsageError(f"'below' is one dimension, or one for each item of a last axis of length {len(bounds)}")
+    return Operand(name, form, dims, dtype, bounds)

@@ -1,0 +1,157 @@
+"""Translates the statements of a formula: assignments, loops and branches."""
+
+import ast
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from ..errors import SpecError, UsageError
+from ..program import Node
+from .builder import Value, WrongDtype, is_literal, is_number, what
+from .expressions import OPERATORS, Expressions, refusal
+from .functions import truth
+
+
+class Statements(Expressions):
+    def body(self, statements: Sequence[ast.stmt]) -> Any:
+        """What the last statement returns, or its value if it is an expression."""
+        *rest, last = statements
+        self._block(rest)
+        return self._statement(last, is_last=True)
+
+    def _block(self, statements: Sequence[ast.stmt]) -> None:
+        for statement in statements:
+            self._statement(statement)
+
+    def _statement(self, statement: ast.stmt, is_last: bool = False) -> Any:
+        try:
+            return self._translate(statement, is_last)
+        except SpecError:
+            raise
+        except UsageError as error:
+            error.formula_line = error.formula_line or statement.lineno
+            raise
+
+    def _translate(self, statement: ast.stmt, is_last: bool) -> Any:
+        match statement:
+            case ast.Return() | ast.Expr() if is_last:
+                return self.value(statement.value)
+            case ast.Expr():
+                self.value(statement.value)
+            case ast.Assign():
+                value = self.value(statement.value)
+                for target in statement.targets:
+                    self._bind(target, value)
+            case ast.AugAssign():
+                self._bind(statement.target, self._augmented(statement))
+            case ast.While(orelse=[]):
+                self._while(statement)
+            case ast.If():
+                self._if(statement)
+            case ast.Pass():
+                pass
+            case _:
+                raise refusal(statement)
+        return None
+
+    def _bind(self, target: ast.expr, value: Any) -> None:
+        if isinstance(target, ast.Name):
+            self.names[target.id] = value
+        elif not isinstance(target, ast.Tuple):
+            raise UsageError("only a name can be assigned to; to write part of a tensor, use scatter_update")
+        elif not isinstance(value, tuple) or len(value) != len(target.elts):
+            raise UsageError(f"{len(target.elts)} names need as many values")
+        else:
+            for each, item in zip(target.elts, value, strict=True):
+                self._bind(each, item)
+
+    def _augmented(self, statement: ast.AugAssign) -> Any:
+        """In place where the target is a tensor that can hold the result."""
+        build, x, y = self.build, self.value(statement.target), self.value(statement.value)
+        with build.block():
+            result = self.binary(statement.op, x, y)
+        spelling, _, in_place, _ = OPERATORS[type(statement.op)]
+        if not isinstance(result, Value):
+            return result
+        if is_number(x) or x.form != "tensor" or x.rebinds or result.dtype is not x.dtype:
+            result = self.binary(statement.op, x, y)
+        elif x.dims is not None and result.dims == x.dims:
+            result = self.apply(self.ops[in_place], [x, y], {})
+        else:  # The assign ops do not broadcast.
+            return self.apply(self.ops["assign"], [x, self.binary(statement.op, x, y)], {})
+        build.spell(f"{spelling}=")
+        return result
+
+    def _variable(self, name: str, *values: Any) -> Value:
+        """A name for what any of `values` can be carried in."""
+        like = next((value for value in values if not is_number(value)), None)
+        if like is None:
+            with self.build.block():
+                like = self.build.together(values)[0]
+        if not isinstance(like, Value):
+            raise UsageError(f"{name} is {what(like)}, which cannot change in a loop or branch")
+        dims = like.dims if all(getattr(value, "dims", ()) == like.dims for value in values) else None
+        rebinds = any(is_number(value) or getattr(value, "rebinds", False) for value in values)
+        return replace(like, name=self.build.new_name(name), dims=dims, rebinds=rebinds)
+
+    def _carry(self, variables: Mapping[str, Value]) -> None:
+        """Moves what each name holds into its variable, all at once."""
+        build, sources = self.build, {}
+        for name, variable in variables.items():
+            source = self.names[name]
+            if is_number(source):
+                if isinstance(source, Value) and source.dtype.is_inexact and not variable.dtype.is_inexact:
+                    raise WrongDtype(f"{name} is {what(source)} on one path and {what(variable)} on another")
+                source = build.convert(source, variable.dtype, variable.form)
+            elif _type(source) != _type(variable):
+                raise WrongDtype(f"{name} is {what(source)} on one path and {what(variable)} on another")
+            if source is not variable and source in variables.values():
+                source = build.emit("carry", [source], source.dtype, form=source.form)
+            sources[name] = source
+        for name, variable in variables.items():
+            if sources[name] is not variable:
+                build.write("carry", [sources[name]], variable.dtype, {}, variable)
+        self.names.update(variables)
+
+    def _while(self, loop: ast.While) -> None:
+        build, before = self.build, dict(self.names)
+        stored = (node.id for node in ast.walk(loop) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store))
+        assigned = [name for name in dict.fromkeys(stored) if name in before]
+        with build.block():  # A trial pass finds what each name becomes.
+            start = before | {name: build.number(before[name]) for name in assigned if is_literal(before[name])}
+            self.names = dict(start)
+            self._block(loop.body)
+        changed = [name for name in assigned if self.names[name] is not start[name]]
+        variables = {name: self._variable(name, before[name], self.names[name]) for name in changed}
+        self.names = dict(before)
+        self._carry(variables)
+        with build.block() as condition:
+            test = truth(build, self.value(loop.test))
+        with build.block() as body:
+            self._block(loop.body)
+            self._carry(variables)
+        self.names = before | variables
+        build.nodes.append(Node("while", (test.name,), "", "bool", blocks=(tuple(condition), tuple(body))))
+
+    def _if(self, branch: ast.If) -> None:
+        build, before = self.build, self.names
+        if not isinstance(test := self.value(branch.test), Value):
+            return self._block(branch.body if test else branch.orelse)
+        test, sides = truth(build, test), []
+        for statements in (branch.body, branch.orelse):
+            self.names = dict(before)
+            with build.block() as nodes:
+                self._block(statements)
+            sides.append((nodes, self.names))
+        (_, first), (_, second) = sides
+        changed = [name for name in first if name in second and first[name] is not second[name]]
+        variables = {name: self._variable(name, first[name], second[name]) for name in changed}
+        for nodes, self.names in sides:  # noqa: B020
+            with build.block(nodes):
+                self._carry(variables)
+        self.names = {name: first[name] for name in first if name in second} | variables
+        build.nodes.append(Node("if", (test.name,), "", "bool", blocks=tuple(tuple(nodes) for nodes, _ in sides)))
+
+
+def _type(item: Any) -> Any:
+    return (item.form, item.dtype, item.index) if isinstance(item, Value) else None
