@@ -1,10 +1,10 @@
 """One call of a compiled program, and what was seen of it."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from ..spec.dtypes import Array, Shape
-from ..spec.program import Program
+from ..spec.program import Program, Slot
 
 
 @dataclass(frozen=True)
@@ -18,6 +18,19 @@ class Operand:
     """The position of an earlier operand that is passed again in this one's place."""
 
 
+class Output(NamedTuple):
+    """One output of a formula."""
+
+    label: str
+    form: str
+    dtype: str
+    shape: Shape
+    variable: str
+    """The written input that it names, if it does."""
+    may_share: bool
+    """Whether it may share memory with an input."""
+
+
 @dataclass(frozen=True)
 class Call:
     program: Program
@@ -27,6 +40,12 @@ class Call:
     """With `out_shape`, what a function with an `out` parameter is given."""
     poison: int = 0
     """Chooses the bytes that fill guards and unwritten memory."""
+    outputs: tuple[Output, ...] = ()
+    repeats: int = 1
+    """How many times in a row a formula is called on these arrays."""
+    invalid: str = ""
+    """Why the input is outside the contract, if it is."""
+    must_raise: bool = False
 
 
 Status = Literal["ok", "declined", "no_memory", "raised", "crash", "timeout"]
@@ -40,3 +59,5 @@ class Observation:
     """The exception, signal or reason, where the status is not ok."""
     faults: list[tuple[str, str]] = field(default_factory=list)
     """Checks beyond values that failed, each with what happened."""
+    results: dict[Slot, Array] | None = None
+    """For a formula, in place of `result`."""

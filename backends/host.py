@@ -4,6 +4,7 @@ import platform
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
+from functools import partial
 from math import prod
 from pathlib import Path
 from typing import Any
@@ -12,13 +13,14 @@ import numpy as np
 
 from ..spec.dtypes import DTYPES
 from ..spec.errors import BackendUnavailable, OpconformError
-from ..spec.literals import widen
+from ..spec.forms import as_python
 from ..spec.program import frozen
-from .calls import Call, Observation
+from .calls import Call, Observation, Output
 from .loading import apply_settings, load_backend
-from .memory import Guarded, c_strides, dirty_allocator, keep_freed_memory
+from .memory import Guarded, dirty_allocator, keep_freed_memory
 from .plain import PlainCall
-from .probe import Probe
+from .probe import Probe, invalid_call
+from .program_probe import ProgramProbe, out_operands
 from .protocol import Signature, checked
 
 _OUR_FOLDER = str(Path(__file__).parent)
@@ -67,12 +69,12 @@ class Host:
         }
         keep_freed_memory()
         self.compiled: dict[tuple[int, str], Callable[..., Sequence[Any]]] = {}
-        self.probe = Probe()
+        self.probe, self.program_probe = Probe(), ProgramProbe()
 
     def observe(self, kernel: int, calls: Iterable[Call], continues: bool) -> Iterator[Observation]:
         """Unless the batch `continues` the last one, what it shows does not depend on that one's last result."""
         if not continues:
-            self.probe = Probe()
+            self.probe, self.program_probe = Probe(), ProgramProbe()
         # Overflow and NaN are what the inputs ask for; a warning for each would bury the kernel's own output.
         with np.errstate(all="ignore"):
             for call in calls:
@@ -101,21 +103,30 @@ class Host:
         function = self.compiled[kernel, program.text]
         is_plain = isinstance(function, PlainCall)
         arguments = [
-            widen(operand.values).item()
-            if given.scalar and not is_plain
+            as_python(operand.values, form)
+            if (form := program.forms[given.name]) != "tensor" and not (is_plain and given.scalar)
             else operands[given.name if operand.same_as is None else program.inputs[operand.same_as].name].array
             for given, operand in zip(program.inputs, call.operands, strict=True)
         ]
-        written = program.inputs[program.written[0]].name if program.written else None
-        out_dtype, keywords = DTYPES[call.out_dtype].numpy, {}
-        poison = call.poison + len(call.operands)
+        variables = [program.inputs[position].name for position in program.written]
+        out_dtype, poison, keywords = DTYPES[call.out_dtype].numpy, call.poison + len(call.operands), {}
         if isinstance(function, PlainCall) and function.takes_out:
-            written = "out"
-            operands["out"] = Guarded(call.out_shape, out_dtype, c_strides(call.out_shape), 0, poison, None)
-            keywords = {"out": operands["out"].array}
-        elif not written:
+            outputs = call.outputs or [Output("out", "tensor", call.out_dtype, call.out_shape, "", False)]
+            outs = out_operands(outputs, lambda name: DTYPES[name].numpy, poison)
+            arrays = tuple(out.array for out in outs.values())
+            operands, keywords = operands | outs, {"out": arrays if arrays[1:] else arrays[0]}
+        elif call.outputs or not variables:
             dirty_allocator(prod(call.out_shape) * out_dtype.itemsize, poison)
-        result, faults = self.probe.call(lambda: _only(function(*arguments, **keywords)), operands, written)
+        run = partial(function, *arguments, **keywords)
+        if call.invalid:
+            return Observation("ok", faults=invalid_call(run, operands, call.invalid, call.must_raise))
+        if program.formula:
+            results, faults = self.program_probe.call(
+                run, operands, variables, call.outputs, program.records, call.repeats
+            )
+            return Observation("ok", faults=faults, results=results)
+        written = "out" if keywords else next(iter(variables), None)
+        result, faults = self.probe.call(lambda: _only(run()), operands, written)
         return Observation("ok", result, faults=faults)
 
 

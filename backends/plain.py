@@ -2,15 +2,16 @@
 
 import inspect
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import fields, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from ..spec.errors import UsageError, nearest, unknown
 from ..spec.freedoms import parse_allows
 from ..spec.program import Program
+from .program_probe import plain_outputs
 from .protocol import Kernel, Signature
 
-_KEYS = [key.name for key in fields(Kernel) if key.name not in ("name", "mode")]
+_KEYS = [key.name for key in fields(Kernel) if key.name != "name"]
 
 
 def _keywords(function: Callable[..., Any], attrs: Iterable[str]) -> set[str]:
@@ -54,7 +55,12 @@ class PlainBackend:
             if key not in _KEYS:
                 raise UsageError(f"KERNELS[{name!r}]: {unknown('key', key, _KEYS)}")
         kernel = Kernel(**{"op": name, **entry, "name": name})
-        defaults = ops[kernel.op].defaults if isinstance(kernel.op, str) and kernel.op in ops else {}
+        defaults = {}
+        if isinstance(kernel.op, str) and kernel.op in ops:
+            defaults, kernel = (
+                ops[kernel.op].defaults,
+                replace(kernel, mode=entry.get("mode", ops[kernel.op].plain_mode)),
+            )
         taken = _keywords(function, defaults)
         if isinstance(kernel.attrs, Mapping):
             missing = {attr: default for attr, default in defaults.items() if attr not in taken}
@@ -64,18 +70,22 @@ class PlainBackend:
         return replace(kernel, allows=(*allows, *parse_allows(kernel.allows)))
 
     def compile(self, program: Program, kernel: Kernel) -> Callable[..., Sequence[Any]]:
-        (node,) = program.nodes
         function = getattr(self.module, kernel.name)
-        taken = _keywords(function, dict(node.attrs))
-        keywords = {name: value for name, value in node.attrs if name in taken}
-        return PlainCall(function, keywords, takes_out="out" in taken and not node.in_place)
+        taken = _keywords(function, program.attributes)
+        fresh = [name for name in program.outputs if program.forms[name] == "tensor" and not program.written]
+        keywords = {name: value for name, value in program.attributes.items() if name in taken}
+        takes_out = "out" in taken and 0 < len(fresh) == len(program.outputs)
+        return PlainCall(function, keywords, takes_out, len(program.outputs) + program.records)
 
 
+@dataclass(frozen=True)
 class PlainCall:
     """Gets arrays even for scalars, and `out` if it asks for that."""
 
-    def __init__(self, function: Callable[..., Any], keywords: dict[str, Any], takes_out: bool) -> None:
-        self.function, self.keywords, self.takes_out = function, keywords, takes_out
+    function: Callable[..., Any]
+    keywords: dict[str, Any]
+    takes_out: bool
+    count: int
 
     def __call__(self, *operands: Any, **out: Any) -> Sequence[Any]:
-        return (self.function(*operands, **self.keywords, **out),)
+        return plain_outputs(self.function(*operands, **self.keywords, **out), self.count)

@@ -1,13 +1,14 @@
 """Makes one call on guarded memory and checks everything but the result's values.
 
-Reproducers include this file's code, so it uses nothing but NumPy and `memory`.
+Reproducers include this file's code, so it uses nothing but NumPy and the files that they include too.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 import numpy as np
 
+from ..spec.returned import Faults, read_array
 from .memory import Guarded
 
 
@@ -18,22 +19,15 @@ class Probe:
 
     def call(
         self, function: Callable[[], Any], operands: dict[str, Guarded], written: str | None
-    ) -> tuple[Any, list[tuple[str, str]]]:
+    ) -> tuple[Any, Faults]:
         """The result, and (check, what happened) for each fault. `written` names the operand that takes the result."""
         earlier, self.earlier = self.earlier, None
         returned = function()
-        faults: list[tuple[str, str]] = []
-        result = _as_array(returned, faults) if returned is not None or not written else None
-        for name, operand in operands.items():
-            after, strayed = operand.changes()
-            if strayed:
-                faults.append(("guard", f"memory outside the elements of {name} was written"))
-            if operand.reshaped():
-                faults.append(("input_changed", f"the shape, strides or dtype of {name} was changed"))
-            if name == written:
-                result = _written_result(name, operand, after, result, faults)
-            elif after is not None:
-                faults.append(("input_changed", f"the input {name} was changed"))
+        faults: Faults = []
+        result = read_array(returned, faults) if returned is not None or not written else None
+        changed = checked_operands(operands, [written], faults)
+        if written:
+            result = _written_result(written, operands[written], changed[written], result, faults)
         if earlier and earlier[0].tobytes() != earlier[1]:
             faults.append(("overwritten", "this call changed the result that the call before it had returned"))
         if result is not None and not written:
@@ -45,19 +39,34 @@ class Probe:
         return result, faults
 
 
-def _as_array(returned: Any, faults: list[tuple[str, str]]) -> Any:
-    if isinstance(returned, int | float | complex) or hasattr(returned, "__array__"):
-        array = np.asarray(returned)
-        if array.dtype.kind not in "OSU" and array.dtype.names is None:
-            return array
-        faults.append(("dtype", f"the result has dtype {array.dtype}"))
-    else:
-        what = "None" if returned is None else f"a {type(returned).__name__}"
-        faults.append(("dtype", f"the kernel returned {what}, not an array"))
-    return None
+def checked_operands(operands: dict[str, Guarded], written: Collection[str | None], faults: Faults) -> dict[str, Any]:
+    """Each operand's elements if they changed, else None."""
+    changed = {}
+    for name, operand in operands.items():
+        changed[name], strayed = operand.changes()
+        if strayed:
+            faults.append(("guard", f"memory outside the elements of {name} was written"))
+        if operand.reshaped():
+            faults.append(("input_changed", f"the shape, strides or dtype of {name} was changed"))
+        if name not in written and changed[name] is not None:
+            faults.append(("input_changed", f"the input {name} was changed"))
+    return changed
 
 
-def _written_result(name: str, operand: Guarded, after: Any, returned: Any, faults: list[tuple[str, str]]) -> Any:
+def invalid_call(function: Callable[[], Any], operands: dict[str, Guarded], reason: str, must_raise: bool) -> Faults:
+    """Any exception will do, and the operands may hold anything afterwards; the memory around them may not."""
+    faults: Faults = []
+    try:
+        function()
+    except NotImplementedError:
+        raise
+    except Exception:
+        must_raise = False
+    checked_operands(operands, operands, faults)
+    return [*faults, *[("no_error", f"the kernel must raise, and did not: {reason}")] * must_raise]
+
+
+def _written_result(name: str, operand: Guarded, after: Any, returned: Any, faults: Faults) -> Any:
     """Returning None or an equal copy is harmless, so only the values count."""
     held = operand.values if after is None else after
     if returned is None or returned is operand.array or _same(returned, operand.own):

@@ -7,7 +7,7 @@ from typing import Any, Protocol, runtime_checkable
 
 from ..spec.dtypes import parse_dtypes
 from ..spec.errors import BackendUnavailable, UsageError, unknown
-from ..spec.freedoms import parse_allows, parse_ulp
+from ..spec.freedoms import Freedoms, parse_allows, parse_ulp
 from ..spec.program import MODES, Program, frozen
 
 MAX_RANK = 8
@@ -50,6 +50,10 @@ class Kernel:
     """Attributes that have one fixed value."""
     allows: Iterable[str] = ()
     ulp: Mapping[str, float] = field(default_factory=dict)
+
+    @property
+    def freedoms(self) -> Freedoms:
+        return Freedoms(frozenset(self.allows), self.ulp, self.mode)
 
 
 @runtime_checkable

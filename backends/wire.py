@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from ..spec.dtypes import DTYPES, Array, find_dtype
-from ..spec.program import Program
+from ..spec.program import Program, frozen
 from .calls import Call, Observation, Operand
 
 SHARED_BYTES = 96 << 20
@@ -73,7 +73,7 @@ class Channel:
                 [(operand.strides, operand.offset, operand.same_as) for operand in call.operands],
                 call.out_shape,
                 call.out_dtype,
-                call.poison,
+                (call.poison, call.outputs, call.repeats, call.invalid, call.must_raise),
             )
             for call in calls
         ]
@@ -87,18 +87,24 @@ class Channel:
         calls = (
             Call(
                 _parse_program(programs[program]),
-                tuple(Operand(next(remaining), tuple(strides), *rest) for strides, *rest in placements),
+                tuple(Operand(next(remaining), tuple(strides), *place) for strides, *place in placements),
                 tuple(out_shape),
                 out_dtype,
-                poison,
+                *map(frozen, rest),
             )
-            for program, placements, out_shape, out_dtype, poison in headers
+            for program, placements, out_shape, out_dtype, rest in headers
         )
         return kernel, calls, continues
 
     def send_observation(self, seen: Observation) -> None:
-        self.send((seen.status, seen.detail, seen.faults), [] if seen.result is None else [seen.result])
+        arrays = [*seen.results.values()] if seen.results is not None else [] if seen.result is None else [seen.result]
+        self.send((seen.status, seen.detail, seen.faults, seen.results and [*seen.results]), arrays)
 
     def receive_observation(self) -> Observation:
-        (status, detail, faults), arrays = self.receive()
-        return Observation(status, arrays[0].copy() if arrays else None, detail, [tuple(fault) for fault in faults])
+        (status, detail, faults, slots), arrays = self.receive()
+        seen = Observation(status, detail=detail, faults=[tuple(fault) for fault in faults])
+        if slots is not None:
+            seen.results = {tuple(slot): array.copy() for slot, array in zip(slots, arrays, strict=True)}
+        elif arrays:
+            seen.result = arrays[0].copy()
+        return seen

@@ -58,6 +58,7 @@ def cli(context: click.Context) -> None:
 )
 @click.option("-j", "--jobs", type=click.IntRange(1, 1024), metavar="N", help="Workers.  [default: up to the cores]")
 @click.option("-x", "--exitfirst", "exit_first", is_flag=True, help="Stop at the first failing cell.")
+@click.option("--invalid", is_flag=True, help="Also try input outside the contract, which must raise or do no harm.")
 @click.option("--baseline", metavar="FILE", help="Fail only on what is new since this baseline.")
 @click.option("--update-baseline", is_flag=True, help="Accept what this run finds into the baseline.")
 @click.option("--reason", metavar="TEXT", help="Why the newly accepted failures are accepted.")
@@ -157,7 +158,7 @@ def replay(case: Path, backend: str | None, specs: tuple[str, ...], settings: di
     from ..conformance.session import Session
 
     saved = read_json(case.with_suffix(".json") if case.suffix == ".py" else case, SavedCase, "a saved case")
-    backend, dtype = backend_name(backend or saved.backend), saved.failure.calls[-1].inputs[0].dtype
+    backend, dtype = backend_name(backend or saved.backend), saved.failure.calls[-1].dtype
     plan = Plan(backends=(backend,), specs=specs or tuple(saved.specs), settings=saved.settings | settings, **worker)
     with Session(plan) as session:
         failures = replay(session, saved)

@@ -21,6 +21,7 @@ def cell_tests(
     seed: int = 0,
     timeout: float = 20.0,
     settings: Mapping[str, Any] | None = None,
+    invalid: bool = False,
 ) -> Callable[..., None]:
     """A pytest function with one test per cell. Assign it to a name that starts with `test_`.
 
@@ -32,7 +33,7 @@ def cell_tests(
         return (items,) if isinstance(items, str | PathLike) else tuple(items)
 
     here = Path(sys._getframe(1).f_globals.get("__file__", "")).parent
-    filters = {"ops": listed(ops), "dtypes": listed(dtypes), "modes": listed(modes)}
+    filters = {"ops": listed(ops), "dtypes": listed(dtypes), "modes": listed(modes), "invalid": invalid}
     return make_tests(
         here, backend, listed(specs), baseline, settings or {}, profile=profile, seed=seed, timeout=timeout, **filters
     )

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..oracle.comparison import Piece, operands_at
+from ..oracle.comparison import Asked, Piece, operands_at
 from ..oracle.question import Question
 from ..spec.dtypes import DType
 from ..spec.literals import show_number, widen
@@ -27,10 +27,11 @@ class ErrorMeter:
         self.histogram = np.zeros(HISTOGRAM_BINS, np.int64)
         self.worst, self.worst_at = -1.0, ""
 
-    def __call__(self, question: Question, piece: Piece) -> None:
+    def __call__(self, question: Asked, piece: Piece) -> None:
         accepted, got = piece.accepted, piece.got
         if not accepted.dtype.is_inexact:
             return
+        pointwise = question if isinstance(question, Question) and question.spec.is_elementwise else None
         at = piece.differing[piece.decisive[piece.differing]] if piece.differing.size else piece.differing
         self.histogram[0] += np.count_nonzero(piece.decisive) - at.size
         differing = at.size
@@ -42,7 +43,7 @@ class ErrorMeter:
         errors = accepted.errors(got[at], at)
         bins = np.clip(np.ceil(np.log2(errors[:differing])) + 1, 0, HISTOGRAM_BINS - 1).astype(int)
         self.histogram += np.bincount(bins, minlength=HISTOGRAM_BINS)
-        measured = question.columns[0][piece.start + at] if question.spec.is_elementwise else accepted.best[at]
+        measured = pointwise.columns[0][piece.start + at] if pointwise else accepted.best[at]
         exponents = np.frexp(np.abs(widen(measured)).astype(np.float64))[1] - 1
         bands = np.maximum(np.searchsorted(self.exponents, exponents, "right") - 1, 0)
         records = np.flatnonzero((errors > self.worst_by_band[bands]) & (errors < 1e300))
@@ -55,8 +56,8 @@ class ErrorMeter:
             self.worst = float(errors[top])
             result = f"gave {show_number(got[at[top]], accepted.dtype)}"
             inputs = f"shape {question.inputs[-1].shape}"
-            if question.spec.is_elementwise:
-                inputs = operands_at(question, piece.start + int(at[top]))
+            if pointwise:
+                inputs = operands_at(pointwise, piece.start + int(at[top]))
             self.worst_at = f"{inputs} {result}"
 
     def summary(self) -> Accuracy | None:

@@ -10,22 +10,21 @@ from ..backends.calls import Observation
 from ..backends.client import Client
 from ..backends.protocol import Kernel
 from ..oracle.comparison import Kind
+from ..oracle.programs.bounds import Unjudged
 from ..spec.dtypes import DTYPES
 from ..spec.op import OpSpec
 from .accuracy import ErrorMeter
 from .generation.case import Case, Recipe
 from .generation.cases import cases, maker_for
-from .generation.limits import Limits
 from .generation.maker import Maker
 from .investigate import Investigator, Lead
-from .judge import INTERMITTENT_TRIES, Judge, Sighting
+from .judge import HANG_SECONDS, Judge, Sighting
 from .plan import Plan
 from .results import Cell, Failure, Key
 from .saved import load_call
 
 _BATCH_CASES = 96
 _BATCH_ELEMENTS = 1 << 17
-_LATER_HANG_SECONDS = 1.0
 _MOST_CRASHES = 4
 """Each takes a restart. A cell goes on after the first, so that a crash on one input does not hide other faults."""
 
@@ -93,9 +92,9 @@ class _KernelCheck:
 
     def run(self) -> None:
         cell, maker = self.cell, self.maker()
-        self._replay_known()
+        self._replay_known(maker)
         cases_before, judged_before, decisive_before = cell.cases, cell.judged, cell.decisive
-        for batch in _batches(cases(maker, self.plan.shapes)):
+        for batch in _batches(cases(maker, self.plan.shapes, self.plan.invalid)):
             sketch = str([case.elements for case, _ in batch])
             cell.digest = f"{zlib.crc32((cell.digest + sketch).encode()):08x}"
             self._run_batch(batch)
@@ -113,35 +112,32 @@ class _KernelCheck:
             cell.verdict = "inconclusive"
             cell.reason = f"only {decisive:,} of {judged:,} results had an accepted set narrow enough to prove anything"
 
-    def _replay_known(self) -> None:
+    def _replay_known(self, maker: Maker) -> None:
         """A known failure that its saved input still shows needs no shrinking."""
         judge = self.judge
         for old in self.known:
-            kind, calls = Kind(*old.kind[1:]), [load_call(call, judge.spec) for call in old.calls]
-            if not all(Limits(judge.kernel).admits_call(call, judge.spec.index_position) for call in calls):
+            kind = Kind(*old.kind[1:])
+            try:
+                calls = [load_call(call, judge.spec, judge.freedoms) for call in old.calls]
+            except Unjudged:  # The formula, or what the kernel declares, has changed since.
+                continue
+            if not all(map(maker.takes, calls)):
                 continue
             if len(calls) > 1:
                 judge.client.restart()
-            for _ in range(INTERMITTENT_TRIES if old.intermittent else 1):
-                seen = judge.observe(calls)
-                if seen[-1].status == "declined":
-                    self.cell.dodged.append(old.title)
-                    break
-                if len(seen) == len(calls) and (misses := judge.verdict(calls[-1], seen[-1], kind.__eq__).misses):
-                    failure = self.replayed[kind] = judge.failure(
-                        Sighting(calls, seen[-1], misses[0]), old.intermittent
-                    )
-                    failure.known = old.known
-                    break
+            failures = judge.replay(calls, old.intermittent, kind.__eq__)
+            self.cell.dodged += [old.title] * (failures is None)
+            for failure in failures or ():
+                self.replayed[kind], failure.known = failure, old.known
 
     def _all_cases(self) -> Iterator[Case]:
-        return (case for case, _ in cases(self.maker(), self.plan.shapes))
+        yield from (case for case, _ in cases(self.maker(), self.plan.shapes, self.plan.invalid))
 
     def _run_batch(self, batch: Sequence[Drawn]) -> None:
         while batch and not self.stopped:
             limit = None
             if self.hangs:  # The cell has its verdict, so further hangs need not take the whole timeout.
-                limit = min(_LATER_HANG_SECONDS, self.plan.timeout)
+                limit = min(HANG_SECONDS, self.plan.timeout)
                 self.judge.observe([self.passing.call] if self.passing else [])
             observations = self.judge.observe([case.call for case, _ in batch], self.number > 0, limit)
             for (case, recipe), seen in zip(batch, observations, strict=False):

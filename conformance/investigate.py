@@ -1,10 +1,8 @@
 """From the first sight of a failure to one that a fresh process reproduces."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from itertools import islice
+from dataclasses import dataclass, replace
 
-from ..backends.calls import Call
 from ..oracle.comparison import BANDS, INPUT_CLASSES, Kind
 from .generation.case import Case, Recipe
 from .generation.maker import Maker
@@ -16,7 +14,7 @@ _REPEATS = 12
 _REPEATED_ELEMENTS = 1 << 20
 _HISTORY_ELEMENTS = 1 << 21
 _HISTORY_SEARCHES = 3
-"""Per cell, since each takes several fresh processes."""
+"""Per cell, not counting those that succeed, since each takes several fresh processes."""
 
 
 @dataclass(frozen=True)
@@ -30,8 +28,8 @@ class Lead:
 
 def importance(kind: Kind) -> tuple[int, int, int]:
     """Sorts what is most worth a person's time first."""
-    if kind.check != "value":
-        return {"crash": 0, "timeout": 0, "zero_sign": 3}.get(kind.check, 2), bool(kind.inputs), 0
+    if kind.check != "value" or not kind.band:
+        return {"crash": 0, "timeout": 0, "value": 1, "zero_sign": 3}.get(kind.check, 2), bool(kind.inputs), 0
     bands = [BANDS[at] for at in (2, 3, 1, 0)]
     return 1, INPUT_CLASSES.index(kind.inputs), bands.index(kind.band)
 
@@ -40,17 +38,26 @@ class Investigator:
     def __init__(
         self, judge: Judge, maker: Maker, all_cases: Callable[[], Iterator[Case]], passing: Case | None
     ) -> None:
-        self.judge, self.maker, self.all_cases, self.passing = judge, maker, all_cases, passing
+        self.judge, self.maker, self.passing = judge, maker, passing
         self.searches_left = _HISTORY_SEARCHES
+        self._later_cases, self._earlier_cases = all_cases(), list[Case]()
 
     def failures(self, leads: Sequence[Lead]) -> list[Failure]:
         leads = sorted(leads, key=lambda lead: importance(lead.sighting.miss.kind))
-        budget = Budget()
-        shrinkers = [Shrinker(self.judge, self.maker, budget, lead.case, lead.sighting) for lead in leads]
-        for lead, shrinker in zip(leads, shrinkers, strict=True):
-            shrinker.run(lead.recipe, self.passing)
-        self.judge.client.restart()
-        failures = [self._confirm(lead, shrinker.sighting) for lead, shrinker in zip(leads, shrinkers, strict=True)]
+        budget, shrinkers = Budget(), []
+        # A compiler's fault often needs an earlier call, and the program can only shrink if that call comes along.
+        remembers = bool(self.judge.spec.formula)
+        for lead in leads:
+            history = self._needed_history(lead) if remembers else []
+            remembers = bool(history)
+            shrinkers.append(Shrinker(self.judge, self.maker, budget, lead.case, lead.sighting, history))
+            if not lead.case.call.invalid:
+                shrinkers[-1].run(lead.recipe, self.passing)
+        failures = []
+        for number, (lead, shrinker) in enumerate(zip(leads, shrinkers, strict=True)):
+            if not number or shrinkers[0].history:
+                self.judge.client.restart()
+            failures.append(self._confirm(lead, shrinker.sighting))
         # A faulty kernel may have damaged its process, which must not cost another cell.
         self.judge.client.restart()
         return failures
@@ -69,21 +76,40 @@ class Investigator:
             seen = next(filter(None, again), None)
             if seen and (misses := judge.verdict(seen.calls[-1], seen.seen, kind.__eq__).misses):
                 return judge.failure(Sighting(seen.calls, seen.seen, misses[0]), intermittent=not all(again))
-        self.searches_left -= 1
-        for history in self._histories(lead) if self.searches_left >= 0 else ():
-            judge.client.restart()
-            if seen := judge.sight([*history, lead.case.call], kind):
-                return judge.failure(seen)
-        return judge.failure(lead.sighting, intermittent=True)
+        found = self._search(lead)
+        return judge.failure(found[1]) if found else judge.failure(lead.sighting, intermittent=True)
 
-    def _histories(self, lead: Lead) -> Iterator[list[Call]]:
+    def _needed_history(self, lead: Lead) -> list[Case]:
+        if lead.sighting.miss.kind.check == "timeout":
+            return []
+        self.judge.client.restart()
+        found = not self.judge.sight([lead.case.call], lead.sighting.miss.kind) and self._search(lead)
+        return found[0] if found else []
+
+    def _search(self, lead: Lead) -> tuple[list[Case], Sighting] | None:
+        for history in self._histories(lead) if self.searches_left > 0 else ():
+            self.judge.client.restart()
+            if seen := self.judge.sight([case.call for case in (*history, lead.case)], lead.sighting.miss.kind):
+                return history, seen
+        self.searches_left -= 1
+        return None
+
+    def _histories(self, lead: Lead) -> Iterator[list[Case]]:
         """Earlier calls that the failure may depend on, the fewest first."""
-        shapes = [x.shape for x in lead.case.inputs]
-        earlier = list(islice(self.all_cases(), lead.number))
-        alike = [case for case in earlier if [x.shape for x in case.inputs] == shapes]
+        while len(self._earlier_cases) < lead.number:
+            # A copy, without the accepted sets that the case has cached.
+            self._earlier_cases.append(replace(next(self._later_cases)))
+        earlier, case = self._earlier_cases[: lead.number], lead.case
+        alike = [each for each in earlier if [x.shape for x in each.inputs] == [x.shape for x in case.inputs]]
+        same = [each for each in earlier if _program_of(each) == _program_of(case)]
         tried = set()
-        for history in (earlier[-1:], alike[:1], alike[-1:], earlier[:1], earlier[-8:], earlier):
+        for history in (earlier[-1:], same[:1], alike[:1], alike[-1:], earlier[:1], same[:3], earlier[-8:], earlier):
             identity = tuple(map(id, history))
-            if history and identity not in tried and sum(case.elements for case in history) <= _HISTORY_ELEMENTS:
+            if history and identity not in tried and sum(each.elements for each in history) <= _HISTORY_ELEMENTS:
                 tried.add(identity)
-                yield [case.call for case in history]
+                yield history
+
+
+def _program_of(case: Case) -> str:
+    """What decides which compiled program a case calls."""
+    return repr((case.attrs, case.scalar, [x.dtype for x in case.inputs]))

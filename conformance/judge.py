@@ -2,19 +2,25 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..backends.calls import Call, Observation
 from ..backends.client import Client
-from ..oracle.comparison import Comparison, Kind, Miss, Piece, compare, excuses
+from ..oracle.comparison import Comparison, Kind, Miss, Observer, compare, excuses
+from ..oracle.programs.comparison import compare_program, expected_results, program_excuses
+from ..oracle.programs.question import ProgramQuestion
 from ..oracle.question import Question
 from ..spec.dtypes import DTYPES
-from ..spec.freedoms import Freedoms
 from ..spec.op import OpSpec
+from .programs.case import ProgramCall
 from .results import Expected, Failure
 from .saved import save_call
 
-INTERMITTENT_TRIES = 50
+HANG_SECONDS = 1.0
+"""Once a kernel is known to hang, a call that runs this long counts as another hang."""
+_INTERMITTENT_TRIES = 50
+
+Wanted = Callable[[Kind], bool]
 
 
 @dataclass(frozen=True)
@@ -30,38 +36,51 @@ class Judge:
     def __init__(self, client: Client, kernel_number: int, spec: OpSpec) -> None:
         self.client, self.kernel_number, self.spec = client, kernel_number, spec
         self.kernel = client.description.kernels[kernel_number]
-        self.freedoms = Freedoms(frozenset(self.kernel.allows), self.kernel.ulp, self.kernel.mode)
+        self.freedoms = self.kernel.freedoms
 
     def observe(self, calls: Sequence[Call], continues: bool = False, limit: float | None = None) -> list[Observation]:
         return self.client.observe(self.kernel_number, calls, continues=continues, limit=limit)
 
-    def question(self, call: Call) -> Question:
+    def _question(self, call: Call) -> Question:
         (node,) = call.program.nodes
         inputs = [operand.values for operand in call.operands]
         return Question(self.spec, DTYPES[node.dtype], inputs, dict(node.attrs), self.freedoms)
+
+    def _program_question(self, call: Call) -> ProgramQuestion:
+        assert isinstance(call, ProgramCall)
+        return call.question
+
+    def _coarse(self, kind: Kind) -> Kind:
+        """Shrinking a random program changes the values that show its fault, so those cannot name the failure."""
+        is_random = self.spec.formula and self.spec.formula.random
+        return Kind(kind.check) if is_random and kind.check != "raised" else kind
 
     def verdict(
         self,
         call: Call,
         seen: Observation,
-        wanted: Callable[[Kind], bool] = lambda _: True,
+        wanted: Wanted = lambda _: True,
         confirm: bool = True,
-        observer: Callable[[Question, Piece], None] | None = None,
+        observer: Observer | None = None,
     ) -> Comparison:
-        comparison = Comparison()
+        comparison, form = Comparison(), _form(call)
+
+        def named(kind: Kind) -> Kind:
+            return self._coarse(kind if kind.check in ("value", "zero_sign") else kind._replace(inputs=form))
+
         if seen.result is not None:
-            comparison = compare(self.question(call), seen.result, wanted=wanted, confirm=confirm, observer=observer)
+            comparison = compare(self._question(call), seen.result, wanted=wanted, confirm=confirm, observer=observer)
+        elif seen.results is not None:
+            question = self._program_question(call)
+            comparison = compare_program(question, seen.results, wanted=lambda k: wanted(named(k)), observer=observer)
         others = [Miss(Kind(check), message) for check, message in seen.faults]
         if seen.status in ("raised", "crash", "timeout"):
             band = seen.detail.partition("\n")[0].partition(":")[0] if seen.status == "raised" else ""
             others.append(Miss(Kind(seen.status, "", band), seen.detail))
         if others or not comparison.conforms:
-            form = _form(call)
-            misses = [
-                m if m.index is not None else Miss(m.kind._replace(inputs=form), m.message)
-                for m in (*comparison.misses, *others)
-            ]
-            comparison.misses, comparison.conforms = [miss for miss in misses if wanted(miss.kind)], False
+            misses = {named(miss.kind): miss for miss in reversed([*comparison.misses, *others])}
+            comparison.misses = [replace(miss, kind=kind) for kind, miss in reversed(misses.items()) if wanted(kind)]
+            comparison.conforms = False
         return comparison
 
     def sight(
@@ -74,12 +93,33 @@ class Judge:
         misses = self.verdict(calls[-1], observations[-1], kind.__eq__, confirm).misses
         return Sighting(calls, observations[-1], misses[0]) if misses else None
 
+    def replay(
+        self, calls: Sequence[Call], intermittent: bool, wanted: Wanted = lambda _: True
+    ) -> list[Failure] | None:
+        """What is wrong with the last of some saved calls that runs; None if the kernel declines it."""
+        for _ in range(_INTERMITTENT_TRIES if intermittent else 1):
+            observations = self.observe(calls)
+            ran, seen = calls[: len(observations)], observations[-1]
+            if seen.status in ("declined", "no_memory"):
+                return None
+            if misses := self.verdict(ran[-1], seen, wanted).misses:
+                return [self.failure(Sighting(ran, seen, miss), intermittent) for miss in misses]
+        return []
+
     def failure(self, sighting: Sighting, intermittent: bool = False) -> Failure:
-        miss, call, result = sighting.miss, sighting.calls[-1], sighting.seen.result
-        question, allowed = self.question(call), miss.allowed
-        expected = Expected(
-            dtypes=[d.name for d in self.spec.results[question.dtype]], shape=call.out_shape, index=miss.index
-        )
+        miss, call, seen, allowed = sighting.miss, sighting.calls[-1], sighting.seen, sighting.miss.allowed
+        expected = Expected(dtypes=[call.out_dtype], shape=call.out_shape, index=miss.index, slot=miss.slot)
+        passes_with = []
+        if not self.spec.formula:
+            question = self._question(call)
+            expected.dtypes = [dtype.name for dtype in question.results]
+            passes_with = [] if seen.result is None else excuses(question, seen.result, miss)
+        elif miss.slot and seen.results is not None:
+            asked = self._program_question(call)
+            result = expected_results(asked, seen.results).get(miss.slot)
+            expected.dtypes = [dtype.name for dtype in result.results] if result else []
+            expected.shape = result.shape if result else ()
+            passes_with = program_excuses(asked, seen.results, miss)
         if allowed:
             expected.spans = [(repr(low), repr(high)) for low, high in allowed.spans]
             expected.imaginary_spans = [(repr(low), repr(high)) for low, high in allowed.imaginary_spans]
@@ -93,7 +133,7 @@ class Judge:
             got=miss.got,
             allowed=allowed.words if allowed else "",
             ulps=miss.ulps if miss.ulps is not None and math.isfinite(miss.ulps) else None,
-            passes_with=[] if result is None else excuses(question, result, miss),
+            passes_with=passes_with,
             intermittent=intermittent,
             calls=[save_call(each) for each in sighting.calls],
             expected=expected,
@@ -102,5 +142,8 @@ class Judge:
 
 def _form(call: Call) -> str:
     """The class of input for a failure that belongs to no one element. Empty and 0-d arrays have bugs of their own."""
+    if call.invalid:
+        return "invalid"
     shapes = [operand.values.shape for operand in call.operands]
-    return "empty" if any(0 in shape for shape in shapes) else "0-d" if () in shapes else ""
+    is_0_d = not any(shapes) if call.program.formula else () in shapes
+    return "empty" if any(0 in shape for shape in shapes) else "0-d" if is_0_d else ""

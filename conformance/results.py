@@ -25,6 +25,8 @@ class Expected(Struct, kw_only=True, omit_defaults=True):
     spans: list[tuple[str, str]] = []
     imaginary_spans: list[tuple[str, str]] = []
     disc: tuple[str, str] | None = None
+    slot: tuple[int, str, str] | None = None
+    """Which of a formula's results. With no `dtypes`, it is a record that must not be there."""
 
 
 class Failure(Struct, kw_only=True, omit_defaults=True):
@@ -75,6 +77,8 @@ _CHECKS = {
     "aliasing": "result aliases an input",
     "overwritten": "earlier result overwritten",
     "raised": "exception",
+    "summary": "wrong records",
+    "no_error": "no exception",
 }
 
 
@@ -160,6 +164,8 @@ class Run(Struct, kw_only=True):
     backends: list[BackendInfo]
     planned: int
     """How many cells the run set out to check."""
+    invalid: bool = False
+    """Whether input outside the contract was tried too."""
     interrupted: bool = False
     identity: str = ""
     """The same for every shard of one run."""

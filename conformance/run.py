@@ -87,6 +87,7 @@ class Runner:
         plan = self.plan
         dtypes = [dtype.name for dtype in parse_dtypes(plan.dtypes)]
         asked = plan.backends, sorted(plan.ops), dtypes, sorted(plan.modes), plan.profile, plan.seed, plan.shapes
+        asked += ("invalid",) * plan.invalid
         where = platform.system(), platform.machine(), sorted(plan.settings.items())
         return Run(
             version=version("opconform"),
@@ -101,6 +102,7 @@ class Runner:
             settings=plan.settings,
             backends=survey.backends,
             planned=planned,
+            invalid=plan.invalid,
             identity=hashlib.sha256(repr((asked, where)).encode()).hexdigest()[:16],
             shards=[self.shard[0]],
             shard_count=self.shard[1],

@@ -10,14 +10,19 @@ import msgspec
 import numpy as np
 from msgspec import Meta, Struct
 
-from ..backends.calls import Call, Operand
+from ..backends.calls import Call, Operand, Output
 from ..backends.memory import c_strides
+from ..oracle.programs.bounds import Unjudged
+from ..oracle.programs.question import ProgramQuestion
 from ..spec.dtypes import dtype_of, parse_dtype
 from ..spec.errors import UsageError
+from ..spec.forms import as_python
+from ..spec.freedoms import Freedoms
 from ..spec.literals import show_array
 from ..spec.op import OpSpec
 from ..spec.paths import write_atomically
 from ..spec.shapes import result_shape
+from .programs.case import ProgramCall, program_call, program_for
 
 FORMAT = 1
 MAX_ELEMENTS = 1 << 28
@@ -35,6 +40,7 @@ class SavedOperand(Struct, kw_only=True, omit_defaults=True):
     """In elements."""
     offset: Length = 0
     scalar: bool = False
+    form: str = "tensor"
     same_as: int | None = None
     shown: str
     """For people; only the bytes are read back."""
@@ -47,11 +53,31 @@ class SavedOperand(Struct, kw_only=True, omit_defaults=True):
         return self.strides == c_strides(self.shape)
 
 
+class SavedProgram(Struct, kw_only=True, omit_defaults=True):
+    """What a reproducer needs of a formula's call. A replay reads the formula from its spec."""
+
+    dtype: str
+    formula: str
+    nodes: str
+    """The whole program, as `Program.parse` reads it."""
+    outputs: list[Output] = []
+    variables: list[str] = []
+    records: bool = False
+    repeats: Annotated[int, Meta(ge=1, le=100)] = 1
+
+
 class SavedCall(Struct, kw_only=True, omit_defaults=True):
     inputs: Annotated[list[SavedOperand], Meta(min_length=1)]
     attrs: dict[str, Any] = {}
     out_shape: tuple[Length, ...]
     poison: int = 0
+    program: SavedProgram | None = None
+    invalid: str = ""
+    must_raise: bool = False
+
+    @property
+    def dtype(self) -> str:
+        return self.program.dtype if self.program else self.inputs[0].dtype
 
     @property
     def attr_values(self) -> dict[str, Any]:
@@ -72,32 +98,56 @@ def save_call(call: Call) -> SavedCall:
                 strides=operand.strides,
                 offset=operand.offset,
                 scalar=given.scalar,
+                form=given.form,
                 same_as=operand.same_as,
-                shown=show_array(values),
+                shown=repr(as_python(values, "string")[:60]) if given.form == "string" else show_array(values),
                 hex=raw.hex() if short else "",
                 zlib="" if short else base64.b64encode(zlib.compress(raw)).decode(),
             )
         )
-    attrs = {name: _jsonable(value) for name, value in call.program.nodes[0].attrs}
-    return SavedCall(inputs=inputs, attrs=attrs, out_shape=call.out_shape, poison=call.poison)
+    program, attrs = call.program, {name: _jsonable(value) for name, value in call.program.attributes.items()}
+    saved = SavedCall(inputs=inputs, attrs=attrs, out_shape=call.out_shape, poison=call.poison)
+    saved.invalid, saved.must_raise = call.invalid, call.must_raise
+    if isinstance(call, ProgramCall):
+        saved.program = SavedProgram(
+            dtype=call.dtype.name,
+            formula=program.formula,
+            nodes=program.text,
+            outputs=list(call.outputs),
+            variables=[program.inputs[position].name for position in program.written],
+            records=program.records,
+            repeats=call.repeats,
+        )
+    return saved
 
 
 def _jsonable(value: Any) -> Any:
     return {"float": repr(value)} if isinstance(value, float) and not np.isfinite(value) else value
 
 
-def load_call(saved: SavedCall, spec: OpSpec) -> Call:
+def load_call(saved: SavedCall, spec: OpSpec, freedoms: Freedoms) -> Call:
     try:
         operands = tuple(_load_operand(operand, at) for at, operand in enumerate(saved.inputs))
-        dtype, attrs = dtype_of(operands[0].values), spec.with_defaults(saved.attr_values)
-        if len(operands) != len(spec.inputs) or dtype not in spec.dtypes:
+        dtype, attrs = parse_dtype(saved.dtype), spec.with_defaults(saved.attr_values)
+        if len(operands) != len(spec.inputs) or dtype not in spec.dtypes or bool(saved.program) != bool(spec.formula):
             raise ValueError(f"{spec.name} does not take these operands")
     except (ValueError, KeyError, zlib.error) as error:
         raise UsageError(f"the saved input is damaged: {error}") from None
+    inputs, outside = [operand.values for operand in operands], (saved.invalid, saved.must_raise)
+    if saved.program:
+        question = ProgramQuestion(
+            spec, program_for(spec, dtype, attrs, inputs), inputs, freedoms, saved.program.repeats
+        )
+        if [given.dtype for given in question.program.inputs] != [dtype_of(x).name for x in inputs]:
+            raise Unjudged(f"{spec.name} no longer takes the dtypes of the saved input")
+        if not saved.invalid:
+            return program_call(question, dtype, operands, saved.poison)
+        given = question.program, operands, saved.out_shape, dtype.name, saved.poison, tuple(saved.program.outputs)
+        return ProgramCall(*given, 1, *outside, question=question, dtype=dtype)
     scalar = next((at for at, operand in enumerate(saved.inputs) if operand.scalar), None)
-    program = spec.program([dtype_of(operand.values).name for operand in operands], attrs, scalar)
-    shape = result_shape(spec.shape, [operand.values.shape for operand in operands], attrs)
-    return Call(program, operands, shape, spec.results[dtype][-1].name, saved.poison)
+    program = spec.program([dtype_of(x).name for x in inputs], attrs, scalar)
+    shape = saved.out_shape if saved.invalid else result_shape(spec.shape, [x.shape for x in inputs], attrs)
+    return Call(program, operands, shape, spec.results[dtype][-1].name, saved.poison, (), 1, *outside)
 
 
 def _load_operand(saved: SavedOperand, position: int) -> Operand:

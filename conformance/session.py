@@ -4,6 +4,7 @@ import os
 import platform
 import re
 from collections.abc import Callable, Sequence
+from itertools import product
 from pathlib import Path
 
 from msgspec import Struct
@@ -20,6 +21,7 @@ from ..spec.registry import BUILTIN_FOLDER, load_specs
 from .baseline import Entry
 from .cell import check_cell, claims
 from .plan import Plan
+from .programs.checking import check_formula
 from .results import BackendInfo, Cell, Failure, Key
 
 
@@ -121,14 +123,18 @@ class Session:
                 raise UsageError(unknown("setting", key, sorted(settings)))
         for info in survey.backends:
             kernels = [] if info.error else self.client(info.name).description.kernels
-            modes = [mode for mode in MODES if mode in (plan.modes or {k.mode for k in kernels} or {"eager"})]
             for op in ops:
                 if (own := [kernel for kernel in kernels if kernel.op == op]) or info.error or plan.ops:
-                    keys = [
-                        (info.name, op, d.name, mode) for mode in modes for d in self.specs[op].dtypes if d in dtypes
-                    ]
-                    survey.keys += keys
-                    survey.claimed += [key for key in keys if any(claims(kernel, *key[1:]) for kernel in own)]
+                    spec, modes = self.specs[op], plan.modes or {kernel.mode for kernel in own or kernels} or {"eager"}
+                    for mode, dtype in product(
+                        filter(modes.__contains__, MODES), filter(dtypes.__contains__, spec.dtypes)
+                    ):
+                        key = info.name, op, dtype.name, mode
+                        is_claimed = any(claims(kernel, *key[1:]) for kernel in own)
+                        # Any single op could be claimed in low precision before that mode had a meaning.
+                        if spec.has_cell(dtype, mode) or (is_claimed and not spec.formula):
+                            survey.keys.append(key)
+                            survey.claimed += [key] * is_claimed
         for op in dict.fromkeys(key[1] for key in survey.claimed):
             if self.specs[op].file.parent != BUILTIN_FOLDER:
                 check_examples(self.specs[op])
@@ -143,6 +149,8 @@ class Session:
 
 def check_examples(spec: OpSpec) -> None:
     """A spec whose examples and reference disagree must not be allowed to blame a kernel."""
+    if spec.formula:
+        return check_formula(spec)
     for dtype, examples in spec.examples.items():
         for example in examples:
             for miss in compare(Question(spec, dtype, example.inputs, example.attrs), example.results[0]).misses:

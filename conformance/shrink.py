@@ -2,8 +2,9 @@
 
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -15,15 +16,15 @@ from .generation.cases import cases_of_recipe
 from .generation.drawing import shrink_recipe
 from .generation.maker import Maker
 from .generation.palette import convert
-from .judge import Judge, Sighting
+from .judge import HANG_SECONDS, Judge, Sighting
 
 _CALL_COST = 10_000
 _DEATH_COST = 1_000_000
 _FIRST_SHARE = 40_000_000
 _LATER_SHARE = 2_500_000
 """What each later failure may use, since it is usually the same fault seen on other values."""
-_HANG_SECONDS = 1.0
-"""A probe that runs this long counts as a hang; the final case must then miss the real limit."""
+_PROGRAM_TRIES = 400
+"""Each is a compilation."""
 _ONE_BY_ONE_UP_TO = 12
 _OVERWRITE_TRIES = 48
 
@@ -39,13 +40,18 @@ class Budget:
 
 
 class Shrinker:
-    def __init__(self, judge: Judge, maker: Maker, budget: Budget, case: Case, sighting: Sighting) -> None:
+    def __init__(
+        self, judge: Judge, maker: Maker, budget: Budget, case: Case, sighting: Sighting, history: Sequence[Case]
+    ) -> None:
         self.judge, self.maker, self.budget = judge, maker, budget
         self.case, self.sighting = case, sighting
+        self.history = history
+        """Calls that must come first."""
         self.kind: Kind = sighting.miss.kind
         self.floor = 0
         self.warm_up: list[Case] = []
         self.recipes_left = 40
+        self.attributes_left = _PROGRAM_TRIES
 
     @property
     def spent(self) -> bool:
@@ -56,9 +62,12 @@ class Shrinker:
         self.warm_up = [passing] if passing else []
         self.floor = self.budget.work - (_LATER_SHARE if self.budget.used else _FIRST_SHARE)
         self.budget.used = True
-        if recipe and self.kind.check not in ("crash", "timeout"):
+        if recipe and self.kind.check not in ("crash", "timeout") and not self.history:
             shrink_recipe(self.maker, recipe, self._recipe_fails)
         with np.errstate(all="ignore"):
+            if self.history:
+                self.attempt(self.case, always=True)
+            self._simple_attributes()
             self._isolate()
             for _ in range(3):
                 before = self.case
@@ -66,13 +75,14 @@ class Shrinker:
                 self._cut()
                 self._drop_axes()
                 self._simple_values()
+                self._simple_attributes()
                 if self.case is before or self.spent:
                     break
 
     def _recipe_fails(self, recipe: Recipe) -> bool:
         self.recipes_left -= 1
-        smaller = (case for case in cases_of_recipe(self.maker, recipe) if case.elements <= self.case.elements)
-        return self.recipes_left >= 0 and any(map(self.attempt, smaller))
+        built = cases_of_recipe(self.maker, recipe) if self.recipes_left >= 0 else []
+        return any(self.attempt(case) for case in built if case.elements <= self.case.elements)
 
     def attempt(self, case: Case | None, always: bool = False) -> bool:
         """Keeps `case` if it fails in the same way."""
@@ -84,14 +94,28 @@ class Shrinker:
         hangs = self.kind.check == "timeout"
         if hangs:  # Loading and compiling must not be mistaken for the hang.
             self.judge.observe([each.call for each in self.warm_up])
-        limit = min(_HANG_SECONDS, self.judge.client.timeout) if hangs else None
-        sighting = self.judge.sight([case.call], self.kind, confirm=False, limit=limit)
-        self.budget.work -= case.elements + _CALL_COST
+        limit = min(HANG_SECONDS, self.judge.client.timeout) if hangs else None
+        old = self.case.attrs
+        history = [replace(x, attrs=case.attrs) if x.attrs == old != case.attrs else x for x in self.history]
+        if case.attrs != old and not all(map(self.maker.admits, history)):
+            return False
+        sighting = self.judge.sight([each.call for each in (*history, case)], self.kind, confirm=False, limit=limit)
+        self.budget.work -= sum(each.elements + _CALL_COST for each in (*history, case))
         if sighting is None:
             return False
         self.budget.work -= _DEATH_COST * {"crash": 1, "timeout": 5}.get(self.kind.check, 0)
-        self.case, self.sighting = case, sighting
+        self.case, self.sighting, self.history = case, sighting, history
         return True
+
+    def _simple_attributes(self) -> None:
+        """A random program's code is one of these."""
+
+        def tried(attrs: Mapping[str, Any]) -> bool:
+            self.attributes_left -= 1
+            return self.attributes_left > 0 and self.attempt(replace(self.case, attrs=attrs))
+
+        while not self.spent and self.attributes_left > 0 and any(map(tried, self.maker.simpler(self.case))):
+            pass
 
     def _isolate(self) -> None:
         index = self.sighting.miss.index
@@ -110,9 +134,6 @@ class Shrinker:
                 layouts[position] = tuple(other for other in layouts[position] if other != trait)
                 if not (position == 1 and self.case.aliased):
                     self.attempt(replace(self.case, layouts=tuple(layouts)))
-        for name, default in case.spec.defaults.items():
-            if case.attrs[name] != default:
-                self.attempt(replace(self.case, attrs={**self.case.attrs, name: default}))
 
     def _cut(self) -> None:
         for number in range(len(self.maker.dimensions(self.case))):
@@ -128,8 +149,7 @@ class Shrinker:
                     step //= 2
 
     def _length(self, number: int) -> int:
-        operand, axis = self.maker.dimensions(self.case)[number][0]
-        return self.case.inputs[operand].shape[axis]
+        return self.maker.length(self.case, self.maker.dimensions(self.case)[number])
 
     def _keep(self, number: int, keep: Array) -> bool:
         return self.attempt(self.maker.cut(self.case, self.maker.dimensions(self.case)[number], keep))
@@ -147,7 +167,7 @@ class Shrinker:
     def _simple_values(self) -> None:
         spec = self.case.spec
         for position in range(1 if self.case.aliased else len(self.case.inputs)):
-            is_index = position == spec.index_position
+            is_index = position in self.maker.index_positions
             for constant in (0,) if is_index else (0, 1) if spec.combine in ("plus", "minus") else (1, 0):
                 size = self.case.inputs[position].size
                 if size > _ONE_BY_ONE_UP_TO or is_index:

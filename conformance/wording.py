@@ -14,6 +14,8 @@ def printable(text: str) -> str:
 def _operand(operand: SavedOperand, call: SavedCall) -> str:
     if operand.same_as is not None:
         return f"{operand.name} = {call.inputs[operand.same_as].name}  (the same array)"
+    if operand.form != "tensor":
+        return f"{operand.name} = {operand.shown}  ({operand.form})"
     notes = [f"{operand.dtype}{list(operand.shape) if operand.shape else ' scalar'}"]
     if not operand.is_contiguous:
         notes.append(f"strides {operand.strides} in elements")
@@ -24,11 +26,15 @@ def _operand(operand: SavedOperand, call: SavedCall) -> str:
 
 def input_lines(failure: Failure) -> list[str]:
     call = failure.calls[-1]
-    lines = [_operand(operand, call) for operand in call.inputs]
-    if call.attrs:
-        lines.append(
-            ", ".join(f"{name}={tuple(v) if isinstance(v, list) else v!r}" for name, v in call.attr_values.items())
-        )
+    code = call.program.formula if call.program else ""
+    # A random program uses only some of its operands, and its code is one of its attributes.
+    is_random = any(value == code for value in call.attrs.values())
+    used = [x for x in call.inputs if not is_random or re.search(rf"\b{re.escape(x.name)}\b", code)]
+    lines = [*(f"| {line}" for line in code.splitlines()), *(_operand(operand, call) for operand in used)]
+    if attrs := {name: value for name, value in call.attr_values.items() if not code or value != code}:
+        lines.append(", ".join(f"{name}={tuple(v) if isinstance(v, list) else v!r}" for name, v in attrs.items()))
+    if call.program and call.program.repeats > 1:
+        lines.append(f"called {call.program.repeats} times in a row on these arrays")
     return lines
 
 

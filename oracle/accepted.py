@@ -162,6 +162,32 @@ class Intervals(Accepted):
         return first if first == last else "0.0 or -0.0" if low == high else f"{first} to {last}"
 
 
+@dataclass(frozen=True)
+class Ranges(Accepted):
+    """Integers or booleans from `low` to `high`, where a program derives them from floats that rounding moves."""
+
+    dtype: DType
+    best: Array
+    low: Array
+    high: Array
+
+    def holds(self, got: Array, at: Array) -> Array:
+        return (self.low[at] <= got) & (got <= self.high[at])
+
+    def decisive(self) -> Array:
+        return self.low == self.high
+
+    def errors(self, got: Array, at: Array) -> Array:
+        return Intervals(self.dtype, self.best).errors(got, at)
+
+    def limits(self, at: Array) -> Array:
+        return np.maximum(self.errors(self.low[at], at), self.errors(self.high[at], at))
+
+    def allowed(self, index: int) -> Allowed:
+        ends = int(self.low[index]), int(self.high[index])
+        return Allowed(" to ".join(show_number(end, self.dtype) for end in dict.fromkeys(ends)), (ends,))
+
+
 class Components(Accepted):
     """Complex values whose real and imaginary parts are judged apart."""
 

@@ -1,29 +1,38 @@
 """`evaluate` and `assert_conforms`."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from os import PathLike
 from typing import Any
 
 import numpy as np
 
 from ..spec.dtypes import INT64, Array, dtype_of
-from ..spec.errors import UsageError
+from ..spec.errors import UsageError, unknown
 from ..spec.freedoms import Freedoms, parse_allows, parse_ulp
 from ..spec.literals import to_array
 from ..spec.op import OpSpec
-from ..spec.registry import builtin_specs
+from ..spec.program import MODES
+from ..spec.registry import Registry, load_specs
 from ..spec.shapes import scatter_parts
 from .comparison import compare, excuses
+from .programs.api import evaluate_program, program_problems, program_question
 from .question import Question
 
+Places = str | PathLike[str] | Iterable[str | PathLike[str]]
 
-def evaluate(op: str, /, *inputs: Any, **attrs: Any) -> Array:
+
+def evaluate(op: str, /, *inputs: Any, specs: Places = (), **attrs: Any) -> Any:
     """The true result of `op`, rounded once to its dtype. The inputs are never changed.
 
     Python numbers and lists convert to the dtype of the array operands. Inputs outside the
-    op's domain have no true result, and raise an error.
+    op's domain have no true result, and raise an error. A formula with several outputs gives a tuple.
+    `specs` are files or folders with ops of your own.
     """
-    question = _question(builtin_specs().require(op), inputs, attrs, Freedoms())
-    spec, dtype = question.spec, question.dtype
+    spec = _spec(_registry(specs), op, inputs)
+    if spec.formula:
+        return evaluate_program(program_question(spec, inputs, attrs, Freedoms(mode="fused"))[0])
+    question = _question(spec, inputs, attrs, Freedoms())
+    dtype = question.dtype
     if spec.outside_domain(dtype, question.inputs).any():
         conditions = "; ".join(condition.text for condition in spec.domain[dtype])
         raise UsageError(f"{op} in {dtype} is only defined where {conditions}")
@@ -39,28 +48,50 @@ def assert_conforms(
     *,
     allows: Iterable[str] = (),
     ulp: Mapping[str, float] | None = None,
+    specs: Places = (),
     **attrs: Any,
 ) -> None:
     """Raises an AssertionError that explains, unless a correct `op` may return `result` for `inputs`.
 
     For an in-place op, pass the inputs as they were before it ran. `allows` and `ulp` relax the contract
     as they do in a kernel file. Elements whose inputs are outside the op's domain are not judged.
+    A composite is judged in mode `fused` and any other op in `eager`, unless `mode=` says otherwise.
     """
     __tracebackhide__ = True
-    specs = builtin_specs()
+    registry = _registry(specs)
     if not isinstance(inputs, list | tuple):
         raise UsageError("inputs must be a list with one item per operand, such as [x]")
-    freedoms = Freedoms(frozenset(parse_allows(allows)), parse_ulp(ulp or {}, specs))
-    question = _question(specs.require(op), inputs, attrs, freedoms)
-    got = np.asarray(result)
-    comparison = compare(question, got, judge_only=_inside_domain(question))
-    lines = []
-    for miss in comparison.misses:
-        lines.append(miss.message + (f"; {miss.wrong:,} of {got.size:,} elements" if miss.wrong > 1 else ""))
-        if names := excuses(question, got, miss):
-            lines.append(f"  would pass with {' or '.join(names)}")
+    spec = _spec(registry, op, inputs)
+    usual = registry.plain_mode(op)
+    if (mode := usual if "mode" in spec.attrs else attrs.pop("mode", usual)) not in MODES:
+        raise UsageError(unknown("mode", mode, MODES))
+    freedoms = Freedoms(frozenset(parse_allows(allows)), parse_ulp(ulp or {}, registry), mode)
+    if spec.formula:
+        asked, dtype = program_question(spec, inputs, attrs, freedoms)
+        lines = program_problems(asked, result)
+    else:
+        question = _question(spec, inputs, attrs, freedoms)
+        dtype, lines = question.dtype, list(_problems(question, np.asarray(result)))
     if lines:
-        raise AssertionError("\n  ".join([f"{op} in {question.dtype} does not conform:", *lines]))
+        raise AssertionError("\n  ".join([f"{op} in {dtype} does not conform:", *lines]))
+
+
+def _registry(places: Places) -> Registry:
+    return load_specs([places] if isinstance(places, str | PathLike) else places)
+
+
+def _spec(registry: Registry, op: str, inputs: Sequence[Any]) -> OpSpec:
+    spec = registry.require(op)
+    if len(inputs) != len(spec.inputs):
+        raise UsageError(f"{op} takes {len(spec.inputs)} operand(s), {', '.join(spec.inputs)}; got {len(inputs)}")
+    return spec
+
+
+def _problems(question: Question, got: Array) -> Iterator[str]:
+    for miss in compare(question, got, judge_only=_inside_domain(question)).misses:
+        yield miss.message + (f"; {miss.wrong:,} of {got.size:,} elements" if miss.wrong > 1 else "")
+        if names := excuses(question, got, miss):
+            yield f"  would pass with {' or '.join(names)}"
 
 
 def _inside_domain(question: Question) -> Array | None:
@@ -77,10 +108,6 @@ def _inside_domain(question: Question) -> Array | None:
 
 
 def _question(spec: OpSpec, inputs: Sequence[Any], attrs: Mapping[str, Any], freedoms: Freedoms) -> Question:
-    if len(inputs) != len(spec.inputs):
-        raise UsageError(
-            f"{spec.name} takes {len(spec.inputs)} operand(s), {', '.join(spec.inputs)}; got {len(inputs)}"
-        )
     data = [operand for at, operand in enumerate(inputs) if at != spec.index_position]
     typed = [np.asarray(operand) for operand in data if hasattr(operand, "dtype")]
     dtypes = {dtype_of(array) for array in typed} or {dtype_of(np.empty(0, np.result_type(*map(np.asarray, data))))}

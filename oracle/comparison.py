@@ -10,7 +10,9 @@ import numpy as np
 from ..spec.dtypes import Array, DType, dtype_of, find_dtype
 from ..spec.freedoms import RELAXATIONS
 from ..spec.literals import show_number, widen
+from ..spec.program import Slot
 from .accepted import Accepted, Allowed
+from .programs.question import Result
 from .question import Question
 
 
@@ -39,6 +41,8 @@ class Miss:
     ulps: float | None = None
     wrong: int = 0
     """How many elements missed in this way."""
+    slot: Slot | None = None
+    """Which of a program's results."""
 
 
 @dataclass
@@ -60,25 +64,29 @@ class Piece(NamedTuple):
     """The indices that are not the best value."""
 
 
+Asked = Question | Result
+Observer = Callable[[Asked, Piece], None]
+
+
 def compare(
-    question: Question,
+    question: Asked,
     got: Array,
     *,
     wanted: Callable[[Kind], bool] = lambda _: True,
     confirm: bool = True,
     judge_only: Array | None = None,
-    observer: Callable[[Question, Piece], None] | None = None,
+    observer: Observer | None = None,
 ) -> Comparison:
     """Dtype, then shape, then values. Explains one element for each `wanted` kind of miss.
 
     With `confirm`, an element counts only once multiprecision rejects it too.
     """
-    result, results = find_dtype(got.dtype), question.spec.results[question.dtype]
+    result, results = find_dtype(got.dtype), question.results
     if result is None or result not in results:
-        message = f"the result has dtype {got.dtype}, not {' or '.join(dtype.name for dtype in results)}"
+        message = f"{question.label} has dtype {got.dtype}, not {' or '.join(dtype.name for dtype in results)}"
         return Comparison([Miss(Kind("dtype"), message)], conforms=False)
     if got.shape != question.shape:
-        message = f"the result has shape {got.shape}, not {question.shape}"
+        message = f"{question.label} has shape {got.shape}, not {question.shape}"
         return Comparison([Miss(Kind("shape"), message)], conforms=False)
     comparison = Comparison(judged=got.size)
     misses: dict[Kind, Miss] = {}
@@ -116,14 +124,14 @@ def _classes(values: Array) -> Array:
 
 
 def _by_kind(
-    question: Question, start: int, accepted: Accepted, piece: Array, rejected: Array
+    question: Asked, start: int, accepted: Accepted, piece: Array, rejected: Array
 ) -> Iterator[tuple[Kind, Array]]:
     """Each kind's elements, those with the largest error first."""
     if not rejected.size:
         return
     got, best = piece[rejected], accepted.best[rejected]
     classes = _classes(best)
-    if question.spec.is_elementwise:
+    if isinstance(question, Question) and question.spec.is_elementwise:
         classes = np.maximum.reduce([classes, *(_classes(x[start + rejected]) for x in question.columns)])
     errors = accepted.errors(got, rejected)
     bands = np.searchsorted([4.5, max(2 ** (accepted.dtype.precision / 2), 8), np.finfo(float).max], errors)
@@ -140,7 +148,7 @@ def _by_kind(
 
 
 def _first_miss(
-    question: Question,
+    question: Asked,
     kind: Kind,
     start: int,
     accepted: Accepted,
@@ -173,8 +181,10 @@ def operands_at(question: Question, index: int) -> str:
     return ", ".join(f"{name}={show_number(column[index], question.dtype)}" for name, column in pairs)
 
 
-def _place(question: Question, index: int) -> str:
+def _place(question: Asked, index: int) -> str:
     position = ", ".join(map(str, np.unravel_index(index, question.shape)))
+    if isinstance(question, Result):
+        return f"element [{position}] of {question.label}" if position else question.label
     place = f"result[{position}]" if position else "the result"
     return f"{place} for {operands_at(question, index)}" if question.spec.is_elementwise else place
 

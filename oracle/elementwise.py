@@ -78,9 +78,9 @@ class Pointwise:
         dtype, accuracy = self.result.component, self.spec.accuracy
         if accuracy.kind == "conditioned":
             truth, *moved = self._truth_around(operands)
-            accepted = kinds.conditioned(dtype, truth, moved, max(accuracy.ulp, self._declared_ulp))
-            return accepted.also(kinds.ulp_span(dtype, truth, self._declared_ulp)) if self._declared_ulp else accepted
-        if accuracy.kind == "exact" and isinstance(self.spec.reference, str) and not self._declared_ulp:
+            accepted = kinds.conditioned(dtype, truth, moved, max(accuracy.ulp, self.declared_ulp))
+            return accepted.also(kinds.ulp_span(dtype, truth, self.declared_ulp)) if self.declared_ulp else accepted
+        if accuracy.kind == "exact" and isinstance(self.spec.reference, str) and not self.declared_ulp:
             assert self.reference.wide
             return Intervals(dtype, self.reference.wide(*operands).astype(dtype.numpy))
         accepted = self._rounded(self._truth(operands), operands)
@@ -90,21 +90,26 @@ class Pointwise:
         return accepted
 
     def _rounded(self, truth: Truth, operands: Sequence[Array]) -> Intervals:
-        dtype, accuracy = self.result.component, self.spec.accuracy
-        limit = max(accuracy.ulp, accuracy.wider.get(self.freedoms.mode, 0))  # type: ignore[arg-type]
-        if "approx_math" in self.freedoms.allows and dtype is FLOAT32:
-            limit = max(limit, accuracy.wider.get("approx_math", 0))
+        dtype, limit = self.result.component, self.contract_ulp
         spans = [kinds.contract_span(dtype, truth, limit)] if limit else []
-        if self._declared_ulp:
-            spans.append(kinds.ulp_span(dtype, truth, self._declared_ulp))
+        if self.declared_ulp:
+            spans.append(kinds.ulp_span(dtype, truth, self.declared_ulp))
         if not spans:
             return kinds.correctly_rounded(dtype, truth)
         ordinary = ~self._special(truth, operands)
         spans = [span_where(ordinary, *span) for span in spans]
         return Intervals(dtype, truth.value.nearest(dtype), spans, truth.value)
 
+    @property
+    def contract_ulp(self) -> float:
+        """0 for an op that is exact or correctly rounded."""
+        accuracy, freedoms = self.spec.accuracy, self.freedoms
+        fused = accuracy.wider.get("fused", 0) * (freedoms.mode in ("fused", "low_precision"))
+        approximate = "approx_math" in freedoms.allows and self.result.component is FLOAT32
+        return max(accuracy.ulp, fused, accuracy.wider.get("approx_math", 0) * approximate)
+
     @cached_property
-    def _declared_ulp(self) -> float:
+    def declared_ulp(self) -> float:
         """A limit declared for `pow` also covers `assign_pow`."""
         limits, reference = self.freedoms.ulp, self.spec.reference
         return limits.get(self.spec.name) or (limits.get(reference, 0) if isinstance(reference, str) else 0)
@@ -138,7 +143,7 @@ class Pointwise:
         best = centre.astype(self.result.numpy)
         norm = np.abs(best.astype(np.complex128))
         ulp = spacing(norm, part)
-        radius = max(self.spec.accuracy.norm_ulp, self._declared_ulp) + Truth(Plain(norm), error).slack(part)
+        radius = max(self.spec.accuracy.norm_ulp, self.declared_ulp) + Truth(Plain(norm), error).slack(part)
         wide = [widen(operand) for operand in operands]
         judged = np.logical_and.reduce([norm <= part.max * (1 - 16 * part.eps), *map(np.isfinite, wide)])
         judged &= (norm >= part.smallest_normal) | np.logical_or.reduce([operand == 0 for operand in wide])

@@ -16,6 +16,10 @@ from ..spec.shapes import result_shape
 from .accepted import Accepted
 from .elementwise import Pointwise
 from .folds import Fold
+from .programs.bounds import Bounds
+from .programs.folds import reduction
+from .programs.question import accepted_sets
+from .programs.rounding import Rounding, stored
 
 CHUNK = 1 << 14
 """Elements judged at a time, so that the float64 temporaries stay in cache."""
@@ -28,6 +32,12 @@ class Question:
     inputs: Sequence[Array]
     attrs: Mapping[str, Any]
     freedoms: Freedoms = field(default_factory=Freedoms)
+
+    label = "the result"
+
+    @property
+    def results(self) -> tuple[DType, ...]:
+        return self.spec.results[self.dtype]
 
     @cached_property
     def shape(self) -> Shape:
@@ -42,6 +52,15 @@ class Question:
     def accepted(self, result: DType) -> Iterator[tuple[int, Accepted]]:
         """Accepted sets for consecutive pieces of the flattened result, each with where it starts."""
         if prod(self.shape) == 0:
+            return
+        if (
+            self.freedoms.mode == "low_precision"
+            and self.spec.combine
+            and self.spec.has_cell(self.dtype, "low_precision")
+        ):
+            rounding = Rounding(self.freedoms)
+            x = rounding.operand(Bounds.of(self.inputs[0]))
+            yield 0, accepted_sets(stored(reduction(self.spec, x, self.attrs, rounding)))
             return
         if self.spec.combine:
             yield 0, Fold(self.spec, self.dtype, self.attrs, self.freedoms).accept(self.inputs)

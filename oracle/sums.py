@@ -14,13 +14,13 @@ _OWN_ERROR = 1 + 2.0**-20
 
 
 def any_order_sum(
-    groups: Groups, terms: Array, dtype: DType, accumulator: DType, flush: bool, precise: bool
+    groups: Groups, terms: Array, dtype: DType, accumulator: DType, flush: bool, precise: bool, forward: bool = False
 ) -> Intervals:
     """Within (n - 1) u sum(|x|), which holds for every order and every n (Jeannerod and Rump, 2013).
 
     Each term is split into a whole number of grains and a rest, with the grain as fine as lets every
     partial sum of whole grains fit the accumulator. The whole parts then add up exactly, and where no
-    term has a rest, so does the kernel's sum in any order.
+    term has a rest, so does the kernel's sum in any order. With `forward`, the bound holds even there.
     """
     is_finite = np.isfinite(terms)
     all_finite = bool(is_finite.all())
@@ -32,7 +32,7 @@ def any_order_sum(
     whole = np.trunc(finite / grain)
     rest = finite - whole * grain
     head = groups.total(whole)
-    inexact = groups.any(rest != 0) | (top > accumulator.max_exponent + 1)
+    inexact = groups.any(rest != 0) | (top > accumulator.max_exponent + 1) | forward
     if flush:  # Partial sums are multiples of the terms' common grain, so only a fine one can give a subnormal.
         inexact |= groups.any(np.fmod(finite, dtype.smallest_normal) != 0)
     if all_finite and not inexact.any():

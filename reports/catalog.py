@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from textwrap import indent
 
 from ..spec.describe import accuracy_in_words, signature_in_words
 from ..spec.dtypes import GROUPS, DType
@@ -44,10 +45,13 @@ def _grouped(pairs: Iterable[tuple[DType, str]]) -> Iterator[str]:
 def explanation(spec: OpSpec) -> Iterator[str]:
     yield f"{signature_in_words(spec)}{f': {spec.summary}' if spec.summary else ''}"
     yield f"\ndtypes: {', '.join(map(str, spec.dtypes))}"
-    yield f"shape: {RULES_IN_WORDS[spec.shape]}"
-    yield (
-        f"writes: {spec.inputs[0]}, and returns it" if spec.in_place else "writes: nothing; the result is new memory"
-    )
+    if spec.formula:
+        yield from ("\noperands", *(f"  {operand}" for operand in spec.formula.operands))
+        for name, text in spec.formula.texts.items():
+            yield f"\nformula{f' (variant={name!r})' * bool(name)}\n{indent(text.strip(), '  ')}"
+    else:
+        written = f"{spec.inputs[0]}, and returns it" if spec.in_place else "nothing; the result is new memory"
+        yield from (f"shape: {RULES_IN_WORDS[spec.shape]}", f"writes: {written}")
     if isinstance(spec.reference, FileReference):
         yield f"reference: {spec.reference.file}:{spec.reference.function}"
     edges = (
@@ -62,7 +66,9 @@ def explanation(spec: OpSpec) -> Iterator[str]:
     for dtype in reversed(spec.dtypes):
         for example in spec.examples[dtype]:
             arguments = [*map(show_array, example.inputs), *(f"{k}={v!r}" for k, v in example.attrs.items())]
-            examples[example.line] = f"  {spec.name}({', '.join(arguments)}) = {', '.join(map(show_array, example.results))}  ({dtype})"
+            examples[example.line] = (
+                f"  {spec.name}({', '.join(arguments)}) = {', '.join(map(show_array, example.results))}  ({dtype})"
+            )
     sections = {
         "accepted": _grouped((dtype, accuracy_in_words(spec, dtype)) for dtype in spec.dtypes),
         "wider limits": (f"  {name}: {limit:g} ULP" for name, limit in spec.accuracy.wider.items()),

@@ -19,6 +19,7 @@ from ..spec.program import frozen
 
 FOLDER = "failures"
 _INTERMITTENT_TRIES = 200
+_INCLUDED = ("backends/memory.py", "spec/returned.py", "backends/probe.py", "backends/program_probe.py")
 _STEM = r"[a-z0-9_-]+-[0-9a-f]{10}"
 
 _HEADER = '''"""Reproduces one failure that opconform found, bit for bit. Exits 1 while the kernel still has it.
@@ -35,8 +36,7 @@ from math import inf, nan
 @cache
 def script_runtime() -> str:
     """The part that all scripts share: the worker's own code for guarded memory, then a small driver."""
-    backends = Path(__file__).parents[1] / "backends"
-    parts = [(backends / name).read_text(encoding="utf-8").split('"""\n', 1)[1] for name in ("memory.py", "probe.py")]
+    parts = [(Path(__file__).parents[1] / name).read_text(encoding="utf-8").split('"""\n', 1)[1] for name in _INCLUDED]
     parts.append(Path(__file__).with_name("templates").joinpath("reproduce.py.txt").read_text(encoding="utf-8"))
     return "\n# Everything below is the same in every script.\n" + re.sub(r"(?m)^from \..*\n", "", "\n\n".join(parts))
 
@@ -59,6 +59,9 @@ def script_data(cell: Cell, failure: Failure, backend: BackendInfo, in_place: bo
         inputs = "".join(f"        {_dict(msgspec.to_builtins(x), ' ' * 8)},\n" for x in call.inputs)
         attrs = {name: frozen(value) for name, value in call.attr_values.items()}
         rest = f"'attrs': {attrs!r}, 'out_shape': {call.out_shape!r}, 'poison': {call.poison!r}"
+        rest += f", 'invalid': {call.invalid!r}, 'must_raise': {call.must_raise!r}" * bool(call.invalid)
+        if call.program:
+            rest += f", 'program': {_dict(msgspec.to_builtins(call.program), '    ')}"
         calls.append(f"    {{{rest}, 'inputs': [\n{inputs}    ]}},\n")
     return (
         f"{_HEADER}FOUND = {failure.message!r}\nKERNEL = {_dict(kernel)}\n"

@@ -87,6 +87,7 @@ class Checker:
             domain=self.domain(),
             edges=self.edges(),
             examples={},
+            effort=fields.effort or 1,
         )
         return replace(spec, examples=self.examples(spec))
 
@@ -95,7 +96,7 @@ class Checker:
         names = [*inputs, *attrs]
         if self.shape != "formula":
             self.require(1 <= len(inputs) <= 4, "signature", "an op takes from 1 to 4 inputs")
-            for name in ("operands", "random"):
+            for name in ("operands", "random", "effort"):
                 self.require(getattr(fields, name) is None, name, f"{name!r} goes with 'formula'")
         self.require(len(set(names)) == len(names), "signature", "operands and attributes need distinct names")
         for name in names:

@@ -10,6 +10,8 @@ def signature_in_words(spec: OpSpec) -> str:
 
 def accuracy_in_words(spec: OpSpec, dtype: DType) -> str:
     results = spec.results[dtype]
+    if spec.formula:
+        return _derived_accuracy(spec, dtype)
     if not results[-1].is_inexact:
         return "Exact; integers wrap." if results[-1].is_integer and spec.combine != "last" else "Exact."
     accuracy = spec.accuracy
@@ -22,6 +24,18 @@ def accuracy_in_words(spec: OpSpec, dtype: DType) -> str:
     if results != (dtype,):
         words += f" The result is {' or '.join(map(str, results))}."
     return " ".join(filter(None, [words, "Each component is judged alone." * (dtype.kind == "complex"), accuracy.note]))
+
+
+def _derived_accuracy(spec: OpSpec, dtype: DType) -> str:
+    accuracy = spec.accuracy
+    if not dtype.is_inexact:
+        return "Each op keeps its own contract: integers are exact and wrap."
+    words = [
+        "Whatever the formula's ops may give, each within its own limit. In fused, intermediates may also stay wider.",
+        f"Intermediates are {accuracy.intermediates} or wider." * bool(accuracy.intermediates),
+        f"In fused, each input may move by {accuracy.input_ulp:g} ULP." * bool(accuracy.input_ulp),
+    ]
+    return " ".join(filter(None, [*words, accuracy.note]))
 
 
 def _real_accuracy(spec: OpSpec, dtype: DType) -> str:

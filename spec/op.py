@@ -73,6 +73,7 @@ class OpSpec:
     edges: Mapping[DType, Sequence[Edge]]
     examples: Mapping[DType, Sequence[WorkedExample]]
     formula: Formula | None = None
+    effort: float = 1
 
     @cached_property
     def is_elementwise(self) -> bool:

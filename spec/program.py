@@ -14,6 +14,14 @@ SUMMARIES = ("scalar_summary", "image_summary", "tensor_summary", "histogram_sum
 COMPARISONS = ("less", "less_equal", "greater", "greater_equal", "equal", "not_equal")
 CSR_PARTS = ("indptr", "indices", "values", "shape")
 
+Slot = tuple[int, str, str]
+"""Names an array that a program leaves behind: which of the calls in a row, a label, and a part if it has any."""
+
+
+def slot_in_words(slot: Slot) -> str:
+    call, label, part = slot
+    return f"the {part} of " * bool(part) + label + f" in call {call + 1}" * bool(call)
+
 
 @dataclass(frozen=True)
 class Input:
@@ -64,6 +72,8 @@ class Program:
     outputs: tuple[str, ...]
     formula: str = ""
     """The code that the nodes come from; empty for a single op."""
+    attrs: tuple[tuple[str, Any], ...] = ()
+    """The attributes that the formula was read with."""
 
     @cached_property
     def written(self) -> tuple[int, ...]:
@@ -83,6 +93,19 @@ class Program:
         return given | {node.result: node.form for node in walk(self.nodes) if node.result}
 
     @cached_property
+    def csr_attributes(self) -> dict[str, str]:
+        """The names that hold an attribute of a CSR value, with which one."""
+        return {node.result: dict(node.attrs)["name"] for node in walk(self.nodes) if node.op == "csr_attribute"}
+
+    @property
+    def attributes(self) -> dict[str, Any]:
+        """Those of the op that it stands for."""
+        return dict(self.attrs if self.formula else self.nodes[0].attrs)
+
+    def label(self, output: int) -> str:
+        return "the result" if len(self.outputs) == 1 else f"output {output + 1}"
+
+    @cached_property
     def text(self) -> str:
         """JSON that `parse` reads back."""
         return json.dumps(asdict(self))
@@ -91,7 +114,11 @@ class Program:
     def parse(text: str) -> "Program":
         fields = json.loads(text)
         inputs = tuple(Input(**given) for given in fields["inputs"])
-        return Program(inputs, _nodes(fields["nodes"]), frozen(fields["outputs"]), fields.get("formula", ""))
+        return Program(
+            inputs,
+            _nodes(fields["nodes"]),
+            *(frozen(fields[key]) for key in ("outputs", "formula", "attrs") if key in fields),
+        )
 
 
 def _nodes(listed: list[dict[str, Any]]) -> tuple[Node, ...]:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from fnmatch import fnmatchcase
 from functools import cache
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -53,7 +54,9 @@ class Registry(Mapping[str, OpSpec]):
         if name not in self._specs:
             document, (fields, reference) = self._files[name][0], self._resolve(name, ())
             if name in self._being_checked or len(self._being_checked) > MAX_CALL_CHAIN:
-                raise document.error(("formula",), f"formulas call each other in a circle or past {MAX_CALL_CHAIN} steps")
+                raise document.error(
+                    ("formula",), f"formulas call each other in a circle or past {MAX_CALL_CHAIN} steps"
+                )
             self._being_checked.append(name)
             try:
                 is_formula = fields.formula is not None
@@ -94,9 +97,13 @@ class Registry(Mapping[str, OpSpec]):
                 "in_place": fields.mutates is not None,
                 "is_program": is_program,
                 "uses": sorted(self._uses(fields)),
-                "plain_mode": "fused" if is_program and name not in NODE_NAMES else "eager",
+                "plain_mode": self.plain_mode(name),
             }
         return signatures
+
+    def plain_mode(self, name: str) -> str:
+        """A function named after a composite is its fused kernel. A formula that wraps one node is no composite."""
+        return "eager" if self._resolve(name, ())[0].formula is None or name in NODE_NAMES else "fused"
 
     def _uses(self, fields: OpFile) -> set[str]:
         """Read off the text, since checking every built-in formula would slow each start."""
@@ -192,7 +199,7 @@ def builtin_specs() -> Registry:
     return Registry(_builtin_documents())
 
 
-def load_specs(places: Iterable[str | Path] = ()) -> Registry:
+def load_specs(places: Iterable[str | PathLike[str]] = ()) -> Registry:
     """The built-in specs, and those in the given folders or files."""
     files = {file.resolve(): file for place in places for file in spec_files(Path(place))}
     if not files:

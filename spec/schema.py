@@ -87,6 +87,9 @@ class OpFile(_Fields, frozen=True):
         str | Annotated[dict[Name, str], Meta(min_length=1, max_length=64)] | None,
         _doc("Code over other ops, or several by name, in place of a reference and an accuracy."),
     ] = None
+    effort: Annotated[
+        Annotated[float, Meta(gt=0, le=1)] | None, _doc("For a formula: the share of the usual sweeps that it gets.")
+    ] = None
     random: Annotated[bool | None, _doc("Also try random formulas over these operands.")] = None
     dtypes: Annotated[
         Annotated[list[str], Meta(min_length=1)] | None,
@@ -130,7 +133,13 @@ def validate(document: Document) -> OpFile:
         raise _explain(document, str(error)) from None
 
 
-_STRUCTS = {"signature": Signature, "attrs": Attribute, "accuracy": Accuracy, "examples": Example, "operands": OperandFields}
+_STRUCTS = {
+    "signature": Signature,
+    "attrs": Attribute,
+    "accuracy": Accuracy,
+    "examples": Example,
+    "operands": OperandFields,
+}
 _CHOICES = {"shape": ShapeRule, "combine": Combine, "accuracy": AccuracyKind, "kind": AccuracyKind}
 
 
@@ -145,7 +154,9 @@ def _explain(document: Document, message: str) -> SpecError:
     if value and names[0] == "operands":
         forms = "number, tuple, string or csr"
         example = "{shape: [n], dtype: float32}"
-        return document.error(location, f"{value[1]!r} is not a shape like [..., n], a mapping like {example}, or {forms}")
+        return document.error(
+            location, f"{value[1]!r} is not a shape like [..., n], a mapping like {example}, or {forms}"
+        )
     if value and names[-1] in _CHOICES:
         return document.error(location, unknown(names[-1], value[1], get_args(_CHOICES[names[-1]])))
     cause = cause.replace("`object`", "a mapping").replace("`array`", "a list").replace("Object m", "m")

@@ -1,10 +1,10 @@
 """A recipe says how to make a case; a case is the arrays and layouts of one call."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import prod
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from ...backends.calls import Call, Operand
 from ...spec.dtypes import Array, DType, Shape, dtype_of
@@ -20,6 +20,10 @@ class Plant(NamedTuple):
     where: float
     """From 0 for the first element to 1 for the last."""
     value: Any
+
+    def put_in(self, inputs: Sequence[Array]) -> None:
+        if (values := inputs[self.operand]).size:
+            values.flat[int(self.where * (values.size - 1))] = self.value
 
 
 @dataclass(frozen=True)
@@ -59,10 +63,10 @@ class Case:
         """The size of the largest operand or of the result."""
         return max(prod(self.shape), *(x.size for x in self.inputs))
 
-    def with_input(self, position: int, values: Array) -> "Case":
+    def with_input(self, position: int, values: Array) -> Self:
         return replace(self, inputs=(*self.inputs[:position], values, *self.inputs[position + 1 :]))
 
-    def settled(self) -> "Case":
+    def settled(self) -> Self:
         """With the values that stride 0 and aliasing imply."""
         if not self.aliased and not any(self.layouts):
             return self
@@ -72,10 +76,13 @@ class Case:
         return replace(self, inputs=tuple(inputs), layouts=tuple(layouts))
 
     @cached_property
-    def call(self) -> Call:
-        operands = tuple(
+    def operands(self) -> tuple[Operand, ...]:
+        return tuple(
             Operand(values, *placement(layout, values.shape), 0 if self.aliased and at == 1 else None)
             for at, (values, layout) in enumerate(zip(self.inputs, self.layouts, strict=True))
         )
+
+    @cached_property
+    def call(self) -> Call:
         program = self.spec.program([dtype_of(x).name for x in self.inputs], self.attrs, self.scalar)
-        return Call(program, operands, self.shape, self.spec.results[self.dtype][-1].name, self.poison)
+        return Call(program, self.operands, self.shape, self.spec.results[self.dtype][-1].name, self.poison)

@@ -13,9 +13,7 @@ from hypothesis import strategies as st
 from hypothesis.errors import NoSuchExample
 
 from .case import Recipe
-from .maker import Maker
-
-MOST_ELEMENTS = 1 << 14
+from .maker import MOST_ELEMENTS, Maker
 
 _BASE = 7**23
 """Hypothesis mixes in constants that it finds in whatever modules are loaded, which would make the cases depend

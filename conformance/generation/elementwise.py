@@ -13,7 +13,8 @@ from ...spec.dtypes import Array, Shape
 from .case import Case, Recipe
 from .edges import edges, every_value, fast_path_constants, ladder, specials
 from .layouts import TRAITS, Layout
-from .maker import Dimension, Maker, Pick
+from .maker import Dimension, Pick
+from .op_maker import OpMaker
 from .palette import MIXES, sample
 
 SHAPES: tuple[Shape, ...] = (
@@ -33,7 +34,7 @@ _POOLED_FROM = 256
 _BULK_MIXES = ("mixed", "ordinary", "wide", "dotted", "spec", "dotted", "bits")
 
 
-class ElementwiseMaker(Maker):
+class ElementwiseMaker(OpMaker):
     def same(self, shape: Shape, mix: str, **more: Any) -> Recipe:
         return Recipe((shape,) * self.arity, (mix,) * self.arity, **more)
 
@@ -111,6 +112,10 @@ class ElementwiseMaker(Maker):
                 yield self._with_scalar(side, scalar, form, (partner.size,), partner)
             for _ in self.some([side] * (rank < (10 if side else 4))):
                 yield self._with_scalar(side, scalar, "0-d", (9, 457), "mixed")
+        for side, zero in product(sides, (0.0, -0.0) if self.dtype.is_inexact else ()):  # Equal, to a cache of scalars.
+            yield self._with_scalar(
+                side, np.array([zero], self.dtype.numpy), "number", (edges(self.dtype).size,), partner
+            )
         # Division by a constant, for one, is compiled to other code for each kind of constant.
         for side, mix in self.some(product(sides + sides[:1], ("ordinary", "wide", "ladder", "short", "bits"))):
             yield self._with_scalar(side, mix, self.pick(("0-d", "0-d", "one")), (5, 61), "mixed")

@@ -4,8 +4,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from math import prod
 
-from ...backends.calls import Call
-from ...backends.memory import c_strides
 from ...backends.protocol import MAX_SMALLEST, Kernel
 from ...spec.dtypes import Shape
 
@@ -29,16 +27,6 @@ class Limits:
 
     def admits(self, shape: Shape) -> bool:
         return self.free or (self.takes_rank(len(shape)) and self.clamped(shape) == shape)
-
-    def admits_call(self, call: Call, index_position: int | None) -> bool:
-        """For a saved call, which may be older than the declaration."""
-        (node,) = call.program.nodes
-        data = [x for at, x in enumerate(call.operands) if at != index_position]
-        return (
-            all(self.admits(x.values.shape) for x in data)
-            and all(x.strides == c_strides(x.values.shape) or not self.kernel.contiguous for x in call.operands)
-            and all(dict(node.attrs)[name] == value for name, value in self.kernel.attrs.items())
-        )
 
     def clamped(self, shape: Shape) -> Shape:
         """Each length rounded up to its multiple, and down to the limit."""

@@ -1,7 +1,7 @@
-"""What case generation and shrinking need from a shape rule, and the parts that all rules share."""
+"""What case generation and shrinking need of an op, and the parts that all ops share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import product, starmap
 from math import prod
@@ -10,16 +10,16 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.random import Generator
 
-from ...backends.memory import POISONS
+from ...backends.calls import Call
+from ...backends.memory import c_strides
 from ...backends.protocol import Kernel
 from ...spec.dtypes import Array, DType, Shape
-from ...spec.errors import UsageError
-from ...spec.op import OpSpec
+from ...spec.formulas.formula import VARIANT
+from ...spec.op import OpSpec, WorkedExample
 from ...spec.program import frozen
 from .case import Case, Plant, Recipe
-from .domain import into_domain
 from .edges import specials
-from .layouts import CONTIGUOUS_TRAITS, REPEATING_TRAITS, TRAITS, Layout
+from .layouts import TRAITS, Layout
 from .limits import Limits
 from .palette import Palette
 from .profiles import Profile
@@ -38,6 +38,11 @@ BLOCKS = (48, 64, 96, 128, 192, 256, 384, 512, 768, 1000, 1024, 2048, 4096, 8192
 """Vector widths, block sizes and threading thresholds."""
 BULKY_FROM = 1 << 15
 """When `draw` is given more room than this, it fills it, with every axis long."""
+MOST_ELEMENTS = 1 << 14
+"""In a recipe that Hypothesis draws."""
+_CASES_PER_RECIPE = 3
+_RANDOM_RECIPES = 40
+_BULKY_SIZES = (40_000, 40_000, 80_000) * 3
 
 
 class Maker(ABC):
@@ -47,6 +52,7 @@ class Maker(ABC):
         self.palette = Palette(spec, dtype, seed)
         self.rng = np.random.default_rng([seed, 0])
         self.arity = len(spec.inputs)
+        self.freedoms = kernel.freedoms
 
     @abstractmethod
     def battery(self) -> Iterator[Recipe]:
@@ -61,77 +67,83 @@ class Maker(ABC):
         """Recipes whose first operand has this shape."""
 
     @abstractmethod
-    def fit(self, recipe: Recipe) -> Recipe | None:
-        """With shapes that the kernel takes."""
+    def example(self, example: WorkedExample) -> Case: ...
 
     @abstractmethod
-    def fill(self, recipe: Recipe, rng: Generator) -> list[Array]: ...
+    def build(self, recipe: Recipe) -> Case | None:
+        """None if the kernel's declaration or the op's domain leaves no case like the recipe."""
 
     @abstractmethod
-    def dimensions(self, case: Case) -> list[Dimension]: ...
+    def admits(self, case: Case) -> bool:
+        """Whether a case that was not built from a recipe is valid, and inside the kernel's declaration."""
+
+    @abstractmethod
+    def violation(self, case: Case) -> tuple[str, bool] | None:
+        """Why a case is outside the contract, and whether a kernel must raise for it."""
+
+    @abstractmethod
+    def takes_shapes(self, shapes: list[Shape]) -> bool: ...
+
+    @property
+    @abstractmethod
+    def index_positions(self) -> list[int]:
+        """The operands whose values address others."""
+
+    @abstractmethod
+    def dimensions(self, case: Case) -> list[Any]:
+        """What can be cut, in the form that `length`, `cut` and `without` take."""
+
+    @abstractmethod
+    def length(self, case: Case, dimension: Any) -> int: ...
+
+    @abstractmethod
+    def cut(self, case: Case, dimension: Any, keep: Array) -> Case:
+        """With only the positions in `keep` along a dimension."""
+
+    @abstractmethod
+    def without(self, case: Case, dimension: Any) -> Case | None:
+        """With a dimension of length 1 removed."""
 
     @abstractmethod
     def isolate(self, case: Case, index: int) -> Iterator[Case]:
         """Cases cut down to what one element of the result depends on, the smallest first."""
 
-    def cut(self, case: Case, dimension: Dimension, keep: Array) -> Case:
-        """With only the positions in `keep` along a dimension."""
-        for operand, axis in dimension:
-            case = case.with_input(operand, case.inputs[operand].take(keep, axis))
-        return case
+    def simpler(self, case: Case) -> Iterator[Mapping[str, Any]]:
+        """Attributes to try in place of the case's."""
+        for name, default in self.spec.defaults.items():
+            if case.attrs[name] != default and not (self.spec.formula and name == VARIANT):
+                yield {**case.attrs, name: default}
 
-    def without(self, case: Case, dimension: Dimension) -> Case | None:
-        """With a dimension of length 1 removed."""
-        for operand, axis in dimension:
-            case = case.with_input(operand, case.inputs[operand].squeeze(axis))
-        return case
+    def recipes(self) -> Iterator[Recipe]:
+        """All but those that Hypothesis draws."""
+        for _ in range(self.profile.rounds):
+            yield from self.battery()
+            # Combinations of dimensions that the sweeps vary one at a time; NumPy draws these far faster.
+            yield from (self.draw(self.pick, MOST_ELEMENTS // 4) for _ in self.some(range(_RANDOM_RECIPES)))
+            # Tiled and threaded code starts at some size, and has its own handling of each form and layout.
+            yield from (self.draw(self.pick, size) for size in self.some(_BULKY_SIZES))
 
-    def build(self, recipe: Recipe) -> Case | None:
-        """None if the kernel's declaration or the op's domain leaves no case like the recipe."""
-        rng = self.rng if recipe.seed is None else np.random.default_rng([self.seed, 4, recipe.seed])
+    def expanded(self, recipe: Recipe) -> Iterator[Recipe]:
+        """A drawn recipe's calls: one shape and new values, which is what shows a stale cache or a reused output."""
+        return (replace(recipe, seed=(recipe.seed or 0) + repeat) for repeat in range(_CASES_PER_RECIPE))
+
+    def takes(self, call: Call) -> bool:
+        """Whether a call is inside the kernel's declaration. A saved one may be older than that."""
+        return (
+            self.takes_shapes([x.values.shape for x in call.operands])
+            and all(x.strides == c_strides(x.values.shape) or not self.kernel.contiguous for x in call.operands)
+            and all(call.program.attributes[name] == value for name, value in self.kernel.attrs.items())
+        )
+
+    def rng_for(self, recipe: Recipe) -> Generator:
+        return self.rng if recipe.seed is None else np.random.default_rng([self.seed, 4, recipe.seed])
+
+    def attrs_for(self, recipe: Recipe, rng: Generator) -> dict[str, Any]:
         attrs = {
             name: frozen([attribute.default, *attribute.values][int(rng.random() * (len(attribute.values) + 1))])
             for name, attribute in self.spec.attrs.items()
         }
-        attrs |= {name: value for name, value in {**recipe.attrs, **self.kernel.attrs}.items() if name in attrs}
-        if not (fitted := self.fit(replace(recipe, attrs=attrs) if attrs else recipe)):
-            return None
-        inputs = self.fill(fitted, rng)
-        if (plant := fitted.plant) and (values := inputs[plant.operand]).size:
-            values.flat[int(plant.where * (values.size - 1))] = plant.value
-        layouts = tuple(
-            layout and self._permitted(layout, at, inputs[at].ndim)
-            for at, layout in enumerate(fitted.layouts or [()] * self.arity)
-        )
-        scalar = fitted.scalar if fitted.scalar is not None and not inputs[fitted.scalar].ndim else None
-        aliased = fitted.aliased and scalar is None and inputs[0].shape == inputs[1].shape
-        case = Case(
-            self.spec, self.dtype, tuple(inputs), layouts, attrs, scalar, aliased, int(rng.random() * len(POISONS))
-        )
-        return into_domain(case.settled())
-
-    def admits(self, case: Case) -> bool:
-        """Whether a case that was not built from a recipe is valid, and inside the kernel's declaration."""
-        try:
-            case.shape  # noqa: B018
-        except UsageError:
-            return False
-        data = (x for at, x in enumerate(case.inputs) if at != self.spec.index_position)
-        return (
-            all(self.limits.admits(x.shape) for x in data)
-            and all(case.attrs[name] == value for name, value in self.kernel.attrs.items())
-            and not self.spec.outside_domain(self.dtype, case.inputs).any()
-        )
-
-    def _permitted(self, layout: Layout, position: int, rank: int) -> Layout:
-        if self.kernel.contiguous:
-            return tuple(trait for trait in layout if trait in CONTIGUOUS_TRAITS)
-        if position == 0 and self.spec.in_place:
-            return tuple(trait for trait in layout if trait not in REPEATING_TRAITS)
-        if position == 1 and self.spec.shape == "scatter_nd":  # Repeating a coordinate could put it out of range.
-            stride_zero = "repeated_rows" if rank > 1 else "offset"
-            return tuple(stride_zero if trait in REPEATING_TRAITS else trait for trait in layout)
-        return layout
+        return attrs | {name: value for name, value in {**recipe.attrs, **self.kernel.attrs}.items() if name in attrs}
 
     def plants(self, *operands: int) -> Iterator[Plant]:
         """Each special value first, in the middle and last."""

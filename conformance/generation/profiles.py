@@ -11,13 +11,17 @@ class Profile:
     """Passes over the battery, each with new random values."""
     recipes: int
     """Drawn by Hypothesis."""
+    programs: int
+    """Random ones. Each costs a compilation."""
     longest: tuple[int, ...]
     """Sizes past 2^16 to go just beyond."""
     far_offsets: bool = False
 
 
 PROFILES = {
-    "quick": Profile(share=0.25, rounds=1, recipes=4, longest=()),
-    "standard": Profile(share=1, rounds=1, recipes=12, longest=(2**18, 2**20)),
-    "thorough": Profile(share=1, rounds=6, recipes=400, longest=(100_000, 2**18, 2**20, 2**22), far_offsets=True),
+    "quick": Profile(share=0.25, rounds=1, recipes=4, programs=5, longest=()),
+    "standard": Profile(share=1, rounds=1, recipes=12, programs=16, longest=(2**18, 2**20)),
+    "thorough": Profile(
+        share=1, rounds=6, recipes=400, programs=200, longest=(100_000, 2**18, 2**20, 2**22), far_offsets=True
+    ),
 }

@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from ...spec.dtypes import Array, Shape, parse_dtype
+from ...spec.dtypes import DTYPES, Array, Shape, parse_dtype
 from ...spec.shapes import reduced_axes
 from . import exact_data
 from .case import Case, Recipe
 from .edges import edges, specials
 from .layouts import TRAITS, Layout
-from .maker import Dimension, Maker, Pick
+from .maker import Dimension, Pick
+from .op_maker import OpMaker
 from .palette import MIXES, sample
 
 EXACT_MIXES = ("cancelling", "lopsided", "ones", "subnormal", "spiked")
@@ -29,7 +30,7 @@ def axis_forms(rank: int) -> list[Any]:
     return [None, *range(rank), *range(-rank, 0), *subsets, *respelled]
 
 
-class ReductionMaker(Maker):
+class ReductionMaker(OpMaker):
     def recipe(self, shape: Shape, axis: Any, fill: str | Array, layout: Layout = (), **more: Any) -> Recipe:
         keepdims = more.pop("keepdims", self.rng.random() < 0.25)
         return Recipe((shape,), (fill,), (layout,), {"axis": axis, "keepdims": keepdims}, **more)
@@ -143,14 +144,18 @@ class ReductionMaker(Maker):
         if not dtype.is_inexact:
             return self.values({"cancelling": "bits", "lopsided": "wide"}.get(mix, "ordinary"), (groups, length), rng)
         accumulator = max(dtype, parse_dtype(self.spec.accuracy.accumulator or dtype.name), key=lambda d: d.precision)
+        is_narrow = self.kernel.mode == "low_precision" and self.spec.has_cell(dtype, self.kernel.mode)
+        held, accumulator = (DTYPES["float16"],) * 2 if is_narrow else (dtype, accumulator)
         parts = [
-            exact_data.lopsided(rng, groups, length, dtype)
+            exact_data.lopsided(rng, groups, length, held)
             if mix == "lopsided"
-            else exact_data.cancelling(rng, groups, length, dtype, accumulator)
+            else exact_data.cancelling(rng, groups, length, held, accumulator)
             for _ in range(1 + (dtype.kind == "complex"))
         ]
+        if is_narrow and length > (room := 2**held.precision):  # Even ones would overfill the accumulator.
+            parts[0][:, 1:-1] *= rng.random(length - 2) * length < room / 2
         rows = parts[0] if len(parts) == 1 else parts[0] + 1j * parts[1]
-        rows = (rows * exact_data.grain(dtype, rng, mix == "subnormal")).astype(dtype.numpy)
+        rows = (rows * exact_data.grain(held, rng, mix == "subnormal")).astype(dtype.numpy)
         if mix == "spiked" and rows.size:
             spikes = groups // 3 + 1
             where = (

@@ -16,7 +16,8 @@ from .case import Case, Recipe
 from .edges import edges, every_value, ladder, specials
 from .layouts import TRAITS, Layout
 from .limits import with_rank
-from .maker import BULKY_FROM, Dimension, Maker, Pick
+from .maker import BULKY_FROM, Dimension, Pick
+from .op_maker import OpMaker
 from .palette import MIXES
 
 PATTERNS = (
@@ -58,7 +59,7 @@ def row_numbers(pattern: str, rows: int, count: int, rng: Generator) -> Array:
     return np.sort(chosen) if pattern == "sorted" else np.repeat(chosen, 3)[:count] if pattern == "runs" else chosen
 
 
-class ScatterMaker(Maker):
+class ScatterMaker(OpMaker):
     def recipe(
         self, leading: Shape, batch: Shape, tail: Shape, pattern: str | Array, mix: str = "exact", **more: Any
     ) -> Recipe:

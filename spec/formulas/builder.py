@@ -89,7 +89,13 @@ class Builder:
         return value
 
     def write(
-        self, op: str, args: Sequence[Value], dtype: DType, attrs: Mapping[str, Any], into: Value, in_place: bool = False
+        self,
+        op: str,
+        args: Sequence[Value],
+        dtype: DType,
+        attrs: Mapping[str, Any],
+        into: Value,
+        in_place: bool = False,
     ) -> None:
         if any(arg.either_float for arg in args):
             raise WrongDtype("a quotient of integers may be float32 or float64, so it can only be returned; use astype")

@@ -56,7 +56,11 @@ def check_formula(document: Document, fields: OpFile, ops: Mapping[str, OpSpec])
 class _FormulaChecker(Checker):
     def __init__(self, document: Document, fields: OpFile, ops: Mapping[str, OpSpec]) -> None:
         operands, signature = declared_operands(document, fields), full_signature(document, fields)
-        usual = {"signature": signature, "accuracy": fields.accuracy or Accuracy(), "family": fields.family or "composite"}
+        usual = {
+            "signature": signature,
+            "accuracy": fields.accuracy or Accuracy(),
+            "family": fields.family or "composite",
+        }
         super().__init__(document, msgspec.structs.replace(fields, **usual))
         self.shape = "formula"
         self.require(all(d.kind != "complex" for d in self.dtypes), "dtypes", "a formula cannot take complex numbers")
@@ -141,7 +145,8 @@ class _FormulaChecker(Checker):
                 if not isinstance(expected, list) or len(expected) != count:
                     raise UsageError(f"'expect' must list {count} values: one for each output, and four for a CSR")
                 written = (
-                    [*map(ord, x)] if isinstance(x, str) and self.has_strings else x for x in (*example.inputs, *expected)
+                    [*map(ord, x)] if isinstance(x, str) and self.has_strings else x
+                    for x in (*example.inputs, *expected)
                 )
                 widened = tuple((to_widened(x, d, exactly=not named), d) for x, d in zip(written, dtypes, strict=True))
                 worked[dtype] = WorkedExample(widened, attrs, line, count)

@@ -186,7 +186,9 @@ class Expressions:
             raise UsageError(f"{name}() takes {count} operand(s), not {len(args)}")
         attrs = spec.with_defaults({**dict(zip(spec.attrs, args[count:], strict=False)), **keywords})
         for attr, given in attrs.items():
-            if not all(isinstance(item, int | float | str | None) for item in (given if type(given) is tuple else [given])):
+            if not all(
+                isinstance(item, int | float | str | None) for item in (given if type(given) is tuple else [given])
+            ):
                 raise UsageError(f"the attribute {attr} takes a fixed value, not {what(given)}")
         if spec.formula:
             return spec.formula.inline(self.build, args[:count], attrs, self.dtype)
@@ -211,6 +213,8 @@ class Expressions:
         if not isinstance(spec.reference, str) and spec.turns is None and any(x.name[0] == "%" for x in args):
             raise UsageError(f"to take a computed value, the spec of {spec.name} must say 'monotonic' (docs/specs.md)")
         if spec.in_place:
+            if not spec.is_elementwise:  # A scatter's target overlaps no other operand.
+                args[1:] = (build.emit("carry", [x], x.dtype) if x == args[0] else x for x in args[1:])
             build.write(spec.name, args, dtype, attrs, args[0], in_place=True)
             return args[0]
         results, dims = spec.results[dtype], common_dims(args) if spec.is_elementwise else None

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..dtypes import INT64, DType
 from ..errors import UsageError, unknown
-from ..program import Input, Program, walk
+from ..program import Input, Node, Program, walk
 from . import functions
 from .builder import Builder, Value, WrongDtype, is_number, what
 from .expressions import OPERATORS
@@ -104,6 +104,14 @@ class Formula:
         """Each variant's program, for a formula that has no other attribute or whose others may be None."""
         return [self.program(dtype, attrs) for attrs in self.variants(dtype, dict.fromkeys(self.attributes))]
 
+    def sums(self, program: Program) -> list[Node]:
+        """The nodes that reduce."""
+        nodes = walk(program.nodes)
+        return [node for node in nodes if node.op in ("csr_sum", "csr_matvec") or self._reduces(node.op)]
+
+    def _reduces(self, op: str) -> bool:
+        return op not in functions.NODE_NAMES and self.ops[op].shape == "reduce"
+
     def inline(self, build: Builder, items: Sequence[Any], attrs: Mapping[str, Any], outer: DType) -> Any:
         """As a call from another formula."""
         if self.moves_inputs:
@@ -168,7 +176,7 @@ def _program(formula: Formula, dtype: DType, attrs: tuple[Any, ...], _spelling: 
             item = build.emit("carry", [item], item.dtype, form=item.form)
         taken.add(item.name)
         outputs.append(item.name)
-    program = Program(tuple(inputs), tuple(build.nodes), tuple(outputs), formula.text(dict(attrs)).strip())
+    program = Program(tuple(inputs), tuple(build.nodes), tuple(outputs), formula.text(dict(attrs)).strip(), attrs)
     if not (outputs or program.written or program.records):
         raise UsageError("the formula has no result; end it with an expression or with 'return'")
     return program

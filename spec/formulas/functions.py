@@ -100,7 +100,9 @@ def subscript(build: Builder, x: Any, key: Sequence[Any]) -> Value:
             if not (step := 1 if item.step is None else _axis(item.step)):
                 raise UsageError("a slice's step cannot be 0")
             far = _UNBOUNDED if step > 0 else -_UNBOUNDED
-            bounds = (build.whole(end if given is None else given) for given, end in ((item.start, -far), (item.stop, far)))
+            bounds = (
+                build.whole(end if given is None else given) for given, end in ((item.start, -far), (item.stop, far))
+            )
             x = build.emit("slice", [x, *bounds], x.dtype, {"axis": axis, "step": step})
     return x
 
@@ -120,7 +122,9 @@ def csr_attribute(build: Builder, a: Value, name: str) -> Value:
     if name not in CSR_PARTS:
         raise UsageError(unknown("attribute", name, CSR_PARTS))
     gives = {"values": a.dtype, "shape": INT64}.get(name, a.index)
-    return build.emit("csr_attribute", [a], a.dtype, {"name": name}, gives, form="tuple" if name == "shape" else "tensor")
+    return build.emit(
+        "csr_attribute", [a], a.dtype, {"name": name}, gives, form="tuple" if name == "shape" else "tensor"
+    )
 
 
 def csr_to_dense(build: Builder, a: Any) -> Value:

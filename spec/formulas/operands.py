@@ -93,13 +93,17 @@ def declared(name: str, written: Sequence[int | str] | str | OperandFields) -> O
     if not isinstance(written, OperandFields):
         written = OperandFields(form=written) if isinstance(written, str) else OperandFields(shape=list(written))  # type: ignore[arg-type]
     form, below = written.form, written.below
-    usual = {"tensor": (BATCH,), "number": (), "csr": (f"{name}_rows", f"{name}_columns")}.get(form, (f"{name}_length",))
+    usual = {"tensor": (BATCH,), "number": (), "csr": (f"{name}_rows", f"{name}_columns")}.get(
+        form, (f"{name}_length",)
+    )
     dims = usual if written.shape is None else tuple(map(_dimension, written.shape))
     if dims.count(BATCH) > 1 or len(dims) > 8:
         raise UsageError("a shape has at most 8 items, and at most one '...'")
     if form != "tensor" and (len(dims) != len(usual) or BATCH in dims):
         raise UsageError(f"a {form} has {len(usual)} dimension(s)")
-    bounds = tuple(_dimension(each, 2**31 - 1) for each in (below if isinstance(below, list) else [below]) if each is not None)
+    bounds = tuple(
+        _dimension(each, 2**31 - 1) for each in (below if isinstance(below, list) else [below]) if each is not None
+    )
     dtype = "uint32" if form == "string" else written.dtype or (INDEX if bounds else "")
     dtype = dtype if dtype in ("", INDEX) else parse_dtype(dtype).name
     if dtype in DTYPES and (DTYPES[dtype].kind == "complex" or (bounds and not DTYPES[dtype].is_integer)):

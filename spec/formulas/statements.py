@@ -146,7 +146,7 @@ class Statements(Expressions):
         (_, first), (_, second) = sides
         changed = [name for name in first if name in second and first[name] is not second[name]]
         variables = {name: self._variable(name, first[name], second[name]) for name in changed}
-        for nodes, self.names in sides:  # noqa: B020
+        for nodes, self.names in sides:
             with build.block(nodes):
                 self._carry(variables)
         self.names = {name: first[name] for name in first if name in second} | variables

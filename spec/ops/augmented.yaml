@@ -3,6 +3,7 @@ summary: x op= y writes into x, except that integer /= rebinds the name
 family: augmented
 operands: {x: [...], y: [...]}
 dtypes: [integer, float]
+effort: 0.25
 formula:
   add: x += y; return x
   sub: x -= y; return x
@@ -69,6 +70,7 @@ summary: x += y joins two tuples
 family: augmented
 operands: {x: tuple, y: tuple}
 dtypes: [int64, float64]
+effort: 0.25
 formula: x += y; return x
 examples:
   # From MindSpore's operator tests (see docs/specs.md).

@@ -6,6 +6,7 @@ operands:
   y: [n, ...]
   count: {shape: [], dtype: int32, below: 24}
 dtypes: [integer, float]
+effort: 0.25
 formula:
   counting_down: |
     while count > 0:
@@ -56,6 +57,7 @@ summary: branches on tensor conditions; the branch not taken has no effect
 family: control
 operands: {x: [...], y: [...], a: [], b: []}
 dtypes: [integer, float]
+effort: 0.25
 formula:
   choosing: |
     if a < b:

@@ -3,6 +3,7 @@ summary: a CSR matrix from (indptr, indices, values, shape)
 family: csr
 operands: {a: {form: csr, shape: [rows, columns]}}
 dtypes: [integer, float]
+effort: 0.25
 formula: return a
 examples:
   # From MindSpore's operator tests (see docs/specs.md).
@@ -59,6 +60,7 @@ formula: |
 op: csr_to_dense
 summary: the dense matrix, with +0 where there is no entry
 like: csr_make
+effort: 1
 formula: csr_to_dense(a)
 examples:
   - {inputs: [[0, 0, 2], [0, 2], [1, 2], [2, 3]], expect: [[0, 0, 0], [1, 0, 2]]}
@@ -66,6 +68,7 @@ examples:
 op: csr_from_dense
 summary: an entry for each element that is not a zero
 like: csr_make
+effort: 1
 operands: {x: [rows, columns]}
 formula: csr_from_dense(x)
 examples:
@@ -74,6 +77,7 @@ examples:
 op: csr_matvec
 summary: a CSR matrix times a vector; elements of x that no entry meets do not count
 like: csr_make
+effort: 1
 operands: {a: {form: csr, shape: [rows, columns]}, x: [columns]}
 formula: csr_matvec(a, x)
 examples:
@@ -82,6 +86,7 @@ examples:
 op: csr_sum
 summary: the sum of a CSR matrix's entries, in all, by column (axis 0) or by row (axis 1)
 like: csr_make
+effort: 1
 signature: {attrs: {axis: {default: null, values: [0, 1]}}}
 formula: csr_sum(a, axis)
 examples:

@@ -3,6 +3,7 @@ summary: each assign op, between two reads of its target
 family: state
 operands: {ref: [...], value: [...]}
 dtypes: [bool, integer, float]
+effort: 0.25
 formula:
   assign: before = identity(ref); assign(ref, value); return before, identity(ref)
   add: before = identity(ref); assign_add(ref, value); return before, identity(ref)
@@ -26,6 +27,7 @@ operands:
   indices: {shape: [i, j], below: rows}
   updates: [i, j, ...]
 dtypes: [bool, integer, float]
+effort: 0.25
 formula:
   update: before = identity(ref); scatter_update(ref, indices, updates); return before, identity(ref)
   add: before = identity(ref); scatter_add(ref, indices, updates); return before, identity(ref)
@@ -45,6 +47,7 @@ operands:
   indices: {shape: [count, 2], below: [rows, columns]}
   updates: [count, ...]
 dtypes: [bool, integer, float]
+effort: 0.25
 formula:
   update: before = identity(ref); scatter_nd_update(ref, indices, updates); return before, identity(ref)
   add: before = identity(ref); scatter_nd_add(ref, indices, updates); return before, identity(ref)
@@ -56,6 +59,7 @@ summary: reads and writes of variables take effect in program order
 family: state
 operands: {v: [n, ...], w: [n, ...], x: [n, ...]}
 dtypes: [integer, float]
+effort: 0.25
 formula:
   unused_write: assign_add(v, x); assign(w, x); return x + x
   only_writes: v += x; w -= v

@@ -3,6 +3,7 @@ summary: records a scalar under the tag "scalar"
 family: summary
 operands: {x: [], step: {form: number, dtype: int64, below: 100000}}
 dtypes: [integer, float]
+effort: 0.25
 formula: scalar_summary("scalar", x, step)
 ---
 op: image_summary

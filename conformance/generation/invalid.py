@@ -1,0 +1,93 @@
+"""Input outside the contract, made by spoiling valid cases in one place."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import product
+
+import numpy as np
+
+from ...backends.calls import Call
+from ...spec.dtypes import dtype_of
+from .case import Case
+from .edges import specials
+from .maker import Maker
+
+_SHAPES = ((4, 6), (67,), (263, 251))
+_OF_A_KIND = {False: 40, True: 4}
+"""The most cases from one valid case and one way of spoiling it, by whether it is large."""
+
+
+@dataclass(frozen=True)
+class InvalidCase(Case):
+    valid: Call = field(kw_only=True)
+    reason: str = ""
+    must_raise: bool = False
+
+    @cached_property
+    def elements(self) -> int:
+        return max(x.size for x in self.inputs)
+
+    @cached_property
+    def call(self) -> Call:
+        return replace(self.valid, operands=self.operands, invalid=self.reason, must_raise=self.must_raise)
+
+
+def invalid_cases(maker: Maker) -> Iterator[Case]:
+    for shape in _SHAPES[: 2 + bool(maker.profile.longest)]:
+        with np.errstate(all="ignore"):
+            built = [maker.build(recipe) for recipe in maker.of_shape(shape)]
+        # One for each program, with something in every operand to spoil.
+        for valid in {
+            case.call.program.text: case for case in built if case and all(x.size for x in case.inputs)
+        }.values():
+            for spoil in (_mismatched, _bad_indices, _undefined):
+                with np.errstate(all="ignore"):
+                    spoiled = list(spoil(maker, replace(valid, aliased=False)))
+                most, found = _OF_A_KIND[valid.elements > 10_000], 0
+                for at in maker.rng.permutation(len(spoiled)):
+                    case = spoiled[at]
+                    if found < most and maker.takes_shapes([x.shape for x in case.inputs]):
+                        with np.errstate(all="ignore"):
+                            violation = maker.violation(case)
+                        if violation:
+                            found += 1
+                            given = case.spec, case.dtype, case.inputs, case.layouts, case.attrs
+                            yield InvalidCase(*given, valid=valid.call, reason=violation[0], must_raise=violation[1])
+
+
+def _mismatched(maker: Maker, case: Case) -> Iterator[Case]:
+    """An axis gets longer or shorter, but never 1, which could broadcast."""
+    for at, x in enumerate(case.inputs if len(case.inputs) > 1 else ()):
+        for (axis, step), sign in product(enumerate(maker.limits.multiples(x.ndim)), (1, -1)):
+            if min(x.shape[axis], length := x.shape[axis] + sign * step) > 1:
+                yield case.with_input(at, x.take(np.arange(length) % x.shape[axis], axis))
+
+
+def _bad_indices(maker: Maker, case: Case) -> Iterator[Case]:
+    lengths = {n for x in case.inputs for n in x.shape}
+    for at in maker.index_positions:
+        x = case.inputs[at]
+        # 2^32 is 0 to a kernel that narrows its indices.
+        extremes = {-1, -2, dtype_of(x).max, dtype_of(x).min, 2**32 % dtype_of(x).max, int(x.max()) + 1}
+        for place in {0, x.size // 2, x.size - 1}:
+            neighbours = {int(x.flat[place - 1]), int(x.flat[place]) - 1, int(x.flat[place]) + 1}
+            for value in sorted(lengths | extremes | neighbours):
+                spoiled = x.copy()
+                spoiled.flat[place] = value
+                yield case.with_input(at, spoiled)
+
+
+def _undefined(maker: Maker, case: Case) -> Iterator[Case]:
+    """Each pair of special integers, throughout the first and last data operands or only at their ends."""
+    data = [at for at, x in enumerate(case.inputs) if at not in maker.index_positions and x.dtype == case.dtype.numpy]
+    if not case.dtype.is_integer or not data:
+        return
+    values = [value for value in specials(case.dtype).tolist() if value in (0, -1, -7, 1, case.dtype.min)]
+    for pair, where in product(product(values, repeat=2), (slice(None), slice(-1, None))):
+        spoiled = case
+        for at, value in zip((data[0], data[-1]), pair, strict=True):
+            x = case.inputs[at].copy()
+            x.reshape(-1)[where] = value
+            spoiled = spoiled.with_input(at, x)
+        yield spoiled

@@ -1,0 +1,95 @@
+"""The parts of case generation that the shape rules of single ops share."""
+
+from abc import abstractmethod
+from dataclasses import replace
+
+import numpy as np
+from numpy.random import Generator
+
+from ...backends.memory import POISONS
+from ...spec.dtypes import Array, Shape
+from ...spec.errors import UsageError
+from ...spec.op import WorkedExample
+from ...spec.shapes import scatter_parts
+from .case import Case, Recipe
+from .domain import into_domain
+from .layouts import CONTIGUOUS_TRAITS, REPEATING_TRAITS, Layout
+from .maker import Dimension, Maker
+
+
+class OpMaker(Maker):
+    @abstractmethod
+    def fit(self, recipe: Recipe) -> Recipe | None:
+        """With shapes that the kernel takes."""
+
+    @abstractmethod
+    def fill(self, recipe: Recipe, rng: Generator) -> list[Array]: ...
+
+    @property
+    def index_positions(self) -> list[int]:
+        return [] if self.spec.index_position is None else [self.spec.index_position]
+
+    def length(self, case: Case, dimension: Dimension) -> int:
+        operand, axis = dimension[0]
+        return case.inputs[operand].shape[axis]
+
+    def cut(self, case: Case, dimension: Dimension, keep: Array) -> Case:
+        for operand, axis in dimension:
+            case = case.with_input(operand, case.inputs[operand].take(keep, axis))
+        return case
+
+    def without(self, case: Case, dimension: Dimension) -> Case | None:
+        for operand, axis in dimension:
+            case = case.with_input(operand, case.inputs[operand].squeeze(axis))
+        return case
+
+    def example(self, example: WorkedExample) -> Case:
+        return Case(self.spec, self.dtype, example.inputs, ((),) * self.arity, example.attrs)
+
+    def build(self, recipe: Recipe) -> Case | None:
+        rng = self.rng_for(recipe)
+        attrs = self.attrs_for(recipe, rng)
+        if not (fitted := self.fit(replace(recipe, attrs=attrs) if attrs else recipe)):
+            return None
+        inputs = self.fill(fitted, rng)
+        if fitted.plant:
+            fitted.plant.put_in(inputs)
+        layouts = tuple(
+            layout and self._permitted(layout, at, inputs[at].ndim)
+            for at, layout in enumerate(fitted.layouts or [()] * self.arity)
+        )
+        scalar = fitted.scalar if fitted.scalar is not None and not inputs[fitted.scalar].ndim else None
+        aliased = fitted.aliased and scalar is None and inputs[0].shape == inputs[1].shape
+        case = Case(
+            self.spec, self.dtype, tuple(inputs), layouts, attrs, scalar, aliased, int(rng.random() * len(POISONS))
+        )
+        return into_domain(case.settled())
+
+    def _permitted(self, layout: Layout, position: int, rank: int) -> Layout:
+        if self.kernel.contiguous:
+            return tuple(trait for trait in layout if trait in CONTIGUOUS_TRAITS)
+        if position == 0 and self.spec.in_place:
+            return tuple(trait for trait in layout if trait not in REPEATING_TRAITS)
+        if position == 1 and self.spec.shape == "scatter_nd":  # Repeating a coordinate could put it out of range.
+            stride_zero = "repeated_rows" if rank > 1 else "offset"
+            return tuple(stride_zero if trait in REPEATING_TRAITS else trait for trait in layout)
+        return layout
+
+    def takes_shapes(self, shapes: list[Shape]) -> bool:
+        return all(self.limits.admits(shape) for at, shape in enumerate(shapes) if at != self.spec.index_position)
+
+    def admits(self, case: Case) -> bool:
+        return not self.violation(case) and self.takes(case.call)
+
+    def violation(self, case: Case) -> tuple[str, bool] | None:
+        spec = self.spec
+        try:
+            shape = case.shape
+        except UsageError as error:
+            return str(error), True
+        for indices in (case.inputs[at] for at in self.index_positions):
+            if np.any((indices < 0) | (indices >= np.array(scatter_parts(spec.shape, shape, indices.shape)[0]))):
+                return f"an index is negative or out of range for shape {shape}", True
+        if spec.outside_domain(self.dtype, case.inputs).any():
+            return f"{spec.name} is only defined where {'; '.join(x.text for x in spec.domain[self.dtype])}", False
+        return None

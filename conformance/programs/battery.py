@@ -1,0 +1,151 @@
+"""The fixed sweeps that every formula gets."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import combinations, cycle, product
+from math import isqrt
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ...spec.formulas.operands import BATCH
+from ..generation.case import Plant
+from ..generation.edges import edges, fast_path_constants, specials
+from ..generation.layouts import TRAITS
+from ..generation.palette import MIXES
+from .case import ProgramRecipe
+from .structures import CSR_PATTERNS
+from .terms import TERM_MIXES
+
+if TYPE_CHECKING:
+    from .maker import ProgramMaker
+
+_BATCHES = ((), (1,), (0,), (3, 0), (0, 3), (1, 1), (4, 1), (1, 5), (2, 3), (3, 1, 2), (2, 3, 4, 2), (2, 1, 2, 3, 2, 2))
+_BULK_MIXES = ("ordinary", "mixed", "dotted", "sparse", "small", "positive")
+_SUMMED_MIXES = ("small", "needles", "signs", "positive", "ordinary", "offset")
+OWN_MIXES = ("zeros", "small", "signs", "offset", "one_to_two", "steps")
+
+
+def every_program(maker: "ProgramMaker") -> Iterator[ProgramRecipe]:
+    """New values, scalars and shapes for each compiled program, whatever the profile."""
+    sizes, zeros = maker.small(), (0.0, -0.0) if maker.dtype.is_inexact else (0, 1)
+    yield maker.recipe(sizes, "small", number=2, count=2, pattern=0)
+    # One shape and equal scalars, back to back: what a cache that compares them with == gets wrong.
+    for number, count in zip(zeros, (1, 0), strict=True):
+        yield maker.recipe(sizes, "zeros", number=number, count=count, pattern=0)
+    yield maker.recipe(maker.spread(200), "ordinary", count=3)
+    yield maker.recipe(maker.spread(700), "mixed", count=1)
+    yield maker.recipe(maker.small(), "steps", number=3, count=-1)
+    yield maker.recipe(maker.spread(300), "one_to_two", count=1)
+    yield maker.recipe(maker.small(), "counting", repeats=3)
+    yield maker.recipe({name: () if name == BATCH else 1 for name in sizes}, "ordinary", count=0)
+    yield from _edge_table(maker, specials(maker.dtype))
+
+
+def sweeps(maker: "ProgramMaker") -> Iterator[ProgramRecipe]:
+    yield from _shapes(maker)
+    yield from _values(maker)
+    yield from _scalars(maker)
+    yield from _layouts(maker)
+    yield from _sizes(maker)
+
+
+def _edge_table(maker: "ProgramMaker", values: Any) -> Iterator[ProgramRecipe]:
+    """Every pair of the values, on each two neighbouring operands."""
+    if maker.dimensions_by_weight:
+        columns = np.repeat(values, values.size), np.tile(values, values.size)
+        yield maker.recipe(maker.along(maker.dimensions_by_weight[0], columns[0].size, 1), *columns, count=1)
+
+
+def _shapes(maker: "ProgramMaker") -> Iterator[ProgramRecipe]:
+    names = maker.dimensions_by_weight
+    for name, length in product(names, (0, 1)):
+        yield maker.recipe(maker.along(name, length), "small")
+    for length in (4, 16) if len(names) < 4 else (4,):  # Equal lengths hide a swapped axis from any shape check.
+        yield maker.recipe({name: (length,) if name == BATCH else length for name in names}, "ordinary")
+    for batch in maker.some(_BATCHES if BATCH in names else ()):
+        yield maker.recipe(maker.small() | {BATCH: batch}, maker.pick(("small", "ordinary")))
+    for pattern in range(len(CSR_PATTERNS) * maker.has_structure):
+        for sizes in (maker.small(), *maker.some([maker.spread(600), maker.spread(5000)])):
+            yield maker.recipe(sizes, maker.pick(("small", "signs", "mixed")), pattern=pattern)
+
+
+def _values(maker: "ProgramMaker") -> Iterator[ProgramRecipe]:
+    inputs = range(maker.arity)
+    for mix in (*MIXES, *OWN_MIXES, *TERM_MIXES):
+        yield maker.recipe(maker.spread(maker.pick((40, 150))), mix)
+        yield from maker.some([maker.recipe(maker.spread(2000), mix)])
+        # Short rows keep a sum's bound tight enough to show bad algebra, and let special values meet.
+        for name in maker.some(maker.dimensions_by_weight[:2] if maker.has_sums else ()):
+            yield maker.recipe(maker.spread(400, but={name: maker.pick((2, 3, 5, 8))}), mix)
+    for _ in maker.some(range(8 * min(maker.arity - 1, 3))):
+        yield maker.recipe(maker.spread(200), *(maker.pick((*MIXES[:14], "ordinary", "small")) for _ in inputs))
+    for values in maker.some([edges(maker.dtype)]):
+        yield from _edge_table(maker, values)
+    few = specials(maker.dtype)
+    for value, length in maker.some(product(few, (1, 67))):
+        fills = (np.array([value if at == 0 else maker.pick(few)], few.dtype) for at in inputs)
+        yield maker.recipe(maker.spread(length), *fills)
+    plants = [Plant(*chosen) for chosen in product(maker.data_positions, (0, 0.5, 1), few)]
+    for plant in maker.some(plant for plant in plants if maker.rng.random() * len(plants) < 60):
+        yield maker.recipe(maker.spread(maker.pick((9, 67, 259, 1031))), maker.pick(("small", "positive")), plant=plant)
+
+
+def _scalars(maker: "ProgramMaker") -> Iterator[ProgramRecipe]:
+    inputs = maker.formula.inputs
+    if any(operand.form == "number" and not operand.below for operand in inputs):
+        for number in maker.some(fast_path_constants(maker.dtype)):
+            yield maker.recipe(maker.spread(100), "mixed", number=number)
+    if any(operand.below and not operand.dims for operand in inputs):
+        for count in maker.some(range(4, 24)):
+            yield maker.recipe(maker.small(), maker.pick(("signs", "ordinary")), count=count)
+    if not maker.dimensions_by_weight:  # With nothing else to vary, the values get the whole budget.
+        for mixes in maker.some(product(("small", "edges", "wide", "ordinary", "bits", "whole"), repeat=2)):
+            yield from (maker.recipe({}, *mixes) for _ in range(8 * min(maker.arity - 1, 3) or 1))
+    for _ in maker.some(range(6)):
+        yield maker.recipe(maker.spread(300), maker.pick(("signs", "ordinary")), repeats=3)
+
+
+def _layouts(maker: "ProgramMaker") -> Iterator[ProgramRecipe]:
+    tensors = [at for at, operand in enumerate(maker.formula.inputs) if operand.form == "tensor" and operand.dims]
+    totals = cycle((40, 60, 3000))
+    for trait in TRAITS if tensors else ():
+        sizes = maker.spread(60, rank=2)
+        yield maker.recipe(sizes, "small", layouts=((trait,),) * maker.arity)
+        yield from maker.some([maker.recipe(sizes, "ordinary")])  # A plan that was cached without its strides.
+        for at in maker.some(tensors if len(tensors) > 1 else tensors * 2):
+            sizes = maker.spread(next(totals), rank=maker.pick((2, 2, 3)))
+            yield maker.recipe(sizes, maker.pick(("small", "ordinary")), layouts=maker.one_operand(at, (trait,)))
+    for total in maker.some((7, 500) if maker.arity > 1 else ()):
+        yield maker.recipe(maker.spread(total), "ordinary", aliased=True)
+
+
+def _sizes(maker: "ProgramMaker") -> Iterator[ProgramRecipe]:
+    names = maker.dimensions_by_weight
+    others = _SUMMED_MIXES if maker.has_sums else _BULK_MIXES
+
+    def at_size(sizes: Any, first: bool, **more: Any) -> Iterator[ProgramRecipe]:
+        """Every size of a sum gets the data in which each term counts."""
+        recipe = maker.recipe(sizes, "balanced" if maker.has_sums and first else maker.pick(others), **more)
+        yield recipe
+        if maker.has_sums and first and maker.rng.random() < 0.3:
+            yield replace(recipe, fills=(maker.pick(others),))
+
+    for rank, name in enumerate(names):
+        for length in maker.lengths(2**16 if rank == 0 and maker.is_thorough else 2**13):
+            if rank == 0 or maker.rng.random() * len(names) < 0.8:
+                yield from at_size(maker.along(name, length, 1 + (length < 2**13) * 2), rank == 0 or length % 2 == 1)
+    for rank, name in enumerate(names):
+        if rank == 0 or (maker.is_thorough and rank < 4):
+            yield from at_size(maker.along(name, maker.beyond(2**16), 1 + maker.is_thorough), True, count=1)
+    for (first, second), lengths in product(list(combinations(names, 2))[:3], ((263, 251), (67, 1031), (1031, 67))):
+        sizes = maker.along(first, lengths[0], 1) | {second: (lengths[1],) if second == BATCH else lengths[1]}
+        yield from maker.some(at_size(sizes, maker.rng.random() < 0.5, count=1))
+    for trait in maker.some(("fortran", "stepped", "padded", "reversed") if maker.is_thorough and names else ()):
+        yield from at_size(maker.spread(70_000, rank=2), False, layouts=((trait,),) * maker.arity, count=1)
+    for size in maker.profile.longest if names else ():
+        square = size == maker.profile.longest[0] and len(names) > 1
+        sizes = maker.along(names[0], maker.beyond(isqrt(size) if square else size), 1)
+        yield maker.recipe(
+            maker.spread(size) if square else sizes, "balanced" if maker.has_sums else "ordinary", count=1
+        )

@@ -1,0 +1,61 @@
+"""Smaller versions of a formula's code."""
+
+import ast
+import copy
+from collections.abc import Iterator
+from typing import Any
+
+from ...spec.formulas.formula import parse
+
+
+def _places(node: ast.AST) -> Iterator[tuple[ast.AST, str, int | None]]:
+    """Each child, as its parent, field and position; outer ones first, since those remove the most."""
+    level = [node]
+    while level:
+        for parent in level:
+            for name, value in ast.iter_fields(parent):
+                if isinstance(value, list):
+                    yield from ((parent, name, at) for at in reversed(range(len(value))))
+                elif isinstance(value, ast.expr):
+                    yield parent, name, None
+        level = [child for parent in level for child in ast.iter_child_nodes(parent)]
+
+
+def _replacements(node: Any, parent: ast.AST, leaves: list[str]) -> Iterator[Any]:
+    """A list takes the place of one item of a list."""
+    if isinstance(node, ast.stmt):
+        yield []
+        if isinstance(node, ast.While | ast.If):
+            yield from filter(None, (node.body, node.orelse))
+        if isinstance(node, ast.Assign):
+            yield ast.Return(node.value)
+    elif isinstance(node, ast.expr) and not isinstance(getattr(node, "ctx", None), ast.Store):
+        if isinstance(parent, ast.Tuple):
+            yield []
+        if not isinstance(node, ast.Constant) and getattr(node, "id", None) not in leaves:
+            yield from (child for child in ast.iter_child_nodes(node) if isinstance(child, ast.expr))
+            yield from (ast.Name(leaf, ast.Load()) for leaf in leaves)
+
+
+def smaller_codes(code: str, leaves: list[str]) -> Iterator[str]:
+    """Not all of them are well typed. `leaves` are names that can stand in for any expression."""
+    tree = ast.Module(parse(code), [])
+    for number, (parent, name, at) in enumerate(list(_places(tree))):
+        node = getattr(parent, name) if at is None else getattr(parent, name)[at]
+        for replacement in _replacements(node, parent, leaves):
+            edited = copy.deepcopy(tree)
+            owner = list(_places(edited))[number][0]
+            if at is None:
+                setattr(owner, name, replacement)
+            else:
+                getattr(owner, name)[at : at + 1] = replacement if isinstance(replacement, list) else [replacement]
+            if isinstance(replacement, ast.Return) and owner is edited and at is not None:
+                del edited.body[at + 1 :]
+            yield ast.unparse(_unwrapped(edited))
+
+
+def _unwrapped(tree: ast.Module) -> ast.Module:
+    last = tree.body[-1] if tree.body else None
+    if isinstance(last, ast.Return) and isinstance(last.value, ast.Tuple) and len(last.value.elts) == 1:
+        last.value = last.value.elts[0]
+    return tree

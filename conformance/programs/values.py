@@ -1,0 +1,147 @@
+"""Fills a formula's operands."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cache
+from math import prod
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+
+from ...spec.dtypes import DTYPES, Array, DType, Shape, dtype_of
+from ...spec.formulas.operands import Operand, Sizes
+from ...spec.literals import widen
+from ...spec.op import OpSpec
+from ...spec.program import walk
+from ..generation.case import Case
+from ..generation.domain import into_domain
+from ..generation.palette import Palette, convert, sample
+from . import structures
+from .case import ProgramCase, ProgramRecipe, formula_of
+from .sizes import bounds, volume
+
+_POOLS = {
+    "zeros": (0.0, -0.0, 0.0, -0.0, 1, -1, 2.5),
+    "small": (-4, -3, -2, -1, 0, 1, 2, 3, 4),
+    "balanced": (-3, -2, -1, 1, 2, 3),
+    "needles": (*[0] * 30, 1, 2),
+    "signs": (-1, 1),
+    "steps": (1, 2, 3, 4),
+}
+_FEW_ITERATIONS_FROM = 5000
+
+
+class Filler:
+    def __init__(self, spec: OpSpec, dtype: DType, seed: int) -> None:
+        self.spec, self.dtype = spec, dtype
+        self.palette = cache(lambda each: Palette(spec, each, seed))
+
+    def values(self, fill: str | Array, dtype: DType, shape: Shape, rng: Generator) -> Array:
+        count = prod(shape)
+        if not isinstance(fill, str):
+            return np.resize(fill if fill.dtype == dtype.numpy else convert(widen(fill), dtype), shape)
+        if dtype.kind == "bool":
+            return (rng.random(count) < (0.6, 0.6, 0.1, 1)[rng.integers(4)]).reshape(shape)
+        if fill in _POOLS:
+            pool = np.array(_POOLS[fill], float)
+            return sample(convert(np.abs(pool) if dtype.kind == "unsigned" else pool, dtype), rng, count).reshape(shape)
+        if fill == "one_to_two":
+            return convert(rng.uniform(1, 2 if dtype.is_inexact else 40, shape), dtype)
+        if fill == "offset":  # A spread that is small beside the mean, where bad algebra cancels.
+            centre = 2.0 ** (dtype.precision * rng.uniform(0.3, 0.7)) * (
+                1 if dtype.kind == "unsigned" else rng.choice((1, -1))
+            )
+            return convert(np.asarray(centre + rng.uniform(-2, 2, shape)), dtype)
+        return self.palette(dtype).draw(fill, rng, count).reshape(shape)
+
+    def operands(self, recipe: ProgramRecipe, index: DType, rng: Generator) -> list[Array] | None:
+        """None if the sizes leave some operand no valid value."""
+        formula, arrays = formula_of(self.spec), []
+        sizes = {**recipe.attrs, **recipe.sizes}
+        pattern = int(rng.random() * 1000) if recipe.pattern is None else recipe.pattern
+        for number, operand in enumerate(formula.operands):
+            fill, dtype = recipe.fills[number % len(recipe.fills)], operand.dtype_in(self.dtype, index)
+            shape = operand.shape(sizes)
+            if min(shape, default=0) < 0:
+                return None
+            if operand.form == "csr":
+                parts = structures.csr_structure(*shape, pattern + number * (recipe.pattern is None), rng)  # type: ignore[call-arg]
+                indptr, indices = (part.astype(index.numpy) for part in parts)
+                arrays += [indptr, indices, self.values(fill, dtype, indices.shape, rng), np.array(shape, np.int64)]
+            elif operand.below:
+                if (chosen := self._bounded(operand, recipe, sizes, pattern, rng)) is None:
+                    return None
+                arrays.append(np.minimum(chosen, dtype.max).astype(dtype.numpy))
+            elif operand.form == "string":
+                arrays.append(structures.code_points(shape[0], rng))
+            elif operand.form == "number" and recipe.number is not None:
+                arrays.append(self.values(np.array([recipe.number]), dtype, (), rng))
+            else:
+                arrays.append(self.values(fill, dtype, shape, rng))
+        if isinstance(recipe.fills[0], str) and recipe.fills[0] == "spec":
+            self._spec_edges(arrays, rng)
+        return [np.asarray(array) for array in arrays]
+
+    def _bounded(
+        self, operand: Operand, recipe: ProgramRecipe, sizes: Sizes, pattern: int, rng: Generator
+    ) -> Array | None:
+        limit = bounds(operand, sizes)
+        if operand.dims or not limit:
+            return structures.indices(operand.shape(sizes), limit, pattern, rng)
+        # Only the first such operand takes the recipe's count, or `while a > b` would never start.
+        is_first = operand is next(x for x in formula_of(self.spec).operands if x.below and not x.dims)
+        if recipe.count is not None and is_first:
+            return np.asarray(recipe.count % limit)
+        few = volume(recipe.sizes) >= _FEW_ITERATIONS_FROM or rng.random() < 0.6
+        return np.asarray(int(rng.random() * (min(limit, 2 + 2 * is_first) if few else limit)))
+
+    def _spec_edges(self, arrays: list[Array], rng: Generator) -> None:
+        """The spec's edges relate operands, so those of one shape take the same rows."""
+        if columns := self.palette(self.dtype).spec_edges:
+            named = {name for edge in self.spec.edges[self.dtype] for name in edge}
+            rows: dict[Shape, Array] = {}
+            for at, operand in enumerate(formula_of(self.spec).inputs):
+                x = arrays[at]
+                if operand.name in named or not (operand.below or operand.dtype):
+                    chosen = rows.setdefault(x.shape, rng.integers(0, columns[0].size, x.shape))
+                    arrays[at] = self.values(np.ravel(columns[at][chosen]), dtype_of(x), x.shape, rng) if x.size else x
+
+
+def in_domain(case: ProgramCase) -> ProgramCase | None:
+    """Inside the spec's own domain, and that of each op whose operands are inputs."""
+    ops, position = formula_of(case.spec).ops, {name: at for at, name in enumerate(case.spec.inputs)}
+    for node in walk(case.program.nodes):
+        op, dtype = ops.get(node.op), DTYPES[node.dtype]
+        if op and not op.formula and op.domain.get(dtype) and position.keys() >= set(node.args):
+            case = _mended(case, op, dtype, [position[name] for name in node.args], dict(node.attrs)) or case
+    for _ in range(2):  # Mending for one condition may break another.
+        for condition in case.spec.domain[case.dtype]:
+            names = tuple(dict.fromkeys(condition.operands))
+            alone = replace(case.spec, inputs=names, domain={case.dtype: [condition]})
+            if not (mended := _mended(case, alone, case.dtype, [position[name] for name in names], {})):
+                return None
+            case = mended
+    return None if outside_domain(case) else case
+
+
+def outside_domain(case: Case) -> bool:
+    conditions = case.spec.domain[case.dtype]
+    return not all(np.all(holds(case.dtype, case.spec.beside(case.inputs, holds.operands))) for holds in conditions)
+
+
+def _mended(
+    case: ProgramCase, op: OpSpec, dtype: DType, positions: list[int], attrs: Mapping[str, Any]
+) -> ProgramCase | None:
+    inputs, layouts = (tuple(items[at] for at in positions) for items in (case.inputs, case.layouts))
+    part = Case(op, dtype, inputs, layouts, attrs, aliased=case.aliased and positions[:2] == [0, 1])
+    try:
+        mended = into_domain(part)
+    except (ValueError, IndexError):  # The operands do not broadcast; the oracle will say so.
+        return None
+    if mended is None or mended is part:
+        return mended and case
+    arrays = list(case.inputs)
+    for at, values in zip(positions, mended.inputs, strict=True):
+        arrays[at] = np.asarray(values).astype(arrays[at].dtype)
+    return replace(case, inputs=tuple(arrays)).settled()

@@ -1,0 +1,170 @@
+"""Sums and scatters of bounds. In any fixed order they are monotonic, so the lows and the highs decide."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ...spec.dtypes import FLOAT32, Array, DType, parse_dtype
+from ...spec.op import OpSpec
+from ...spec.shapes import reduced_axes, result_shape, scatter_parts
+from ..accepted import AnyWriter, Intervals, Overlay
+from ..elementwise import Pointwise
+from ..folds import Fold
+from ..groups import AxisGroups, Groups, ScatterGroups, target_rows
+from ..integers import as_words
+from ..sums import any_order_sum
+from .basic import negated
+from .bounds import Bounds, Invalid, hull, moved, one_step_wider, outward, union
+from .rounding import FLOAT16, Rounding
+
+
+def total(
+    terms: Bounds, group: Callable[[Array], Groups], rounding: Rounding, floor: DType = FLOAT32, is_mean: bool = False
+) -> Bounds:
+    """One sum for each group. A mean may be a running one, so exact data does not narrow it."""
+    dtype = terms.dtype
+
+    def any_of(flags: Array) -> Array:
+        groups = group(flags)
+        return groups.any(groups.terms)
+
+    def plain_total(values: Array) -> Array:
+        groups = group(values)
+        return groups.total(groups.terms)
+
+    if dtype.kind != "float":
+        result = Bounds.of(plain_total(as_words(terms.nominal, dtype)).astype(dtype.numpy))
+        return result if terms.is_point else result.anything_where(any_of(terms.uncertain))
+    accumulator = FLOAT16 if rounding.narrows(dtype) else max(dtype, floor, key=lambda each: each.precision)
+    held, ends = outward(terms, accumulator), []
+    for end in [held.low] if held.low is held.high else [held.low, held.high]:
+        groups = group(end)
+        grid, forward = accumulator if rounding.is_wide else dtype, is_mean and rounding.is_wide
+        sums = hull(any_order_sum(groups, groups.terms, grid, accumulator, rounding.flushes, False, forward), dtype)
+        ends.append(_unrounded(sums, accumulator, ~any_of(~np.isfinite(end))) if rounding.is_wide else sums)
+    result = _from_ends(ends, any_of(terms.nan_flags) if terms.maybe_nan is not None else None)
+    if held.nominal is not held.low:
+        result = replace(result, nominal=plain_total(terms.nominal))
+    if rounding.algebra:
+        result = rounding.regrouped(result, plain_total(terms.size_bound), accumulator, group(held.low).count / 2)
+    return rounding.result(result)
+
+
+def _unrounded(sums: Bounds, grid: DType, finite_terms: Array) -> Bounds:
+    """An accepted set is rounded to the nearest, and a wider accumulator need not be."""
+    inexact = finite_terms & ((sums.low != sums.high) | (sums.low != sums.nominal) | np.isinf(sums.low))
+    return one_step_wider(sums, grid, inexact, inexact)
+
+
+def _from_ends(ends: Sequence[Bounds], nan_terms: Array | None) -> Bounds:
+    result = union(*ends)
+    if len(ends) > 1:
+        result = result.anything_where(np.isnan(ends[0].low) != np.isnan(ends[1].low))
+        result = result.or_nan_where((result.low == -np.inf) & (result.high == np.inf))
+    return result if nan_terms is None else result.or_nan_where(nan_terms)
+
+
+def reduction(spec: OpSpec, x: Bounds, attrs: Mapping[str, Any], rounding: Rounding, is_mean: bool = False) -> Bounds:
+    shape, axes = result_shape("reduce", [x.shape], attrs), reduced_axes(attrs.get("axis"), len(x.shape))
+    gives = spec.results[x.dtype][-1]
+    if 0 in shape:
+        return Bounds.of(np.zeros(shape, gives.numpy))
+    if spec.combine:
+        floor = parse_dtype(spec.accuracy.accumulator or x.dtype.name)
+        result = total(x, lambda values: AxisGroups(values, axes), rounding, floor, is_mean)
+    else:
+        ends = [x.low] if x.is_point else [x.low, x.high]
+        pointwise = Pointwise(spec, x.dtype, gives, attrs, rounding.freedoms)
+        result = union(*(hull(pointwise.accept([end]), gives) for end in ends))  # type: ignore[arg-type]
+        if not x.is_point:
+            unsure = x.uncertain if spec.turns != () else x.nan_flags
+            result = result.anything_where(np.any(unsure, axis=axes).reshape(-1))
+        result = rounding.result(result) if gives.kind == "float" else result
+    return moved(lambda flat: flat.reshape(shape), result)
+
+
+def scatter(spec: OpSpec, operands: Sequence[Bounds], rounding: Rounding) -> Bounds:
+    ref, updates, dtype = operands[0], operands[2], operands[0].dtype
+    indices = operands[1].certain("an index")
+    if np.any((indices < 0) | (indices >= np.array(scatter_parts(spec.shape, ref.shape, indices.shape)[0]))):
+        raise Invalid(f"an index is negative or out of range for shape {ref.shape}")
+    if updates.low.size == 0:
+        return ref
+    rows = target_rows(spec.shape, ref.shape, indices)
+
+    def any_of(in_ref: Array, in_updates: Array) -> Array:
+        groups = ScatterGroups(in_ref, *rows, in_updates)
+        return groups.any(groups.terms)
+
+    if dtype.kind != "float":
+        if spec.domain[dtype] and spec.outside_domain(dtype, [x.certain("a divisor") for x in operands]).any():
+            raise Invalid(f"these operands are outside the domain of {spec.name}", must_raise=False)
+        touched, result = _folded(spec, dtype, [ref.nominal, indices, updates.nominal], rounding)
+        if not (ref.is_point and updates.is_point):
+            result = result.anything_where(any_of(ref.uncertain, updates.uncertain))
+    else:
+        is_sum = spec.combine in ("plus", "minus")
+        rounds = is_sum or spec.combine in ("times", "over")
+        grid = FLOAT16 if rounding.narrows(dtype) and rounds else dtype
+        old, new = outward(ref, grid), outward(negated(updates) if spec.combine == "minus" else updates, grid)
+        adding = replace(spec, combine="plus") if is_sum else spec
+        sides = ("low",) if old.low is old.high and new.low is new.high else ("low", "high")
+        touched, ends = np.zeros(0, int), []
+        for side in sides:
+            before, given = getattr(old, side), getattr(new, side)
+            touched, end = _folded(
+                adding, grid, [before.astype(grid.numpy), indices, given.astype(grid.numpy)], rounding
+            )
+            end = replace(end, dtype=dtype)
+            if rounding.is_wide and rounds:
+                end = _unrounded(end, grid, ~any_of(~np.isfinite(before), ~np.isfinite(given)))
+            ends.append(end)
+        result = _from_ends(ends, any_of(ref.nan_flags, updates.nan_flags))
+        if rounds and not is_sum and len(sides) > 1:
+            signs_differ = any_of(*(np.signbit(x.low) != np.signbit(x.high) for x in (old, new)))
+            result = _product_of_ranges(spec, old, indices, new, grid, rounding).anything_where(
+                signs_differ | result.nan_flags
+            )
+        result = rounding.result(result)
+
+    def placed(whole: Array, part: Array) -> Array:
+        merged = np.array(whole, order="C")
+        merged.reshape(-1)[touched] = part
+        return merged
+
+    return moved(placed, replace(ref, precise=None), result)
+
+
+def _product_of_ranges(
+    spec: OpSpec, ref: Bounds, indices: Array, updates: Bounds, grid: DType, rounding: Rounding
+) -> Bounds:
+    """Where no range holds both signs, the extremes come from the smallest sizes and from the largest."""
+    near, far = (
+        [np.where((np.abs(x.low) < np.abs(x.high)) == inner, x.low, x.high) for x in (ref, updates)]
+        for inner in (True, False)
+    )
+    pairs = [(near[0], far[1]), (far[0], near[1])] if spec.combine == "over" else [near, far]
+    ends = [_folded(spec, grid, [a.astype(grid.numpy), indices, b.astype(grid.numpy)], rounding)[1] for a, b in pairs]
+    result = replace(union(*ends), dtype=ref.dtype)
+    result = result.anything_where(result.nan_flags | (result.uncertain & np.isinf(result.high - result.low)))
+    return _unrounded(result, grid, np.isfinite(result.low) & (result.low != 0)) if rounding.is_wide else result
+
+
+def _folded(spec: OpSpec, dtype: DType, operands: Sequence[Array], rounding: Rounding) -> tuple[Array, Bounds]:
+    """The elements that a scatter touches, and their bounds."""
+    accepted = Fold(spec, dtype, {}, rounding.freedoms).accept(operands)
+    assert isinstance(accepted, Overlay)
+    over = accepted.over
+    if isinstance(over, Intervals):
+        return accepted.touched, hull(over, dtype)
+    assert isinstance(over, AnyWriter) and isinstance(over.updates, Intervals)
+    each, last = hull(over.updates, dtype), Bounds.of(over.best)
+    low, high, nan = last.low.copy(), last.low.copy(), np.zeros(last.shape, bool)
+    np.fmin.at(low, over.targets, each.low)
+    np.fmax.at(high, over.targets, each.high)
+    if dtype.kind == "float":
+        nan[over.targets[each.nan_flags | np.isnan(each.low)]] = True
+        low, high = -(0.0 - low), high + 0.0
+    return accepted.touched, last.between(low, high).or_nan_where(nan)

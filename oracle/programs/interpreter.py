@@ -1,0 +1,175 @@
+"""Runs a program on bounds."""
+
+import math
+import operator
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from ...spec.dtypes import DTYPES, FLOAT64, INT64, DType
+from ...spec.errors import SpecError
+from ...spec.formulas.functions import NODE_NAMES
+from ...spec.literals import to_widened
+from ...spec.op import OpSpec
+from ...spec.program import COMPARISONS, SUMMARIES, Node, Program, walk
+from ...spec.shapes import result_shape
+from . import folds, pointwise, sparse
+from .bounds import Bounds, Invalid, Unjudged
+from .movement import MOVES, rearranged
+from .rounding import Rounding
+
+MAX_ITERATIONS = 1000
+_PYTHON = {
+    "add": operator.add,
+    "subtract": operator.sub,
+    "multiply": operator.mul,
+    "negative": operator.neg,
+    "divide": operator.truediv,
+    "ratio": operator.truediv,
+    "remainder": operator.mod,
+    "floor_divide": operator.floordiv,
+    "pow": lambda x, y: x**y if isinstance(x, float) or y < 64 or abs(x) < 2 else math.inf,
+}
+
+
+@dataclass(frozen=True)
+class Record:
+    op: str
+    tag: str
+    step: int
+    value: Bounds
+
+
+@lru_cache(maxsize=256)
+def _dividends(text: str) -> set[str]:
+    """The names whose values are divided, or multiplied by a reciprocal, perhaps after being moved."""
+    nodes = list(walk(Program.parse(text).nodes))
+    names = {node.args[0] for node in nodes if node.op in ("divide", "assign_div")}
+    inverses = {node.result for node in nodes if node.op in ("ratio", "reciprocal")}
+    for node in nodes:
+        inverses |= {node.result} if node.op == "astype" and node.args[0] in inverses else set()
+        names |= set(node.args) if node.op == "multiply" and inverses & set(node.args) else set()
+    for node in reversed(nodes):
+        names |= {node.args[0]} if node.result in names and node.op in ("astype", "carry", *MOVES) else set()
+    return names
+
+
+class Interpreter:
+    def __init__(self, program: Program, ops: Mapping[str, OpSpec], rounding: Rounding) -> None:
+        self.program, self.ops, self.rounding = program, ops, rounding
+        self.values: dict[str, Any] = {}
+        self.records: list[Record] = []
+        self.rivals: dict[str, Bounds] = {}
+        """A result again, in the other dtype that it may have."""
+        self._iterations = 0
+
+    def run(self, inputs: Sequence[Bounds]) -> None:
+        self.values = {given.name: x for given, x in zip(self.program.inputs, inputs, strict=True)}
+        self._block(self.program.nodes)
+
+    def _holds(self, node: Node) -> bool:
+        condition = self.values[node.args[0]].certain(f"the condition of the {node.op}")
+        if condition.size != 1:
+            raise Invalid(f"the condition of the {node.op} has the shape {condition.shape}, not one element")
+        return bool(condition.item())
+
+    def _block(self, nodes: Sequence[Node]) -> None:
+        for node in nodes:
+            if node.op == "if":
+                self._block(node.blocks[0 if self._holds(node) else 1])
+            elif node.op == "while":
+                self._block(node.blocks[0])
+                while self._holds(node):
+                    self._iterations += 1
+                    if self._iterations > MAX_ITERATIONS:
+                        raise Unjudged(f"the loops are past the limit of {MAX_ITERATIONS:,} iterations")
+                    self._block((*node.blocks[1], *node.blocks[0]))
+            else:
+                try:
+                    self.values[node.result] = self.node(node, [self.values[name] for name in node.args])
+                except (Unjudged, SpecError):
+                    raise
+                except (ValueError, IndexError) as error:
+                    raise Invalid(f"{node.op}: {error}") from None
+
+    def node(self, node: Node, args: Sequence[Any]) -> Any:
+        op, attrs, rounding, dtype = node.op, dict(node.attrs), self.rounding, DTYPES[node.dtype]
+        if op in ("carry", "csr_copy"):
+            return args[0]
+        if op == "constant":
+            return self._constant(attrs["value"], dtype)
+        if op == "size":
+            return Bounds.of(np.int64(args[0].shape[attrs["axis"]]))
+        if op == "astype":
+            return self._converted(args[0], DTYPES[attrs["to"]], self.program.forms[node.args[0]] == "number")
+        if op in MOVES:
+            return rearranged(op, args, attrs)
+        if op in COMPARISONS:
+            return pointwise.compared(op, *args)
+        if op in ("logical_and", "logical_or", "logical_not"):
+            return pointwise.logical(op, *args)
+        if op == "where":
+            return pointwise.selected(*args)
+        if op in SUMMARIES:
+            return self.records.append(Record(op, attrs["tag"], args[1].certain("a step").item(), args[0]))
+        if op.startswith("csr_") and op in NODE_NAMES:
+            return self._sparse(node, args)
+        if node.form == "number" and dtype.bits == 64:
+            if (number := _as_python_would(op, args)) is not None:
+                return number
+            if node.result in self.program.outputs:
+                rounding = Rounding(replace(rounding.freedoms, mode="graph"))
+        return self._op(node, self.ops[op], args, rounding)
+
+    def _constant(self, value: float, dtype: DType) -> Bounds:
+        if dtype.kind == "float" and self.rounding.is_wide:
+            return self.rounding.result(Bounds.of(float(value), dtype))
+        held = Bounds.of(to_widened(value, dtype), dtype)
+        return self.rounding.operand(held)
+
+    def _converted(self, x: Bounds, to: DType, is_number: bool) -> Bounds:
+        if is_number and to.is_integer and not to.min <= x.certain("a number").item() <= to.max:
+            raise Unjudged(f"the number {x.low} is outside the range of {to}")
+        return pointwise.converted(x, to, self.rounding)
+
+    def _sparse(self, node: Node, args: Sequence[Any]) -> Any:
+        attrs = dict(node.attrs)
+        if node.op == "csr_attribute":
+            return args[0].attribute(attrs["name"])
+        if node.op == "csr_matvec":
+            return sparse.matvec(args[0], args[1], self.ops["multiply"], self.rounding)
+        if node.op == "csr_sum":
+            return sparse.sum_of(args[0], attrs["axis"], self.rounding, node.result in _dividends(self.program.text))
+        return getattr(sparse, node.op.removeprefix("csr_"))(*args)
+
+    def _op(self, node: Node, spec: OpSpec, args: Sequence[Bounds], rounding: Rounding) -> Bounds:
+        attrs = dict(node.attrs)
+        result_shape(spec.shape, [x.shape for x in args], attrs)
+        if spec.shape == "reduce":
+            return folds.reduction(spec, args[0], attrs, rounding, node.result in _dividends(self.program.text))
+        if not spec.is_elementwise:
+            return folds.scatter(spec, args, rounding)
+        result = pointwise.elementwise(spec, args, attrs, rounding)
+        if len(results := spec.results[args[0].dtype]) > 1 and results[0].kind == "float":
+            self.rivals[node.result] = pointwise.float_of_integers(spec, args, attrs, rounding, results[0])
+        return result
+
+
+def _as_python_would(op: str, args: Sequence[Bounds]) -> Bounds | None:
+    """The result for integers. For floats, it only checks that Python would not raise."""
+    is_whole = args[0].dtype is INT64
+    if not is_whole and args[0].dtype is not FLOAT64:
+        return None
+    numbers = [(x.certain("a number") if is_whole else x.nominal).item() for x in args]
+    try:
+        result = _PYTHON[op](*numbers)
+    except ArithmeticError as error:
+        raise Unjudged(f"Python raises {type(error).__name__} for {op} of {numbers}") from None
+    if op == "ratio":
+        return Bounds.of(result)
+    if isinstance(result, complex) or (is_whole and not (isinstance(result, int) and -(2**63) <= result < 2**63)):
+        raise Unjudged(f"{op} of {numbers} is no {args[0].dtype}")
+    return Bounds.of(np.int64(result)) if is_whole else None

@@ -1,0 +1,167 @@
+"""Elementwise ops on bounds."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import reduce
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from ...spec.dtypes import FLOAT64, Array, DType
+from ...spec.op import OpSpec
+from ..accepted import Intervals
+from ..elementwise import Pointwise
+from .basic import BASIC_OPS, Basic, negated
+from .bounds import Bounds, Invalid, Unjudged, hull, moved, one_step_wider, outward, union
+from .rounding import Rounding
+
+
+def elementwise(spec: OpSpec, operands: Sequence[Bounds], attrs: Mapping[str, Any], rounding: Rounding) -> Bounds:
+    dtype, name = operands[0].dtype, spec.reference
+    if name == "identity":
+        return operands[0]
+    if name == "assign":
+        return moved(lambda value: np.broadcast_to(value, operands[0].shape), operands[1])
+    if dtype.kind != "float":
+        return _of_integers(spec, operands, attrs, rounding)
+    if name == "negative":
+        return negated(operands[0])
+    working = rounding.working(dtype)
+    if name in BASIC_OPS and spec.accuracy.kind != "conditioned":
+        # Regrouping may turn a division into a multiplication, which the limit for `fused` covers.
+        freedoms = replace(rounding.freedoms, mode="fused") if rounding.algebra else rounding.freedoms
+        limits = Pointwise(spec, working, working, attrs, freedoms)
+        chosen = ((limits.contract_ulp, working), (limits.declared_ulp, dtype))
+        return getattr(Basic(rounding, tuple(limit for limit in chosen if limit[0])), str(name))(*operands)
+    return _at_corners(spec, [outward(x, working) for x in operands], attrs, rounding)
+
+
+def _flat(arrays: Sequence[Array]) -> tuple[list[Array], tuple[int, ...]]:
+    shape = np.broadcast_shapes(*(x.shape for x in arrays))
+    return [(x if x.shape == shape else np.broadcast_to(x, shape)).ravel() for x in arrays], shape
+
+
+def _of_integers(spec: OpSpec, operands: Sequence[Bounds], attrs: Mapping[str, Any], rounding: Rounding) -> Bounds:
+    dtype = operands[0].dtype
+    values = [x.certain(f"whether {spec.name} is defined") if spec.domain[dtype] else x.nominal for x in operands]
+    columns, shape = _flat(values)
+    if spec.outside_domain(dtype, columns).any():
+        conditions = "; ".join(condition.text for condition in spec.domain[dtype])
+        raise Invalid(f"{spec.name} in {dtype} is only defined where {conditions}", must_raise=False)
+    gives = spec.results[dtype][-1]
+    if gives.kind == "float":
+        return float_of_integers(spec, operands, attrs, rounding, gives)
+    best = Pointwise(spec, dtype, gives, attrs, rounding.freedoms).accept(columns).best
+    return _unless_certain(Bounds.of(best.reshape(shape)), operands)
+
+
+def float_of_integers(
+    spec: OpSpec, operands: Sequence[Bounds], attrs: Mapping[str, Any], rounding: Rounding, gives: DType
+) -> Bounds:
+    if gives not in spec.dtypes:
+        raise Unjudged(f"a formula cannot use {spec.name} on integers, because that op does not take {gives}")
+    return elementwise(spec, [converted(x, gives, rounding) for x in operands], attrs, rounding)
+
+
+def _unless_certain(result: Bounds, operands: Sequence[Bounds]) -> Bounds:
+    return reduce(Bounds.anything_where, (x.uncertain for x in operands if not x.is_point), result)
+
+
+def _candidates(x: Bounds) -> list[Array]:
+    """Where a function that is monotonic on each side of zero has its extremes."""
+    ends = [x.low] if x.low is x.high else [x.low, x.high]
+    if x.low is not x.high and (crosses := np.signbit(x.low) & ~np.signbit(x.high)).any():
+        ends += [np.where(crosses, zero, x.low) for zero in (-0.0, 0.0)]
+    return ends if x.maybe_nan is None else [*ends, np.where(x.maybe_nan, np.nan, x.low)]
+
+
+def _at_corners(spec: OpSpec, operands: Sequence[Bounds], attrs: Mapping[str, Any], rounding: Rounding) -> Bounds:
+    """The op's own accepted sets, at each corner of the box that its operands are in."""
+    dtype, working = operands[0].dtype, rounding.working(operands[0].dtype)
+    gives = spec.results[dtype][-1]
+    pointwise = Pointwise(spec, working, working if gives is dtype else gives, attrs, rounding.freedoms)
+    corners = [_flat(corner) for corner in product(*map(_candidates, operands))]
+    shape, pieces = corners[0][1], []
+    if 0 in shape:
+        return Bounds.of(np.zeros(shape, gives.numpy))
+    for columns, _ in corners:
+        accepted = pointwise.accept(columns)
+        assert isinstance(accepted, Intervals)
+        piece = hull(accepted, gives)
+        if rounding.is_wide and accepted.truth is not None:
+            ends = (accepted.truth.rounded(accepted.dtype, way) for way in ("down", "up"))
+            piece = union(piece, piece.between(*ends))
+            finite = reduce(np.logical_and, (np.isfinite(x) & (x != 0) for x in columns))
+            piece = one_step_wider(piece, working, finite & (piece.low == np.inf), finite & (piece.high == -np.inf))
+        pieces.append(piece.anything_where(np.broadcast_to(spec.outside_domain(dtype, columns), piece.shape)))
+    result = union(*pieces)
+    if len(pieces) > 1 and gives.kind == "float":
+        result = replace(result, nominal=(pieces[0].nominal + pieces[-1].nominal) / 2)
+    result = moved(lambda flat: flat.reshape(shape), result)
+    if len(corners) > 1:
+        result = result.anything_where(np.broadcast_to(_irregular(spec, operands), shape))
+    return rounding.result(result) if gives.kind == "float" else result
+
+
+def _irregular(spec: OpSpec, operands: Sequence[Bounds]) -> Array:
+    """Where the corners do not decide."""
+    spread = [x.low < x.high for x in operands]
+    masks = [wide & np.isinf(x.high - x.low) for wide, x in zip(spread, operands, strict=True)]
+    if spec.reference == "pow":
+        masks.append(spread[1] & np.signbit(operands[0].low))
+    elif spec.reference == "remainder":
+        x, y = operands
+        quotients = [np.floor_divide(a, b) for a in (x.low, x.high) for b in (y.low, y.high)]
+        one_tooth = reduce(np.logical_and, (q == quotients[0] for q in quotients)) & (np.abs(quotients[0]) < 2.0**40)
+        masks.append((spread[0] | spread[1]) & ~(one_tooth & (np.signbit(y.low) == np.signbit(y.high))))
+    elif not isinstance(spec.reference, str):
+        for wide, x in zip(spread, operands, strict=True):
+            masks += [wide] if spec.turns is None else [wide & (x.low <= t) & (t <= x.high) for t in spec.turns if t]
+    return reduce(np.logical_or, masks)
+
+
+def converted(x: Bounds, to: DType, rounding: Rounding) -> Bounds:
+    if to.kind == "bool":
+        return compared("not_equal", x, Bounds.of(np.zeros((), x.low.dtype), x.dtype))
+    if to.kind == "float":
+        result = replace(moved(lambda part: part.astype(np.float64), replace(x, precise=None)), dtype=to)
+        result = replace(result, maybe_nan=x.maybe_nan)
+        if x.dtype.kind != "float" and (to is not FLOAT64 or rounding.is_wide):
+            result = one_step_wider(result, FLOAT64, np.abs(result.low) >= 2.0**53, np.abs(result.high) >= 2.0**53)
+        return rounding.result(result)
+    if x.dtype.kind != "float":
+        return _unless_certain(Bounds.of(x.nominal.astype(to.numpy)), [x])
+    low, high = np.trunc(x.low), np.trunc(x.high)
+    fits = (low >= to.min) & (high < to.max + 1) & ~x.nan_flags
+    low, high, nominal = (np.where(fits, end, 0).astype(to.numpy) for end in (low, high, np.clip(x.nominal, low, high)))
+    return Bounds(to, low, high, nominal).between(low, high).anything_where(~fits)
+
+
+def _truth(must: Array, may: Array, nominal: Array) -> Bounds:
+    return Bounds.of(np.asarray(nominal & may | must)).between(must, may)
+
+
+def compared(op: str, x: Bounds, y: Bounds) -> Bounds:
+    if op == "not_equal":
+        return logical("logical_not", compared("equal", x, y))
+    if op in ("greater", "greater_equal"):
+        return compared(op.replace("greater", "less"), y, x)
+    test = getattr(np, op)
+    if x.is_point and y.is_point:
+        return Bounds.of(test(x.low, y.low))
+    if op == "equal":
+        must, may = (x.high == y.low) & (x.low == y.high), (x.low <= y.high) & (y.low <= x.high)
+    else:
+        must, may = test(x.high, y.low), test(x.low, y.high)
+    return _truth(must & ~x.nan_flags & ~y.nan_flags, may, test(x.nominal, y.nominal))
+
+
+def logical(op: str, *operands: Bounds) -> Bounds:
+    low, high, nominal = (getattr(np, op)(*(getattr(x, end) for x in operands)) for end in ("low", "high", "nominal"))
+    return _truth(high, low, nominal) if op == "logical_not" else _truth(low, high, nominal)
+
+
+def selected(condition: Bounds, x: Bounds, y: Bounds) -> Bounds:
+    masks = [condition.low] if condition.is_point else [condition.nominal, condition.low, condition.high]
+    return union(*(moved(lambda first, second, mask=mask: np.where(mask, first, second), x, y) for mask in masks))

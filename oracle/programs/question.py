@@ -1,0 +1,172 @@
+"""One call of a program, as the oracle sees it: the accepted sets of everything that the call leaves behind."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ...spec.dtypes import DTYPES, INDEX_DTYPES, INT64, Array, DType, Shape
+from ...spec.freedoms import Freedoms
+from ...spec.op import OpSpec
+from ...spec.program import CSR_PARTS, Program, Slot, slot_in_words
+from ..accepted import Accepted, Intervals, Ranges, span_where
+from ..reals import Plain
+from .bounds import Bounds, Unjudged, greatest, least, nearest
+from .interpreter import Interpreter, Record
+from .rounding import Rounding, stored, within_ulps
+from .sparse import Csr
+from .summaries import record_parts
+
+
+def accepted_sets(x: Bounds) -> Accepted:
+    """For bounds that are already rounded to their dtype."""
+    low, high, dtype = x.low.reshape(-1), x.high.reshape(-1), x.dtype
+    if x.is_point:
+        return Intervals(dtype, low.astype(dtype.numpy, copy=False))
+    nominal = x.nominal.reshape(-1)
+    if dtype.kind != "float":
+        return Ranges(dtype, np.clip(nominal, low, high), low, high)
+    rounded = nearest(nominal, dtype)
+    best = least(greatest(low, rounded, ufunc=np.fmax), high)
+    spans = [(low, high)]
+    if x.maybe_nan is not None:
+        nan = x.maybe_nan.reshape(-1)
+        spans = [(low, np.where(nan & (high == np.inf), np.nan, high)), span_where(nan, np.nan, np.nan)]
+    truth = None if dtype.bits == 64 else Plain(np.where(best == rounded, nominal, best))
+    return Intervals(dtype, best.astype(dtype.numpy), spans, truth)
+
+
+@dataclass(frozen=True)
+class Result:
+    """One array that a call leaves behind. It is compared as the result of a single op is."""
+
+    spec: OpSpec
+    inputs: Sequence[Array]
+    slot: Slot
+    choices: Sequence[Bounds]
+    """One for each dtype that it may have; the usual one last."""
+
+    @property
+    def label(self) -> str:
+        return slot_in_words(self.slot)
+
+    @property
+    def results(self) -> tuple[DType, ...]:
+        return tuple(each.dtype for each in self.choices)
+
+    @property
+    def shape(self) -> Shape:
+        return self.choices[-1].shape
+
+    @cached_property
+    def usual(self) -> Accepted:
+        return accepted_sets(self.choices[-1])
+
+    def accepted(self, result: DType) -> Iterator[tuple[int, Accepted]]:
+        if 0 not in self.shape:
+            chosen = self.choices[self.results.index(result)]
+            yield 0, self.usual if chosen is self.choices[-1] else accepted_sets(chosen)
+
+    def reconsidered(self, result: DType, index: int) -> None:
+        return None
+
+
+@dataclass(frozen=True)
+class ProgramQuestion:
+    spec: OpSpec
+    program: Program
+    inputs: Sequence[Array]
+    freedoms: Freedoms = field(default_factory=Freedoms)
+    repeats: int = 1
+    """Calls in a row on the same arrays, through which the variables persist."""
+
+    def interpreter(self) -> Interpreter:
+        assert self.spec.formula
+        return Interpreter(self.program, self.spec.formula.ops, Rounding(self.freedoms))
+
+    def operand(self, x: Bounds, rounding: Rounding) -> Bounds:
+        if x.dtype.kind == "float" and rounding.is_wide and (ulps := self.spec.accuracy.input_ulp):
+            x = within_ulps(x, ulps, rounding.working(x.dtype))
+        return rounding.operand(x)
+
+    @cached_property
+    def _outcome(self) -> tuple[list[Result], list[tuple[int, Record]]]:
+        """Raises Unjudged."""
+        program, held, results, records = self.program, [Bounds.of(x) for x in self.inputs], [], []
+        with np.errstate(all="ignore"):
+            for call in range(self.repeats):
+                run = self.interpreter()
+                run.run([self.operand(x, run.rounding) for x in held])
+                for number, name in enumerate(program.outputs):
+                    for part, choices in self._parts(name, run):
+                        results.append(Result(self.spec, self.inputs, (call, program.label(number), part), choices))
+                for position in program.written:
+                    name = program.inputs[position].name
+                    held[position] = self._final(run.values[name])
+                    results.append(Result(self.spec, self.inputs, (call, f"{name} afterwards", ""), [held[position]]))
+                if len({(record.tag, record.step) for record in run.records}) < len(run.records):
+                    raise Unjudged("the formula records one tag twice in one step")
+                records += [(call, record) for record in run.records]
+                for record in run.records:
+                    list(record_parts(record, self.freedoms, {}) if record.op == "histogram_summary" else ())
+        return results, records
+
+    def _final(self, x: Bounds) -> Bounds:
+        if x.dtype.kind == "float" and (ulps := self.freedoms.ulp.get(self.spec.name)):
+            x = within_ulps(x, ulps, x.dtype)
+        return stored(x)
+
+    def _parts(self, name: str, run: Interpreter) -> Iterator[tuple[str, list[Bounds]]]:
+        value = run.values[name]
+        if isinstance(value, Csr):
+            for part in CSR_PARTS:
+                yield part, self._choices(value.attribute(part), "tuple" if part == "shape" else "", part != "values")
+        elif name in run.rivals and self.program.forms[name] == "tensor":
+            yield "", [self._final(run.rivals[name]), self._final(value)]
+        else:
+            is_index = self.program.csr_attributes.get(name) in ("indptr", "indices")
+            yield "", self._choices(value, self.program.forms[name], is_index)
+
+    def _choices(self, x: Bounds, form: str, is_index: bool) -> list[Bounds]:
+        """Python's values come back in 64 bits, and a library may narrow a CSR's indices."""
+        x = self._final(x)
+        if form in ("number", "tuple"):
+            dtype = DTYPES["float64"] if x.dtype.is_inexact else x.dtype if x.dtype.bits == 64 else INT64
+            return [_retyped(x, dtype if dtype.kind != "unsigned" or x.high.max(initial=0) >> 63 else INT64)]
+        return [_retyped(x, dtype) for dtype in INDEX_DTYPES] if is_index else [x]
+
+    @property
+    def results(self) -> list[Result]:
+        """The outputs and the variables. Raises Unjudged."""
+        return self._outcome[0]
+
+    def recorded(self, got: Mapping[Slot, Array]) -> Iterator[Result]:
+        for call, record in self._outcome[1]:
+            label = f"the summary {record.tag!r} at step {record.step}"
+            own = {part: values for (*rest, part), values in got.items() if rest == [call, label]}
+            for part, bounds in record_parts(record, self.freedoms, own):
+                yield Result(self.spec, self.inputs, (call, label, part), [bounds])
+
+    def rounded_once(self, precisely: bool) -> list[Any]:
+        """Each output's true value, or each variable's if there is no output. A CSR value is a list of its parts."""
+        from .exact import ExactInterpreter, rounded_once
+
+        assert self.spec.formula
+        rounding = Rounding(self.freedoms)
+        run = ExactInterpreter(self.program, self.spec.formula.ops, rounding) if precisely else self.interpreter()
+        with np.errstate(all="ignore"):
+            run.run([Bounds.of(x) for x in self.inputs])
+            names = self.program.outputs or [self.program.inputs[at].name for at in self.program.written]
+            return [
+                [rounded_once(x.attribute(part)) for part in CSR_PARTS] if isinstance(x, Csr) else rounded_once(x)
+                for x in (run.values[name] for name in names)
+            ]
+
+
+def _retyped(x: Bounds, dtype: DType) -> Bounds:
+    if dtype.is_inexact:
+        return replace(x, dtype=dtype)
+    low, high, nominal = (end.astype(dtype.numpy) for end in (x.low, x.high, x.nominal))
+    return Bounds(dtype, low, high, nominal).between(low, high)
