@@ -70,6 +70,8 @@ def _bad_indices(maker: Maker, case: Case) -> Iterator[Case]:
         x = case.inputs[at]
         # 2^32 is 0 to a kernel that narrows its indices.
         extremes = {-1, -2, dtype_of(x).max, dtype_of(x).min, 2**32 % dtype_of(x).max, int(x.max()) + 1}
+        if maker.spec.formula and maker.spec.formula.inputs[at].form == "tuple":  # A vast shape is no fault.
+            extremes = {value for value in extremes if value < 2**20}
         for place in {0, x.size // 2, x.size - 1}:
             neighbours = {int(x.flat[place - 1]), int(x.flat[place]) - 1, int(x.flat[place]) + 1}
             for value in sorted(lengths | extremes | neighbours):

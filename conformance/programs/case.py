@@ -91,7 +91,8 @@ class ProgramCase(Case):
     def tally(self) -> tuple[int, int]:
         """How many of the results' elements are decisive, and how many there are. Raises Unjudged."""
         with np.errstate(all="ignore"):
-            masks = [result.usual.decisive() for result in self.question.results if 0 not in result.shape]
+            results = *self.question.results, *self.question.recorded({})
+            masks = [result.usual.decisive() for result in results if 0 not in result.shape]
         return sum(int(np.count_nonzero(mask)) for mask in masks), sum(mask.size for mask in masks)
 
     @cached_property

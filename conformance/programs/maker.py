@@ -185,7 +185,9 @@ class ProgramMaker(Maker):
         if key not in self._pools:
             own = np.random.default_rng([self.seed, 5])
             lengths = {name: (3,) if name == BATCH else 2 for name in self.formula.dimensions}
-            lengths |= {name: (2, _POOL_SIZE) if name == BATCH else _POOL_SIZE for name in self.dimensions_by_weight[:1]}
+            lengths |= {
+                name: (2, _POOL_SIZE) if name == BATCH else _POOL_SIZE for name in self.dimensions_by_weight[:1]
+            }
             arrays = self.filler.operands(replace(recipe, sizes=lengths, fills=("small",), count=1), index, own) or []
             largest = max(x.size for x in arrays)
             arrays = [np.ones_like(x) if x.size < largest and self._is_factor(at) else x for at, x in enumerate(arrays)]
