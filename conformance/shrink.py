@@ -50,7 +50,7 @@ class Shrinker:
         self.kind: Kind = sighting.miss.kind
         self.floor = 0
         self.warm_up: list[Case] = []
-        self.recipes_left = 40
+        self.recipes_left = 0
         self.attributes_left = _PROGRAM_TRIES
 
     @property
@@ -60,9 +60,11 @@ class Shrinker:
     def run(self, recipe: Recipe | None, passing: Case | None) -> None:
         """Leaves the smallest failure found in `case` and `sighting`."""
         self.warm_up = [passing] if passing else []
-        self.floor = self.budget.work - (_LATER_SHARE if self.budget.used else _FIRST_SHARE)
+        is_program = bool(self.case.spec.formula)
+        self.floor = self.budget.work - (_LATER_SHARE * (1 + 2 * is_program) if self.budget.used else _FIRST_SHARE)
+        self.recipes_left = 40 if not is_program else 0 if self.budget.used else 10
         self.budget.used = True
-        if recipe and self.kind.check not in ("crash", "timeout") and not self.history:
+        if recipe and self.recipes_left and self.kind.check not in ("crash", "timeout") and not self.history:
             shrink_recipe(self.maker, recipe, self._recipe_fails)
         with np.errstate(all="ignore"):
             if self.history:

@@ -2,23 +2,31 @@
 
 import ast
 import copy
+from collections import deque
 from collections.abc import Iterator
 from typing import Any
 
 from ...spec.formulas.formula import parse
 
 
+def _steers(child: Any, parent: ast.AST) -> bool:
+    """A condition or a loop's counter. A faulty compiler could loop for ever on what is left without them."""
+    if not isinstance(parent, ast.While | ast.If):
+        return False
+    tested = {node.id for node in ast.walk(parent.test) if isinstance(node, ast.Name)}
+    stored = {node.id for node in ast.walk(child) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
+    return child is parent.test or (isinstance(parent, ast.While) and bool(tested & stored))
+
+
 def _places(node: ast.AST) -> Iterator[tuple[ast.AST, str, int | None]]:
     """Each child, as its parent, field and position; outer ones first, since those remove the most."""
-    level = [node]
+    level = deque([node])
     while level:
-        for parent in level:
-            for name, value in ast.iter_fields(parent):
-                if isinstance(value, list):
-                    yield from ((parent, name, at) for at in reversed(range(len(value))))
-                elif isinstance(value, ast.expr):
-                    yield parent, name, None
-        level = [child for parent in level for child in ast.iter_child_nodes(parent)]
+        for name, value in ast.iter_fields(parent := level.popleft()):
+            for at, child in reversed(list(enumerate(value))) if isinstance(value, list) else [(None, value)]:
+                if isinstance(child, ast.expr | ast.stmt) and not _steers(child, parent):
+                    level.append(child)
+                    yield parent, name, at
 
 
 def _replacements(node: Any, parent: ast.AST, leaves: list[str]) -> Iterator[Any]:
