@@ -84,7 +84,7 @@ def _values(maker: "ProgramMaker") -> Iterator[ProgramRecipe]:
         yield from _edge_table(maker, values)
     few = specials(maker.dtype)
     for value, length in maker.some(product(few, (1, 67))):
-        fills = (np.array([value if at == 0 else maker.pick(few)], few.dtype) for at in inputs)
+        fills = (np.array([value if at == 0 else maker.pick(list(few))], few.dtype) for at in inputs)
         yield maker.recipe(maker.spread(length), *fills)
     plants = [Plant(*chosen) for chosen in product(maker.data_positions, (0, 0.5, 1), few)]
     for plant in maker.some(plant for plant in plants if maker.rng.random() * len(plants) < 60):

@@ -6,7 +6,7 @@ from ...backends.protocol import Kernel
 from ...oracle.programs.bounds import Invalid, Unjudged
 from ...oracle.programs.comparison import compare_program
 from ...spec.errors import SpecError, UsageError
-from ...spec.formulas.operands import BATCH
+from ...spec.formulas.operands import BATCH, Sizes
 from ...spec.op import OpSpec
 from ..generation.profiles import PROFILES
 from .maker import ProgramMaker
@@ -48,7 +48,7 @@ def _check_shapes(maker: ProgramMaker) -> None:
             raise SpecError(maker.spec.file, maker.spec.line, f"the formula does not fit its operands; {causes[0]}")
 
 
-def _refusal(maker: ProgramMaker, attrs: dict[str, object], sizes: dict[str, object]) -> str:
+def _refusal(maker: ProgramMaker, attrs: Sizes, sizes: Sizes) -> str:
     if volume(sizes) > 1 << 22:
         sizes = {name: n if name == BATCH else 2 for name, n in sizes.items()}
     try:

@@ -133,7 +133,7 @@ def outside_domain(case: Case) -> bool:
 def _mended(
     case: ProgramCase, op: OpSpec, dtype: DType, positions: list[int], attrs: Mapping[str, Any]
 ) -> ProgramCase | None:
-    inputs, layouts = (tuple(items[at] for at in positions) for items in (case.inputs, case.layouts))
+    inputs, layouts = tuple(case.inputs[at] for at in positions), tuple(case.layouts[at] for at in positions)
     part = Case(op, dtype, inputs, layouts, attrs, aliased=case.aliased and positions[:2] == [0, 1])
     try:
         mended = into_domain(part)

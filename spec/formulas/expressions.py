@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Any
 
 from ..dtypes import DTYPES, FLOAT64, INT64, DType
 from ..errors import UsageError, unknown
-from ..program import COMPARISONS
 from . import functions
 from .builder import BOOL, Builder, Value, WrongDtype, common_dims, is_literal, is_number, what
 
@@ -29,10 +28,14 @@ OPERATORS: dict[type, tuple[str, str, str, Callable[..., Any]]] = {
     ast.Pow: ("**", "pow", "assign_pow", lambda x, y: x**y if 0 <= y <= 64 and y == int(y) else math.pow(x, y)),
 }
 """The spelling, the op, its in-place form, and what it does to literals."""
-_COMPARISONS = dict(zip((ast.Lt, ast.LtE, ast.Gt, ast.GtE, ast.Eq, ast.NotEq), COMPARISONS, strict=True))
-_ON_LITERALS = dict(
-    zip(_COMPARISONS, (operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne), strict=True)
-)
+_COMPARISONS: dict[type, tuple[str, Callable[..., Any]]] = {
+    ast.Lt: ("less", operator.lt),
+    ast.LtE: ("less_equal", operator.le),
+    ast.Gt: ("greater", operator.gt),
+    ast.GtE: ("greater_equal", operator.ge),
+    ast.Eq: ("equal", operator.eq),
+    ast.NotEq: ("not_equal", operator.ne),
+}
 _LOGICAL = {ast.And: "logical_and", ast.BitAnd: "logical_and", ast.Or: "logical_or", ast.BitOr: "logical_or"}
 _CONSTANTS = {"pi": math.pi, "e": math.e, "inf": math.inf, "nan": math.nan, **DTYPES}
 _HINTS = {
@@ -131,10 +134,11 @@ class Expressions:
     def _compare(self, op: ast.cmpop, x: Any, y: Any) -> Value | bool:
         if type(op) not in _COMPARISONS:
             raise refusal(op)
+        name, on_literals = _COMPARISONS[type(op)]
         if not isinstance(x, Value) and not isinstance(y, Value):
-            return self._folded(_ON_LITERALS[type(op)], x, y)
+            return self._folded(on_literals, x, y)
         args = self.build.together([x, y])
-        return self.build.emit(_COMPARISONS[type(op)], args, args[0].dtype, gives=BOOL, dims=common_dims(args))
+        return self.build.emit(name, args, args[0].dtype, gives=BOOL, dims=common_dims(args))
 
     def _unary(self, op: ast.unaryop, x: Any) -> Any:
         if isinstance(op, ast.Not | ast.Invert):

@@ -66,7 +66,7 @@ class Operand:
     def __str__(self) -> str:
         shape = "" if self.form in ("number", "tuple", "string") else f"[{', '.join(self.dims)}]"
         words = [self.dtype, "" if self.form == "tensor" else self.form, shape]
-        return " ".join(filter(None, [f"{self.name}:", *words, self.below and f"below {', '.join(self.below)}"]))
+        return " ".join(filter(None, [f"{self.name}:", *words, f"below {', '.join(self.below)}" * bool(self.below)]))
 
 
 def names_in(dim: str) -> list[str]:
