@@ -1,18 +1,16 @@
-"""Which kernel runs each op."""
+"""Which ops run in which modes."""
 
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import cached_property
 from typing import Any
 
 import numba
 
-from ...spec.dtypes import Array
-from ...spec.program import Node, Program
-from ..eager import op_by_op
+from ...spec.program import Program
 from ..protocol import Kernel, Signature
 from .formulas import ELEMENTWISE, ND_SCATTERS, SCATTERS
-from .launch import Launcher
+
+_OPS = {*ELEMENTWISE, *SCATTERS, *ND_SCATTERS, "sum"}
 
 
 class NumbaBackend:
@@ -20,27 +18,14 @@ class NumbaBackend:
         self.settings = {"threads": min(os.cpu_count() or 1, 8)}
         self.versions = {"numba": numba.__version__}
 
-    @cached_property
-    def launcher(self) -> Launcher:
-        return Launcher(max(self.settings["threads"], 1))
-
     def kernels(self, ops: Mapping[str, Signature]) -> Iterator[Kernel]:
-        return (Kernel(op=op) for op in ops if op in {*ELEMENTWISE, *SCATTERS, *ND_SCATTERS, "sum"})
+        for op, signature in ops.items():
+            if _OPS.issuperset(signature.uses if signature.is_program else [op]):
+                yield from (Kernel(op=op, mode=mode) for mode in ("eager", "graph", "fused"))
+                if signature.is_program or op == "sum":
+                    yield Kernel(op=op, mode="low_precision", dtypes=["float32"])
 
     def compile(self, program: Program, kernel: Kernel) -> Callable[..., Sequence[Any]]:
-        return op_by_op(program, self._function)
+        from .executable import Executable  # Importing it compiles the run-time library, which listing does not need.
 
-    def _function(self, node: Node) -> Callable[..., Array]:
-        launcher, op = self.launcher, node.op
-        if op in ELEMENTWISE:
-            return lambda *xs: launcher.elementwise(ELEMENTWISE[op], xs, xs[0] if node.in_place else None)
-        if op in SCATTERS:
-            return lambda ref, indices, updates: launcher.scatter(SCATTERS[op], ref, indices[..., None], updates)
-        if op in ND_SCATTERS:
-            return lambda ref, indices, updates: launcher.scatter(
-                ND_SCATTERS[op],
-                ref if node.in_place else launcher.elementwise("identity", [ref]),
-                indices,
-                updates,
-            )
-        return launcher.sum
+        return Executable(program, kernel.mode, self.settings["threads"])

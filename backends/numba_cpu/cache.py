@@ -1,39 +1,43 @@
-"""Compiles generated source, through Numba's disk cache.
+"""Compiles functions and generated source, through Numba's disk cache.
 
-Numba caches only functions that live in files, and does not notice an edit to a helper in another file.
-So each kernel gets a file named by a hash of its own source and of everything that it calls.
+Numba caches only functions that live in files, and does not notice an edit to a helper in another file. So the cache
+is a folder named by a hash of this whole backend, in which generated source gets a file named by its own hash.
 """
 
 import hashlib
 import importlib.util
 import sys
 from collections.abc import Callable
-from functools import cache
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import numba
 
 from ...spec.paths import cache_folder, write_atomically
 from .. import temme
-from . import scalars
-
-_HEADER = f"""import math
-import numpy as np
-from numba import njit
-from {scalars.__name__} import *
-
-@njit(cache=True, nogil=True, error_model="numpy")"""
-_DEPENDENCIES = numba.__version__.encode() + b"".join(Path(str(m.__file__)).read_bytes() for m in (scalars, temme))
 
 
-@cache
-def compile_kernel(source: str) -> Callable[..., Any]:
-    text = _HEADER + source
-    name = f"opconform_kernel_{hashlib.sha256(_DEPENDENCIES + text.encode()).hexdigest()[:24]}"
-    path = cache_folder() / "numba" / f"{name}.py"
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:24]
+
+
+_FILES = (*sorted(Path(__file__).parent.glob("*.py")), Path(temme.__file__))
+_FOLDER = cache_folder() / "numba" / _digest(numba.__version__.encode() + b"".join(map(Path.read_bytes, _FILES)))
+
+
+def cached(compiler: Any, signature: Any, function: Callable[..., Any], **options: Any) -> Any:
+    """`compiler` is `njit` or `cfunc`. Nothing here holds a Numba array, so its allocator is left out."""
+    with patch.object(numba.config, "CACHE_DIR", str(_FOLDER)):
+        return compiler(signature, cache=True, error_model="numpy", _nrt=False, **options)(function)
+
+
+def defined_in(source: str) -> Callable[..., Any]:
+    """The function `kernel` that the source defines."""
+    name = f"opconform_kernel_{_digest(source.encode())}"
+    path = _FOLDER / f"{name}.py"
     if not path.exists():
-        write_atomically(path, text)
+        write_atomically(path, source)
     found = importlib.util.spec_from_file_location(name, path)
     assert found and found.loader
     module = sys.modules[name] = importlib.util.module_from_spec(found)

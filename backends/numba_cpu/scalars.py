@@ -4,22 +4,12 @@ import math
 from typing import Any
 
 import numpy as np
-from numba import njit, types
-from numba.extending import intrinsic
+from numba import njit
 
 from ..temme import C0, C1, LARGE, LOG_TAIL, WIDEST
+from .native import primitive
 
-compiled: Any = njit(error_model="numpy", nogil=True)
-primitive: Any = intrinsic
-
-
-@primitive
-def pointer(context: Any, address: Any, kind: Any) -> Any:
-    """An address as a pointer to `kind`. One signature then serves every rank and layout."""
-    result = types.CPointer(kind.instance_type)
-    return result(address, kind), lambda target, builder, _, args: builder.inttoptr(
-        args[0], target.get_value_type(result)
-    )
+compiled: Any = njit(error_model="numpy", no_cfunc_wrapper=True)
 
 
 @primitive
@@ -68,6 +58,38 @@ def to_float16(value: Any) -> Any:
     if size < 113 << 23:  # Beside 0.5, float32's spacing is that of float16's subnormals, so adding it rounds.
         return np.uint16(sign | _bits_of(_float_of(size) + np.float32(0.5)) - (126 << 23))
     return np.uint16(sign | (size - (112 << 23) + 0xFFF + (size >> 13 & 1)) >> 13)
+
+
+@compiled
+def odd_float32(value: Any) -> Any:
+    """A float64 rounded to odd, so that rounding it again to a 16-bit float is the same as rounding once."""
+    nearest = np.float32(value)
+    if nearest == value or value != value:
+        return nearest
+    return _float_of(_bits_of(nearest) - (abs(nearest) > abs(value)) | 1)
+
+
+@compiled
+def odd_float64(whole: Any) -> Any:
+    """A 64-bit integer rounded to odd, for the same purpose."""
+    size = np.uint64(-whole) if whole < 0 else np.uint64(whole)
+    low = np.uint64(0x7FF if size >> np.uint64(53) else 0)
+    rounded = np.float64((size | (size & low) + low) & ~low)
+    return -rounded if whole < 0 else rounded
+
+
+@compiled
+def exact_ratio(x: Any, y: Any) -> Any:
+    """Long division, to enough bits that one more for the remainder decides the rounding."""
+    if x == 0 or y == 0:
+        return np.float64(x) / np.float64(y)
+    one, divisor, scale = np.uint64(1), np.uint64(abs(y)), 1.0 if (x < 0) == (y < 0) else -1.0
+    quotient, rest = divmod(np.uint64(abs(x)), divisor)
+    while not quotient >> np.uint64(55):
+        quotient, rest, scale = quotient << one, rest << one, scale / 2
+        if rest >= divisor:
+            quotient, rest = quotient | one, rest - divisor
+    return np.float64(quotient | np.uint64(rest != 0)) * scale
 
 
 @compiled
