@@ -29,13 +29,13 @@ class Stage:
 class Plan:
     stages: tuple[Stage, ...]
     outputs: tuple[str, ...]
-    """Each is a written input or holds memory of its own."""
+    """Their memory is kept."""
     dtypes: dict[str, DType]
 
 
 def plan(program: Program, elementwise: Collection[str] = (), reductions: Collection[str] = ()) -> Plan:
     """Ops in `elementwise` merge into each other and into `reductions`. With neither, each node is a stage."""
-    program = _with_fresh_outputs(_without_aliases(program))
+    program = _without_aliases(program)
     stages = _Planner(program, elementwise, reductions).block(program.nodes)
     return Plan(stages, program.outputs, _dtypes(program))
 
@@ -63,18 +63,6 @@ def _without_aliases(program: Program) -> Program:
 
     nodes = tuple(map(renamed, program.nodes))
     return replace(program, nodes=nodes, outputs=tuple(targets.get(name, name) for name in program.outputs))
-
-
-def _with_fresh_outputs(program: Program) -> Program:
-    """Copies each output that repeats another or names an input that is not written."""
-    taken = {given.name for at, given in enumerate(program.inputs) if at not in program.written}
-    nodes, outputs = list(program.nodes), list(program.outputs)
-    for at, name in enumerate(program.outputs):
-        if name in taken:
-            outputs[at] = f"output {at}"
-            nodes.append(Node("carry", (name,), outputs[at], _dtypes(program)[name].name, form=program.forms[name]))
-        taken.add(name)
-    return replace(program, nodes=tuple(nodes), outputs=tuple(outputs))
 
 
 def _mentions(nodes: Iterable[Node]) -> Counter[str]:

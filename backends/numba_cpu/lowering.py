@@ -69,8 +69,8 @@ class Lowering:
         flow: list[int | Branch] = []
         for stage in stages:
             if stage.blocks:
-                blocks = tuple(map(self._block, stage.blocks))
-                flow.append(Branch(stage.node.op, self._emit(structure.holds, self.tensors[stage.node.args[0]]), blocks))
+                test = self._emit(structure.holds, self.tensors[stage.node.args[0]])
+                flow.append(Branch(stage.node.op, test, tuple(map(self._block, stage.blocks))))
             first = len(self._rows)
             if not stage.blocks:
                 self._stage(stage)
@@ -166,10 +166,7 @@ class Lowering:
                 lengths = [self._number(name) for name in node.args[like + 1 :]]
                 self._emit(structure.reshape, out, args[0], args[like], batch, lengths)
             case "transpose":
-                axes = attrs["axes"]
-                if axes is not None and sorted(axes) != list(range(len(axes))):
-                    raise ValueError(f"the axes {axes} are not a permutation")
-                self._emit(structure.transpose, out, args[0], axes)
+                self._emit(structure.transpose, out, args[0], attrs["axes"])
             case "concat":
                 self._emit(structure.concat, out, args, attrs["axis"], self._spare())
             case _:

@@ -1,0 +1,77 @@
+"""The `numba` backend's kernels beside plain NumPy, and beside the bandwidth of a plain copy.
+
+python benchmarks/numba_kernels.py [THREADS]        (one thread by default, as NumPy has; takes half a minute)
+"""
+
+import sys
+import time
+from collections.abc import Callable, Mapping
+from functools import partial
+
+import numpy as np
+from opconform.backends.numba_cpu.backend import NumbaBackend
+from opconform.backends.protocol import Kernel
+from opconform.spec.dtypes import FLOAT32
+from opconform.spec.program import Program
+from opconform.spec.registry import builtin_specs
+
+ELEMENTS = 1 << 24
+ROWS, COLUMNS = 4096, 256
+ROUNDS = 9
+
+
+def fastest(contenders: Mapping[str, Callable[[], object]], calls: int = 1) -> dict[str, float]:
+    """Seconds for one call. They take turns, so that a busy moment does not favour one."""
+    best = dict.fromkeys(contenders, float("inf"))
+    for _ in range(ROUNDS):
+        for name, function in contenders.items():
+            started = time.perf_counter()
+            for _ in range(calls):
+                function()
+            best[name] = min(best[name], (time.perf_counter() - started) / calls)
+    return best
+
+
+def compare(title: str, moved: int, copied: np.ndarray, contenders: Mapping[str, Callable[[], object]]) -> None:
+    """`moved` is the bytes that any implementation must read and write. The first contender is the baseline."""
+    seconds = fastest({**contenders, "plain copy": copied.copy})
+    baseline, copy = next(iter(seconds.values())), seconds.pop("plain copy")
+    print(f"\n{title:46}{'ms':>8}{'GB/s':>8}{'ratio':>8}")
+    for name, taken in seconds.items():
+        print(f"  {name:44}{taken * 1e3:8.1f}{moved / taken / 1e9:8.1f}{baseline / taken:7.1f}x")
+    print(f"  {'plain copy':44}{copy * 1e3:8.1f}{2 * copied.nbytes / copy / 1e9:8.1f}")
+
+
+def sum_chain(x: np.ndarray, y: np.ndarray, z: np.ndarray) -> np.ndarray:
+    t = y + (x - y) * x
+    return (z + 1) + np.sum(t + t)
+
+
+def main() -> None:
+    backend, random, specs = NumbaBackend(), np.random.default_rng(0), builtin_specs()
+    backend.settings["threads"] = int(sys.argv[1]) if len(sys.argv) > 1 else 1
+
+    def in_modes(program: Program, modes: tuple[str, ...], *inputs: np.ndarray) -> dict[str, Callable[[], object]]:
+        return {f"numba {m}": partial(backend.compile(program, Kernel(op="", mode=m)), *inputs) for m in modes}
+
+    x, y, z = random.random((3, ELEMENTS), np.float32)
+    chain, modes = specs["fused_sum_chain"].formula.program(FLOAT32, {}), ("eager", "graph", "fused")
+    contenders = {"NumPy": partial(sum_chain, x, y, z), **in_modes(chain, modes, x, y, z)}
+    np.testing.assert_allclose(contenders["numba fused"]()[0], contenders["NumPy"](), rtol=1e-5)
+    compare("fused_sum_chain, 2^24 float32", 4 * x.nbytes, x, contenders)
+
+    updates, (ours, theirs) = x.reshape(-1, COLUMNS), np.zeros((2, ROWS, COLUMNS), np.float32)
+    indices = random.integers(0, ROWS, len(updates))
+    scatter = specs["scatter_add"].program(["float32", "int64", "float32"], {})
+    contenders = {"np.add.at": partial(np.add.at, theirs, indices, updates)}
+    contenders |= in_modes(scatter, ("eager",), ours, indices, updates)
+    compare(f"scatter_add, {len(updates)} rows of {COLUMNS} into {ROWS}", updates.nbytes, x, contenders)
+    np.testing.assert_array_equal(ours, theirs)
+
+    print(f"\n{'fused_sum_chain, 8 float32':46}{'us':>8}")
+    for name, taken in fastest(in_modes(chain, modes, x[:8], y[:8], z[:8]), calls=1000).items():
+        print(f"  {name:44}{taken * 1e6:8.1f}")
+
+
+if __name__ == "__main__":
+    main()
