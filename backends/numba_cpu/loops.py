@@ -24,8 +24,8 @@ def kernel(count: int, target: int, sources: Words) -> None:
 
 
 @cache
-def _compile(body: str, reorders: bool = False) -> int:
-    return native.entry_of(defined_in(_HEADER + body), reorders)
+def _compile(body: tuple[str, ...]) -> int:
+    return native.entry_of(defined_in(_HEADER + "".join(f"    {line}\n" for line in body)))
 
 
 def _narrowed(value: str) -> str:
@@ -41,17 +41,31 @@ def _expression(node: Node, operands: list[str], result: DType) -> str:
     return held(formula(ELEMENTWISE[node.op], dtype, *operands), result)
 
 
-def _loop(sources: list[DType], lines: list[str], value: str, result: DType) -> int:
-    """`lines` compute `value` from x0, x1 and so on."""
+def _loop(sources: list[DType], result: DType, lines: list[str], before: str = "", after: str = "") -> int:
+    """`lines` run for each i, with the sources' elements in x0, x1 and so on, and the target as `out`."""
     pointers = [f"p{at} = pointer(sources[{at}], {stored_type(dtype)})" for at, dtype in enumerate(sources)]
     loads = [f"x{at} = {load(f'p{at}[i]', dtype)}" for at, dtype in enumerate(sources)]
-    inner = [f"    {line}" for line in (*loads, *lines, f"out[i] = {store(value, result)}", "i += 1")]
-    body = [f"out = pointer(target, {stored_type(result)})", *pointers, "i = 0", "while i < count:", *inner]
-    return _compile("".join(f"    {line}\n" for line in body))
+    start = f"out, i = pointer(target, {stored_type(result)}), 0", *pointers, before
+    inner = (f"    {line}" for line in (*loads, *lines, "i += 1"))
+    return _compile(tuple(filter(None, (*start, "while i < count:", *inner, after))))
+
+
+def _mapping(sources: list[DType], lines: list[str], value: str, result: DType) -> int:
+    return _loop(sources, result, [*lines, f"out[i] = {store(value, result)}"])
+
+
+def _summing(sources: list[DType], lines: list[str], term: str, wide: DType, narrows: bool) -> int:
+    """Adds to the target's only element. If it `narrows`, each partial sum is rounded to float16."""
+    total = f"total + {held(term, wide)}"
+    if narrows:
+        total = _narrowed(f"odd_float32({total})")
+    elif wide.kind == "float":
+        total = f"add_in_any_order(total, {term})"
+    return _loop(sources, wide, [*lines, f"total = {total}"], "total = out[0]", "out[0] = total")
 
 
 def stage_loop(stage: Stage, dtypes: Mapping[str, DType], narrow: Collection[str]) -> int:
-    """For a sum, it makes the terms, in the accumulator's dtype. The values in `narrow` are rounded to float16."""
+    """The values in `narrow` are rounded to float16."""
     last, operands, lines = stage.node, stage.operands, []
     variables = {name: f"x{at}" for at, name in enumerate(operands)}
     for node in (*stage.merged, last) if last.op in ELEMENTWISE else stage.merged:
@@ -59,41 +73,32 @@ def stage_loop(stage: Stage, dtypes: Mapping[str, DType], narrow: Collection[str
         target = [f"({load('out[i]', dtypes[node.result])})"] if node.in_place else []
         value = _expression(node, target + args, dtypes[node.result])
         variable = variables[node.result] = f"v{len(lines)}"
-        lines.append(f"{variable} = {_narrowed(value) if node.result in narrow else value}")
+        lines.append(f"{variable} = {_narrowed(value) if node.result in narrow and not node.in_place else value}")
     sources = [dtypes[name] for name in operands]
     if last.op in ELEMENTWISE:
-        return _loop(sources, lines, variables[last.result], dtypes[last.result])
-    wide = accumulator(DTYPES[last.dtype])
-    return _loop(sources, [*lines, f"v{len(lines)} = {held(variables[last.args[0]], wide)}"], f"v{len(lines)}", wide)
+        return _mapping(sources, lines, variables[last.result], dtypes[last.result])
+    return _summing(sources, lines, variables[last.args[0]], accumulator(DTYPES[last.dtype]), last.result in narrow)
 
 
 @cache
 def conversion_loop(source: DType, target: DType) -> int:
-    return _loop([source], [f"v0 = {converted('x0', source, target)}"], "v0", target)
+    return _mapping([source], [f"v0 = {converted('x0', source, target)}"], "v0", target)
 
 
 @cache
 def update_loop(name: str, dtype: DType) -> int:
     """Combines the target with one source, by the formula of that name."""
     value = formula(name, dtype, f"({load('out[i]', dtype)})", "x0")
-    return _loop([dtype], [f"v0 = {held(value, dtype)}"], "v0", dtype)
+    return _mapping([dtype], [f"v0 = {held(value, dtype)}"], "v0", dtype)
 
 
 @cache
 def product_loop(dtype: DType) -> int:
     """The products of two sources, in the accumulator's dtype."""
     wide = accumulator(dtype)
-    return _loop([dtype, dtype], [], f"{held('x0', wide)} * {held('x1', wide)}", wide)
+    return _mapping([dtype, dtype], [], f"{held('x0', wide)} * {held('x1', wide)}", wide)
 
 
 @cache
-def fold_loop(wide: DType, narrows: bool = False) -> int:
-    """Adds one source to the target's only element. If it `narrows`, each partial sum is rounded to float16."""
-    body = f"""\
-    out, terms = pointer(target, np.{wide}), pointer(sources[0], np.{wide})
-    total = out[0]
-    for i in range(count):
-        total = {_narrowed("odd_float32(total + terms[i])") if narrows else "total + terms[i]"}
-    out[0] = total
-"""
-    return _compile(body, reorders=not narrows)
+def sum_loop(dtype: DType, narrows: bool = False) -> int:
+    return _summing([dtype], [], "x0", accumulator(dtype), narrows)

@@ -124,7 +124,7 @@ class Lowering:
         attrs, dtype, wide = dict(node.attrs), self.dtypes[node.result], accumulator(DTYPES[node.dtype])
         axis, keepdims = attrs.get("axis"), bool(attrs.get("keepdims"))
         what = self.tensors[node.result], _itemsize(dtype), operands, [axis] if isinstance(axis, int) else axis
-        fold = loops.fold_loop(wide, node.op == "sum" and node.result in self.narrow)
+        fold = loops.sum_loop(wide, node.result in self.narrow)
         how = loop, fold, loops.conversion_loop(wide, dtype), _itemsize(wide), self.threads
         self._emit(walks.add_up, *what, keepdims, *how, self._spare(), self._spare())
 
@@ -190,25 +190,24 @@ class Lowering:
     def _from_matrix(self, node: Node) -> None:
         out, attrs, dtype = self.tensors[node.result], dict(node.attrs), self.dtypes[node.args[0]]
         _, indices, entries, shape = parts = self.matrices[node.args[0]]
-        wide = accumulator(dtype)
         if node.op == "csr_attribute":
             self._copy([out], [parts[CSR_PARTS.index(attrs["name"])]])
         elif node.op == "csr_to_dense":
             self._emit(sparse.to_dense, out, *parts)
         elif node.op == "csr_matvec":
-            met = self._spare()
+            met, wide = self._spare(), accumulator(dtype)
             self._emit(sparse.at_columns, met, self.tensors[node.args[1]], indices, shape)
-            self._totals(node, self._map(self._spare(), wide, [entries, met], loops.product_loop(dtype)), True)
+            self._totals(node, self._map(self._spare(), wide, [entries, met], loops.product_loop(dtype)), wide, True)
         elif attrs["axis"] is None:
-            self._sum(node, [entries], loops.conversion_loop(dtype, wide))
+            self._sum(node, [entries], loops.sum_loop(dtype))
         else:
-            self._totals(node, self._converted(entries, dtype, wide), attrs["axis"] % 2 == 1)
+            self._totals(node, entries, dtype, by_row=attrs["axis"] == 1)
 
-    def _totals(self, node: Node, terms: Descriptor, by_row: bool) -> None:
+    def _totals(self, node: Node, terms: Descriptor, dtype: DType, by_row: bool) -> None:
         indptr, indices, _, shape = self.matrices[node.args[0]]
-        totals, wide = self._spare(), accumulator(self.dtypes[node.args[0]])
+        totals, wide, loop = self._spare(), accumulator(dtype), loops.sum_loop(dtype)
         if by_row:
-            self._emit(sparse.row_totals, totals, indptr, terms, loops.fold_loop(wide))
+            self._emit(sparse.row_totals, totals, _itemsize(wide), indptr, terms, loop)
         else:
-            self._emit(sparse.column_totals, totals, indices, shape, terms, loops.fold_loop(wide))
+            self._emit(sparse.column_totals, totals, _itemsize(wide), indices, shape, terms, loop)
         self._converted(totals, wide, self.dtypes[node.result], self.tensors[node.result])

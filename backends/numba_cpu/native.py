@@ -38,15 +38,15 @@ def signature_of(function: Callable[..., Any]) -> Any:
 
 
 @cache
-def _compiled(function: Callable[..., Any], reorders: bool) -> Any:
-    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "fastmath": {"reassoc"} if reorders else False}
-    return cached(numba.njit, signature_of(function), function, **options)
+def _compiled(function: Callable[..., Any]) -> Any:
+    """Kept, because an address lasts only as long as its dispatcher."""
+    return cached(numba.njit, signature_of(function), function, no_cpython_wrapper=True, no_cfunc_wrapper=True)
 
 
 @cache
-def entry_of(function: Callable[..., Any], reorders: bool = False) -> int:
-    """Compiles an annotated function and gives its address. With `reorders`, it may add floats in any order."""
-    (result,) = _compiled(function, reorders).overloads.values()
+def entry_of(function: Callable[..., Any]) -> int:
+    """Compiles an annotated function and gives its address."""
+    (result,) = _compiled(function).overloads.values()
     return result.library.get_pointer_to_function(result.fndesc.llvm_func_name)
 
 

@@ -17,6 +17,12 @@ def fmod(context: Any, x: Any, y: Any) -> Any:
     return x(x, x), lambda _, builder, __, args: builder.frem(*args)
 
 
+@primitive
+def add_in_any_order(context: Any, x: Any, y: Any) -> Any:
+    """Lets a sum vectorize. `fastmath` would also reorder the arithmetic that makes its terms."""
+    return x(x, x), lambda _, builder, __, args: builder.fadd(*args, flags=["reassoc"])
+
+
 @compiled
 def _float_of(bits: Any) -> Any:
     return np.uint32(bits).view(np.float32)

@@ -84,17 +84,17 @@ def from_dense(indptr: Words, indices: Words, values: Words, shape: Words, x: Wo
         starts[row + 1] = entry
 
 
-def row_totals(out: Words, indptr: Words, terms: Words, fold: int) -> None:
-    out[RANK], out[SHAPE], itemsize = 1, indptr[SHAPE] - 1, terms[ITEMSIZE]
+def row_totals(out: Words, itemsize: int, indptr: Words, terms: Words, loop: int) -> None:
+    out[RANK], out[SHAPE] = 1, indptr[SHAPE] - 1
     totals, source = allocate_zeros(out, itemsize), stack(1)
     for row in range(out[SHAPE]):
-        source[0] = terms[DATA] + _index(indptr, row) * itemsize
-        call(fold, (_index(indptr, row + 1) - _index(indptr, row), totals + row * itemsize, source))
+        source[0] = terms[DATA] + _index(indptr, row) * terms[ITEMSIZE]
+        call(loop, (_index(indptr, row + 1) - _index(indptr, row), totals + row * itemsize, source))
 
 
-def column_totals(out: Words, indices: Words, shape: Words, terms: Words, fold: int) -> None:
-    out[RANK], out[SHAPE], itemsize = 1, words(shape[DATA])[1], terms[ITEMSIZE]
+def column_totals(out: Words, itemsize: int, indices: Words, shape: Words, terms: Words, loop: int) -> None:
+    out[RANK], out[SHAPE] = 1, words(shape[DATA])[1]
     totals, source = allocate_zeros(out, itemsize), stack(1)
     for entry in range(indices[SHAPE]):
-        source[0] = terms[DATA] + entry * itemsize
-        call(fold, (1, totals + _index(indices, entry) * itemsize, source))
+        source[0] = terms[DATA] + entry * terms[ITEMSIZE]
+        call(loop, (1, totals + _index(indices, entry) * itemsize, source))

@@ -28,14 +28,14 @@ from .values import (
     view_of,
 )
 
-CHUNK = 1024
+CHUNK = 2048
 """Elements."""
 _WIDEST = 16
 """Bytes in an element."""
 
 # A job is what its threads share. After these words come the operands' views, then each part's scratch memory.
 _LOOP, _OPERANDS, _PARTS, _SCRATCH, _SCRATCH_SIZE, _TARGET = range(6)
-_FOLD, _FINISH, _TERM_SIZE, _TERMS, _PARTIALS, _VIEWS = range(6, 12)
+_FINISH, _TOTAL_SIZE, _TERMS, _PARTIALS, _VIEWS = range(6, 11)
 
 
 @routine
@@ -89,18 +89,19 @@ def _scratch(job: Words, part: int) -> int:
 
 
 @routine
-def _run_chunk(job: Words, scratch: int, target: int, start: int, count: int, is_first: int) -> None:
+def _sources(job: Words, scratch: int, start: int, count: int, is_first: int) -> Words:
+    """For each operand, the address of a dense chunk."""
     sources = words(scratch + _WIDEST * CHUNK)
     buffer = scratch + _WIDEST * (CHUNK + job[_OPERANDS])
     for at in range(job[_OPERANDS]):
         view = _view(job, at)
+        sources[at] = buffer
         if is_dense(view):
             sources[at] = view[DATA] + start * view[ITEMSIZE]
         elif is_first or view[RANK] > 1 or view[STRIDES]:  # A scalar fills its buffer once.
-            sources[at] = buffer
             transfer(view, start, count, buffer, False)
         buffer += CHUNK * view[ITEMSIZE]
-    call(job[_LOOP], (count, target, sources))
+    return sources
 
 
 @routine
@@ -108,11 +109,12 @@ def _map_part(job: Words, part: int, start: int, stop: int) -> None:
     target, scratch, position = words(job[_TARGET]), _scratch(job, part), start
     while position < stop:
         count = CHUNK if stop - position > CHUNK else stop - position
+        sources = _sources(job, scratch, position, count, position == start)
         if is_dense(target):
-            _run_chunk(job, scratch, target[DATA] + position * target[ITEMSIZE], position, count, position == start)
+            call(job[_LOOP], (count, target[DATA] + position * target[ITEMSIZE], sources))
         else:
             transfer(target, position, count, scratch, False)
-            _run_chunk(job, scratch, scratch, position, count, position == start)
+            call(job[_LOOP], (count, scratch, sources))
             transfer(target, position, count, scratch, True)
         position += count
 
@@ -146,25 +148,25 @@ def map_in_place(ref: Words, operands: Words, loop: int, threads: int, spare: Wo
 @routine
 def _sum_part(job: Words, part: int, start: int, stop: int) -> None:
     """Its range counts whole sums or, where the job has partial sums, terms."""
-    out, terms, partials, size = words(job[_TARGET]), job[_TERMS], job[_PARTIALS], job[_TERM_SIZE]
+    out, terms, partials = words(job[_TARGET]), job[_TERMS], job[_PARTIALS]
     if not partials:
         start, stop = start * terms, stop * terms
-    scratch, total, source, finished = _scratch(job, part), stack(2), stack(1), stack(1)
-    position, ready, group = start, 0, start // terms
+    total, finished, position, group = stack(2), stack(1), start, start // terms
     total[0], total[1], finished[0] = 0, 0, address_of(total)
     while position < stop:
-        if not ready:
-            ready, source[0] = CHUNK if stop - position > CHUNK else stop - position, scratch
-            _run_chunk(job, scratch, scratch, position, ready, position == start)
-        left = (group + 1) * terms - position
-        count = left if left < ready else ready
-        into = partials + (group * job[_PARTS] + part) * size if partials else address_of(total)
-        call(job[_FOLD], (count, into, source))
-        if count == left and not partials:
-            call(job[_FINISH], (1, out[DATA] + group * out[ITEMSIZE], finished))
-            total[0] = total[1] = 0
-        source[0] += count * size
-        position, ready, group = position + count, ready - count, group + (count == left)
+        ready = CHUNK if stop - position > CHUNK else stop - position
+        sources = _sources(job, _scratch(job, part), position, ready, position == start)
+        while ready:
+            left = (group + 1) * terms - position
+            count = left if left < ready else ready
+            into = partials + (group * job[_PARTS] + part) * job[_TOTAL_SIZE] if partials else address_of(total)
+            call(job[_LOOP], (count, into, sources))
+            if count == left and not partials:
+                call(job[_FINISH], (1, out[DATA] + group * out[ITEMSIZE], finished))
+                total[0] = total[1] = 0
+            for at in range(job[_OPERANDS]):
+                sources[at] += count * _view(job, at)[ITEMSIZE]
+            position, ready, group = position + count, ready - count, group + (count == left)
 
 
 def add_up(
@@ -176,12 +178,12 @@ def add_up(
     loop: int,
     fold: int,
     finish: int,
-    term_size: int,
+    total_size: int,
     threads: int,
     spare: Words,
     pieces: Words,
 ) -> None:
-    """`loop` makes the terms, `fold` adds them and `finish` rounds a total. A count of -1 in `axes` means all."""
+    """`loop` adds terms to a total, `fold` adds totals, and `finish` rounds one. A count of -1 in `axes` means all."""
     space, order, reduced, source = stack(DESCRIPTOR), stack(MAX_RANK), stack(MAX_RANK), stack(1)
     _broadcast(space, operands)
     rank = space[RANK]
@@ -208,18 +210,18 @@ def add_up(
     allocate(out, itemsize)
     parts = parts_for(sums * terms, threads)
     job = _new_job(spare, loop, operands, space, order, parts)
-    job[_TARGET], job[_FOLD], job[_FINISH] = address_of(out), fold, finish
-    job[_TERM_SIZE], job[_TERMS], job[_PARTIALS] = term_size, terms, 0
+    job[_TARGET], job[_FINISH] = address_of(out), finish
+    job[_TOTAL_SIZE], job[_TERMS], job[_PARTIALS] = total_size, terms, 0
     if sums >= parts:
         run_in_parts(address_of(_sum_part), job, sums, parts)
         return
     # Too few sums to share out: each thread adds a piece, and the pieces are then added.
-    partials = job[_PARTIALS] = allocate_vector(pieces, sums * parts, term_size)
-    memset(partials, 0, sums * parts * term_size)
+    partials = job[_PARTIALS] = allocate_vector(pieces, sums * parts, total_size)
+    memset(partials, 0, sums * parts * total_size)
     run_in_parts(address_of(_sum_part), job, sums * terms, parts)
     for group in range(sums):
-        total = partials + group * parts * term_size
-        source[0] = total + term_size
+        total = partials + group * parts * total_size
+        source[0] = total + total_size
         call(fold, (parts - 1, total, source))
         source[0] = total
         call(finish, (1, out[DATA] + group * itemsize, source))
