@@ -54,14 +54,15 @@ def _mapping(sources: list[DType], lines: list[str], value: str, result: DType) 
     return _loop(sources, result, [*lines, f"out[i] = {store(value, result)}"])
 
 
-def _summing(sources: list[DType], lines: list[str], term: str, wide: DType, narrows: bool) -> int:
-    """Adds to the target's only element. If it `narrows`, each partial sum is rounded to float16."""
-    total = f"total + {held(term, wide)}"
+def _summing(sources: list[DType], lines: list[str], term: str, dtype: DType, narrows: bool) -> int:
+    """Adds to the target's only element, an accumulator. If it `narrows`, each partial sum is rounded to float16."""
+    wide = accumulator(dtype)
+    start, total, finish = "total = out[0]", f"total + {held(term, wide)}", "out[0] = total"
     if narrows:
         total = _narrowed(f"odd_float32({total})")
-    elif wide.kind == "float":
-        total = f"add_in_any_order(total, {term})"
-    return _loop(sources, wide, [*lines, f"total = {total}"], "total = out[0]", "out[0] = total")
+    elif dtype.kind == "float":  # Within a chunk float32 is accurate enough, and fills twice as many lanes.
+        start, total, finish = f"total = {held('0', dtype)}", f"add_in_any_order(total, {term})", "out[0] += total"
+    return _loop(sources, wide, [*lines, f"total = {total}"], start, finish)
 
 
 def stage_loop(stage: Stage, dtypes: Mapping[str, DType], narrow: Collection[str]) -> int:
@@ -77,7 +78,7 @@ def stage_loop(stage: Stage, dtypes: Mapping[str, DType], narrow: Collection[str
     sources = [dtypes[name] for name in operands]
     if last.op in ELEMENTWISE:
         return _mapping(sources, lines, variables[last.result], dtypes[last.result])
-    return _summing(sources, lines, variables[last.args[0]], accumulator(DTYPES[last.dtype]), last.result in narrow)
+    return _summing(sources, lines, variables[last.args[0]], DTYPES[last.dtype], last.result in narrow)
 
 
 @cache
@@ -101,4 +102,4 @@ def product_loop(dtype: DType) -> int:
 
 @cache
 def sum_loop(dtype: DType, narrows: bool = False) -> int:
-    return _summing([dtype], [], "x0", accumulator(dtype), narrows)
+    return _summing([dtype], [], "x0", dtype, narrows)
