@@ -1,9 +1,8 @@
 """The `numba` backend's kernels beside plain NumPy, and beside the bandwidth of a plain copy.
 
-python benchmarks/numba_kernels.py [THREADS]        (one thread by default, as NumPy has; takes half a minute)
+python benchmarks/numba_kernels.py        (takes half a minute)
 """
 
-import sys
 import time
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -48,28 +47,34 @@ def sum_chain(x: np.ndarray, y: np.ndarray, z: np.ndarray) -> np.ndarray:
 
 
 def main() -> None:
-    backend, random, specs = NumbaBackend(), np.random.default_rng(0), builtin_specs()
-    backend.settings["threads"] = int(sys.argv[1]) if len(sys.argv) > 1 else 1
+    random, specs, usual = np.random.default_rng(0), builtin_specs(), NumbaBackend().settings["threads"]
 
-    def in_modes(program: Program, modes: tuple[str, ...], *inputs: np.ndarray) -> dict[str, Callable[[], object]]:
-        return {f"numba {m}": partial(backend.compile(program, Kernel(op="", mode=m)), *inputs) for m in modes}
+    def compiled(program: Program, mode: str, threads: int, *inputs: np.ndarray) -> dict[str, Callable[[], object]]:
+        backend = NumbaBackend()
+        backend.settings["threads"] = threads
+        return {
+            f"numba {mode}, threads={threads}": partial(backend.compile(program, Kernel(op="", mode=mode)), *inputs)
+        }
 
     x, y, z = random.random((3, ELEMENTS), np.float32)
-    chain, modes = specs["fused_sum_chain"].formula.program(FLOAT32, {}), ("eager", "graph", "fused")
-    contenders = {"NumPy": partial(sum_chain, x, y, z), **in_modes(chain, modes, x, y, z)}
-    np.testing.assert_allclose(contenders["numba fused"]()[0], contenders["NumPy"](), rtol=1e-5)
+    chain, contenders = specs["fused_sum_chain"].formula.program(FLOAT32, {}), {"NumPy": partial(sum_chain, x, y, z)}
+    for mode, threads in (("graph", usual), ("fused", 1), ("fused", usual)):
+        contenders |= compiled(chain, mode, threads, x, y, z)
+    np.testing.assert_allclose(contenders["numba fused, threads=1"]()[0], sum_chain(x, y, z), rtol=1e-5)
     compare("fused_sum_chain, 2^24 float32", 4 * x.nbytes, x, contenders)
 
-    updates, (ours, theirs) = x.reshape(-1, COLUMNS), np.zeros((2, ROWS, COLUMNS), np.float32)
+    updates, (alone, shared, theirs) = x.reshape(-1, COLUMNS), np.zeros((3, ROWS, COLUMNS), np.float32)
     indices = random.integers(0, ROWS, len(updates))
     scatter = specs["scatter_add"].program(["float32", "int64", "float32"], {})
     contenders = {"np.add.at": partial(np.add.at, theirs, indices, updates)}
-    contenders |= in_modes(scatter, ("eager",), ours, indices, updates)
+    contenders |= compiled(scatter, "eager", 1, alone, indices, updates)
+    contenders |= compiled(scatter, "eager", usual, shared, indices, updates)
     compare(f"scatter_add, {len(updates)} rows of {COLUMNS} into {ROWS}", updates.nbytes, x, contenders)
-    np.testing.assert_array_equal(ours, theirs)
+    np.testing.assert_array_equal(shared, theirs)
 
     print(f"\n{'fused_sum_chain, 8 float32':46}{'us':>8}")
-    for name, taken in fastest(in_modes(chain, modes, x[:8], y[:8], z[:8]), calls=1000).items():
+    small = compiled(chain, "eager", usual, x[:8], y[:8], z[:8]) | compiled(chain, "fused", usual, x[:8], y[:8], z[:8])
+    for name, taken in fastest(small, calls=1000).items():
         print(f"  {name:44}{taken * 1e6:8.1f}")
 
 

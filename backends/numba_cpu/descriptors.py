@@ -14,12 +14,12 @@ free = PYFUNCTYPE(None, c_void_p)(("PyMem_RawFree", pythonapi))
 class _Memory:
     """Frees what compiled code allocated, when the last array on it is gone."""
 
-    def __init__(self, address: int, size: int) -> None:
-        self.address, self.free = address, free  # The module's names may be gone first, at exit.
+    def __init__(self, block: int, address: int, size: int) -> None:
+        self.block, self.free = block, free  # The module's names may be gone first, at exit.
         self.__array_interface__ = {"version": 3, "data": (address, False), "shape": (size,), "typestr": "|u1"}
 
     def __del__(self) -> None:
-        self.free(self.address)
+        self.free(self.block)
 
 
 class Descriptor:
@@ -44,10 +44,9 @@ class Descriptor:
         """Hands the memory that it owns over to an array."""
         words = self.words
         shape = words[SHAPE : SHAPE + words[RANK]]
-        memory, words[OWNED] = _Memory(words[DATA], prod(shape) * words[ITEMSIZE]), 0
+        memory, words[OWNED] = _Memory(words[OWNED], words[DATA], prod(shape) * words[ITEMSIZE]), 0
         return np.ndarray(shape, dtype.numpy, np.asarray(memory))
 
     def release(self) -> None:
-        if self.is_owner:
-            self.words[OWNED] = 0
-            free(self.words[DATA])
+        block, self.words[OWNED] = self.words[OWNED], 0
+        free(block)

@@ -12,6 +12,7 @@ from .native import Words, address_of, c_function, pointer, routine, stack, word
 
 MAX_RANK = 64
 DATA, OWNED, ITEMSIZE, RANK, SHAPE = range(5)
+"""OWNED is the block to free, or 0 for memory that is another's."""
 STRIDES = SHAPE + MAX_RANK
 """In bytes."""
 DESCRIPTOR = STRIDES + MAX_RANK
@@ -20,9 +21,9 @@ DESCRIPTOR = STRIDES + MAX_RANK
 _malloc, _free = c_function("PyMem_RawMalloc", 1), c_function("PyMem_RawFree", 1, types.void)
 memcpy, memset = c_function("memcpy", 3), c_function("memset", 3)
 _madvise = c_function("madvise", 3, types.int32)
-_HUGE_PAGES, _PAGE = getattr(mmap, "MADV_HUGEPAGE", 0), mmap.PAGESIZE
-_HUGE_FROM = 1 << 22
-"""Bytes, as in NumPy. With small pages, the faults of a large output take longer than computing it."""
+_USE_HUGE_PAGES = getattr(mmap, "MADV_HUGEPAGE", 0)
+"""With small pages, the faults of a large output take longer than computing it. Only Linux has the advice."""
+_CACHE_LINE, _PAGE, _HUGE_PAGE = 64, mmap.PAGESIZE, 1 << 21
 
 
 @routine
@@ -30,15 +31,15 @@ def new_memory(size: int) -> int:
     address = _malloc(size)
     if not address:
         raise MemoryError("no memory is left for a tensor")
-    if _HUGE_PAGES and size >= _HUGE_FROM:
-        _madvise(address & -_PAGE, size, _HUGE_PAGES)
+    if _USE_HUGE_PAGES and size >= 2 * _HUGE_PAGE:
+        _madvise(address & -_PAGE, size, _USE_HUGE_PAGES)
     return address
 
 
 @routine
 def release(value: Words) -> None:
     if value[OWNED]:
-        _free(value[DATA])
+        _free(value[OWNED])
         value[OWNED] = 0
 
 
@@ -98,8 +99,9 @@ def allocate(value: Words, itemsize: int) -> int:
         bound *= value[SHAPE + axis]
     if bound > 2.0**58:
         raise MemoryError("a tensor is too large")
-    value[DATA] = new_memory(size)
-    value[OWNED], value[ITEMSIZE] = 1, itemsize
+    slack = (_HUGE_PAGE if size >= 16 * _HUGE_PAGE else _CACHE_LINE) - 1
+    value[OWNED] = new_memory(size + slack)
+    value[DATA], value[ITEMSIZE] = (value[OWNED] + slack) & ~slack, itemsize
     return value[DATA]
 
 
