@@ -147,7 +147,12 @@ def test_no_memory_is_lost_in_a_loop_or_to_an_error():
     left, peak = traced(lambda: run(*operands(x=x, y=x, count=np.array(50, np.int32))))
     assert left < x.nbytes / 10 and peak < 3 * x.nbytes
     failing = compiled(formula("tensor_summary('x', x, 0); return (x + x) + y"), "eager")
-    assert traced(lambda: pytest.raises(ValueError, failing, *operands(x=x)))[0] < x.nbytes / 10
+
+    def fail():
+        with pytest.raises(ValueError, match="broadcast"):
+            failing(*operands(x=x))
+
+    assert traced(fail)[0] < x.nbytes / 10
 
 
 def test_low_precision_rounds_intermediates_and_accumulators_to_float16():

@@ -10,9 +10,9 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 import numba
+from numba.core import config
 
 from ...spec.paths import cache_folder, write_atomically
 from .. import temme
@@ -28,8 +28,12 @@ _FOLDER = cache_folder() / "numba" / _digest(numba.__version__.encode() + b"".jo
 
 def cached(compiler: Any, signature: Any, function: Callable[..., Any], **options: Any) -> Any:
     """`compiler` is `njit` or `cfunc`. Nothing here holds a Numba array, so its allocator is left out."""
-    with patch.object(numba.config, "CACHE_DIR", str(_FOLDER)):
+    settings = vars(config)
+    usual, settings["CACHE_DIR"] = settings["CACHE_DIR"], str(_FOLDER)
+    try:
         return compiler(signature, cache=True, error_model="numpy", _nrt=False, **options)(function)
+    finally:
+        settings["CACHE_DIR"] = usual
 
 
 def defined_in(source: str) -> Callable[..., Any]:

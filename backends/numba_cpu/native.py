@@ -51,7 +51,7 @@ def entry_of(function: Callable[..., Any]) -> int:
 
 
 def _symbol(function: Callable[..., Any]) -> str:
-    return f"opconform_{function.__name__}"
+    return f"{function.__module__}.{function.__name__}"
 
 
 def _emit_call(context: Any, builder: Any, address: Any, signature: Any, args: Sequence[Any]) -> Any:

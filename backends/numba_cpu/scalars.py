@@ -9,7 +9,7 @@ from numba import njit
 from ..temme import C0, C1, LARGE, LOG_TAIL, WIDEST
 from .native import primitive
 
-compiled: Any = njit(error_model="numpy", no_cfunc_wrapper=True)
+compiled: Any = njit(error_model="numpy")
 
 
 @primitive
