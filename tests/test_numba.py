@@ -12,7 +12,7 @@ from opconform.backends.numba_cpu.formulas import ELEMENTWISE
 from opconform.backends.numpy_cpu.backend import NumpyBackend
 from opconform.backends.planning import plan
 from opconform.backends.protocol import Kernel, Signature
-from opconform.spec.dtypes import DTYPES, FLOAT32
+from opconform.spec.dtypes import DTYPES, FLOAT32, INT64
 from opconform.spec.literals import to_array
 from opconform.spec.program import Input, Node, Program
 from opconform.spec.registry import builtin_specs
@@ -194,6 +194,12 @@ def test_every_tie_of_a_16_bit_float_converts(name):
     values = np.concatenate([sizes, ties, np.nextafter(ties, np.float32(0)), -np.nextafter(ties, np.float32(np.inf))])
     convert = getattr(scalars, f"to_{name}")
     assert [convert(value) for value in values] == values.astype(dtype).view(np.uint16).tolist()
+
+
+def test_fused_integers_wrap():
+    program = builtin_specs()["random_program"].formula.program(INT64, {"variant": "x + y > x"})
+    top, one = np.array([INT64.max]), np.array([1])
+    assert not compiled(program, "fused")(*operands(x=top, y=one, v=one, s=1))[0]
 
 
 def test_a_long_integer_is_rounded_once():

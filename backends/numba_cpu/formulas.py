@@ -9,8 +9,9 @@ _FORMULAS: dict[str, dict[str, str]] = {
     "round": {"integer": "{0}", "any": "np.rint({0})"},
     "negative": {"any": "-{0}"},
     "square": {"any": "{0} * {0}"},
-    "add": {"any": "{0} + {1}"},
-    "subtract": {"any": "{0} - {1}"},
+    # Numba tells LLVM that a signed sum or difference never overflows, and x + 1 > x would then always hold.
+    "add": {"signed": "np.uint64({0}) + np.uint64({1})", "any": "{0} + {1}"},
+    "subtract": {"signed": "np.uint64({0}) - np.uint64({1})", "any": "{0} - {1}"},
     "multiply": {"any": "{0} * {1}"},
     "sqrt": {"complex": "complex_sqrt(np.complex128({0}))", "any": "math.sqrt({0})"},
     "reciprocal": {"complex": "complex_divide(1 + 0j, np.complex128({0}))", "any": "np.float32(1) / {0}"},
@@ -73,7 +74,7 @@ def formula(name: str, dtype: DType, *operands: str) -> str:
 
 
 def accumulator(dtype: DType) -> DType:
-    return DTYPES[{"float": "float64", "complex": "complex128"}.get(dtype.kind, "int64")]
+    return DTYPES[{"float": "float64", "complex": "complex128"}.get(dtype.kind, "uint64")]
 
 
 def _is_half(dtype: DType) -> bool:
