@@ -197,9 +197,10 @@ def test_every_tie_of_a_16_bit_float_converts(name):
 
 
 def test_fused_integers_wrap():
-    program = builtin_specs()["random_program"].formula.program(INT64, {"variant": "x + y > x"})
-    top, one = np.array([INT64.max]), np.array([1])
-    assert not compiled(program, "fused")(*operands(x=top, y=one, v=one, s=1))[0]
+    program = builtin_specs()["random_program"].formula.program(INT64, {"variant": "x + y > x, x * x < x - x"})
+    x, y = np.array([INT64.max, 3 << 30]), np.array([1, 1])
+    wrapped = compiled(program, "fused")(*operands(x=x, y=y, v=y, s=1))
+    np.testing.assert_equal(wrapped, ([False, True], [False, True]))
 
 
 def test_a_long_integer_is_rounded_once():

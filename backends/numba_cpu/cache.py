@@ -28,12 +28,12 @@ _FOLDER = cache_folder() / "numba" / _digest(numba.__version__.encode() + b"".jo
 
 def cached(compiler: Any, signature: Any, function: Callable[..., Any], **options: Any) -> Any:
     """`compiler` is `njit` or `cfunc`. Nothing here holds a Numba array, so its allocator is left out."""
-    settings = vars(config)
-    usual, settings["CACHE_DIR"] = settings["CACHE_DIR"], str(_FOLDER)
+    settings: Any = config
+    usual, settings.CACHE_DIR = settings.CACHE_DIR, str(_FOLDER)
     try:
         return compiler(signature, cache=True, error_model="numpy", _nrt=False, **options)(function)
     finally:
-        settings["CACHE_DIR"] = usual
+        settings.CACHE_DIR = usual
 
 
 def defined_in(source: str) -> Callable[..., Any]:

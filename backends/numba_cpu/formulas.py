@@ -8,11 +8,11 @@ _FORMULAS: dict[str, dict[str, str]] = {
     "floor": {"integer": "{0}", "any": "np.floor({0})"},
     "round": {"integer": "{0}", "any": "np.rint({0})"},
     "negative": {"any": "-{0}"},
-    "square": {"any": "{0} * {0}"},
-    # Numba tells LLVM that a signed sum or difference never overflows, and x + 1 > x would then always hold.
+    # Numba tells LLVM that signed arithmetic never overflows, and x + 1 > x would then always hold.
+    "square": {"signed": "np.uint64({0}) * np.uint64({0})", "any": "{0} * {0}"},
     "add": {"signed": "np.uint64({0}) + np.uint64({1})", "any": "{0} + {1}"},
     "subtract": {"signed": "np.uint64({0}) - np.uint64({1})", "any": "{0} - {1}"},
-    "multiply": {"any": "{0} * {1}"},
+    "multiply": {"signed": "np.uint64({0}) * np.uint64({1})", "any": "{0} * {1}"},
     "sqrt": {"complex": "complex_sqrt(np.complex128({0}))", "any": "math.sqrt({0})"},
     "reciprocal": {"complex": "complex_divide(1 + 0j, np.complex128({0}))", "any": "np.float32(1) / {0}"},
     "divide": {"complex": "complex_divide(np.complex128({0}), np.complex128({1}))", "any": "{0} / {1}"},
