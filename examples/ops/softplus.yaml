@@ -5,6 +5,7 @@ family: activation
 signature: {inputs: [x]}
 dtypes: [float]
 reference: softplus.py:softplus
+monotonic: true
 accuracy: {kind: ulp, ulp: 4}
 edges:
   float:
