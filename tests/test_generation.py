@@ -4,7 +4,6 @@ from opconform.backends import Kernel
 from opconform.backends.protocol import checked
 from opconform.conformance.generation.cases import cases, maker_for
 from opconform.conformance.generation.drawing import drawn_recipes, shrink_recipe
-from opconform.conformance.generation.limits import Limits
 from opconform.spec.dtypes import DTYPES
 from opconform.spec.registry import builtin_specs
 
@@ -19,7 +18,7 @@ def fingerprint(generator):
     return [([x.tobytes() for x in case.inputs], case.layouts, case.attrs) for case, _ in cases(generator)]
 
 
-@pytest.mark.parametrize("op", ["pow", "sum", "scatter_nd_add"])
+@pytest.mark.parametrize("op", ["pow", "sum", "scatter_nd_add", "csr_while", "random_program"])
 def test_cases_depend_on_the_seed_alone(op):
     assert fingerprint(maker(op)) == fingerprint(maker(op)) != fingerprint(maker(op, seed=1))
 
@@ -44,7 +43,7 @@ def test_the_domain_is_kept_without_losing_cases(op, dtype):
     assert all(generator.admits(case) for case in built)
 
 
-@pytest.mark.parametrize("op", ["add", "assign_pow", "sum", "scatter_add", "scatter_nd_add"])
+@pytest.mark.parametrize("op", ["add", "assign_pow", "sum", "scatter_add", "scatter_nd_add", "fused_sqrt_chain"])
 @pytest.mark.parametrize(
     "declared",
     [
@@ -59,7 +58,7 @@ def test_cases_stay_inside_a_declaration(op, declared):
     generator = maker(op, **declared)
     calls = [case.call for case, _ in cases(generator)]
     assert len(calls) > 100
-    assert all(Limits(generator.kernel).admits_call(call, SPECS[op].index_position) for call in calls)
+    assert all(map(generator.takes, calls))
     shapes = {call.operands[0].values.shape for call in calls}
     assert {len(shape) for shape in shapes} <= set(declared.get("ranks", range(1, 9)))
     assert max(map(max, shapes)) <= declared.get("max_length", np.inf)

@@ -3,6 +3,7 @@
 import ml_dtypes
 import numpy as np
 import pytest
+from opconform.conformance.programs.checking import check_formula
 from opconform.oracle import OpconformError, assert_conforms, evaluate
 from opconform.oracle.comparison import compare
 from opconform.oracle.question import Question
@@ -102,6 +103,7 @@ FIELD_CASES = [
     ("scatter_max", f32, [[1], [0, 0], [nan, 0]], [0], [nan]),
     ("igamma", f32, [[1e7], [1e7]], [3521.8264], [0.5000420522]),
     ("igamma", f64, [[1e8], [99950000]], [1.8630998932585132e-07], [2.854642139958626e-07]),
+    ("fused_sqrt_chain", f32, [[0, 4], [0, 0]], [0.0, -2], [-0.0, -2]),
 ]
 
 
@@ -135,14 +137,19 @@ def test_integer_division_is_judged_in_the_dtype_that_comes_back():
         assert_conforms("divide", inputs, f64([2**24]))
 
 
-@pytest.mark.parametrize("spec", builtin_specs().values(), ids=lambda spec: spec.name)
+@pytest.mark.parametrize("spec", [x for x in builtin_specs().values() if x.formula], ids=lambda spec: spec.name)
+def test_a_built_in_formula_fits_its_operands_and_examples(spec):
+    check_formula(spec)
+
+
+@pytest.mark.parametrize("spec", [x for x in builtin_specs().values() if not x.formula], ids=lambda spec: spec.name)
 def test_examples_hold_and_inputs_stay_untouched(spec):
     for dtype in spec.dtypes:
         assert spec.examples[dtype]
         for example in spec.examples[dtype]:
             before = [x.tobytes() for x in example.inputs]
             result = evaluate(spec.name, *example.inputs, **example.attrs)
-            assert_conforms(spec.name, example.inputs, example.expect, **example.attrs)
+            assert_conforms(spec.name, example.inputs, example.results[0], **example.attrs)
             assert_conforms(spec.name, example.inputs, result, **example.attrs)
             assert [x.tobytes() for x in example.inputs] == before
             assert not any(np.shares_memory(result, x) for x in example.inputs)

@@ -43,7 +43,7 @@ def test_rounding_in_each_direction(dtype, data):
 
 
 @each_float
-@given(data=st.data(), ulps=st.sampled_from([0.5, 1, 2.5, 4.5, 16]))
+@given(data=st.data(), ulps=st.sampled_from([0.5, 1, 2.5, 4.5, 16, 128]))
 def test_ulp_span_is_the_floats_within_the_limit(dtype, data, ulps):
     value = data.draw(hard_values(dtype))
     low, high = ulp_span(dtype, Truth(real(value, dtype)), ulps)

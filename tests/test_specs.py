@@ -36,8 +36,8 @@ def load(project):
     return load
 
 
-def test_the_contract_has_36_ops_and_444_cells():
-    specs = builtin_specs()
+def test_the_contract_has_36_single_ops_and_444_cells():
+    specs = {name: spec for name, spec in builtin_specs().items() if not spec.formula}
     assert (len(specs), sum(len(spec.dtypes) for spec in specs.values())) == (36, 444)
     with_bool = {name for name, spec in specs.items() if spec.dtypes[0].name == "bool"}
     assert with_bool == {"identity", "assign", "scatter_update", "scatter_nd_update"}
@@ -47,7 +47,8 @@ def test_published_schema_is_current_and_takes_every_spec():
     published = json.loads((BUILTIN_FOLDER.parent / "op.schema.json").read_text())
     assert published == json_schema(), "run `nox -s schema`"
     for file in BUILTIN_FOLDER.glob("*.yaml"):
-        jsonschema.validate(read_documents(file)[0].data, published)
+        for document in read_documents(file):
+            jsonschema.validate(document.data, published)
     with pytest.raises(jsonschema.ValidationError):
         jsonschema.validate({"op": "x", "acuracy": "exact"}, published)
 

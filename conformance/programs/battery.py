@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import combinations, cycle, product
-from math import isqrt
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -22,7 +21,8 @@ if TYPE_CHECKING:
 
 _BATCHES = ((), (1,), (0,), (3, 0), (0, 3), (1, 1), (4, 1), (1, 5), (2, 3), (3, 1, 2), (2, 3, 4, 2), (2, 1, 2, 3, 2, 2))
 _BULK_MIXES = ("ordinary", "mixed", "dotted", "sparse", "small", "positive")
-_SUMMED_MIXES = ("small", "needles", "signs", "positive", "ordinary", "offset")
+_LONG_BOTH_WAYS = ((263, 251), (67, 1031), (1031, 67))
+_SUMMED_MIXES = (*["balanced"] * 8, "small", "needles", "signs", "positive", "ordinary", "offset")
 OWN_MIXES = ("zeros", "small", "signs", "offset", "one_to_two", "steps")
 
 
@@ -121,31 +121,21 @@ def _layouts(maker: "ProgramMaker") -> Iterator[ProgramRecipe]:
 
 
 def _sizes(maker: "ProgramMaker") -> Iterator[ProgramRecipe]:
-    names = maker.dimensions_by_weight
-    others = _SUMMED_MIXES if maker.has_sums else _BULK_MIXES
+    names, is_thorough = maker.dimensions_by_weight, maker.is_thorough
 
-    def at_size(sizes: Any, first: bool, **more: Any) -> Iterator[ProgramRecipe]:
-        """Every size of a sum gets the data in which each term counts."""
-        recipe = maker.recipe(sizes, "balanced" if maker.has_sums and first else maker.pick(others), **more)
-        yield recipe
-        if maker.has_sums and first and maker.rng.random() < 0.3:
-            yield replace(recipe, fills=(maker.pick(others),))
+    def at_size(sizes: Any, **more: Any) -> ProgramRecipe:
+        return maker.recipe(sizes, maker.pick(_SUMMED_MIXES if maker.has_sums else _BULK_MIXES), **more)
 
     for rank, name in enumerate(names):
-        for length in maker.lengths(2**16 if rank == 0 and maker.is_thorough else 2**13):
+        for length in maker.lengths(2**16 if rank == 0 and is_thorough else 2**13):
             if rank == 0 or maker.rng.random() * len(names) < 0.8:
-                yield from at_size(maker.along(name, length, 1 + (length < 2**13) * 2), rank == 0 or length % 2 == 1)
-    for rank, name in enumerate(names):
-        if rank == 0 or (maker.is_thorough and rank < 4):
-            yield from at_size(maker.along(name, maker.beyond(2**16), 1 + maker.is_thorough), True, count=1)
-    for (first, second), lengths in product(list(combinations(names, 2))[:3], ((263, 251), (67, 1031), (1031, 67))):
-        sizes = maker.along(first, lengths[0], 1) | {second: (lengths[1],) if second == BATCH else lengths[1]}
-        yield from maker.some(at_size(sizes, maker.rng.random() < 0.5, count=1))
-    for trait in maker.some(("fortran", "stepped", "padded", "reversed") if maker.is_thorough and names else ()):
-        yield from at_size(maker.spread(70_000, rank=2), False, layouts=((trait,),) * maker.arity, count=1)
-    for size in maker.profile.longest if names else ():
-        square = size == maker.profile.longest[0] and len(names) > 1
-        sizes = maker.along(names[0], maker.beyond(isqrt(size) if square else size), 1)
-        yield maker.recipe(
-            maker.spread(size) if square else sizes, "balanced" if maker.has_sums else "ordinary", count=1
-        )
+                yield at_size(maker.along(name, length, 3 if length < 2**13 else 1))
+    for name in names[: 4 if is_thorough else 1]:
+        yield at_size(maker.along(name, maker.beyond(2**16), 1 + is_thorough), count=1)
+    for (first, second), (long, other) in maker.some(product(list(combinations(names, 2))[:3], _LONG_BOTH_WAYS)):
+        yield at_size(maker.along(first, long, 1) | {second: (other,) if second == BATCH else other}, count=1)
+    for trait in maker.some(("fortran", "stepped", "padded", "reversed") if is_thorough and names else ()):
+        yield at_size(maker.spread(70_000, rank=2), layouts=((trait,),) * maker.arity, count=1)
+    for number, size in enumerate(maker.profile.longest if names else ()):
+        sizes = maker.along(names[0], maker.beyond(size), 1) if number else maker.spread(size, rank=2)
+        yield maker.recipe(sizes, "balanced" if maker.has_sums else "ordinary", count=1)

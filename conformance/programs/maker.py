@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
 from itertools import cycle
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -99,6 +100,26 @@ class ProgramMaker(Maker):
             variant = {key: value for key, value in attrs.items() if key == VARIANT}
             yield from (replace(recipe, attrs=variant) for recipe in battery.every_program(self))
         yield from battery.sweeps(self)
+
+    def recipes(self) -> Iterator[Recipe]:
+        return self._every_term_counting(super().recipes())
+
+    def expanded(self, recipe: Recipe) -> Iterator[Recipe]:
+        return self._every_term_counting(super().expanded(recipe))
+
+    def _every_term_counting(self, recipes: Iterator[Recipe]) -> Iterator[Recipe]:
+        """Follows the first recipe of each size with data in which a sum that lacks any one term is wrong."""
+        seen = set()
+        for recipe in recipes:
+            assert isinstance(recipe, ProgramRecipe)
+            yield recipe
+            size = tuple(prod(n) if name == BATCH else n for name, n in sorted(recipe.sizes.items()))
+            repeats = any(trait in REPEATING_TRAITS for layout in recipe.layouts for trait in layout)
+            is_exact = isinstance(recipe.fills[0], str) and recipe.fills[0] == "balanced" and not repeats
+            if self.has_sums and self.is_thorough and size not in seen and not is_exact:
+                layouts = () if repeats else recipe.layouts
+                yield replace(recipe, fills=("balanced",), plant=None, aliased=False, layouts=layouts)
+            seen.add(size)
 
     def draw(self, pick: Pick, most: int) -> Recipe:
         lengths: dict[str, Any] = {}

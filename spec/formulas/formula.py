@@ -162,7 +162,7 @@ def _program(formula: Formula, dtype: DType, attrs: tuple[Any, ...], _spelling: 
     build, inputs, items = Builder(), [], []
     for operand in formula.operands:
         parts = [Value(x.name, x.dtype_in(dtype, index), x.form, x.dims) for x in operand.components()]
-        inputs += [Input(x.name, x.dtype.name, x.form == "number", x.form.replace("number", "tensor")) for x in parts]
+        inputs += [Input(x.name, x.dtype.name, x.form == "number", "tensor" if is_number(x) else x.form) for x in parts]
         items.append(functions.csr_make(build, *parts) if operand.form == "csr" else parts[0])
     result = formula.translate(build, items, dict(attrs), dtype)
     written = {node.args[0] for node in walk(build.nodes) if node.in_place}
