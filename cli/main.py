@@ -13,7 +13,7 @@ from ..conformance.plan import Plan, backend_name
 from ..conformance.results import Results, SavedCase, exit_status, read_results
 from ..conformance.saved import read_json
 from ..reports.catalog import explanation, listing
-from ..reports.terminal import Terminal
+from ..reports.terminal import Terminal, where
 from ..spec.errors import OpconformError, UsageError
 from ..spec.paths import cache_folder
 from ..spec.registry import load_specs
@@ -164,7 +164,7 @@ def replay(case: Path, backend: str | None, specs: tuple[str, ...], settings: di
         failures = replay(session, saved)
     terminal = Terminal()
     for failure in failures:
-        terminal.failure(backend, saved.op, dtype, failure)
+        terminal.failure(where(backend, saved.mode), saved.op, dtype, failure)
     if not failures:
         terminal.say(f"{saved.op} {dtype}: pass  [{backend}]", "green")
     return 1 if failures else 0

@@ -82,6 +82,7 @@ class _KernelCheck:
         self.judge, self.plan, self.cell, self.meter, self.known = judge, plan, cell, meter, known
         self.replayed: dict[Kind, Failure] = {}
         self.leads: dict[Kind, Lead] = {}
+        self.programs: set[str] = set()
         self.passing: Case | None = None
         self.number = self.crashes = self.hangs = 0
         self.stopped = False
@@ -156,6 +157,8 @@ class _KernelCheck:
             return
         comparison = self.judge.verdict(case.call, seen, self._is_new, observer=self.meter)
         cell.cases += 1
+        cell.programs += case.call.program.text not in self.programs
+        self.programs.add(case.call.program.text)
         cell.elements += case.elements
         cell.judged += comparison.judged
         cell.decisive += comparison.decisive

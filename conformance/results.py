@@ -103,6 +103,8 @@ class Cell(Struct, kw_only=True):
     """Those that were judged; declined cases are not among them."""
     elements: int = 0
     """Over those cases, the size of the largest operand or result."""
+    programs: int = 0
+    """Distinct ones among those cases; each is a compilation."""
     declined: int = 0
     failed_cases: int = 0
     judged: int = 0

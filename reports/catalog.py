@@ -10,6 +10,8 @@ from ..spec.literals import show_array
 from ..spec.op import FileReference, OpSpec
 from ..spec.shapes import RULES_IN_WORDS
 
+_WIDEST_COLUMN = 52
+
 
 def dtypes_in_words(dtypes: Sequence[DType]) -> str:
     left, words = list(dtypes), []
@@ -30,7 +32,7 @@ def listing(specs: Iterable[OpSpec]) -> Iterator[str]:
         )
         for spec in specs
     ]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    widths = [min(max(map(len, column)), _WIDEST_COLUMN) for column in zip(*rows, strict=True)]
     for row in sorted(rows):
         yield "  ".join(text.ljust(width) for text, width in zip(row, widths, strict=True)).rstrip()
 

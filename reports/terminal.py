@@ -102,7 +102,7 @@ class Terminal:
     def _changes(self, results: Results) -> None:
         groups: dict[tuple[str, ...], list[str]] = defaultdict(list)
         for change in sorted(results.changes, key=lambda change: change.kind not in BLOCKING):
-            groups[change.kind, change.backend, change.op, change.detail].append(change.dtype)
+            groups[change.kind, where(change.backend, change.mode), change.op, change.detail].append(change.dtype)
         if groups:
             self.say(f"Against {results.compared_with}:", "bold")
         for (kind, backend, op, detail), dtypes in list(groups.items())[:_CHANGES_LISTED]:
@@ -130,7 +130,7 @@ class Terminal:
                 if words := declared(kernel):
                     notes[f"declared {words}"][kernel["name"]] = None
             if cell.verdict in ("inconclusive", "unavailable") or (cell.reason and not cell.declined):
-                notes[f"{cell.verdict}, {cell.reason}"][f"{cell.op} {cell.dtype}"] = None
+                notes[f"{cell.verdict}, {cell.reason}"][where(f"{cell.op} {cell.dtype}", cell.mode)] = None
         for op in dict.fromkeys(cell.op for cell in cells if cell.declined):
             partly = [cell for cell in cells if cell.op == op and cell.declined]
             declined, ran = (
@@ -187,7 +187,7 @@ class Terminal:
                 found,
                 key=lambda pair: (pair[1].input_class not in ("", "ordinary"), pair[0].dtype != "float32"),
             )
-            self.failure(cell.backend, cell.op, cell.dtype, failure)
+            self.failure(where(cell.backend, cell.mode), cell.op, cell.dtype, failure)
             self.say(f"  reproduce: {command('python', str(out / failure.reproducer))}", "dim")
             others: dict[str, list[tuple[Cell, Failure]]] = defaultdict(list)
             for pair in found:
@@ -206,6 +206,10 @@ class Terminal:
         self.say(f"{op}{kernel} {dtype}: {failure.title}  [{backend}]", "bold red")
         for line in failure_lines(failure):
             self.say(f"  {line}")
+
+
+def where(backend: str, mode: str) -> str:
+    return backend if mode == "eager" else f"{backend}, {mode}"
 
 
 def command(*words: str) -> str:

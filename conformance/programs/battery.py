@@ -1,7 +1,6 @@
 """The fixed sweeps that every formula gets."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import combinations, cycle, product
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +12,7 @@ from ..generation.edges import edges, fast_path_constants, specials
 from ..generation.layouts import TRAITS
 from ..generation.palette import MIXES
 from .case import ProgramRecipe
+from .sizes import size_of
 from .structures import CSR_PATTERNS
 from .terms import TERM_MIXES
 
@@ -28,16 +28,16 @@ OWN_MIXES = ("zeros", "small", "signs", "offset", "one_to_two", "steps")
 
 def every_program(maker: "ProgramMaker") -> Iterator[ProgramRecipe]:
     """New values, scalars and shapes for each compiled program, whatever the profile."""
-    sizes, zeros = maker.small(), (0.0, -0.0) if maker.dtype.is_inexact else (0, 1)
+    sizes, zeros = maker.sizes.small(), (0.0, -0.0) if maker.dtype.is_inexact else (0, 1)
     yield maker.recipe(sizes, "small", number=2, count=2, pattern=0)
     # One shape and equal scalars, back to back: what a cache that compares them with == gets wrong.
     for number, count in zip(zeros, (1, 0), strict=True):
         yield maker.recipe(sizes, "zeros", number=number, count=count, pattern=0)
-    yield maker.recipe(maker.spread(200), "ordinary", count=3)
-    yield maker.recipe(maker.spread(700), "mixed", count=1)
-    yield maker.recipe(maker.small(), "steps", number=3, count=-1)
-    yield maker.recipe(maker.spread(300), "one_to_two", count=1)
-    yield maker.recipe(maker.small(), "counting", repeats=3)
+    yield maker.recipe(maker.sizes.spread(200), "ordinary", count=3)
+    yield maker.recipe(maker.sizes.spread(700), "mixed", count=1)
+    yield maker.recipe(maker.sizes.small(), "steps", number=3, count=-1)
+    yield maker.recipe(maker.sizes.spread(300), "one_to_two", count=1)
+    yield maker.recipe(maker.sizes.small(), "counting", repeats=3)
     yield maker.recipe({name: () if name == BATCH else 1 for name in sizes}, "ordinary", count=0)
     yield from _edge_table(maker, specials(maker.dtype))
 
@@ -52,90 +52,94 @@ def sweeps(maker: "ProgramMaker") -> Iterator[ProgramRecipe]:
 
 def _edge_table(maker: "ProgramMaker", values: Any) -> Iterator[ProgramRecipe]:
     """Every pair of the values, on each two neighbouring operands."""
-    if maker.dimensions_by_weight:
+    if maker.sizes.names:
         columns = np.repeat(values, values.size), np.tile(values, values.size)
-        yield maker.recipe(maker.along(maker.dimensions_by_weight[0], columns[0].size, 1), *columns, count=1)
+        yield maker.recipe(maker.sizes.along(maker.sizes.names[0], columns[0].size, 1), *columns, count=1)
 
 
 def _shapes(maker: "ProgramMaker") -> Iterator[ProgramRecipe]:
-    names = maker.dimensions_by_weight
+    names = maker.sizes.names
     for name, length in product(names, (0, 1)):
-        yield maker.recipe(maker.along(name, length), "small")
+        yield maker.recipe(maker.sizes.along(name, length), "small")
     for length in (4, 16) if len(names) < 4 else (4,):  # Equal lengths hide a swapped axis from any shape check.
-        yield maker.recipe({name: (length,) if name == BATCH else length for name in names}, "ordinary")
+        yield maker.recipe({name: size_of(name, length) for name in names}, "ordinary")
     for batch in maker.some(_BATCHES if BATCH in names else ()):
-        yield maker.recipe(maker.small() | {BATCH: batch}, maker.pick(("small", "ordinary")))
-    for pattern in range(len(CSR_PATTERNS) * maker.has_structure):
-        for sizes in (maker.small(), *maker.some([maker.spread(600), maker.spread(5000)])):
+        yield maker.recipe(maker.sizes.small() | {BATCH: batch}, maker.pick(("small", "ordinary")))
+    has_structure = any(x.form == "csr" or (x.below and x.dims) for x in maker.formula.operands)
+    for pattern in range(len(CSR_PATTERNS) * has_structure):
+        for sizes in (maker.sizes.small(), *maker.some([maker.sizes.spread(600), maker.sizes.spread(5000)])):
             yield maker.recipe(sizes, maker.pick(("small", "signs", "mixed")), pattern=pattern)
 
 
 def _values(maker: "ProgramMaker") -> Iterator[ProgramRecipe]:
     inputs = range(maker.arity)
     for mix in (*MIXES, *OWN_MIXES, *TERM_MIXES):
-        yield maker.recipe(maker.spread(maker.pick((40, 150))), mix)
-        yield from maker.some([maker.recipe(maker.spread(2000), mix)])
+        yield maker.recipe(maker.sizes.spread(maker.pick((40, 150))), mix)
+        yield from maker.some([maker.recipe(maker.sizes.spread(2000), mix)])
         # Short rows keep a sum's bound tight enough to show bad algebra, and let special values meet.
-        for name in maker.some(maker.dimensions_by_weight[:2] if maker.has_sums else ()):
-            yield maker.recipe(maker.spread(400, but={name: maker.pick((2, 3, 5, 8))}), mix)
+        for name in maker.some(maker.sizes.names[:2] if maker.has_sums else ()):
+            yield maker.recipe(maker.sizes.spread(400, but={name: maker.pick((2, 3, 5, 8))}), mix)
     for _ in maker.some(range(8 * min(maker.arity - 1, 3))):
-        yield maker.recipe(maker.spread(200), *(maker.pick((*MIXES[:14], "ordinary", "small")) for _ in inputs))
+        yield maker.recipe(maker.sizes.spread(200), *(maker.pick((*MIXES[:14], "ordinary", "small")) for _ in inputs))
     for values in maker.some([edges(maker.dtype)]):
         yield from _edge_table(maker, values)
     few = specials(maker.dtype)
     for value, length in maker.some(product(few, (1, 67))):
         fills = (np.array([value if at == 0 else maker.pick(list(few))], few.dtype) for at in inputs)
-        yield maker.recipe(maker.spread(length), *fills)
-    plants = [Plant(*chosen) for chosen in product(maker.data_positions, (0, 0.5, 1), few)]
+        yield maker.recipe(maker.sizes.spread(length), *fills)
+    data = [at for at, operand in enumerate(maker.formula.inputs) if not (operand.below or operand.dtype)]
+    plants = [Plant(*chosen) for chosen in product(data, (0, 0.5, 1), few)]
     for plant in maker.some(plant for plant in plants if maker.rng.random() * len(plants) < 60):
-        yield maker.recipe(maker.spread(maker.pick((9, 67, 259, 1031))), maker.pick(("small", "positive")), plant=plant)
+        yield maker.recipe(
+            maker.sizes.spread(maker.pick((9, 67, 259, 1031))), maker.pick(("small", "positive")), plant=plant
+        )
 
 
 def _scalars(maker: "ProgramMaker") -> Iterator[ProgramRecipe]:
     inputs = maker.formula.inputs
     if any(operand.form == "number" and not operand.below for operand in inputs):
         for number in maker.some(fast_path_constants(maker.dtype)):
-            yield maker.recipe(maker.spread(100), "mixed", number=number)
+            yield maker.recipe(maker.sizes.spread(100), "mixed", number=number)
     if any(operand.below and not operand.dims for operand in inputs):
         for count in maker.some(range(4, 24)):
-            yield maker.recipe(maker.small(), maker.pick(("signs", "ordinary")), count=count)
-    if not maker.dimensions_by_weight:  # With nothing else to vary, the values get the whole budget.
+            yield maker.recipe(maker.sizes.small(), maker.pick(("signs", "ordinary")), count=count)
+    if not maker.sizes.names:  # With nothing else to vary, the values get the whole budget.
         for mixes in maker.some(product(("small", "edges", "wide", "ordinary", "bits", "whole"), repeat=2)):
             yield from (maker.recipe({}, *mixes) for _ in range(8 * min(maker.arity - 1, 3) or 1))
     for _ in maker.some(range(6)):
-        yield maker.recipe(maker.spread(300), maker.pick(("signs", "ordinary")), repeats=3)
+        yield maker.recipe(maker.sizes.spread(300), maker.pick(("signs", "ordinary")), repeats=3)
 
 
 def _layouts(maker: "ProgramMaker") -> Iterator[ProgramRecipe]:
     tensors = [at for at, operand in enumerate(maker.formula.inputs) if operand.form == "tensor" and operand.dims]
     totals = cycle((40, 60, 3000))
     for trait in TRAITS if tensors else ():
-        sizes = maker.spread(60, rank=2)
+        sizes = maker.sizes.spread(60, rank=2)
         yield maker.recipe(sizes, "small", layouts=((trait,),) * maker.arity)
         yield from maker.some([maker.recipe(sizes, "ordinary")])  # A plan that was cached without its strides.
         for at in maker.some(tensors if len(tensors) > 1 else tensors * 2):
-            sizes = maker.spread(next(totals), rank=maker.pick((2, 2, 3)))
+            sizes = maker.sizes.spread(next(totals), rank=maker.pick((2, 2, 3)))
             yield maker.recipe(sizes, maker.pick(("small", "ordinary")), layouts=maker.one_operand(at, (trait,)))
     for total in maker.some((7, 500) if maker.arity > 1 else ()):
-        yield maker.recipe(maker.spread(total), "ordinary", aliased=True)
+        yield maker.recipe(maker.sizes.spread(total), "ordinary", aliased=True)
 
 
 def _sizes(maker: "ProgramMaker") -> Iterator[ProgramRecipe]:
-    names, is_thorough = maker.dimensions_by_weight, maker.is_thorough
+    names, is_full = maker.sizes.names, maker.is_full
 
     def at_size(sizes: Any, **more: Any) -> ProgramRecipe:
         return maker.recipe(sizes, maker.pick(_SUMMED_MIXES if maker.has_sums else _BULK_MIXES), **more)
 
     for rank, name in enumerate(names):
-        for length in maker.lengths(2**16 if rank == 0 and is_thorough else 2**13):
+        for length in maker.lengths(2**16 if rank == 0 and is_full else 2**13):
             if rank == 0 or maker.rng.random() * len(names) < 0.8:
-                yield at_size(maker.along(name, length, 3 if length < 2**13 else 1))
-    for name in names[: 4 if is_thorough else 1]:
-        yield at_size(maker.along(name, maker.beyond(2**16), 1 + is_thorough), count=1)
+                yield at_size(maker.sizes.along(name, length, 3 if length < 2**13 else 1))
+    for name in names[: 4 if is_full else 1]:
+        yield at_size(maker.sizes.along(name, maker.beyond(2**16), 1 + is_full), count=1)
     for (first, second), (long, other) in maker.some(product(list(combinations(names, 2))[:3], _LONG_BOTH_WAYS)):
-        yield at_size(maker.along(first, long, 1) | {second: (other,) if second == BATCH else other}, count=1)
-    for trait in maker.some(("fortran", "stepped", "padded", "reversed") if is_thorough and names else ()):
-        yield at_size(maker.spread(70_000, rank=2), layouts=((trait,),) * maker.arity, count=1)
+        yield at_size(maker.sizes.along(first, long, 1) | {second: size_of(second, other)}, count=1)
+    for trait in maker.some(("fortran", "stepped", "padded", "reversed") if is_full and names else ()):
+        yield at_size(maker.sizes.spread(70_000, rank=2), layouts=((trait,),) * maker.arity, count=1)
     for number, size in enumerate(maker.profile.longest if names else ()):
-        sizes = maker.along(names[0], maker.beyond(size), 1) if number else maker.spread(size, rank=2)
+        sizes = maker.sizes.along(names[0], maker.beyond(size), 1) if number else maker.sizes.spread(size, rank=2)
         yield maker.recipe(sizes, "balanced" if maker.has_sums else "ordinary", count=1)

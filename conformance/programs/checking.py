@@ -1,18 +1,22 @@
 """Tries a user's formula before any kernel is blamed for it."""
 
+from collections.abc import Iterator
+from itertools import cycle
+
 import numpy as np
 
 from ...backends.protocol import Kernel
 from ...oracle.programs.bounds import Invalid, Unjudged
 from ...oracle.programs.comparison import compare_program
-from ...spec.errors import SpecError, UsageError
+from ...spec.errors import SpecError
 from ...spec.formulas.operands import BATCH, Sizes
 from ...spec.op import OpSpec
 from ..generation.profiles import PROFILES
+from .growth import peak
 from .maker import ProgramMaker
-from .sizes import volume
 
 _TRIAL_LENGTHS = (2, 3, 5, 7, 11, 13, 17, 19)
+_MOST_ELEMENTS = 1 << 22
 
 
 def check_formula(spec: OpSpec) -> None:
@@ -35,27 +39,38 @@ def check_formula(spec: OpSpec) -> None:
 
 
 def _check_shapes(maker: ProgramMaker) -> None:
-    for attrs in maker.variants:
-        causes = []
-        for factor, rank in ((2, 2), (2, 1), (12, 1), (2, 0), (64, 0)):
-            lengths = (factor * n for n in _TRIAL_LENGTHS * 8)
-            sizes = {name: (3, 4)[:rank] if name == BATCH else next(lengths) for name in maker.formula.dimensions}
-            if cause := _refusal(maker, attrs, sizes):
-                causes.append(f"with {', '.join(f'{name} = {n}' for name, n in sizes.items())}: {cause}")
-            else:
+    for variant in maker.variants:
+        causes = {}
+        for sizes in _trial_sizes(maker):
+            causes[", ".join(f"{name} = {n}" for name, n in sizes.items())] = _refusal(maker, variant, sizes)
+            if not all(causes.values()):
                 break
         else:
-            raise SpecError(maker.spec.file, maker.spec.line, f"the formula does not fit its operands; {causes[0]}")
+            for lengths, cause in causes.items():
+                raise SpecError(
+                    maker.spec.file, maker.spec.line, f"the formula does not fit its operands; with {lengths}: {cause}"
+                )
 
 
-def _refusal(maker: ProgramMaker, attrs: Sizes, sizes: Sizes) -> str:
-    if volume(sizes) > 1 << 22:
-        sizes = {name: n if name == BATCH else 2 for name, n in sizes.items()}
+def _trial_sizes(maker: ProgramMaker) -> Iterator[Sizes]:
+    """Multiples of what a formula may split an axis into, at each rank that it may need."""
+    for factor, rank in ((1, 2), (2, 2), (2, 1), (12, 1), (2, 0), (2, 3), (64, 0)):
+        lengths = (factor * n for n in cycle(_TRIAL_LENGTHS))
+        sizes = {name: (3, 4, 2)[:rank] if name == BATCH else next(lengths) for name in maker.formula.dimensions}
+        if peak(maker.spec, sizes) <= _MOST_ELEMENTS:
+            yield sizes
+
+
+def _refusal(maker: ProgramMaker, variant: Sizes, sizes: Sizes) -> str:
+    recipe = maker.recipe(sizes, "steps", attrs={**maker.spec.defaults, **variant}, count=2)
     try:
         with np.errstate(all="ignore"):
-            case = maker.filled(maker.recipe(sizes, "steps", attrs=attrs, count=2), maker.rng)
-            return "" if case and case.question.results is not None else "no values are inside its domain"
+            if case := maker.filled(recipe, maker.rng):
+                case.question.results  # noqa: B018
     except Unjudged as error:
         return str(error) if isinstance(error, Invalid) and error.must_raise else ""
-    except (UsageError, ValueError) as error:
+    except SpecError:
+        raise
+    except ValueError as error:
         return str(error)
+    return "" if case else "no values are inside its domain"

@@ -25,8 +25,8 @@ class RandomMaker(ProgramMaker):
         self.profile = replace(profile, recipes=profile.programs)
 
     def recipes(self) -> Iterator[Recipe]:
-        for attrs in self.variants:
-            yield from self.expanded(self.recipe({}, attrs=attrs, seed=0))
+        for variant in self.variants:
+            yield from self.expanded(self.recipe({}, attrs=variant, seed=0))
 
     def draw(self, pick: Pick, most: int) -> Recipe:
         return self.recipe({}, attrs={VARIANT: random_code(pick, self.dtype)})
@@ -35,7 +35,7 @@ class RandomMaker(ProgramMaker):
         """A maker of the recipe's own, so that its cases do not depend on what was drawn before."""
         maker = ProgramMaker(self.spec, self.dtype, self.kernel, self.profile, self.seed + (recipe.seed or 0))
         layouts = tuple(maker.draw_layout(maker.pick) for _ in range(self.arity))
-        strided = maker.recipe(maker.spread(3000, rank=2), "small", layouts=layouts, count=2)
+        strided = maker.recipe(maker.sizes.spread(3000, rank=2), "small", layouts=layouts, count=2)
         for number, each in enumerate([*battery.every_program(maker), strided]):
             yield replace(each, attrs=recipe.attrs, seed=(recipe.seed or 0) + number)
 

@@ -1,4 +1,4 @@
-"""Lengths for a formula's dimensions: read off arrays, fitted to a kernel's declaration, and cut down."""
+"""Lengths for a formula's dimensions: read off arrays, and fitted to a kernel's declaration."""
 
 from collections.abc import Sequence
 from math import prod
@@ -11,14 +11,17 @@ from ...spec.formulas.formula import Formula
 from ...spec.formulas.operands import BATCH, Operand, Sizes, length, names_in
 from ..generation.limits import Limits
 
-Dimension = tuple[str, int]
-"""A name, or BATCH and one of its axes."""
 _LONGEST_SEQUENCE = 1 << 12
 """Of tuples and strings, which cross item by item."""
 
 
+def size_of(name: str, length: int) -> Any:
+    """One axis of this length."""
+    return (length,) if name == BATCH else length
+
+
 def volume(sizes: Sizes) -> int:
-    """Bounds every value that a formula can make by broadcasting."""
+    """The product of all the lengths."""
     return prod(max(n, 1) for size in sizes.values() for n in (size if isinstance(size, tuple) else [size]))
 
 
@@ -96,43 +99,3 @@ def _is_known(dims: Sequence[str], sizes: Sizes) -> bool:
 def bounds(operand: Operand, sizes: Sizes) -> Array:
     values = np.array([length(dim, sizes) for dim in operand.below])
     return values if values.size > 1 else values.reshape(())
-
-
-def axes_of(operand: Operand, dimension: Dimension) -> list[int]:
-    name, position = dimension
-    if name == BATCH:
-        return [operand.dims.index(BATCH) + position] if BATCH in operand.dims else []
-    return [axis for dim, axis in operand.axes() if dim == name]
-
-
-def cut(formula: Formula, inputs: Sequence[Array], dimension: Dimension, keep: Array) -> list[Array]:
-    """With only the positions in `keep` along a dimension."""
-    arrays, at, name = list(inputs), 0, dimension[0]
-    for operand in formula.operands:
-        x = arrays[at]
-        if operand.form == "csr":
-            arrays[at : at + 4] = _cut_csr(operand, arrays[at : at + 4], name, keep)
-        else:
-            for axis in axes_of(operand, dimension):
-                x = x.take(keep, axis)
-            for dim, axis in operand.axes():
-                if dim != name and names_in(dim) == [name]:
-                    x = x.take(np.arange(min(length(dim, {name: keep.size}), x.shape[axis])), axis)
-            if name in operand.below:
-                renumbered = np.minimum(np.searchsorted(keep, x), keep.size - 1).astype(x.dtype)
-                x = np.where(np.squeeze([bound == name for bound in operand.below]), renumbered, x)
-            arrays[at] = x
-        at += len(operand.components())
-    return arrays
-
-
-def _cut_csr(operand: Operand, parts: Sequence[Array], name: str, keep: Array) -> list[Array]:
-    indptr, indices, values, shape = parts
-    coordinates = [np.repeat(np.arange(shape[0]), np.diff(indptr)), indices]
-    kept, shape = np.isin(np.arange(indices.size), keep) | (name != operand.entries), shape.copy()
-    for axis, dim in enumerate(operand.dims):
-        if dim == name:
-            kept &= np.isin(coordinates[axis], keep)
-            coordinates[axis], shape[axis] = np.searchsorted(keep, coordinates[axis]), keep.size
-    indptr = np.searchsorted(coordinates[0][kept], np.arange(shape[0] + 1)).astype(indptr.dtype)
-    return [indptr, coordinates[1][kept].astype(indices.dtype), values[kept], shape]

@@ -4,26 +4,31 @@ The oracle evaluates the summed terms on a pool of small whole operands. Long ar
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import prod
 
 import numpy as np
 from numpy.random import Generator
 
 from ...oracle.programs.bounds import Bounds, Unjudged
-from ...spec.dtypes import Array, Shape
+from ...spec.dtypes import FLOAT32, INT64, Array, Shape
+from ...spec.formulas.operands import BATCH, INDEX
 from ...spec.program import Node
 from ...spec.shapes import reduced_axes
 from ..generation.palette import sample
-from .case import ProgramCase
+from .case import ProgramCase, ProgramRecipe, formula_of
+from .growth import affordable
+from .values import Filler
 
 TERM_MIXES = ("balanced", "needles")
 """Terms that are all nonzero and cancel in pairs; and terms that are zero but for a few, at the ends too."""
 _NEEDLES = 6
+_POOL_SIZE = 512
+_FLOAT16_PRECISION = 11
 
 
 @dataclass(frozen=True)
-class TermPool:
+class _Pool:
     node: Node
     positions: Sequence[int]
     """Of the operands that have one element for each term."""
@@ -31,7 +36,7 @@ class TermPool:
     terms: Array
 
     @staticmethod
-    def of(case: ProgramCase, node: Node) -> "TermPool | None":
+    def of(case: ProgramCase, node: Node) -> "_Pool | None":
         run = case.question.interpreter()
         try:
             run.run([Bounds.of(x) for x in case.inputs])
@@ -43,9 +48,7 @@ class TermPool:
         usable = np.flatnonzero(~terms.uncertain & np.isfinite(terms.low))
         if not positions or not terms.low.ravel()[usable].any():
             return None
-        return TermPool(
-            node, positions, [case.inputs[at].ravel()[usable] for at in positions], terms.low.ravel()[usable]
-        )
+        return _Pool(node, positions, [case.inputs[at].ravel()[usable] for at in positions], terms.low.ravel()[usable])
 
     def draw(self, mix: str, shape: Shape, precision: int, rng: Generator) -> list[Array] | None:
         """For the operands at `positions`. `precision` is the accumulator's."""
@@ -86,3 +89,42 @@ class TermPool:
             at = np.concatenate([[0, -1], rng.integers(0, length, _NEEDLES)])
             rows[:, at] = sample(needles, rng, groups * at.size).reshape(groups, at.size)
         return rows
+
+
+class ExactTerms:
+    def __init__(self, filler: Filler, names: Sequence[str], seed: int) -> None:
+        """The pools are long in the first of the dimensions `names`."""
+        self.filler, self.seed = filler, seed
+        self.sizes = {name: (3,) if name == BATCH else 2 for name in names}
+        self.sizes |= {name: (2, _POOL_SIZE) if name == BATCH else _POOL_SIZE for name in names[:1]}
+        self.sizes = affordable(filler.spec, self.sizes)
+        self._pools: dict[tuple[str, int], _Pool | None] = {}
+        inputs = formula_of(filler.spec).inputs
+        self._is_data = [not x.below and x.dtype != INDEX and x.form in ("tensor", "number") for x in inputs]
+
+    def _pool(self, case: ProgramCase, node: Node) -> _Pool | None:
+        recipe = ProgramRecipe((), ("small",), attrs=case.attrs, sizes=self.sizes, count=1)
+        if not (arrays := self.filler.operands(recipe, INT64, np.random.default_rng([self.seed, 5]))):
+            return None
+        largest = max(x.size for x in arrays)
+        pairs = zip(arrays, self._is_data, strict=True)
+        inputs = tuple(np.ones_like(x) if is_data and x.size < largest else x for x, is_data in pairs)
+        return _Pool.of(replace(case, inputs=inputs), node)
+
+    def inputs(self, case: ProgramCase, mix: str, rng: Generator) -> list[Array]:
+        """The case's, with those that give the terms of one of its sums redrawn, and the other data set to 1."""
+        if not (nodes := formula_of(case.spec).sums(case.program)) or not case.elements:
+            return list(case.inputs)
+        key = repr(case.attrs), int(rng.random() * len(nodes))
+        if key not in self._pools:
+            self._pools[key] = self._pool(case, nodes[key[1]])
+        is_narrow = case.freedoms.mode == "low_precision"
+        precision = _FLOAT16_PRECISION if is_narrow else max(case.dtype.precision, FLOAT32.precision)
+        pool = self._pools[key]
+        if not pool or not (drawn := pool.draw(mix, case.inputs[pool.positions[0]].shape, precision, rng)):
+            return list(case.inputs)
+        redrawn = {at: x for at, x in zip(pool.positions, drawn, strict=True) if x.shape == case.inputs[at].shape}
+        return [
+            redrawn.get(at, np.ones_like(x)) if is_data else x
+            for at, (x, is_data) in enumerate(zip(case.inputs, self._is_data, strict=True))
+        ]
