@@ -10,7 +10,7 @@ from ...spec.dtypes import FLOAT64, Array, DType
 from .. import arithmetic
 from ..reals import Paired, two_sum
 from .bounds import Bounds, greatest, least, one_step_wider
-from .rounding import Rounding, within_ulps
+from .rounding import Rounding, is_whole, or_zero_where, within_ulps
 
 
 def negated(x: Bounds) -> Bounds:
@@ -33,6 +33,16 @@ def _ends(x: Bounds) -> tuple[Array, ...]:
 
 def _is_regular(values: Array) -> Array:
     return np.isfinite(values) & (values != 0)
+
+
+def _is_normal(values: Array) -> Array:
+    """The smallest normal may itself have been rounded up to."""
+    return np.isfinite(values) & (np.abs(values) > FLOAT64.smallest_normal)
+
+
+def _factor_from_one(x: Bounds) -> Array:
+    size = x.size_bound
+    return np.where(size == 0, 1.0, np.maximum(size, 1 / size))
 
 
 @dataclass(frozen=True)
@@ -59,13 +69,21 @@ class Basic:
         return result
 
     def _finish(
-        self, x: Bounds, magnitude: Callable[[], Array], inexact: Array | None = None, spilled: Array | None = None
+        self,
+        x: Bounds,
+        operands: tuple[Bounds, ...],
+        magnitude: Callable[[], Array],
+        inexact: Array | None = None,
+        spilled: Array | None = None,
     ) -> Bounds:
+        rounding = self.rounding
         for ulps, grid in self.limits:
-            x = within_ulps(x, ulps, grid, spilled)
-        if self.rounding.algebra:
-            x = self.rounding.regrouped(x, magnitude(), x.dtype, 2)
-        return self.rounding.result(x, inexact)
+            # A quotient taken as x * (1 / y) contracts with a later sum, and is then no value of the dtype.
+            x = within_ulps(x, ulps, grid, spilled, on_grid=rounding.is_last or not rounding.is_wide)
+        if rounding.algebra:
+            whole = reduce(np.logical_and, map(is_whole, operands))
+            x = rounding.regrouped(x, magnitude(), whole, rounding.narrowest(x.dtype), 2)
+        return rounding.result(x, inexact)
 
     def add(self, x: Bounds, y: Bounds) -> Bounds:
         is_point, inexact = x.low is x.high and y.low is y.high, None
@@ -85,30 +103,38 @@ class Basic:
                 )
             else:
                 inexact = (np.abs(below) > 0) if is_point else (np.abs(below) > 0) | (np.abs(above) > 0)
-        return self._finish(result, lambda: x.size_bound + y.size_bound, inexact)
+                if np.isnan(below + above).any():
+                    down = (low == np.inf) & np.isfinite(x.low) & np.isfinite(y.low)
+                    up = (high == -np.inf) & np.isfinite(x.high) & np.isfinite(y.high)
+                    result = one_step_wider(result, FLOAT64, down, up)
+        return self._finish(result, (x, y), lambda: x.size_bound + y.size_bound, inexact)
 
     def subtract(self, x: Bounds, y: Bounds) -> Bounds:
         return self.add(x, negated(y))
 
     def _corners(self, ufunc: np.ufunc, x: Bounds, y: Bounds) -> tuple[Bounds, Array | None]:
         """Also where float64 overflowed or underflowed, which a wider type might not have."""
-        pairs = [(a, b) for a in _ends(x) for b in _ends(y)]
+        is_square = x is y and ufunc is np.multiply
+        pairs = [(a, a) for a in _ends(x)] if is_square else [(a, b) for a in _ends(x) for b in _ends(y)]
         corners = [ufunc(a, b) for a, b in pairs]
         result, spilled = self._raw(ufunc, least(*corners), greatest(*corners), x, y), None
-        if (self.rounding.is_wide or self.limits) and not all(_is_regular(corner).all() for corner in corners):
+        matters = self.rounding.is_wide or self.rounding.flushes or self.limits
+        if matters and not all(_is_normal(corner).all() for corner in corners):
             spills = (
-                _is_regular(a) & _is_regular(b) & ~_is_regular(c) for (a, b), c in zip(pairs, corners, strict=True)
+                _is_regular(a) & _is_regular(b) & ~_is_normal(c) for (a, b), c in zip(pairs, corners, strict=True)
             )
             spilled = np.asarray(reduce(np.logical_or, spills))
+            if self.rounding.flushes:
+                tiny = FLOAT64.smallest_normal
+                result = or_zero_where(result, spilled & (result.low <= tiny) & (result.high >= -tiny))
             if self.rounding.is_wide:
                 below, above = np.signbit(result.low) | (result.low != 0), ~np.signbit(result.high) | (result.high != 0)
                 result = one_step_wider(result, FLOAT64, spilled & below, spilled & above)
         if self.rounding.algebra:  # Regrouped factors could leave the range.
-            limit = self.rounding.working(x.dtype).max ** (1 / 4)
-            extreme = (
-                (each.size_bound > limit) | ((each.size_bound < 1 / limit) & (each.size_bound > 0)) for each in (x, y)
-            )
-            result = result.anything_where(reduce(np.logical_or, extreme))
+            is_alone = self.rounding.is_last and x.magnitude is None and y.magnitude is None
+            # Half of it is left for the factors that other nodes bring.
+            limit = self.rounding.narrowest(x.dtype).smallest_normal ** (-1 if is_alone else -1 / 2)
+            result = result.anything_where(_factor_from_one(x) * _factor_from_one(y) > limit)
         return result, spilled
 
     def _unrounded_product(self, result: Bounds, x: Bounds, y: Bounds) -> Bounds:
@@ -121,13 +147,14 @@ class Basic:
         return one_step_wider(result, FLOAT64, below, _is_regular(result.high) & ((product.tail > 0) | ~sure))
 
     def multiply(self, x: Bounds, y: Bounds) -> Bounds:
-        result, spilled = self._corners(np.multiply, x, y)
         if x is y and x.low is not x.high:  # One value cannot be at both ends at once.
-            result = result.between(np.where(np.signbit(result.low), 0.0, result.low), result.high)
-        elif not result.is_point and _unbounded(result).any():
+            sizes = np.abs(x.low), np.abs(x.high)
+            x = y = x.between(np.where(_holds_zero(x), 0.0, np.minimum(*sizes)), np.maximum(*sizes))
+        result, spilled = self._corners(np.multiply, x, y)
+        if x is not y and not result.is_point and _unbounded(result).any():
             result = result.or_nan_where(_holds_zero(x) & _unbounded(y) | _unbounded(x) & _holds_zero(y))
         result = self._unrounded_product(result, x, y)
-        return self._finish(result, lambda: x.size_bound * y.size_bound, spilled=spilled)
+        return self._finish(result, (x, y), lambda: x.size_bound * y.size_bound, spilled=spilled)
 
     def square(self, x: Bounds) -> Bounds:
         return self.multiply(x, x)
@@ -137,7 +164,9 @@ class Basic:
         if not (x.low is x.high and y.low is y.high) and (pole := _holds_zero(y)).any():
             result = result.anything_where(pole & np.signbit(y.low) & ~np.signbit(y.high) & ~np.isnan(x.low))
             result = result.or_nan_where(pole & _holds_zero(x))
-        return self._finish(result, lambda: x.size_bound / np.minimum(np.abs(y.low), np.abs(y.high)), spilled=spilled)
+        return self._finish(
+            result, (x, y), lambda: x.size_bound / np.minimum(np.abs(y.low), np.abs(y.high)), spilled=spilled
+        )
 
     def reciprocal(self, x: Bounds) -> Bounds:
         return self.divide(Bounds.of(1.0, x.dtype), x)
@@ -148,8 +177,9 @@ class Basic:
             result = self._raw(np.sqrt, low, high, x)
         else:
             partly = (x.low < 0) & (x.high >= 0)
-            result = self._raw(np.sqrt, np.sqrt(np.where(partly, -0.0, x.low)), np.sqrt(x.high), x).or_nan_where(partly)
-        return self._finish(result, lambda: result.size_bound)
+            low, high = np.asarray(np.sqrt(np.where(partly, -0.0, x.low))), np.asarray(np.sqrt(x.high))
+            result = Bounds(x.dtype, low, high, np.asarray(np.sqrt(x.nominal)), x.maybe_nan).or_nan_where(partly)
+        return self._finish(result, (x,), lambda: result.size_bound)
 
 
 BASIC_OPS = ("add", "subtract", "multiply", "square", "divide", "reciprocal", "sqrt")

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ...spec.dtypes import FLOAT32, Array, DType, parse_dtype
+from ...spec.dtypes import FLOAT32, FLOAT64, Array, DType, parse_dtype
 from ...spec.op import OpSpec
 from ...spec.shapes import reduced_axes, result_shape, scatter_parts
 from ..accepted import AnyWriter, Intervals, Overlay
@@ -17,7 +17,16 @@ from ..integers import as_words
 from ..sums import any_order_sum
 from .basic import negated
 from .bounds import Bounds, Invalid, hull, moved, one_step_wider, outward, union
-from .rounding import FLOAT16, Rounding
+from .rounding import FLOAT16, Rounding, is_whole, or_zero_where
+
+_UFUNCS = {
+    "plus": np.add,
+    "minus": np.subtract,
+    "times": np.multiply,
+    "over": np.divide,
+    "larger": np.maximum,
+    "smaller": np.minimum,
+}
 
 
 def total(
@@ -47,9 +56,32 @@ def total(
     result = _from_ends(ends, any_of(terms.nan_flags) if terms.maybe_nan is not None else None)
     if held.nominal is not held.low:
         result = replace(result, nominal=plain_total(terms.nominal))
+    if is_mean and rounding.is_wide and held.low.size:
+        result = _or_running(result, group(held.low), group(held.high), accumulator, rounding)
     if rounding.algebra:
-        result = rounding.regrouped(result, plain_total(terms.size_bound), accumulator, group(held.low).count / 2)
+        whole, roundings = ~any_of(~is_whole(terms)), group(held.low).count / 2
+        result = rounding.regrouped(result, plain_total(terms.size_bound), whole, accumulator, roundings)
     return rounding.result(result)
+
+
+def _or_running(sums: Bounds, lows: Groups, highs: Groups, accumulator: DType, rounding: Rounding) -> Bounds:
+    """Adds n times what `mean += (x - mean) / k` may give.
+
+    The forward bound covers its additions. Its subtractions and divisions are within 3 ULP together, of values
+    `x - mean` whose sizes add up to at most (n - 1) (max - min), and to at most (1 + log(n)) sum(|x|).
+    """
+    count, unit = lows.count, 3 * accumulator.eps
+    spread = highs.reduce(np.maximum, highs.terms) - lows.reduce(np.minimum, lows.terms)
+    sizes = lows.total(np.maximum(-lows.terms, highs.terms))
+    reach = np.minimum(unit * (count - 1) * spread, unit * (1 + np.log(count)) * sizes)
+    reach += 2.0 * count * (count - 1) * rounding.underflow(accumulator) * (spread > 0)
+    overflows = ~(spread <= accumulator.max) & (count > 1)
+    reach = np.where(reach < np.inf, reach, 0.0)
+    result = sums.between(sums.low - reach, np.where(reach > 0, sums.high + reach, sums.high))
+    if accumulator is FLOAT64:
+        result = one_step_wider(result, FLOAT64, reach > 0, reach > 0)
+    is_special = np.isnan(sums.low) | (sums.low == np.inf) | (sums.high == -np.inf)
+    return result.anything_where(overflows & ~is_special).or_nan_where(overflows)
 
 
 def _unrounded(sums: Bounds, grid: DType, finite_terms: Array) -> Bounds:
@@ -107,7 +139,9 @@ def scatter(spec: OpSpec, operands: Sequence[Bounds], rounding: Rounding) -> Bou
     else:
         is_sum = spec.combine in ("plus", "minus")
         rounds = is_sum or spec.combine in ("times", "over")
-        grid = FLOAT16 if rounding.narrows(dtype) and rounds else dtype
+        # Only choosing among values loses nothing of a wide one, but which ones tie as zeros depends on the dtype.
+        grid = FLOAT64 if rounding.is_wide and not (rounds or rounding.flushes) else dtype
+        grid = rounding.narrowest(grid) if rounds or rounding.flushes else grid
         old, new = outward(ref, grid), outward(negated(updates) if spec.combine == "minus" else updates, grid)
         adding = replace(spec, combine="plus") if is_sum else spec
         sides = ("low",) if old.low is old.high and new.low is new.high else ("low", "high")
@@ -122,11 +156,20 @@ def scatter(spec: OpSpec, operands: Sequence[Bounds], rounding: Rounding) -> Bou
                 end = _unrounded(end, grid, ~any_of(~np.isfinite(before), ~np.isfinite(given)))
             ends.append(end)
         result = _from_ends(ends, any_of(ref.nan_flags, updates.nan_flags))
+        if spec.combine in ("larger", "smaller") and len(sides) > 1:  # A zero inside a range may tie.
+            crosses = any_of(*((x.low < 0) & (x.high >= 0) | (x.low <= 0) & (x.high > 0) for x in (old, new)))
+            result = or_zero_where(result, crosses & ((result.low == 0) | (result.high == 0)))
         if rounds and not is_sum and len(sides) > 1:
             signs_differ = any_of(*(np.signbit(x.low) != np.signbit(x.high) for x in (old, new)))
             result = _product_of_ranges(spec, old, indices, new, grid, rounding).anything_where(
                 signs_differ | result.nan_flags
             )
+        if not (old.low is old.nominal and new.low is new.nominal):
+            result = replace(result, nominal=combined(spec, ScatterGroups(ref.nominal, *rows, updates.nominal)))
+        if rounding.algebra and is_sum:
+            sizes = ScatterGroups(ref.size_bound, *rows, updates.size_bound)
+            whole = ~any_of(~is_whole(ref), ~is_whole(updates))
+            result = rounding.regrouped(result, sizes.total(sizes.terms), whole, grid, sizes.count / 2)
         result = rounding.result(result)
 
     def placed(whole: Array, part: Array) -> Array:
@@ -135,6 +178,13 @@ def scatter(spec: OpSpec, operands: Sequence[Bounds], rounding: Rounding) -> Bou
         return merged
 
     return moved(placed, replace(ref, precise=None), result)
+
+
+def combined(spec: OpSpec, groups: ScatterGroups) -> Array:
+    """What a scatter leaves in the elements that it touches, in row-major order and its terms' own arithmetic."""
+    if spec.combine == "last":
+        return groups.terms[groups.reduce(np.maximum, np.arange(groups.terms.size))]
+    return groups.reduce(_UFUNCS[str(spec.combine)], groups.terms)
 
 
 def _product_of_ranges(

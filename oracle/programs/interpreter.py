@@ -19,7 +19,7 @@ from ...spec.shapes import result_shape
 from . import folds, pointwise, sparse
 from .bounds import Bounds, Invalid, Unjudged
 from .movement import MOVES, rearranged
-from .rounding import Rounding
+from .rounding import Rounding, or_zero_where
 
 MAX_ITERATIONS = 1000
 _PYTHON = {
@@ -55,6 +55,16 @@ def _dividends(text: str) -> set[str]:
     for node in reversed(nodes):
         names |= {node.args[0]} if node.result in names and node.op in ("astype", "carry", *MOVES) else set()
     return names
+
+
+@lru_cache(maxsize=256)
+def _last_nodes(text: str) -> set[str]:
+    """The results that no node uses, and a variable that the last node writes."""
+    nodes = Program.parse(text).nodes
+    used = {name for node in walk(nodes[:-1]) for name in node.args}
+    written_last = {node.result for node in nodes[-1:] if node.in_place and node.result not in used}
+    used |= {name for node in walk(nodes[-1:]) for name in node.args}
+    return {node.result for node in walk(nodes)} - used | written_last
 
 
 class Interpreter:
@@ -122,13 +132,18 @@ class Interpreter:
                 return number
             if node.result in self.program.outputs:
                 rounding = Rounding(replace(rounding.freedoms, mode="graph"))
+        if rounding.is_wide and node.result in _last_nodes(self.program.text):
+            rounding = replace(rounding, is_last=True)
         return self._op(node, self.ops[op], args, rounding)
 
     def _constant(self, value: float, dtype: DType) -> Bounds:
         if dtype.kind == "float" and self.rounding.is_wide:
-            return self.rounding.result(Bounds.of(float(value), dtype))
-        held = Bounds.of(to_widened(value, dtype), dtype)
-        return self.rounding.operand(held)
+            inexact = None if float(value) == value else np.asarray(True)  # A whole number past 2^53.
+            return self.rounding.result(Bounds.of(float(value), dtype), inexact)
+        held = self.rounding.operand(Bounds.of(to_widened(value, dtype), dtype))
+        if dtype.kind == "float" and self.rounding.flushes:
+            return or_zero_where(held, np.asarray(0 < abs(value) < dtype.smallest_normal))
+        return held
 
     def _converted(self, x: Bounds, to: DType, is_number: bool) -> Bounds:
         if is_number and to.is_integer and not to.min <= x.certain("a number").item() <= to.max:

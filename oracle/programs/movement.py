@@ -26,8 +26,8 @@ def rearranged(op: str, args: Sequence[Bounds], attrs: Mapping[str, Any]) -> Bou
             raise Invalid(f"{lengths} is not a shape")
         return moved(lambda part: part.reshape([*(() if batch is None else like[: len(like) - batch]), *lengths]), x)
     if op == "slice":
-        ends = (each.certain("a slice").item() for each in args[1:])
-        indices = np.arange(*slice(*ends, attrs["step"]).indices(x.shape[axis]))
+        start, stop = (each.certain("a slice").item() for each in args[1:])
+        indices = np.arange(*slice(start, stop, attrs["step"]).indices(x.shape[axis]))
     else:
         indices = args[1].certain("an index")
         if np.any((indices < 0) | (indices >= x.shape[axis])):

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 from itertools import product
 from typing import Any
 
@@ -12,9 +12,14 @@ from ...spec.dtypes import FLOAT64, Array, DType
 from ...spec.op import OpSpec
 from ..accepted import Intervals
 from ..elementwise import Pointwise
+from ..reals import two_sum
 from .basic import BASIC_OPS, Basic, negated
 from .bounds import Bounds, Invalid, Unjudged, hull, moved, one_step_wider, outward, union
-from .rounding import Rounding
+from .rounding import Rounding, stored, within_ulps
+
+_STEPS: dict[Any, np.ufunc] = {"floor": np.floor, "round": np.rint}
+_LONGEST_CHAIN = 64
+_IN_FLOAT64: dict[Any, np.ufunc] = {"remainder": np.remainder, "floor_divide": np.floor_divide, "pow": np.power}
 
 
 def elementwise(spec: OpSpec, operands: Sequence[Bounds], attrs: Mapping[str, Any], rounding: Rounding) -> Bounds:
@@ -34,7 +39,20 @@ def elementwise(spec: OpSpec, operands: Sequence[Bounds], attrs: Mapping[str, An
         limits = Pointwise(spec, working, working, attrs, freedoms)
         chosen = ((limits.contract_ulp, working), (limits.declared_ulp, dtype))
         return getattr(Basic(rounding, tuple(limit for limit in chosen if limit[0])), str(name))(*operands)
-    return _at_corners(spec, [outward(x, working) for x in operands], attrs, rounding)
+    if name in _STEPS and spec.accuracy.kind == "exact" and not rounding.freedoms.ulp:
+        x = operands[0]
+        steps = moved(_STEPS[name], Bounds(dtype, x.low, x.high, x.nominal))
+        return rounding.result(replace(steps.between(steps.low, steps.high), maybe_nan=x.maybe_nan))
+    result = _at_corners(spec, operands, attrs, rounding, working)
+    if name == "floor_divide" and (narrowest := rounding.narrowest(dtype)) is not working:
+        # The quotient is an intermediate too, and rounding it can carry it up to a whole number.
+        return union(result, _at_corners(spec, operands, attrs, rounding, narrowest))
+    if name == "pow" and rounding.algebra:  # It may become a square root, or a short chain of products.
+        roundings = 3 + np.minimum(operands[1].size_bound, _LONGEST_CHAIN) / 2
+        return rounding.result(
+            rounding.regrouped(result, result.size_bound, np.asarray(False), rounding.narrowest(dtype), roundings)
+        )
+    return result
 
 
 def _flat(arrays: Sequence[Array]) -> tuple[list[Array], tuple[int, ...]]:
@@ -76,32 +94,57 @@ def _candidates(x: Bounds) -> list[Array]:
     return ends if x.maybe_nan is None else [*ends, np.where(x.maybe_nan, np.nan, x.low)]
 
 
-def _at_corners(spec: OpSpec, operands: Sequence[Bounds], attrs: Mapping[str, Any], rounding: Rounding) -> Bounds:
-    """The op's own accepted sets, at each corner of the box that its operands are in."""
-    dtype, working = operands[0].dtype, rounding.working(operands[0].dtype)
+def _at_corners(
+    spec: OpSpec, operands: Sequence[Bounds], attrs: Mapping[str, Any], rounding: Rounding, working: DType
+) -> Bounds:
+    """The op's own accepted sets in `working`, at each corner of the box that its operands are in."""
+    dtype, operands = operands[0].dtype, [outward(x, working) for x in operands]
     gives = spec.results[dtype][-1]
     pointwise = Pointwise(spec, working, working if gives is dtype else gives, attrs, rounding.freedoms)
     corners = [_flat(corner) for corner in product(*map(_candidates, operands))]
-    shape, pieces = corners[0][1], []
+    shape, pieces, truths = corners[0][1], [], []
     if 0 in shape:
         return Bounds.of(np.zeros(shape, gives.numpy))
     for columns, _ in corners:
         accepted = pointwise.accept(columns)
         assert isinstance(accepted, Intervals)
         piece = hull(accepted, gives)
+        truths.append(Bounds.of(piece.nominal, gives))
         if rounding.is_wide and accepted.truth is not None:
             ends = (accepted.truth.rounded(accepted.dtype, way) for way in ("down", "up"))
             piece = union(piece, piece.between(*ends))
             finite = reduce(np.logical_and, (np.isfinite(x) & (x != 0) for x in columns))
             piece = one_step_wider(piece, working, finite & (piece.low == np.inf), finite & (piece.high == -np.inf))
+            if spec.reference == "remainder" and working is not FLOAT64:  # -1e-30 % 1 is 1 even in float64.
+                rest, divisor = np.fmod(*columns), columns[1]
+                lost = two_sum(rest, divisor)[1] * (np.signbit(rest) != np.signbit(divisor)) * (piece.low == piece.high)
+                piece = one_step_wider(piece, working, lost < 0, lost > 0)
         pieces.append(piece.anything_where(np.broadcast_to(spec.outside_domain(dtype, columns), piece.shape)))
     result = union(*pieces)
-    if len(pieces) > 1 and gives.kind == "float":
+    if len(pieces) > 1 and gives.kind == "float" and (pointwise.contract_ulp or pointwise.declared_ulp):
+        spread = np.broadcast_to(reduce(np.logical_or, (x.low < x.high for x in operands)), shape).ravel()
+        inside = _between_corners(union(*truths), pointwise)
+        result = union(result, moved(partial(np.where, spread), inside, result))
+    if len(pieces) > 1 and spec.reference in _IN_FLOAT64:
+        result = replace(result, nominal=_IN_FLOAT64[spec.reference](*_flat([x.nominal for x in operands])[0]))
+    elif len(pieces) > 1 and gives.kind == "float":
         result = replace(result, nominal=(pieces[0].nominal + pieces[-1].nominal) / 2)
     result = moved(lambda flat: flat.reshape(shape), result)
     if len(corners) > 1:
         result = result.anything_where(np.broadcast_to(_irregular(spec, operands), shape))
     return rounding.result(result) if gives.kind == "float" else result
+
+
+def _between_corners(truths: Bounds, pointwise: Pointwise) -> Bounds:
+    """A corner's set can be narrower than its neighbours': it may be a special case, or just below a power of two."""
+    working, inside = pointwise.result, []
+    if pointwise.contract_ulp and working.bits == 16:
+        inside.append(within_ulps(stored(truths), 1, working))
+    elif pointwise.contract_ulp:
+        inside.append(within_ulps(truths, pointwise.contract_ulp, working))
+    if pointwise.declared_ulp:
+        inside.append(within_ulps(truths, pointwise.declared_ulp, working))
+    return union(*inside)
 
 
 def _irregular(spec: OpSpec, operands: Sequence[Bounds]) -> Array:
@@ -134,7 +177,8 @@ def converted(x: Bounds, to: DType, rounding: Rounding) -> Bounds:
         return _unless_certain(Bounds.of(x.nominal.astype(to.numpy)), [x])
     low, high = np.trunc(x.low), np.trunc(x.high)
     fits = (low >= to.min) & (high < to.max + 1) & ~x.nan_flags
-    low, high, nominal = (np.where(fits, end, 0).astype(to.numpy) for end in (low, high, np.clip(x.nominal, low, high)))
+    nominal = np.fmin(np.fmax(x.nominal, low), high)  # Unrounded, it can be NaN where no legal value is.
+    low, high, nominal = (np.where(fits, end, 0).astype(to.numpy) for end in (low, high, nominal))
     return Bounds(to, low, high, nominal).between(low, high).anything_where(~fits)
 
 
@@ -164,4 +208,7 @@ def logical(op: str, *operands: Bounds) -> Bounds:
 
 def selected(condition: Bounds, x: Bounds, y: Bounds) -> Bounds:
     masks = [condition.low] if condition.is_point else [condition.nominal, condition.low, condition.high]
-    return union(*(moved(lambda first, second, mask=mask: np.where(mask, first, second), x, y) for mask in masks))
+    choices = [moved(lambda first, second, mask=mask: np.where(mask, first, second), x, y) for mask in masks]
+    if choices[0].magnitude is None:
+        return union(*choices)
+    return replace(union(*choices), magnitude=reduce(np.maximum, (each.size_bound for each in choices)))

@@ -1,5 +1,6 @@
 """What a mode lets a backend do with a float between two ops."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -21,6 +22,8 @@ _BEYOND_26_BITS = np.int64((1 << 27) - 1)
 @dataclass(frozen=True)
 class Rounding:
     freedoms: Freedoms
+    is_last: bool = False
+    """No node uses this one's result, so there is nothing for it to contract with."""
 
     @cached_property
     def algebra(self) -> bool:
@@ -38,6 +41,13 @@ class Rounding:
     def narrows(self, dtype: DType) -> bool:
         return dtype is FLOAT32 and self.freedoms.mode == "low_precision"
 
+    def narrowest(self, dtype: DType) -> DType:
+        return FLOAT16 if self.narrows(dtype) else dtype
+
+    def underflow(self, grid: DType) -> float:
+        """The most that one result can lose by being tiny."""
+        return grid.smallest_normal if self.flushes else grid.smallest_subnormal
+
     def working(self, dtype: DType) -> DType:
         """The dtype whose limits an op meets."""
         return FLOAT32 if self.is_wide and dtype.kind == "float" and dtype.bits == 16 else dtype
@@ -45,10 +55,10 @@ class Rounding:
     def result(self, x: Bounds, inexact: Array | None = None) -> Bounds:
         """From the unrounded ends of an op's result. `inexact` marks those that float64 itself did not hold."""
         if not self.is_wide:
-            return self.relaxed(stored(x))
+            return stored(self.relaxed(x))  # Before rounding, which can reach the smallest normal or a zero.
         if x.dtype is not FLOAT64:
             x = _with_slack(x, inexact)
-            for grid in dict.fromkeys([FLOAT32, FLOAT16 if self.narrows(x.dtype) else x.dtype]):
+            for grid in dict.fromkeys([FLOAT32, self.narrowest(x.dtype)]):
                 x = _or_rounded(x, grid)
         return self.relaxed(x)
 
@@ -60,22 +70,29 @@ class Rounding:
 
     def relaxed(self, x: Bounds) -> Bounds:
         if self.flushes:
-            tiny = (FLOAT16 if self.narrows(x.dtype) else x.dtype).smallest_normal
-            flushed = (x.low < tiny) & (x.high > -tiny) & ((x.low != 0) | (x.high != 0))
-            if flushed.any():
-                x = x.between(
-                    np.where(flushed & (x.low >= 0), -0.0, x.low), np.where(flushed & (x.high <= 0), 0.0, x.high)
-                )
+            tiny = self.narrowest(x.dtype).smallest_normal
+            x = or_zero_where(x, (x.low < tiny) & (x.high > -tiny) & ((x.low != 0) | (x.high != 0)))
         if self.algebra:
             x = x.between(*either_zero(x.low, x.high))
             x = x.anything_where(~(x.size_bound <= x.dtype.max) | ~np.isfinite(x.low + x.high) | x.nan_flags)
         return x
 
-    def regrouped(self, x: Bounds, magnitude: Array, grid: DType, roundings: float) -> Bounds:
-        """Under fast_math, what other algebra may lose. Whole numbers that fit come out the same in any."""
-        exact = (x.low == x.high) & (magnitude <= 2.0**grid.precision) & (np.floor(magnitude) == magnitude)
-        reach = np.where(exact, 0.0, roundings * (grid.eps * magnitude + grid.smallest_subnormal))
+    def regrouped(self, x: Bounds, magnitude: Array, whole: Array, grid: DType, roundings: Array | float) -> Bounds:
+        """Under fast_math, what other algebra may lose. `whole` operands that fit come out the same in any."""
+        exact = (x.low == x.high) & (magnitude <= 2.0**grid.precision) & (whole | (magnitude == 0))
+        reach = np.where(exact, 0.0, roundings * (grid.eps * magnitude + self.underflow(grid)))
         return replace(x.between(x.low - reach, x.high + reach), magnitude=np.asarray(magnitude))
+
+
+def is_whole(x: Bounds) -> Array:
+    return np.floor(x.low) == x.high
+
+
+def or_zero_where(x: Bounds, mask: Array) -> Bounds:
+    """Of either sign."""
+    if not mask.any():
+        return x
+    return x.between(np.where(mask & (x.low >= 0), -0.0, x.low), np.where(mask & (x.high <= 0), 0.0, x.high))
 
 
 def stored(x: Bounds) -> Bounds:
@@ -106,16 +123,18 @@ def _with_slack(x: Bounds, inexact: Array | None) -> Bounds:
     return replace(x, low=np.asarray(low), high=np.asarray(high))
 
 
-def within_ulps(x: Bounds, ulps: float, grid: DType, ordinary: Array | None = None) -> Bounds:
-    """Adds the values of `grid` within `ulps` of either end. Unless `ordinary` says so, zeros stay exact."""
-    if grid is FLOAT64:
-        ulps += 0.5  # The ends are themselves rounded.
+def within_ulps(x: Bounds, ulps: float, grid: DType, ordinary: Array | None = None, on_grid: bool = True) -> Bounds:
+    """Adds the values within `ulps` of either end. A lone zero stays exact, unless `ordinary` marks it."""
+    if grid is FLOAT64:  # The ends are themselves rounded, and so are the new ones.
+        ulps = ulps + 0.5 if on_grid else math.ceil(ulps + 0.5)
     # Just above a power of two the spacing doubles, and a value there reaches further than the end does.
-    stretch = 1.0 if x.low is x.high else 1 + 2 * ulps * grid.eps
+    stretch = 1.0 if x.low is x.high and (on_grid or grid is not FLOAT64) else 1 + 2 * ulps * grid.eps
+    moves = x.low != 0 if x.low is x.high else (x.low != 0) | (x.high != 0)
+    moves = moves if ordinary is None else moves | ordinary
     ends = []
     for end, side, inward in ((x.low, -1, "up"), (x.high, 1, "down")):
         far = np.asarray(end + side * ulps * spacing(np.asarray(end * stretch), grid))
-        far = far if grid is FLOAT64 else Plain(far).on_grid(grid, inward)  # type: ignore[arg-type]
-        ends.append(np.where(end != 0 if ordinary is None else ordinary | (end != 0), far, end))
+        far = Plain(far).on_grid(grid, inward) if on_grid and grid is not FLOAT64 else far  # type: ignore[arg-type]
+        ends.append(np.where(moves, far, end))
     low, high = np.minimum(ends[0], x.low), np.maximum(ends[1], x.high)
     return x.between(np.where((low == 0) & (x.low != 0), -0.0, low), np.where((high == 0) & (x.high != 0), 0.0, high))
