@@ -127,6 +127,8 @@ def within_ulps(x: Bounds, ulps: float, grid: DType, ordinary: Array | None = No
     """Adds the values within `ulps` of either end. A lone zero stays exact, unless `ordinary` marks it."""
     if grid is FLOAT64:  # The ends are themselves rounded, and so are the new ones.
         ulps = ulps + 0.5 if on_grid else math.ceil(ulps + 0.5)
+    elif not on_grid:  # float64 may round a new end onto a tie that the true one is past.
+        ulps += _WIDE_SLACK / grid.eps
     # Just above a power of two the spacing doubles, and a value there reaches further than the end does.
     stretch = 1.0 if x.low is x.high and (on_grid or grid is not FLOAT64) else 1 + 2 * ulps * grid.eps
     moves = x.low != 0 if x.low is x.high else (x.low != 0) | (x.high != 0)
