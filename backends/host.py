@@ -17,7 +17,7 @@ from ..spec.forms import as_python
 from ..spec.program import frozen
 from .calls import Call, Observation, Output
 from .loading import apply_settings, load_backend
-from .memory import Guarded, dirty_allocator, keep_freed_memory
+from .memory import Guarded, dirty_allocator, keep_freed_memory, placed
 from .plain import PlainCall
 from .probe import Probe, invalid_call
 from .program_probe import ProgramProbe, out_operands
@@ -69,12 +69,24 @@ class Host:
         }
         keep_freed_memory()
         self.compiled: dict[tuple[int, str], Callable[..., Sequence[Any]]] = {}
+        self._forget_earlier_calls()
+
+    def _forget_earlier_calls(self) -> None:
         self.probe, self.program_probe = Probe(), ProgramProbe()
+        self.operands: dict[str, Guarded] = {}
+
+    def _place(self, call: Call) -> dict[str, Guarded]:
+        """Each operand gets a poison of its own, so that copying one guard onto another shows."""
+        return {
+            given.name: placed(self.operands.get(given.name), x.values, x.strides, x.offset, call.poison + at)
+            for at, (given, x) in enumerate(zip(call.program.inputs, call.operands, strict=True))
+            if x.same_as is None
+        }
 
     def observe(self, kernel: int, calls: Iterable[Call], continues: bool) -> Iterator[Observation]:
         """Unless the batch `continues` the last one, what it shows does not depend on that one's last result."""
         if not continues:
-            self.probe, self.program_probe = Probe(), ProgramProbe()
+            self._forget_earlier_calls()
         # Overflow and NaN are what the inputs ask for; a warning for each would bury the kernel's own output.
         with np.errstate(all="ignore"):
             for call in calls:
@@ -82,7 +94,7 @@ class Host:
 
     def _attempt(self, kernel: int, call: Call) -> Observation:
         try:
-            operands = _place(call)
+            operands = self.operands = self._place(call)
         except MemoryError:
             return Observation("no_memory")
         try:
@@ -134,19 +146,3 @@ def _only(outputs: Sequence[Any]) -> Any:
     if not isinstance(outputs, tuple | list) or len(outputs) != 1:
         raise TypeError("a compiled program returns a tuple with one item for each of its outputs")
     return outputs[0]
-
-
-def _place(call: Call) -> dict[str, Guarded]:
-    """Each operand gets a poison of its own, so that copying one guard onto another shows."""
-    return {
-        given.name: Guarded(
-            operand.values.shape,
-            operand.values.dtype,
-            operand.strides,
-            operand.offset,
-            call.poison + at,
-            operand.values,
-        )
-        for at, (given, operand) in enumerate(zip(call.program.inputs, call.operands, strict=True))
-        if operand.same_as is None
-    }

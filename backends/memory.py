@@ -38,11 +38,15 @@ class Guarded:
         if span > SPARSE_FROM and (gap := max(map(abs, steps))) >= SPARSE_FROM:
             rows = range(start, start + span, gap)
             self.windows = [self.buffer[row - GUARD : row + span % gap + GUARD] for row in rows]
-        for window in self.windows:
-            window.fill(POISONS[poison % len(POISONS)])
         self.own = np.ndarray(shape, dtype, self.buffer, start + below, steps)
         self.array = np.ndarray(shape, dtype, self.buffer, start + below, steps)
         """The view for the kernel, which may tamper with it."""
+        self.geometry = shape, dtype, strides, offset
+        self.fill(poison, values)
+
+    def fill(self, poison: int, values: Any) -> None:
+        for window in self.windows:
+            window.fill(POISONS[poison % len(POISONS)])
         if values is not None:
             self.own[...] = values
         self.values = self.own.copy() if values is None else values
@@ -64,6 +68,15 @@ class Guarded:
     def reshaped(self) -> bool:
         own, array = self.own, self.array
         return (own.shape, own.strides, own.dtype) != (array.shape, array.strides, array.dtype)
+
+
+def placed(last: Guarded | None, values: Any, strides: tuple[int, ...], offset: int, poison: int) -> Guarded:
+    """In the last call's array where that fits, as a caller's buffers are, which shows a cache keyed by address."""
+    geometry = values.shape, values.dtype, strides, offset
+    if last is None or last.geometry != geometry or last.reshaped() or not last.array.flags.writeable:
+        return Guarded(*geometry, poison, values)
+    last.fill(poison, values)
+    return last
 
 
 def dirty_allocator(size: int, poison: int) -> None:

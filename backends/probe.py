@@ -34,8 +34,9 @@ class Probe:
             shared = [name for name, operand in operands.items() if np.may_share_memory(result, operand.buffer)]
             if shared:
                 faults.append(("aliasing", f"the result shares memory with the input {shared[0]}"))
-            self.earlier = result, result.tobytes()
-            result = np.frombuffer(self.earlier[1], result.dtype).reshape(result.shape)
+            content = result.tobytes()
+            self.earlier = None if shared else (result, content)
+            result = np.frombuffer(content, result.dtype).reshape(result.shape)
         return result, faults
 
 

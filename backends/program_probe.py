@@ -26,6 +26,15 @@ def plain_outputs(returned: Any, count: int) -> Any:
     return (returned,) * count if count < 2 or returned is None else returned
 
 
+def _check_records_are_copies(records: Any, operands: dict[str, Guarded], faults: Faults) -> None:
+    """Records are read later, by when the caller may have changed its arrays."""
+    listed = records if isinstance(records, list | tuple) else ()
+    for value in (item for record in listed if isinstance(record, list | tuple) for item in record[2:]):
+        for name, operand in operands.items():
+            if isinstance(value, np.ndarray) and np.may_share_memory(value, operand.buffer):
+                faults.append(("aliasing", f"a record shares memory with the input {name}"))
+
+
 class ProgramProbe:
     def __init__(self) -> None:
         self.earlier: list[tuple[Any, bytes]] = []
@@ -58,6 +67,7 @@ class ProgramProbe:
                 results |= {(number, output[0], part): array.copy() for part, array in parts.items()}
             results |= {(number, f"{name} afterwards", ""): operands[name].own.copy() for name in variables}
             if records:
+                _check_records_are_copies(returned[-1], operands, faults)
                 results |= {(number, *key): array for key, array in read_records(returned[-1], faults).items()}
         return results, list(dict.fromkeys(faults))
 

@@ -111,6 +111,8 @@ class Registry(Mapping[str, OpSpec]):
             return set()
         texts = fields.formula.values() if isinstance(fields.formula, dict) else [fields.formula]
         called = {op for text in texts for op in called_ops(text) if op in self and op not in NODE_NAMES}
+        if any(operator in str(fields.operands) for operator in "*+-"):  # A dimension may be worked out from a length.
+            called |= {"subtract", "floor_divide"}
         if fields.random:
             called |= {op for op, (document, other) in self._files.items() if document.is_builtin and not other.formula}
         resolved = (self._resolve(op, ())[0] for op in called)

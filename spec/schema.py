@@ -149,6 +149,8 @@ def _explain(document: Document, message: str) -> SpecError:
     names = [part for part in location if isinstance(part, str)]
     if field := re.fullmatch(r"Object contains unknown field `(.*)`", cause, re.DOTALL):
         struct = next((_STRUCTS[name] for name in reversed(names) if name in _STRUCTS), OpFile)
+        if struct is OpFile and field[1] in Signature.__struct_fields__:
+            return document.error((field[1],), f"{field[1]!r} goes under 'signature'")
         return document.error((*location, field[1]), unknown("field", field[1], struct.__struct_fields__))
     value = re.fullmatch(r"Invalid enum value '(.*)'", cause)
     if value and names[0] == "operands":

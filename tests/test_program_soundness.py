@@ -55,6 +55,10 @@ TRUE_VALUES = (
 )
 
 
+def programs_of(spec, dtype):
+    return [spec.formula.program(dtype, attrs) for attrs in spec.formula.variants(dtype, spec.defaults)]
+
+
 def values(random, dtype, kind, shape):
     def one():
         fraction = random.choice((1, 1, 1 + dtype.eps, 2 - dtype.eps, 1.5, *(random.uniform(1, 2) for _ in range(9))))
@@ -189,7 +193,7 @@ def random_operands(dtype, x, y=1, v=1):
 def builtin_programs(dtype):
     for spec in map(SPECS.get, ARITHMETIC):
         if dtype in spec.dtypes:
-            yield from ((spec, program) for program in spec.formula.samples(dtype))
+            yield from ((spec, program) for program in programs_of(spec, dtype))
 
 
 @each_float

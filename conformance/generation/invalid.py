@@ -13,8 +13,9 @@ from .case import Case
 from .edges import specials
 from .maker import Maker
 
-_SHAPES = ((4, 6), (67,), (263, 251))
-_OF_A_KIND = {False: 40, True: 4}
+_SHAPES = ((4, 6), (67,), (131, 127), (263, 251))
+_LARGE_FROM = 4096
+_OF_A_KIND = {False: 40, True: 8}
 """The most cases from one valid case and one way of spoiling it, by whether it is large."""
 
 
@@ -34,7 +35,7 @@ class InvalidCase(Case):
 
 
 def invalid_cases(maker: Maker) -> Iterator[Case]:
-    for shape in _SHAPES[: 2 + bool(maker.profile.longest)]:
+    for shape in _SHAPES[: 3 + bool(maker.profile.longest)]:
         with np.errstate(all="ignore"):
             built = [maker.build(recipe) for recipe in maker.of_shape(shape)]
         # One for each program, with something in every operand to spoil.
@@ -44,7 +45,7 @@ def invalid_cases(maker: Maker) -> Iterator[Case]:
             for spoil in (_mismatched, _bad_indices, _undefined):
                 with np.errstate(all="ignore"):
                     spoiled = list(spoil(maker, replace(valid, aliased=False)))
-                most, found = _OF_A_KIND[valid.elements > 10_000], 0
+                most, found = _OF_A_KIND[valid.elements > _LARGE_FROM], 0
                 for at in maker.rng.permutation(len(spoiled)):
                     case = spoiled[at]
                     if found < most and maker.takes_shapes([x.shape for x in case.inputs]):
@@ -72,7 +73,8 @@ def _bad_indices(maker: Maker, case: Case) -> Iterator[Case]:
         extremes = {-1, -2, dtype_of(x).max, dtype_of(x).min, 2**32 % dtype_of(x).max, int(x.max()) + 1}
         if maker.spec.formula and maker.spec.formula.inputs[at].form == "tuple":  # A vast shape is no fault.
             extremes = {value for value in extremes if value < 2**20}
-        for place in {0, x.size // 2, x.size - 1}:
+        # A check that stops early still sees the start.
+        for place in {x.size - 1} if case.elements > _LARGE_FROM else {0, x.size // 2, x.size - 1}:
             neighbours = {int(x.flat[place - 1]), int(x.flat[place]) - 1, int(x.flat[place]) + 1}
             for value in sorted(lengths | extremes | neighbours):
                 spoiled = x.copy()

@@ -12,6 +12,7 @@ from ..generation.edges import edges, fast_path_constants, specials
 from ..generation.layouts import TRAITS
 from ..generation.palette import MIXES
 from .case import ProgramRecipe
+from .growth import peak
 from .sizes import size_of
 from .structures import CSR_PATTERNS
 from .terms import TERM_MIXES
@@ -20,10 +21,10 @@ if TYPE_CHECKING:
     from .maker import ProgramMaker
 
 _BATCHES = ((), (1,), (0,), (3, 0), (0, 3), (1, 1), (4, 1), (1, 5), (2, 3), (3, 1, 2), (2, 3, 4, 2), (2, 1, 2, 3, 2, 2))
-_BULK_MIXES = ("ordinary", "mixed", "dotted", "sparse", "small", "positive")
+_BULK_MIXES = ("ordinary", "mixed", "dotted", "sparse", "small", "positive", "by_row")
 _LONG_BOTH_WAYS = ((263, 251), (67, 1031), (1031, 67))
-_SUMMED_MIXES = (*["balanced"] * 8, "small", "needles", "signs", "positive", "ordinary", "offset")
-OWN_MIXES = ("zeros", "small", "signs", "offset", "one_to_two", "steps")
+_SUMMED_MIXES = (*["balanced"] * 8, "small", "needles", "signs", "positive", "ordinary", "offset", "by_row", "by_row")
+OWN_MIXES = ("zeros", "small", "signs", "offset", "one_to_two", "steps", "by_row")
 
 
 def every_program(maker: "ProgramMaker") -> Iterator[ProgramRecipe]:
@@ -124,6 +125,26 @@ def _layouts(maker: "ProgramMaker") -> Iterator[ProgramRecipe]:
         yield maker.recipe(maker.sizes.spread(total), "ordinary", aliased=True)
 
 
+def _tiled(maker: "ProgramMaker") -> Iterator[dict[str, Any]]:
+    """Three or more dimensions that each span tiles and leave a rest; then one of them as short as a channel axis."""
+    names = maker.sizes.names
+    if len(names) < 3:
+        return
+    ones = {name: size_of(name, 1) for name in names}
+    for chosen, first in product(list(combinations(names, 3))[:4], (33, 65)):
+        if maker.is_full or first == 33:
+            yield ones | {name: size_of(name, first + 2 * at) for at, name in enumerate(chosen)}
+    for short, length in product(names[:4], (2, 3, 4)):
+        others = [name for name in names if name != short][:3]
+        first = 17 if len(others) == 3 else 67
+        if maker.is_full or length == 3:
+            yield (
+                ones
+                | {name: size_of(name, first + at) for at, name in enumerate(others)}
+                | {short: size_of(short, length)}
+            )
+
+
 def _sizes(maker: "ProgramMaker") -> Iterator[ProgramRecipe]:
     names, is_full = maker.sizes.names, maker.is_full
 
@@ -138,6 +159,11 @@ def _sizes(maker: "ProgramMaker") -> Iterator[ProgramRecipe]:
         yield at_size(maker.sizes.along(name, maker.beyond(2**16), 1 + is_full), count=1)
     for (first, second), (long, other) in maker.some(product(list(combinations(names, 2))[:3], _LONG_BOTH_WAYS)):
         yield at_size(maker.sizes.along(first, long, 1) | {second: size_of(second, other)}, count=1)
+    yield from map(at_size, _tiled(maker))
+    for operand in maker.formula.operands:
+        sizes = maker.sizes.small() | {operand.dims[-1]: 2**32 + 7} if operand.form == "csr" else {}
+        if sizes and operand.dims[-1] in names and not maker.kernel.max_length and peak(maker.spec, sizes) < 1 << 10:
+            yield maker.recipe(sizes, "small", count=1)  # Columns that only int64 can number.
     for trait in maker.some(("fortran", "stepped", "padded", "reversed") if is_full and names else ()):
         yield at_size(maker.sizes.spread(70_000, rank=2), layouts=((trait,),) * maker.arity, count=1)
     for number, size in enumerate(maker.profile.longest if names else ()):

@@ -7,12 +7,14 @@ import numpy as np
 
 from ...spec.dtypes import Array
 from ...spec.formulas.operands import BATCH, Operand, length, names_in
+from ...spec.formulas.shapes import sizes_of
 from ..generation.case import Case
 from .case import formula_of
-from .sizes import sizes_of
 
 Dimension = tuple[str, int]
 """A name, or BATCH and one of its axes."""
+_TOO_LONG_TO_LIST = 1 << 29
+"""Only the columns of a CSR matrix get this long."""
 
 
 def dimensions(case: Case) -> dict[Dimension, int]:
@@ -20,7 +22,8 @@ def dimensions(case: Case) -> dict[Dimension, int]:
     formula = formula_of(case.spec)
     found = sizes_of(formula, case.inputs)
     batch = {(BATCH, axis): n for axis, n in enumerate(found.pop(BATCH, ()))}
-    return batch | {(name, 0): found[name] for name in sorted(found, key=lambda name: name not in formula.dimensions)}
+    names = sorted(found, key=lambda name: name not in formula.dimensions)
+    return batch | {(name, 0): found[name] for name in names if found[name] < _TOO_LONG_TO_LIST}
 
 
 def without(case: Case, dimension: Dimension) -> Case | None:

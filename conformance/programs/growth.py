@@ -12,8 +12,10 @@ from ...oracle.programs.bounds import Bounds
 from ...oracle.programs.question import ProgramQuestion
 from ...spec.dtypes import INT64
 from ...spec.errors import UsageError
+from ...spec.formulas.formula import VARIANT
 from ...spec.formulas.operands import BATCH, Sizes
 from ...spec.op import OpSpec
+from ...spec.program import frozen
 from .case import ProgramRecipe, formula_of
 from .sizes import size_of, volume
 from .values import Filler
@@ -45,7 +47,8 @@ def _laws(spec: OpSpec) -> set[Law]:
     """Measured by doubling each dimension in turn."""
     formula, laws = formula_of(spec), set()
     names = formula.dimensions
-    for attrs in formula.variants(spec.dtypes[-1], spec.defaults):
+    others = ({name: frozen(value)} for name, each in spec.attrs.items() if name != VARIANT for value in each.values)
+    for attrs in (each for other in ({}, *others) for each in formula.variants(spec.dtypes[-1], spec.defaults | other)):
         for length in _PROBE_LENGTHS[: 1 + (len(names) < 5)]:
             base = _elements(spec, attrs, lengths := dict.fromkeys(names, length))
             doubled = [_elements(spec, attrs, lengths | {name: 2 * length}) for name in names]

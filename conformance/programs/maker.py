@@ -16,6 +16,7 @@ from ...spec.dtypes import INDEX_DTYPES, Array, DType, Shape
 from ...spec.errors import UsageError
 from ...spec.formulas.formula import VARIANT
 from ...spec.formulas.operands import BATCH, INDEX, Sizes, names_in
+from ...spec.formulas.shapes import as_declared, shown_by
 from ...spec.op import OpSpec, WorkedExample
 from ..generation.case import Case, Recipe
 from ..generation.layouts import CONTIGUOUS_TRAITS, REPEATING_TRAITS, Layout
@@ -99,10 +100,11 @@ class ProgramMaker(Maker):
         operand = next((each for each in self.formula.operands if each.dims), None)
         if operand and (BATCH not in operand.dims or len(shape) >= len(operand.dims) - 1):
             shape = shape if BATCH in operand.dims else with_rank(shape, len(operand.dims))
-            lengths = self.sizes.small() | sizes.shown_by(operand, shape, self.formula.dimensions)
+            lengths = self.sizes.small() | shown_by(operand, shape, self.formula.dimensions)
             more = {
                 "layouts": (layout,) * self.arity,
                 "count": 1,
+                "pattern": 0,
                 "is_asked_for": peak(self.spec, lengths) <= _MOST_ASKED,
             }
             for mix, variant in product(("ordinary", "balanced" if self.has_sums else "mixed"), self.variants):
@@ -140,7 +142,7 @@ class ProgramMaker(Maker):
         return best
 
     def filled(self, recipe: ProgramRecipe, rng: Generator) -> ProgramCase | None:
-        index = INDEX_DTYPES[int(rng.random() * 2)]
+        index = INDEX_DTYPES[int(rng.random() < 0.5 or sizes.volume(recipe.sizes) > INDEX_DTYPES[0].max)]
         if (inputs := self.filler.operands(recipe, index, rng)) is None:
             return None
         plain = ((),) * self.arity
@@ -172,7 +174,7 @@ class ProgramMaker(Maker):
         assert isinstance(case, ProgramCase)
         try:
             case.question.results  # noqa: B018
-            is_valid = sizes.as_declared(self.formula, case.inputs, case.attrs) and not outside_domain(case)
+            is_valid = as_declared(self.formula, case.inputs, case.attrs) and not outside_domain(case)
         except UsageError:
             return False
         return is_valid and self.takes(case.call)

@@ -4,11 +4,9 @@ from collections.abc import Sequence
 from math import prod
 from typing import Any
 
-import numpy as np
-
-from ...spec.dtypes import Array
 from ...spec.formulas.formula import Formula
-from ...spec.formulas.operands import BATCH, Operand, Sizes, length, names_in
+from ...spec.formulas.operands import BATCH, Operand, Sizes
+from ...spec.formulas.shapes import shown_by
 from ..generation.limits import Limits
 
 _LONGEST_SEQUENCE = 1 << 12
@@ -54,48 +52,3 @@ def fitted(formula: Formula, limits: Limits, sizes: Sizes, attrs: Sizes) -> dict
         sizes |= shown_by(operand, limits.clamped(operand.shape({**attrs, **sizes})), sizes)
     shapes = [operand.shape({**attrs, **sizes}) if is_data(operand) else () for operand in formula.inputs]
     return sizes if within(formula, limits, shapes) and volume(sizes) <= room else None
-
-
-def shown_by(operand: Operand, shape: tuple[int, ...], names: Any) -> dict[str, Any]:
-    """The dimensions that one operand's shape shows. One that is only multiplied by a number is divided out."""
-    sizes: dict[str, Any] = {}
-    for dim, axis in operand.axes():
-        if len(inner := names_in(dim)) == 1 and inner[0] in names and -len(shape) <= axis < len(shape):
-            zero, one = (length(dim, {inner[0]: n}) for n in (0, 1))
-            sizes[inner[0]] = -(-(shape[axis] - zero) // ((one - zero) or 1))
-    if BATCH in operand.dims:
-        start = operand.dims.index(BATCH)
-        sizes[BATCH] = shape[start : len(shape) - (len(operand.dims) - start - 1)]
-    return sizes
-
-
-def sizes_of(formula: Formula, inputs: Sequence[Array]) -> dict[str, Any]:
-    """Those that the arrays show."""
-    sizes: dict[str, Any] = {}
-    for operand, x in reversed(list(zip(formula.inputs, inputs, strict=True))):
-        matrix = operand.part_of
-        if matrix and operand.form == "tuple":
-            sizes |= shown_by(matrix, tuple(x.tolist()), formula.dimensions)
-        else:
-            sizes |= shown_by(operand, x.shape, [*formula.dimensions, *([matrix.entries] if matrix else [])])
-    return sizes
-
-
-def as_declared(formula: Formula, inputs: Sequence[Array], attrs: Sizes) -> bool:
-    """Whether the arrays have the shapes and the bounds that the operands are declared with."""
-    sizes = {**attrs, **sizes_of(formula, inputs)}
-    for operand, x in zip(formula.inputs, inputs, strict=True):
-        if _is_known(operand.dims, sizes) and operand.shape(sizes) != x.shape:
-            return False
-        if operand.below and _is_known(operand.below, sizes) and np.any((x < 0) | (x >= bounds(operand, sizes))):
-            return False
-    return True
-
-
-def _is_known(dims: Sequence[str], sizes: Sizes) -> bool:
-    return all(name in sizes for dim in dims for name in names_in(dim))
-
-
-def bounds(operand: Operand, sizes: Sizes) -> Array:
-    values = np.array([length(dim, sizes) for dim in operand.below])
-    return values if values.size > 1 else values.reshape(())

@@ -10,6 +10,8 @@ from ..generation.palette import sample
 from ..generation.scatter import PATTERNS, row_numbers
 
 CSR_PATTERNS = ("random", "empty", "full", "diagonal", "inner_rows", "one_row", "corners", "thin", "ragged", "last_row")
+_FITS_A_BYTE = 127
+_MOST_DENSE_COLUMNS = 1 << 31
 _CODE_POINTS = np.array([*map(ord, "string12 \0\n\"'\\%{\u00e9\u0301\u4e2d\U0001f600")], np.uint32)
 
 
@@ -21,10 +23,25 @@ def indices(shape: Shape, bounds: Array, pattern: int, rng: Generator) -> Array 
         row_numbers(PATTERNS[pattern % len(PATTERNS)], int(bound), prod(shape) // bounds.size, rng)
         for bound in bounds.flat
     ]
-    return np.stack(columns, axis=-1).reshape(shape)
+    chosen = np.stack(columns, axis=-1)
+    if chosen.size and bounds.max() > _FITS_A_BYTE:  # A few random indices would seldom show one that is cut short.
+        chosen[rng.integers(len(chosen))] = bounds - 1
+    return chosen.reshape(shape)
+
+
+def mask(shape: Shape, rng: Generator) -> Array:
+    """Random at some density; or rows that are each empty, full, a prefix or a suffix."""
+    if not shape or rng.random() < 0.4:
+        return np.asarray(rng.random(shape) < (0.6, 0.6, 0.1, 1, 0)[rng.integers(5)])
+    rows, length = (*shape[:-1], 1), shape[-1]
+    ends = np.clip(rng.uniform(-0.6, 1.4, rows), 0, 1) * length
+    return (np.arange(length) < ends) ^ (rng.random(rows) < 0.25)
 
 
 def csr_structure(rows: int, columns: int, pattern: int, rng: Generator) -> tuple[Array, Array]:
+    if columns > _MOST_DENSE_COLUMNS:
+        stored = np.unique([0, 2**16, 2**31 - 2, *rng.integers(0, columns, 3), columns - 1])
+        return np.arange(rows + 1) * stored.size, np.tile(stored, rows)
     name, chance = CSR_PATTERNS[pattern % len(CSR_PATTERNS)], rng.random((rows, columns), np.float32)
     row, column = np.ogrid[:rows, :columns]
     stored = {

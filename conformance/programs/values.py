@@ -11,6 +11,7 @@ from numpy.random import Generator
 
 from ...spec.dtypes import DTYPES, Array, DType, Shape, dtype_of
 from ...spec.formulas.operands import Operand, Sizes
+from ...spec.formulas.shapes import bounds
 from ...spec.literals import widen
 from ...spec.op import OpSpec
 from ...spec.program import walk
@@ -19,7 +20,7 @@ from ..generation.domain import into_domain
 from ..generation.palette import Palette, convert, sample
 from . import structures
 from .case import ProgramCase, ProgramRecipe, formula_of
-from .sizes import bounds, volume
+from .sizes import volume
 
 _POOLS = {
     "zeros": (0.0, -0.0, 0.0, -0.0, 1, -1, 2.5),
@@ -27,8 +28,10 @@ _POOLS = {
     "balanced": (-3, -2, -1, 1, 2, 3),
     "needles": (*[0] * 30, 1, 2),
     "signs": (-1, 1),
+    "nothing": (0,),
     "steps": (1, 2, 3, 4),
 }
+_ROW_MIXES = ("ordinary", "nothing", "small", "constant", "negative", "offset", "tiny", "sparse")
 _FEW_ITERATIONS_FROM = 5000
 
 
@@ -42,7 +45,11 @@ class Filler:
         if not isinstance(fill, str):
             return np.resize(fill if fill.dtype == dtype.numpy else convert(widen(fill), dtype), shape)
         if dtype.kind == "bool":
-            return (rng.random(count) < (0.6, 0.6, 0.1, 1)[rng.integers(4)]).reshape(shape)
+            return structures.mask(shape, rng)
+        if fill == "by_row":  # Kernels choose paths, and keep state, by the row.
+            kinds = rng.integers(0, len(_ROW_MIXES), (*shape[:-1], 1)[: len(shape)])
+            choices = [self.values(mix, dtype, shape[-1:], rng) for mix in _ROW_MIXES]
+            return np.choose(kinds, [widen(x) for x in choices]).astype(dtype.numpy)
         if fill in _POOLS:
             pool = np.array(_POOLS[fill], float)
             return sample(convert(np.abs(pool) if dtype.kind == "unsigned" else pool, dtype), rng, count).reshape(shape)

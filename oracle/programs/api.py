@@ -9,6 +9,7 @@ from ...spec.dtypes import INDEX_DTYPES, INT64, Array, DType, dtype_of
 from ...spec.errors import UsageError
 from ...spec.forms import as_python
 from ...spec.formulas.operands import INDEX, Operand
+from ...spec.formulas.shapes import misshapen
 from ...spec.freedoms import Freedoms
 from ...spec.literals import to_array
 from ...spec.op import OpSpec
@@ -17,8 +18,8 @@ from ...spec.returned import Faults, read_output, read_records
 from .comparison import compare_program, program_excuses
 from .question import ProgramQuestion
 
-PRECISE_UP_TO = 1 << 17
-"""Elements in the largest operand. Multiprecision takes microseconds for each op on each of them."""
+PRECISE_UP_TO = 1 << 16
+"""Elements in the largest operand. Multiprecision takes about 0.1 ms for each of them."""
 
 
 def program_question(
@@ -36,7 +37,11 @@ def program_question(
     indices = (dtype_of(np.asarray(x)) for operand, x in pairs if operand.dtype == INDEX and hasattr(x, "dtype"))
     index = next((each for each in indices if each in INDEX_DTYPES), INT64)
     arrays = [_array(spec, operand, x, operand.dtype_in(dtype, index)) for operand, x in pairs]
-    return ProgramQuestion(spec, spec.formula.program(dtype, spec.with_defaults(attrs), index), arrays, freedoms), dtype
+    for operand, x in misshapen(spec.formula, arrays, attrs := spec.with_defaults(attrs)):
+        if x.ndim and not operand.part_of:
+            declared = "; ".join(map(str, spec.formula.operands))
+            raise UsageError(f"{operand.name} cannot have the shape {x.shape} here: {spec.name} takes {declared}")
+    return ProgramQuestion(spec, spec.formula.program(dtype, attrs, index), arrays, freedoms), dtype
 
 
 def _array(spec: OpSpec, operand: Operand, given: Any, dtype: DType) -> Array:

@@ -103,7 +103,9 @@ class Interpreter:
                 except (Unjudged, SpecError):
                     raise
                 except (ValueError, IndexError) as error:
-                    raise Invalid(f"{node.op}: {error}") from None
+                    raise Invalid(
+                        f"{node.op}: {error}".replace("tuple index out of range", "the tensor has no such axis")
+                    ) from None
 
     def node(self, node: Node, args: Sequence[Any]) -> Any:
         op, attrs, rounding, dtype = node.op, dict(node.attrs), self.rounding, DTYPES[node.dtype]

@@ -35,6 +35,8 @@ class Value:
     """A quotient of integers, whose dtype the backend chooses."""
     rebinds: bool = False
     """It may stand for a number, so `+=` makes a new value."""
+    declared: DType | None = None
+    """The dtype that the formula's author gave it, where `intermediates` would otherwise choose."""
 
 
 def is_literal(item: Any) -> bool:

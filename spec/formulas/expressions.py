@@ -11,7 +11,7 @@ from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 from ..dtypes import DTYPES, FLOAT64, INT64, DType
-from ..errors import UsageError, unknown
+from ..errors import UsageError, nearest, unknown
 from . import functions
 from .builder import BOOL, Builder, Value, WrongDtype, common_dims, is_literal, is_number, what
 
@@ -42,9 +42,20 @@ _HINTS = {
     "BitXor": "; write a power as **",
     "MatMult": "; write a product as sum(x[:, :, None] * y, axis=1)",
     "For": "; write the loop with while",
+    "Constant": " values other than real numbers and text",
     "FunctionDef": "; give only the function's body",
     "Return": " inside a loop or branch, or before the end",
 }
+_SPELLED_OUT = {
+    "abs": "where(x > 0, x, 0 - x)",
+    "maximum": "where(x > y, x, y)",
+    "minimum": "where(x < y, x, y)",
+    "mean": "sum(x, axis=-1) / n",
+    "rsqrt": "1 / sqrt(x)",
+    "concatenate": "concat",
+    **dict.fromkeys(("float", "half", "to"), "x.astype(float32), or another dtype"),
+}
+_TORCH_KEYWORDS = {"dim": "axis", "keepdim": "keepdims"}
 
 
 def refusal(node: ast.AST) -> UsageError:
@@ -63,6 +74,7 @@ class Expressions:
     """Reads each named dimension off an operand."""
     batched: tuple[Value, int] | None = None
     """An operand whose shape starts with `...`, and how many axes follow."""
+    ever_assigned: set[str] = field(default_factory=set)
 
     def value(self, node: ast.expr | None) -> Any:
         build = self.build
@@ -103,6 +115,8 @@ class Expressions:
             case ast.Call(func=ast.Name(id=name) | ast.Attribute(attr=name) as callee):
                 args = [*([callee.value] if isinstance(callee, ast.Attribute) else []), *node.args]
                 keywords = {str(keyword.arg): self.value(keyword.value) for keyword in node.keywords}
+                if name in ("sum", "concat"):
+                    keywords = {_TORCH_KEYWORDS.get(key, key): item for key, item in keywords.items()}
                 return self._call(name, [self.value(arg) for arg in args], keywords)
         raise refusal(node)
 
@@ -111,6 +125,8 @@ class Expressions:
         if name not in known:
             if name in ("np", "numpy", "torch", "math", "jnp"):
                 raise UsageError(f"a formula calls ops by their own names, without '{name}.'")
+            if name in self.ever_assigned:
+                raise UsageError(f"{name} is not set on every path to here; give it a value before the loop or branch")
             raise UsageError(unknown("name", name, [*self.names, *self.lengths]))
         return known[name]() if name in self.lengths and name not in self.names else known[name]
 
@@ -118,7 +134,7 @@ class Expressions:
         if not isinstance(owner, Value):
             raise UsageError(f"{what(owner)} has no attributes")
         if name == "dtype":
-            return owner.dtype
+            return owner.declared or owner.dtype
         if owner.form == "csr":
             return functions.csr_attribute(self.build, owner, name)
         if name in ("T", "mT"):
@@ -180,8 +196,9 @@ class Expressions:
                 raise UsageError(f"{name}(): {error}") from None
             return function(*bound.args, **bound.kwargs)
         if name not in self.ops:
-            hint = unknown("op", name, [*self.ops, *functions.FUNCTIONS]).partition("; choose from")[0]
-            raise UsageError(f"{hint} (`opconform list` shows the ops; one of your own needs a spec)")
+            match = nearest(name, [*self.ops, *functions.FUNCTIONS], 0.82)
+            hint = f"write {_SPELLED_OUT[name]}" if name in _SPELLED_OUT else match and f"did you mean {match!r}?"
+            raise UsageError(f"unknown op {name!r}; {hint or '`opconform list` shows them, and your own needs a spec'}")
         spec = self.ops[name]
         if name in functions.NODE_NAMES:
             raise UsageError(f"the op {name} needs another name to be used in a formula")
@@ -207,7 +224,8 @@ class Expressions:
         args = build.together(data, None if on_numbers else self.dtype)
         dtype, form = args[0].dtype, "number" if on_numbers and all(map(is_number, items)) else "tensor"
         if dtype not in spec.dtypes or (spec.in_place and args[0] != items[0]):
-            raise WrongDtype(f"{spec.name} does not take {' and '.join(dict.fromkeys(map(what, data)))}")
+            given = " and ".join(dict.fromkeys(map(what, data)))
+            raise WrongDtype(f"{spec.name} does not take {given}; astype converts a dtype")
         if spec.index_position is not None:
             indices = items[spec.index_position]
             is_index = isinstance(indices, Value) and indices.dtype in (DTYPES["int32"], INT64)

@@ -3,7 +3,7 @@
 import ast
 import textwrap
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache, partial
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +13,7 @@ from ..program import Input, Node, Program, walk
 from . import functions
 from .builder import Builder, Value, WrongDtype, is_number, what
 from .expressions import OPERATORS
-from .operands import BATCH, Operand, names_in
+from .operands import BATCH, Operand, linear, names_in
 from .statements import Statements
 
 if TYPE_CHECKING:
@@ -100,10 +100,6 @@ class Formula:
             found.append(chosen)
         return found
 
-    def samples(self, dtype: DType) -> list[Program]:
-        """Each variant's program, for a formula that has no other attribute or whose others may be None."""
-        return [self.program(dtype, attrs) for attrs in self.variants(dtype, dict.fromkeys(self.attributes))]
-
     def sums(self, program: Program) -> list[Node]:
         """The nodes that reduce."""
         nodes = walk(program.nodes)
@@ -127,10 +123,10 @@ class Formula:
     def translate(self, build: Builder, items: Sequence[Any], attrs: Mapping[str, Any], dtype: DType) -> Any:
         given = list(zip(self.operands, items, strict=True))
         lengths = {
-            dim: partial(functions.size, build, item, axis)
+            line[0]: partial(functions.dimension, build, item, axis, *line[1:])
             for operand, item in reversed(given)
             for dim, axis in operand.axes()
-            if operand.form != "csr"
+            if operand.form != "csr" and (line := linear(dim))
         }
         batched = next(((x, len(operand.dims) - 1) for operand, x in given if operand.dims[:1] == (BATCH,)), None)
         names = {**attrs, **{operand.name: self._widened(build, item) for operand, item in given}}
@@ -139,11 +135,10 @@ class Formula:
             return result
         if any(node.in_place for node in walk(build.nodes)):
             raise UsageError("a formula that has 'intermediates' cannot write in place")
-        chosen = {node.result for node in walk(build.nodes) if node.op == "astype"}
 
         def narrowed(item: Any) -> Any:
             is_wide = isinstance(item, Value) and (item.form, item.dtype) == ("tensor", self.intermediates)
-            return build.convert(item, dtype) if is_wide and item.name not in chosen else item
+            return build.convert(item, dtype) if is_wide and item.declared is not item.dtype else item
 
         return tuple(map(narrowed, result)) if isinstance(result, tuple) else narrowed(result)
 
@@ -152,7 +147,7 @@ class Formula:
 
     def _widened(self, build: Builder, item: Any) -> Any:
         if self.intermediates and isinstance(item, Value) and item.form == "tensor" and self._widens(item.dtype):
-            return build.convert(item, self.intermediates)
+            return replace(build.convert(item, self.intermediates), declared=item.dtype)
         return item
 
 

@@ -1,10 +1,11 @@
 """What a formula can call besides the ops that have a spec."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from ..dtypes import INDEX_DTYPES, INT64, DType
+from ..dtypes import INDEX_DTYPES, INT64, DType, parse_dtype
 from ..errors import UsageError, unknown
 from ..program import COMPARISONS, CSR_PARTS, SUMMARIES
 from .builder import BOOL, Builder, Value, WrongDtype, common_dims, what
@@ -30,11 +31,12 @@ def truth(build: Builder, item: Any) -> Value:
 
 
 def astype(build: Builder, x: Any, dtype: Any) -> Value:
+    dtype = parse_dtype(dtype) if isinstance(dtype, str) else dtype
     if not isinstance(dtype, DType) or dtype.kind == "complex":
         raise UsageError(f"astype takes a real dtype, such as float32 or x.dtype, not {what(dtype)}")
     if isinstance(x, Value) and x.dtype is dtype:
-        return build.emit("astype", [x], dtype, {"to": dtype.name}, dims=x.dims)
-    return build.convert(x, dtype)
+        return build.emit("astype", [x], dtype, {"to": dtype.name}, dims=x.dims, declared=dtype)
+    return replace(build.convert(x, dtype), declared=dtype)
 
 
 def where(build: Builder, condition: Any, x: Any, y: Any) -> Value:
@@ -46,6 +48,14 @@ def size(build: Builder, x: Any, axis: Any) -> Value:
     if not isinstance(x, Value) or x.form in ("csr", "number"):
         raise UsageError(f"{what(x)} has no axes")
     return build.emit("size", [x], x.dtype, {"axis": _axis(axis)}, INT64, form="number", dims=())
+
+
+def dimension(build: Builder, x: Any, axis: int, slope: int, start: int) -> Value:
+    """The name that an axis is `slope * name + start` long in."""
+    value = size(build, x, axis)
+    for op, number in (("subtract", start), ("floor_divide", slope)) if (slope, start) != (1, 0) else ():
+        value = build.emit(op, [value, build.whole(number)], INT64, form="number", dims=())
+    return value
 
 
 def reshape(build: Builder, x: Any, *shape: Any, like: tuple[Value, int] | None = None) -> Value:

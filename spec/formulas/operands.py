@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 from ..dtypes import DTYPES, INT64, DType, Shape, parse_dtype
@@ -77,6 +78,15 @@ def length(dim: str, sizes: Sizes) -> int:
     if dim in sizes or dim.isdecimal():
         return int(sizes.get(dim, dim))
     return int(Expression(dim, sizes)(INT64, sizes))
+
+
+@cache
+def linear(dim: str) -> tuple[str, int, int] | None:
+    """As (name, slope, start), if the dimension grows evenly with one name."""
+    if len(names := names_in(dim)) != 1:
+        return None
+    start, one = (length(dim, {names[0]: n}) for n in (0, 1))
+    return (names[0], one - start, start) if one > start else None
 
 
 def _dimension(written: int | str, limit: int = MAX_FIXED_LENGTH) -> str:

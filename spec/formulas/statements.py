@@ -57,6 +57,7 @@ class Statements(Expressions):
     def _bind(self, target: ast.expr, value: Any) -> None:
         if isinstance(target, ast.Name):
             self.names[target.id] = value
+            self.ever_assigned.add(target.id)
         elif not isinstance(target, ast.Tuple):
             raise UsageError("only a name can be assigned to; to write part of a tensor, use scatter_update")
         elif not isinstance(value, tuple) or len(value) != len(target.elts):
@@ -92,7 +93,7 @@ class Statements(Expressions):
             raise UsageError(f"{name} is {what(like)}, which cannot change in a loop or branch")
         dims = like.dims if all(getattr(value, "dims", ()) == like.dims for value in values) else None
         rebinds = any(is_number(value) or getattr(value, "rebinds", False) for value in values)
-        return replace(like, name=self.build.new_name(name), dims=dims, rebinds=rebinds)
+        return replace(like, name=self.build.new_name(name), dims=dims, rebinds=rebinds, declared=None)
 
     def _carry(self, variables: Mapping[str, Value]) -> None:
         """Moves what each name holds into its variable, all at once."""

@@ -77,6 +77,12 @@ formula:
     if sum(x) > a:
         y = -y
     return y
+  keeping: |
+    kept = y + 1
+    if a > b:
+        kept = x  # a copy, as every assignment in a branch is
+    x += y
+    return kept
   guarding: |
     if b > 0:
         x = x % b
