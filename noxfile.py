@@ -5,6 +5,20 @@ import nox
 nox.options.sessions = ["lint", "types", "tests"]
 PROJECT = nox.project.load_toml("pyproject.toml")
 BASELINE = ".ci/baseline.json"
+NUMBA_IN_CI = (
+    # Shards are dealt in turn, so this one meets each dtype in each mode, and each op that has 13 cells or more.
+    ("--shard", "1/13"),
+    # The ops that have fewer, and the mode that has few.
+    (
+        "--op",
+        "*_tuple,*_string,*_number_number,*sqrt*,igamma,assign_div",
+        "--dtype",
+        "uint32,float64",
+        "--mode",
+        "fused",
+    ),
+    ("--op", "fused_*,sum,random_program", "--mode", "low_precision"),
+)
 
 
 def install(session: nox.Session, *groups: str) -> None:
@@ -16,7 +30,7 @@ def run_tests(session: nox.Session, *arguments: str) -> None:
 
 
 def run_gate(session: nox.Session, name: str, *arguments: str) -> None:
-    session.run("opconform", "run", "--baseline", BASELINE, "--out", f"opconform-out/{name}", *arguments)
+    session.run("opconform", "run", "--invalid", "--baseline", BASELINE, "--out", f"opconform-out/{name}", *arguments)
 
 
 @nox.session
@@ -43,11 +57,11 @@ def types(session: nox.Session) -> None:
 
 @nox.session
 def gate(session: nox.Session) -> None:
-    """All of numpy and a quarter of numba, against the baseline."""
+    """All of numpy and a covering part of numba, against the baseline."""
     install(session)
     run_gate(session, "numpy", "-b", "numpy")
-    # Shards are dealt in turn and every op has four dtypes or more, so this one meets each op and each dtype.
-    run_gate(session, "numba", "-b", "numba", "--shard", "1/4")
+    for number, arguments in enumerate(NUMBA_IN_CI):
+        run_gate(session, f"numba-{number}", "-b", "numba", *arguments)
 
 
 @nox.session
@@ -55,7 +69,8 @@ def full(session: nox.Session) -> None:
     """The tests, then every cell of every built-in backend. Arguments after -- go to `opconform run`."""
     install(session, "test")
     run_tests(session)
-    run_gate(session, "full", "-b", "numpy", "-b", "numba", *session.posargs)
+    for backend in ("numpy", "numba"):
+        run_gate(session, backend, "-b", backend, *session.posargs)
 
 
 @nox.session(venv_backend="none")

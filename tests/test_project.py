@@ -74,3 +74,4 @@ def test_files_from_format_1_still_open(project):
     assert project("report", "results.json", "--against", "baseline.json").status == 1
     assert project("replay", "case.json", "-b", "kernels.py").status == 1
     assert project.check("--baseline", "baseline.json", "--spec", "ops").verdicts["floor", "float32"] == "known"
+    assert "wrong value" in project("replay", "formula_case.json").text

@@ -1,22 +1,23 @@
 """Input outside the contract, made by spoiling valid cases in one place."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import product
+from itertools import islice, product
 
 import numpy as np
 
 from ...backends.calls import Call
 from ...spec.dtypes import dtype_of
+from ...spec.program import walk
 from .case import Case
 from .edges import specials
 from .maker import Maker
 
 _SHAPES = ((4, 6), (67,), (131, 127), (263, 251))
 _LARGE_FROM = 4096
-_OF_A_KIND = {False: 40, True: 8}
-"""The most cases from one valid case and one way of spoiling it, by whether it is large."""
+_OF_A_KIND = {False: 36, True: 6}
+"""The most cases from one shape and one way of spoiling it, by whether the shape is large. Programs share them."""
 
 
 @dataclass(frozen=True)
@@ -35,31 +36,33 @@ class InvalidCase(Case):
 
 
 def invalid_cases(maker: Maker) -> Iterator[Case]:
-    for shape in _SHAPES[: 3 + bool(maker.profile.longest)]:
+    for shape in _SHAPES[: 3 + bool(maker.profile.longest)] if maker.arity > 1 or maker.dtype.is_integer else ():
         with np.errstate(all="ignore"):
-            built = [maker.build(recipe) for recipe in maker.of_shape(shape)]
-        # One for each program, with something in every operand to spoil.
-        for valid in {
-            case.call.program.text: case for case in built if case and all(x.size for x in case.inputs)
-        }.values():
-            for spoil in (_mismatched, _bad_indices, _undefined):
-                with np.errstate(all="ignore"):
-                    spoiled = list(spoil(maker, replace(valid, aliased=False)))
-                most, found = _OF_A_KIND[valid.elements > _LARGE_FROM], 0
-                for at in maker.rng.permutation(len(spoiled)):
-                    case = spoiled[at]
-                    if found < most and maker.takes_shapes([x.shape for x in case.inputs]):
-                        with np.errstate(all="ignore"):
-                            violation = maker.violation(case)
-                        if violation:
-                            found += 1
-                            given = case.spec, case.dtype, case.inputs, case.layouts, case.attrs
-                            yield InvalidCase(*given, valid=valid.call, reason=violation[0], must_raise=violation[1])
+            # One for each variant, with something in every operand to spoil.
+            built = map(maker.build, {repr(recipe.attrs): recipe for recipe in maker.of_shape(shape)}.values())
+            valid = [replace(case, aliased=False) for case in built if case and all(x.size for x in case.inputs)]
+            spoiled = [
+                invalid
+                for case, spoil in product(valid, (_mismatched, _bad_indices, _undefined))
+                for invalid in islice(
+                    _confirmed(maker, case, spoil), -(-_OF_A_KIND[case.elements > _LARGE_FROM] // len(valid))
+                )
+            ]
+        yield from spoiled
+
+
+def _confirmed(maker: Maker, valid: Case, spoil: Callable[[Maker, Case], Iterator[Case]]) -> Iterator[Case]:
+    """In random order, the spoiled cases that really are outside the contract."""
+    spoiled = list(spoil(maker, valid))
+    for case in (spoiled[at] for at in maker.rng.permutation(len(spoiled))):
+        if maker.takes_shapes([x.shape for x in case.inputs]) and (violation := maker.violation(case)):
+            given = case.spec, case.dtype, case.inputs, case.layouts, case.attrs
+            yield InvalidCase(*given, valid=valid.call, reason=violation[0], must_raise=violation[1])
 
 
 def _mismatched(maker: Maker, case: Case) -> Iterator[Case]:
     """An axis gets longer or shorter, but never 1, which could broadcast."""
-    for at, x in enumerate(case.inputs if len(case.inputs) > 1 else ()):
+    for at, x in enumerate(case.inputs):
         for (axis, step), sign in product(enumerate(maker.limits.multiples(x.ndim)), (1, -1)):
             if min(x.shape[axis], length := x.shape[axis] + sign * step) > 1:
                 yield case.with_input(at, x.take(np.arange(length) % x.shape[axis], axis))
@@ -85,7 +88,9 @@ def _bad_indices(maker: Maker, case: Case) -> Iterator[Case]:
 def _undefined(maker: Maker, case: Case) -> Iterator[Case]:
     """Each pair of special integers, throughout the first and last data operands or only at their ends."""
     data = [at for at, x in enumerate(case.inputs) if at not in maker.index_positions and x.dtype == case.dtype.numpy]
-    if not case.dtype.is_integer or not data:
+    ops = case.spec.formula.ops if case.spec.formula else {case.spec.name: case.spec}
+    used = (ops[node.op] for node in walk(case.call.program.nodes) if node.op in ops)
+    if not case.dtype.is_integer or not data or not any(op.domain.get(case.dtype) for op in used):
         return
     values = [value for value in specials(case.dtype).tolist() if value in (0, -1, -7, 1, case.dtype.min)]
     for pair, where in product(product(values, repeat=2), (slice(None), slice(-1, None))):

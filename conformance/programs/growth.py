@@ -18,6 +18,7 @@ from ...spec.op import OpSpec
 from ...spec.program import frozen
 from .case import ProgramRecipe, formula_of
 from .sizes import size_of, volume
+from .structures import CSR_PATTERNS
 from .values import Filler
 
 _PROBE_LENGTHS = (2, 12)
@@ -33,7 +34,7 @@ def _elements(spec: OpSpec, attrs: Sizes, lengths: dict[str, int]) -> dict[str, 
     """Of each value that the program makes before it ends or finds its input undefined."""
     formula, dtype = formula_of(spec), spec.dtypes[-1]
     sizes = {name: size_of(name, n) for name, n in lengths.items()}
-    recipe = ProgramRecipe((), ("steps",), attrs=attrs, sizes=sizes, count=1, pattern=2)
+    recipe = ProgramRecipe((), ("steps",), attrs=attrs, sizes=sizes, count=1, pattern=CSR_PATTERNS.index("empty"))
     inputs = Filler(spec, dtype, 0).operands(recipe, INT64, np.random.default_rng(0)) or []
     run = ProgramQuestion(spec, formula.program(dtype, attrs), inputs).interpreter()
     with np.errstate(all="ignore"), suppress(UsageError):
