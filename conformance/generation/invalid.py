@@ -8,7 +8,7 @@ from itertools import islice, product
 import numpy as np
 
 from ...backends.calls import Call
-from ...spec.dtypes import dtype_of
+from ...spec.dtypes import INDEX_DTYPES, dtype_of
 from ...spec.program import walk
 from .case import Case
 from .edges import specials
@@ -16,7 +16,7 @@ from .maker import Maker
 
 _SHAPES = ((4, 6), (67,), (131, 127), (263, 251))
 _LARGE_FROM = 4096
-_OF_A_KIND = {False: 36, True: 6}
+_OF_A_KIND = {False: 60, True: 8}
 """The most cases from one shape and one way of spoiling it, by whether the shape is large. Programs share them."""
 
 
@@ -39,11 +39,13 @@ def invalid_cases(maker: Maker) -> Iterator[Case]:
     for shape in _SHAPES[: 3 + bool(maker.profile.longest)] if maker.arity > 1 or maker.dtype.is_integer else ():
         with np.errstate(all="ignore"):
             # One for each variant, with something in every operand to spoil.
-            built = map(maker.build, {repr(recipe.attrs): recipe for recipe in maker.of_shape(shape)}.values())
+            recipes = {repr(recipe.attrs): recipe for recipe in maker.of_shape(shape)}.values()
+            dtypes = INDEX_DTYPES if maker.index_positions else INDEX_DTYPES[:1]
+            built = (maker.build(replace(x, index_dtype=dtype.name)) for x, dtype in product(recipes, dtypes))
             valid = [replace(case, aliased=False) for case in built if case and all(x.size for x in case.inputs)]
             spoiled = [
                 invalid
-                for case, spoil in product(valid, (_mismatched, _bad_indices, _undefined))
+                for case, spoil in product(valid, (_mismatched, _bad_indices, _plausible_indices, _undefined))
                 for invalid in islice(
                     _confirmed(maker, case, spoil), -(-_OF_A_KIND[case.elements > _LARGE_FROM] // len(valid))
                 )
@@ -68,13 +70,17 @@ def _mismatched(maker: Maker, case: Case) -> Iterator[Case]:
                 yield case.with_input(at, x.take(np.arange(length) % x.shape[axis], axis))
 
 
+def _is_shape(maker: Maker, position: int) -> bool:
+    """A CSR's shape may be vast and still be valid."""
+    return bool(maker.spec.formula and maker.spec.formula.inputs[position].form == "tuple")
+
+
 def _bad_indices(maker: Maker, case: Case) -> Iterator[Case]:
     lengths = {n for x in case.inputs for n in x.shape}
     for at in maker.index_positions:
         x = case.inputs[at]
-        # 2^32 is 0 to a kernel that narrows its indices.
-        extremes = {-1, -2, dtype_of(x).max, dtype_of(x).min, 2**32 % dtype_of(x).max, int(x.max()) + 1}
-        if maker.spec.formula and maker.spec.formula.inputs[at].form == "tuple":  # A vast shape is no fault.
+        extremes = {-1, -2, dtype_of(x).max, dtype_of(x).min, int(x.max()) + 1}
+        if _is_shape(maker, at):
             extremes = {value for value in extremes if value < 2**20}
         # A check that stops early still sees the start.
         for place in {x.size - 1} if case.elements > _LARGE_FROM else {0, x.size // 2, x.size - 1}:
@@ -83,6 +89,19 @@ def _bad_indices(maker: Maker, case: Case) -> Iterator[Case]:
                 spoiled = x.copy()
                 spoiled.flat[place] = value
                 yield case.with_input(at, spoiled)
+
+
+def _plausible_indices(maker: Maker, case: Case) -> Iterator[Case]:
+    """What only one check finds: neighbours swapped, and an index that is right in its low 32 bits."""
+    for at in maker.index_positions:
+        x = case.inputs[at]
+        for place in {x.size // 2, x.size - 1}:
+            swapped, wrapped = x.copy(), x.copy()
+            swapped.flat[[place - 1, place]] = x.flat[[place, place - 1]]
+            yield case.with_input(at, swapped)
+            if x.itemsize == 8 and not _is_shape(maker, at):
+                wrapped.flat[place] += 2**32
+                yield case.with_input(at, wrapped)
 
 
 def _undefined(maker: Maker, case: Case) -> Iterator[Case]:

@@ -12,7 +12,7 @@ from numpy.random import Generator
 from ...backends.memory import POISONS
 from ...backends.protocol import Kernel
 from ...oracle.programs.bounds import Invalid, Unjudged
-from ...spec.dtypes import INDEX_DTYPES, Array, DType, Shape
+from ...spec.dtypes import DTYPES, INDEX_DTYPES, Array, DType, Shape
 from ...spec.errors import UsageError
 from ...spec.formulas.formula import VARIANT
 from ...spec.formulas.operands import BATCH, INDEX, Sizes, names_in
@@ -143,6 +143,7 @@ class ProgramMaker(Maker):
 
     def filled(self, recipe: ProgramRecipe, rng: Generator) -> ProgramCase | None:
         index = INDEX_DTYPES[int(rng.random() < 0.5 or sizes.volume(recipe.sizes) > INDEX_DTYPES[0].max)]
+        index = DTYPES.get(recipe.index_dtype, index)
         if (inputs := self.filler.operands(recipe, index, rng)) is None:
             return None
         plain = ((),) * self.arity
