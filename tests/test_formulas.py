@@ -223,3 +223,16 @@ def test_every_built_in_formula_has_a_program_in_each_dtype():
         variants = [spec.formula.variants(dtype, spec.defaults) for dtype in spec.dtypes]
         assert all(variants)
         assert max(map(len, variants)) == len(spec.formula.texts)
+
+
+def test_an_operands_dtype_is_the_declared_one_under_intermediates(value):
+    x, operands = np.float16([1, 2, 3, 4]), "{x: [2 * h]}"
+    results = value(
+        "x[:h].astype(x.dtype), x, x.astype(float32)", x, operands=operands, more="accuracy: {intermediates: float32}"
+    )
+    assert [(each.dtype.name, each.size) for each in results] == [("float16", 2), ("float16", 4), ("float32", 4)]
+
+
+def test_shapes_must_be_as_declared(value):
+    with pytest.raises(OpconformError, match="w cannot have the shape"):
+        value("x * w", X, W[:1])

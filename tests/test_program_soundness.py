@@ -126,7 +126,7 @@ def misses(question, got):
 
 
 def intermediate_bounds(question):
-    run = question.interpreter()
+    run = question.interpreter(forgets=False)
     run.run([question.operand(Bounds.of(x), run.rounding) for x in question.inputs])
     return {name: x for name, x in run.values.items() if isinstance(x, Bounds) and x.dtype.is_inexact}
 

@@ -1,6 +1,8 @@
 """Programs from end to end: faulty compilers and fused kernels are caught, and legal ones pass."""
 
+import re
 import shutil
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -104,6 +106,11 @@ def test_each_program_gets_new_values_scalars_shapes_and_trip_counts():
         assert {0, 1, 4} <= {case.inputs[4].item() for case in own}
 
 
+@pytest.mark.parametrize("op", ["sum", "divide", "scatter_nd_add", "scatter_then_read"])
+def test_no_compiled_program_is_called_under_three_times(op):
+    assert min(Counter(case.call.program.text for case in generated(op, "int8", "graph", "quick")).values()) >= 3
+
+
 def test_a_float16_intermediate_fails_fused_and_passes_low_precision():
     x, y = np.random.default_rng(0).uniform(1, 2, (2, 256)).astype(np.float32)
     narrow = -(y + np.sqrt(x).astype(np.float16))
@@ -155,6 +162,12 @@ def ignoring_strides(indptr, indices, values, shape):
     return indptr, indices, np.lib.stride_tricks.as_strided(values, strides=(values.itemsize,)).copy(), shape
 def skipping_a_tail(x, y, out):
     out.reshape(-1)[: x.size // 4 * 4] = np.ravel(-(y + np.sqrt(x)))[: x.size // 4 * 4]
+def by_reference(x, step): return [("scalar", step, x)]
+last = {}
+def caching_by_address(x, y):
+    roots = last["roots"] if last.get("x") is x else np.sqrt(x)
+    last.update(x=x, roots=roots)
+    return -(y + roots)
 def in_half(x, step): return [("scalar", step, x.astype(np.float16))]
 
 KERNELS = {
@@ -162,6 +175,8 @@ KERNELS = {
     "ignoring_strides": {"op": "csr_copy"},
     "reducing_empty_rows": {"op": "csr_matvec"},
     "skipping_a_tail": {"op": "fused_sqrt_chain"},
+    "by_reference": {"op": "scalar_summary"},
+    "caching_by_address": {"op": "fused_sqrt_chain"},
     "in_half": {"op": "scalar_summary"},
 }
 """
@@ -169,12 +184,10 @@ KERNELS = {
 
 def test_plain_functions_for_csr_summaries_strings_and_out(project):
     project.kernels(PLAIN)
-    outcome = project.check(
-        "--dtype", "uint32", "--op", "csr_*,scalar_summary,augmented_string,fused_sqrt_chain", "-j1"
-    )
+    outcome = project.check("-j1")
     firsts = {failure["kernel"]: failure for failure in reversed(outcome.failures)}
-    assert set(firsts) == {"dropping_zeros", "ignoring_strides", "reducing_empty_rows", "skipping_a_tail", "in_half"}
-    assert outcome.verdicts["augmented_string", "uint32"] == "pass"
+    assert set(firsts) == set(re.findall(r'"(\w+)": {"op"', PLAIN))
+    assert project("run", "-b", "kernels.py", "--op", "augmented_string", "--profile", "quick").status == 0
     for failure in firsts.values():
         assert "FAILS" in project.python("-I", outcome.out / failure["reproducer"]).stderr
 
@@ -218,3 +231,11 @@ def test_invalid_input_is_tried_only_when_asked_for(project):
     for failure in (failure for failure in outcome.failures if failure["check"] == "no_error"):
         assert "must raise" in project.python("-I", outcome.out / failure["reproducer"]).stderr
         assert project("replay", outcome.out / failure["saved_case"]).status == 1
+
+
+def test_outer_products_are_scaled_down_unless_the_user_names_the_shape(project):
+    project.write("outer.yaml", "op: outer\noperands: {x: [n]}\ndtypes: [float32]\nformula: x[:, None] * x")
+    project.kernels("def outer(x):\n    assert len(x) < 2000\n    return np.outer(x, x)")
+    assert project.check("--spec", "outer.yaml", "--invalid").status == 0
+    refused = project.check("--spec", "outer.yaml", "--shape", "100000")
+    assert (refused.status, "past the limit" in refused.text) == (2, True)

@@ -36,15 +36,26 @@ def cases_of_recipe(maker: Maker, recipe: Recipe) -> list[Case]:
 
 
 def _battery(maker: Maker, shapes: Sequence[Shape]) -> Iterator[Recipe]:
-    yield from maker.recipes()
-    for shape in shapes:
-        yield from maker.of_shape(shape)
+    asked = [recipe for shape in shapes for recipe in maker.asked_for(shape)]  # First, since one may be refused.
+    yield from chain(maker.recipes(), asked)
     if maker.profile.far_offsets and maker.limits.admits((3, 5)):
         yield from chain(maker.of_shape((3, 5), ("far",)), maker.of_shape((5, 3), ("far",)))
 
 
 def cases(maker: Maker, shapes: Sequence[Shape] = (), invalid: bool = False) -> Iterator[tuple[Case, Recipe | None]]:
     """Each case, with its recipe if Hypothesis drew that."""
+    wanting: dict[str, list[Recipe]] = {}
+    for case, recipe in _valid_cases(maker, shapes):
+        yield case, recipe
+        if maker.kernel.mode != "eager":
+            text = case.call.program.text
+            wanting[text] = wanting[text][1:] if text in wanting else maker.further_calls(case)
+    with np.errstate(all="ignore"):
+        further = [maker.build(recipe) for recipes in wanting.values() for recipe in recipes]
+    yield from ((case, None) for case in chain(further, invalid_cases(maker) if invalid else ()) if case)
+
+
+def _valid_cases(maker: Maker, shapes: Sequence[Shape]) -> Iterator[tuple[Case, Recipe | None]]:
     yield from ((case, None) for case in map(maker.example, maker.spec.examples[maker.dtype]) if maker.admits(case))
     battery = filter(None, map(maker.build, _battery(maker, shapes)))
     while True:
@@ -55,5 +66,3 @@ def cases(maker: Maker, shapes: Sequence[Shape] = (), invalid: bool = False) -> 
         yield case, None
     for recipe in drawn_recipes(maker):
         yield from ((case, recipe) for case in cases_of_recipe(maker, recipe))
-    if invalid:
-        yield from ((case, None) for case in invalid_cases(maker))

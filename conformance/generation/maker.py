@@ -74,6 +74,10 @@ class Maker(ABC):
         """None if the kernel's declaration or the op's domain leaves no case like the recipe."""
 
     @abstractmethod
+    def further_calls(self, case: Case) -> list[Recipe]:
+        """Two more for the case's program, in other shapes. Some stale caches show only from the third call."""
+
+    @abstractmethod
     def admits(self, case: Case) -> bool:
         """Whether a case that was not built from a recipe is valid, and inside the kernel's declaration."""
 
@@ -107,6 +111,10 @@ class Maker(ABC):
     @abstractmethod
     def isolate(self, case: Case, index: int) -> Iterator[Case]:
         """Cases cut down to what one element of the result depends on, the smallest first."""
+
+    def asked_for(self, shape: Shape) -> Iterator[Recipe]:
+        """Recipes for a shape that the user gave."""
+        return self.of_shape(shape)
 
     def simpler(self, case: Case) -> Iterator[Mapping[str, Any]]:
         """Attributes to try in place of the case's."""

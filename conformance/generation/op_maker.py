@@ -7,7 +7,7 @@ import numpy as np
 from numpy.random import Generator
 
 from ...backends.memory import POISONS
-from ...spec.dtypes import Array, Shape
+from ...spec.dtypes import Array, Shape, dtype_of
 from ...spec.errors import UsageError
 from ...spec.op import WorkedExample
 from ...spec.shapes import scatter_parts
@@ -64,6 +64,18 @@ class OpMaker(Maker):
             self.spec, self.dtype, tuple(inputs), layouts, attrs, scalar, aliased, int(rng.random() * len(POISONS))
         )
         return into_domain(case.settled())
+
+    def further_calls(self, case: Case) -> list[Recipe]:
+        index_dtype = "".join(dtype_of(case.inputs[at]).name for at in self.index_positions)
+        recipes = []
+        for step in (1, 2):
+            rank = max(x.ndim for x in case.inputs) if self.spec.is_elementwise else case.inputs[0].ndim
+            *_, recipe = self.of_shape(tuple(step + 1 + axis % 2 for axis in range(rank)))
+            shapes = tuple(() if at == case.scalar else shape for at, shape in enumerate(recipe.shapes))
+            recipes.append(
+                replace(recipe, shapes=shapes, attrs=case.attrs, scalar=case.scalar, index_dtype=index_dtype)
+            )
+        return recipes
 
     def _permitted(self, layout: Layout, position: int, rank: int) -> Layout:
         if self.kernel.contiguous:

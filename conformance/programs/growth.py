@@ -36,7 +36,7 @@ def _elements(spec: OpSpec, attrs: Sizes, lengths: dict[str, int]) -> dict[str, 
     sizes = {name: size_of(name, n) for name, n in lengths.items()}
     recipe = ProgramRecipe((), ("steps",), attrs=attrs, sizes=sizes, count=1, pattern=CSR_PATTERNS.index("empty"))
     inputs = Filler(spec, dtype, 0).operands(recipe, INT64, np.random.default_rng(0)) or []
-    run = ProgramQuestion(spec, formula.program(dtype, attrs), inputs).interpreter()
+    run = ProgramQuestion(spec, formula.program(dtype, attrs), inputs).interpreter(forgets=False)
     with np.errstate(all="ignore"), suppress(UsageError):
         if inputs:
             run.run([Bounds.of(x) for x in inputs])

@@ -12,7 +12,7 @@ from numpy.random import Generator
 from ...backends.memory import POISONS
 from ...backends.protocol import Kernel
 from ...oracle.programs.bounds import Invalid, Unjudged
-from ...spec.dtypes import DTYPES, INDEX_DTYPES, Array, DType, Shape
+from ...spec.dtypes import DTYPES, INDEX_DTYPES, Array, DType, Shape, dtype_of
 from ...spec.errors import UsageError
 from ...spec.formulas.formula import VARIANT
 from ...spec.formulas.operands import BATCH, INDEX, Sizes, names_in
@@ -35,7 +35,7 @@ _FALLBACKS = ("steps", "needles", "one_to_two")
 """For when the chosen values leave a program undefined, or its results too loose to prove anything."""
 _HEAVY_FROM = 256
 """Result elements from which a case must be mostly decisive."""
-_MOST_ASKED = 1 << 28
+_MOST_ASKED = 1 << 26
 
 
 class ProgramMaker(Maker):
@@ -101,19 +101,32 @@ class ProgramMaker(Maker):
         if operand and (BATCH not in operand.dims or len(shape) >= len(operand.dims) - 1):
             shape = shape if BATCH in operand.dims else with_rank(shape, len(operand.dims))
             lengths = self.sizes.small() | shown_by(operand, shape, self.formula.dimensions)
-            more = {
-                "layouts": (layout,) * self.arity,
-                "count": 1,
-                "pattern": 0,
-                "is_asked_for": peak(self.spec, lengths) <= _MOST_ASKED,
-            }
+            more = {"layouts": (layout,) * self.arity, "count": 1, "pattern": 0}
             for mix, variant in product(("ordinary", "balanced" if self.has_sums else "mixed"), self.variants):
                 yield self.recipe(lengths, mix, attrs=variant, **more)
+
+    def asked_for(self, shape: Shape) -> Iterator[Recipe]:
+        for recipe in self.of_shape(shape):
+            assert isinstance(recipe, ProgramRecipe)
+            if (largest := peak(self.spec, recipe.sizes)) > _MOST_ASKED:
+                asked = f"with the shape {shape}, {self.spec.name} has values of {largest:,.0f} elements"
+                raise UsageError(f"{asked}, past the limit of {_MOST_ASKED:,} for a formula")
+            yield replace(recipe, is_asked_for=True)
 
     def example(self, example: WorkedExample) -> ProgramCase:
         return ProgramCase(
             self.spec, self.dtype, example.inputs, ((),) * self.arity, example.attrs, freedoms=self.freedoms
         )
+
+    def further_calls(self, case: Case) -> list[Recipe]:
+        indices = (
+            dtype_of(x).name
+            for operand, x in zip(self.formula.inputs, case.inputs, strict=True)
+            if operand.dtype == INDEX
+        )
+        more = {"attrs": case.attrs, "index_dtype": next(indices, "")}
+        lengths = ({name: sizes.size_of(name, n) for name in self.sizes.names} for n in (4, 12))
+        return [self.recipe(each, "ordinary", **more) for each in lengths]
 
     def build(self, recipe: Recipe) -> Case | None:
         assert isinstance(recipe, ProgramRecipe)

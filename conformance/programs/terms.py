@@ -37,7 +37,7 @@ class _Pool:
 
     @staticmethod
     def of(case: ProgramCase, node: Node) -> "_Pool | None":
-        run = case.question.interpreter()
+        run = case.question.interpreter(forgets=False)
         try:
             run.run([Bounds.of(x) for x in case.inputs])
         except Unjudged:

@@ -6,7 +6,7 @@ infinity or NaN just where the value is one. The ordinary interpreter works out 
 
 import math
 import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial, reduce
 from typing import Any
@@ -160,7 +160,7 @@ def _truncated(to: DType, value: Any) -> int:
 
 
 class ExactInterpreter(Interpreter):
-    def run(self, inputs: Sequence[Bounds]) -> None:
+    def run(self, inputs: Iterable[Bounds]) -> None:
         self.rounding = Rounding(Freedoms())
         with mpmath.workprec(PRECISION):
             super().run([_filled(x) for x in inputs])

@@ -2,26 +2,26 @@
 
 import math
 import operator
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from ...spec.dtypes import DTYPES, FLOAT64, INT64, DType
-from ...spec.errors import SpecError
+from ...spec.errors import SpecError, UsageError
 from ...spec.formulas.functions import NODE_NAMES
 from ...spec.literals import to_widened
 from ...spec.op import OpSpec
-from ...spec.program import COMPARISONS, SUMMARIES, Node, Program, walk
+from ...spec.program import COMPARISONS, SUMMARIES, Node, Program
 from ...spec.shapes import result_shape
-from . import folds, pointwise, sparse
+from . import folds, pointwise, sparse, uses
 from .bounds import Bounds, Invalid, Unjudged
 from .movement import MOVES, rearranged
 from .rounding import Rounding, or_zero_where
 
 MAX_ITERATIONS = 1000
+_SHAPED_BY_NUMPY = (*MOVES, *COMPARISONS, "logical_and", "logical_or", "where", "size")
 _PYTHON = {
     "add": operator.add,
     "subtract": operator.sub,
@@ -43,42 +43,22 @@ class Record:
     value: Bounds
 
 
-@lru_cache(maxsize=256)
-def _dividends(text: str) -> set[str]:
-    """The names whose values are divided, or multiplied by a reciprocal, perhaps after being moved."""
-    nodes = list(walk(Program.parse(text).nodes))
-    names = {node.args[0] for node in nodes if node.op in ("divide", "assign_div")}
-    inverses = {node.result for node in nodes if node.op in ("ratio", "reciprocal")}
-    for node in nodes:
-        inverses |= {node.result} if node.op == "astype" and node.args[0] in inverses else set()
-        names |= set(node.args) if node.op == "multiply" and inverses & set(node.args) else set()
-    for node in reversed(nodes):
-        names |= {node.args[0]} if node.result in names and node.op in ("astype", "carry", *MOVES) else set()
-    return names
-
-
-@lru_cache(maxsize=256)
-def _last_nodes(text: str) -> set[str]:
-    """The results that no node uses, and a variable that the last node writes."""
-    nodes = Program.parse(text).nodes
-    used = {name for node in walk(nodes[:-1]) for name in node.args}
-    written_last = {node.result for node in nodes[-1:] if node.in_place and node.result not in used}
-    used |= {name for node in walk(nodes[-1:]) for name in node.args}
-    return {node.result for node in walk(nodes)} - used | written_last
-
-
 class Interpreter:
-    def __init__(self, program: Program, ops: Mapping[str, OpSpec], rounding: Rounding) -> None:
-        self.program, self.ops, self.rounding = program, ops, rounding
+    def __init__(self, program: Program, ops: Mapping[str, OpSpec], rounding: Rounding, forgets: bool = True) -> None:
+        """Unless it `forgets` them to save memory, `values` ends up with every intermediate."""
+        self.program, self.ops, self.rounding, self.forgets = program, ops, rounding, forgets
         self.values: dict[str, Any] = {}
         self.records: list[Record] = []
         self.rivals: dict[str, Bounds] = {}
         """A result again, in the other dtype that it may have."""
         self._iterations = 0
 
-    def run(self, inputs: Sequence[Bounds]) -> None:
+    def run(self, inputs: Iterable[Bounds]) -> None:
         self.values = {given.name: x for given, x in zip(self.program.inputs, inputs, strict=True)}
-        self._block(self.program.nodes)
+        for node, dead in zip(self.program.nodes, uses.dying(self.program.text), strict=True):
+            self._block([node])
+            for name in dead if self.forgets else ():
+                self.values.pop(name, None)
 
     def _holds(self, node: Node) -> bool:
         condition = self.values[node.args[0]].certain(f"the condition of the {node.op}")
@@ -103,9 +83,11 @@ class Interpreter:
                 except (Unjudged, SpecError):
                     raise
                 except (ValueError, IndexError) as error:
-                    raise Invalid(
-                        f"{node.op}: {error}".replace("tuple index out of range", "the tensor has no such axis")
-                    ) from None
+                    # Anything else is a fault of the oracle's own, which must not pass for invalid input.
+                    if not isinstance(error, UsageError) and node.op not in _SHAPED_BY_NUMPY:
+                        raise
+                    cause = str(error).replace("tuple index out of range", "the tensor has no such axis")
+                    raise Invalid(f"{node.op}: {cause}") from None
 
     def node(self, node: Node, args: Sequence[Any]) -> Any:
         op, attrs, rounding, dtype = node.op, dict(node.attrs), self.rounding, DTYPES[node.dtype]
@@ -134,7 +116,7 @@ class Interpreter:
                 return number
             if node.result in self.program.outputs:
                 rounding = Rounding(replace(rounding.freedoms, mode="graph"))
-        if rounding.is_wide and node.result in _last_nodes(self.program.text):
+        if rounding.is_wide and node.result in uses.last_nodes(self.program.text):
             rounding = replace(rounding, is_last=True)
         return self._op(node, self.ops[op], args, rounding)
 
@@ -159,14 +141,16 @@ class Interpreter:
         if node.op == "csr_matvec":
             return sparse.matvec(args[0], args[1], self.ops["multiply"], self.rounding)
         if node.op == "csr_sum":
-            return sparse.sum_of(args[0], attrs["axis"], self.rounding, node.result in _dividends(self.program.text))
+            return sparse.sum_of(
+                args[0], attrs["axis"], self.rounding, node.result in uses.dividends(self.program.text)
+            )
         return getattr(sparse, node.op.removeprefix("csr_"))(*args)
 
     def _op(self, node: Node, spec: OpSpec, args: Sequence[Bounds], rounding: Rounding) -> Bounds:
         attrs = dict(node.attrs)
         result_shape(spec.shape, [x.shape for x in args], attrs)
         if spec.shape == "reduce":
-            return folds.reduction(spec, args[0], attrs, rounding, node.result in _dividends(self.program.text))
+            return folds.reduction(spec, args[0], attrs, rounding, node.result in uses.dividends(self.program.text))
         if not spec.is_elementwise:
             return folds.scatter(spec, args, rounding)
         result = pointwise.elementwise(spec, args, attrs, rounding)

@@ -82,9 +82,9 @@ class ProgramQuestion:
     repeats: int = 1
     """Calls in a row on the same arrays, through which the variables persist."""
 
-    def interpreter(self) -> Interpreter:
+    def interpreter(self, forgets: bool = True) -> Interpreter:
         assert self.spec.formula
-        return Interpreter(self.program, self.spec.formula.ops, Rounding(self.freedoms))
+        return Interpreter(self.program, self.spec.formula.ops, Rounding(self.freedoms), forgets)
 
     def operand(self, x: Bounds, rounding: Rounding) -> Bounds:
         if x.dtype.kind == "float" and rounding.is_wide and (ulps := self.spec.accuracy.input_ulp):
@@ -94,11 +94,11 @@ class ProgramQuestion:
     @cached_property
     def _outcome(self) -> tuple[list[Result], list[tuple[int, Record]]]:
         """Raises Unjudged."""
-        program, held, results, records = self.program, [Bounds.of(x) for x in self.inputs], [], []
+        program, held, results, records = self.program, {}, [], []
         with np.errstate(all="ignore"):
             for call in range(self.repeats):
                 run = self.interpreter()
-                run.run([self.operand(x, run.rounding) for x in held])
+                run.run(self.operand(held.get(at) or Bounds.of(x), run.rounding) for at, x in enumerate(self.inputs))
                 for number, name in enumerate(program.outputs):
                     for part, choices in self._parts(name, run):
                         results.append(Result(self.spec, self.inputs, (call, program.label(number), part), choices))

@@ -78,6 +78,8 @@ class _FormulaChecker(Checker):
             wide,
             bool(accuracy.input_ulp),
         )
+        own = fields.signature.attrs if fields.signature else {}
+        self.require(VARIANT not in own, "signature", f"{VARIANT!r} is reserved for the name of a formula")
         clashes = set(self.formula.dimensions) & {operand.name for operand in operands}
         self.require(not clashes, "operands", f"{', '.join(clashes)} names both an operand and a dimension")
         self.check_variants()

@@ -1,0 +1,42 @@
+"""How a program goes on to use each value. Each function takes its text, which hashes faster than its nodes."""
+
+from functools import lru_cache
+
+from ...spec.program import Program, walk
+from .movement import MOVES
+
+
+@lru_cache(maxsize=256)
+def dividends(text: str) -> set[str]:
+    """The names whose values are divided, or multiplied by a reciprocal, perhaps after being moved."""
+    nodes = list(walk(Program.parse(text).nodes))
+    names = {node.args[0] for node in nodes if node.op in ("divide", "assign_div")}
+    inverses = {node.result for node in nodes if node.op in ("ratio", "reciprocal")}
+    for node in nodes:
+        inverses |= {node.result} if node.op == "astype" and node.args[0] in inverses else set()
+        names |= set(node.args) if node.op == "multiply" and inverses & set(node.args) else set()
+    for node in reversed(nodes):
+        names |= {node.args[0]} if node.result in names and node.op in ("astype", "carry", *MOVES) else set()
+    return names
+
+
+@lru_cache(maxsize=256)
+def last_nodes(text: str) -> set[str]:
+    """The results that no node uses, and a variable that the last node writes."""
+    nodes = Program.parse(text).nodes
+    used = {name for node in walk(nodes[:-1]) for name in node.args}
+    written_last = {node.result for node in nodes[-1:] if node.in_place and node.result not in used}
+    used |= {name for node in walk(nodes[-1:]) for name in node.args}
+    return {node.result for node in walk(nodes)} - used | written_last
+
+
+@lru_cache(maxsize=256)
+def dying(text: str) -> list[set[str]]:
+    """For each node outside any block, the names that nothing needs after it."""
+    program = Program.parse(text)
+    needed, dead = {*program.outputs, *(program.inputs[at].name for at in program.written)}, []
+    for node in reversed(program.nodes):
+        mentioned = {name for each in walk([node]) for name in (*each.args, each.result)}
+        dead.append(mentioned - needed)
+        needed |= mentioned
+    return dead[::-1]
