@@ -187,9 +187,9 @@ def test_plain_functions_for_csr_summaries_strings_and_out(project):
     outcome = project.check("-j1")
     firsts = {failure["kernel"]: failure for failure in reversed(outcome.failures)}
     assert set(firsts) == set(re.findall(r'"(\w+)": {"op"', PLAIN))
-    assert project("run", "-b", "kernels.py", "--op", "augmented_string", "--profile", "quick").status == 0
     for failure in firsts.values():
         assert "FAILS" in project.python("-I", outcome.out / failure["reproducer"]).stderr
+    assert project("run", "-b", "kernels.py", "--op", "augmented_string", "--profile", "quick").status == 0
 
 
 INVALID = """
