@@ -35,9 +35,16 @@ def run_gate(session: nox.Session, name: str, *arguments: str) -> None:
 
 @nox.session
 def tests(session: nox.Session) -> None:
-    """The test suite. Arguments after -- go to pytest."""
+    """The test suite, without the tests of `power`. Arguments after -- go to pytest."""
     install(session, "test")
-    run_tests(session, *session.posargs)
+    run_tests(session, "-m", "not power", *session.posargs)
+
+
+@nox.session
+def power(session: nox.Session) -> None:
+    """Faulty kernels and compilers must be caught, and unusual correct ones must pass."""
+    install(session, "test")
+    run_tests(session, "-m", "power")
 
 
 @nox.session
@@ -66,11 +73,11 @@ def gate(session: nox.Session) -> None:
 
 @nox.session
 def full(session: nox.Session) -> None:
-    """The tests, then every cell of every built-in backend. Arguments after -- go to `opconform run`."""
+    """Every cell of every built-in backend, then all the tests. Arguments after -- go to `opconform run`."""
     install(session, "test")
-    run_tests(session)
     for backend in ("numpy", "numba"):
         run_gate(session, backend, "-b", backend, *session.posargs)
+    run_tests(session)
 
 
 @nox.session(venv_backend="none")

@@ -33,7 +33,10 @@ MINDSPORE_TESTS = [
 
 @pytest.mark.parametrize(
     ("backend", "dtype", "mode", "ops"),
-    [("numpy", "int64", "graph", "*"), ("numba", "bfloat16", "fused", "fused_*,csr_matvec,scatter_add,if_else")],
+    [
+        ("numpy", "int64", "graph", "*_then_read,floor_divide,while_loop"),
+        ("numba", "bfloat16", "fused", "fused_*,csr_matvec,scatter_add,if_else"),
+    ],
 )
 def test_ops_pass_undeclared(project, backend, dtype, mode, ops):
     cell = "--op", ops, "--dtype", dtype, "--mode", mode

@@ -26,7 +26,7 @@ TWO_FAULTS = "def negative(x): return np.where(np.abs(x) > 1e30, x, np.float32(0
         ("explain summ", 2, "did you mean 'sum'"),
         ("replay kernels.json", 2, "cannot read"),
         ("run --op sqrt --dtype int8", 3, "Nothing was checked"),
-        ("run --op add --mode graph", 3, "14 unsupported"),
+        ("run --op add --mode fused", 3, "14 unsupported"),
         ("run -b kernels.py", 3, "did you mean negative?"),
     ],
 )
@@ -193,5 +193,5 @@ def test_a_damaged_case_gets_a_clear_error(project, damage, words):
 def test_a_terminal_gets_a_progress_bar(project):
     script = "import pty, sys; pty.spawn([sys.executable, '-m', 'opconform.cli', *sys.argv[1:]])"
     shown = project.python("-c", script, "run", "--op", "floor", *QUICK, TERM="xterm", NO_COLOR="").stdout
-    assert "1/1" in shown
+    assert "2/2" in shown
     assert "\x1b[" in shown

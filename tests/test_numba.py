@@ -121,6 +121,8 @@ def test_malformed_csr_raises(indptr, indices):
 def test_graph_runs_no_python_inside_a_loop():
     def python_events(mode, iterations):
         run, inputs, events = compiled(formula(LOOP), mode), operands(count=np.array(iterations, np.int32)), []
+        run(*inputs)
+        gc.collect()  # A collection during the call would run Python callbacks.
         sys.setprofile(lambda *event: events.append(event[1]))
         try:
             run(*inputs)

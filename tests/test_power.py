@@ -8,6 +8,7 @@ from kernels import faulty, unusual
 
 KERNELS = Path(__file__).with_name("kernels")
 DIMENSIONS = {"values", "integers", "value x size", "shapes", "operand form", "layout", "scatter", "reductions"}
+pytestmark = pytest.mark.power
 one_run = pytest.mark.xdist_group("faults")
 
 

@@ -312,7 +312,7 @@ def test_the_room_for_a_running_mean_does_not_admit_the_textbook_variance():
 def test_evaluate_rounds_a_composite_once(dtype, shape):
     random = Random(dtype.name)
     for spec in map(SPECS.get, ("fused_sum_chain", "fused_sqrt_chain")):
-        (program,) = spec.formula.samples(dtype)
+        (program,) = programs_of(spec, dtype)
         for kind in KINDS:
             check_true_values(spec.name, program, operands(random, spec, program, kind, shape))
 

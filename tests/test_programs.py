@@ -45,6 +45,7 @@ def run_compiler(project, name, ops, *more):
     )
 
 
+@pytest.mark.power
 @pytest.mark.parametrize("name", compilers.FAULTY)
 def test_a_faulty_compiler_is_caught_shrunk_and_reproduced(project, name):
     op, check, smallest = CAUGHT_BY[name]
@@ -163,11 +164,6 @@ def ignoring_strides(indptr, indices, values, shape):
 def skipping_a_tail(x, y, out):
     out.reshape(-1)[: x.size // 4 * 4] = np.ravel(-(y + np.sqrt(x)))[: x.size // 4 * 4]
 def by_reference(x, step): return [("scalar", step, x)]
-last = {}
-def caching_by_address(x, y):
-    roots = last["roots"] if last.get("x") is x else np.sqrt(x)
-    last.update(x=x, roots=roots)
-    return -(y + roots)
 def in_half(x, step): return [("scalar", step, x.astype(np.float16))]
 
 KERNELS = {
@@ -176,7 +172,6 @@ KERNELS = {
     "reducing_empty_rows": {"op": "csr_matvec"},
     "skipping_a_tail": {"op": "fused_sqrt_chain"},
     "by_reference": {"op": "scalar_summary"},
-    "caching_by_address": {"op": "fused_sqrt_chain"},
     "in_half": {"op": "scalar_summary"},
 }
 """
@@ -239,3 +234,18 @@ def test_outer_products_are_scaled_down_unless_the_user_names_the_shape(project)
     assert project.check("--spec", "outer.yaml", "--invalid").status == 0
     refused = project.check("--spec", "outer.yaml", "--shape", "100000")
     assert (refused.status, "past the limit" in refused.text) == (2, True)
+
+
+def test_a_cache_keyed_by_the_array_is_caught(project):
+    project.kernels(
+        """
+        last = {}
+        def identity(x):
+            if last.get("x") is not x:
+                last.update(x=x, copy=x.copy())
+            return last["copy"].copy()
+        """
+    )
+    outcome = project("run", "-b", "kernels.py", "--dtype", "bool", "--profile", "quick")
+    assert [len(failure["calls"]) for failure in outcome.failures] == [2]
+    assert "FAILS" in project.python("-I", outcome.out / outcome.failures[0]["reproducer"]).stderr

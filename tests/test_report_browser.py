@@ -54,7 +54,7 @@ def page(browser):
 def real_run(browser, tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("report"))
     project.kernels(KERNELS)
-    outcome = project.check("-b", "numpy", "-j", "1", "--op", "add", "--op", "round", "--op", "sqrt")
+    outcome = project.check("-b", "numpy", "--mode", "eager", "-j", "1", "--op", "add", "--op", "round", "--op", "sqrt")
     assert outcome.status == 1, outcome.text
     return outcome
 
