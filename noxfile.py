@@ -66,7 +66,9 @@ def types(session: nox.Session) -> None:
 def gate(session: nox.Session) -> None:
     """All of numpy and a covering part of numba, against the baseline."""
     install(session)
-    run_gate(session, "numpy", "-b", "numpy")
+    run_gate(session, "numpy-eager", "-b", "numpy", "--mode", "eager")
+    # Its graph mode replays the same functions, so the quick profile is enough for the planner.
+    run_gate(session, "numpy-graph", "-b", "numpy", "--mode", "graph", "--profile", "quick")
     for number, arguments in enumerate(NUMBA_IN_CI):
         run_gate(session, f"numba-{number}", "-b", "numba", *arguments)
 

@@ -1,4 +1,4 @@
-"""A standard run of `numpy` beside the usual Hypothesis test, per CPU second with every process counted.
+"""A standard run of `numpy`'s single ops beside the usual Hypothesis test, per CPU second with every process counted.
 
 python benchmarks/throughput.py        (POSIX only; takes a few minutes)
 """
@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 from hypothesis import HealthCheck, given, seed, settings
 from hypothesis.extra.numpy import arrays
+from opconform.spec.registry import builtin_specs
 
 USUAL_ELEMENTS = 1000
 USUAL_CASES = 1000
@@ -40,7 +41,8 @@ def run(*arguments: str) -> tuple[list[dict], float, float]:
     """The cells, the seconds on the clock, and the CPU seconds of all processes."""
     with tempfile.TemporaryDirectory() as folder:
         before, started = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter()
-        command = [sys.executable, "-m", "opconform.cli", "run", "-b", "numpy", "--out", folder, *arguments]
+        command = [sys.executable, "-m", "opconform.cli", "run", "-b", "numpy", "--mode", "eager"]
+        command += ["--out", folder, *arguments]
         subprocess.run(command, check=True, stdout=subprocess.DEVNULL, cwd=folder)
         wall, after = time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN)
         cells = json.loads(Path(folder, "results.json").read_text())["cells"]
@@ -49,7 +51,7 @@ def run(*arguments: str) -> tuple[list[dict], float, float]:
 
 def main() -> None:
     usual = usual_cases_per_second()
-    cells, wall, cpu = run()
+    cells, wall, cpu = run("--op", ",".join(op for op, spec in builtin_specs().items() if not spec.formula))
     usual = max(usual, usual_cases_per_second())
     cases, elements = (sum(cell[key] for cell in cells) for key in ("cases", "elements"))
     peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)

@@ -126,8 +126,7 @@ def truncating_divide(x: Any, y: Any) -> Any:
 
 
 @compiled
-def complex_divide(x: Any, y: Any) -> Any:
-    """Smith's method. Numba's own raises on a zero divisor."""
+def _smith(x: Any, y: Any) -> Any:
     if abs(y.real) >= abs(y.imag):
         ratio = y.imag / y.real
         scale = y.real + y.imag * ratio
@@ -135,6 +134,15 @@ def complex_divide(x: Any, y: Any) -> Any:
     ratio = y.real / y.imag
     scale = y.real * ratio + y.imag
     return complex((x.real * ratio + x.imag) / scale, (x.imag * ratio - x.real) / scale)
+
+
+@compiled
+def complex_divide(x: Any, y: Any) -> Any:
+    """Numba's own raises on a zero divisor. Smith's method adds the numerator's parts, so huge ones are halved."""
+    if max(abs(x.real), abs(x.imag)) < 2.0**1023:
+        return _smith(x, y)
+    half = _smith(complex(x.real / 2, x.imag / 2), y)
+    return complex(2 * half.real, 2 * half.imag)
 
 
 @compiled

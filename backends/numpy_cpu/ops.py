@@ -39,6 +39,14 @@ def _pow(x: Array, y: Array) -> Array:
     return np.power(np.where(((x == 0) | np.isinf(x)) & (y == 0.5), np.abs(x), x), y)
 
 
+def _divide(x: Array, y: Array) -> Array:
+    if x.dtype.kind != "c":
+        return np.true_divide(x, y)
+    # NumPy adds the numerator's parts before it scales them, which can overflow although the quotient does not.
+    is_huge = np.maximum(np.abs(x.real), np.abs(x.imag)) > np.finfo(x.dtype).max / 2
+    return np.where(is_huge, (x / 2 / y) * 2, x / y).astype(x.dtype) if is_huge.any() else x / y
+
+
 def _sum(x: Array, axis: Any, keepdims: bool) -> Array:
     return np.sum(x, axis=axis, keepdims=keepdims, dtype=x.dtype)
 
@@ -138,7 +146,7 @@ _ELEMENTWISE: dict[str, Function] = {
     "multiply": np.multiply,
     "sqrt": np.sqrt,
     "reciprocal": np.reciprocal,
-    "divide": np.true_divide,
+    "divide": _divide,
     "remainder": np.remainder,
     "floor_divide": np.floor_divide,
     "pow": _pow,

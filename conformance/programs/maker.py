@@ -169,7 +169,10 @@ class ProgramMaker(Maker):
         layouts = tuple(self._allowed(layout, at, at in written) for at, layout in enumerate(recipe.layouts or plain))
         pair = [(x.form, x.dims, x.dtype, x.below, at in written) for at, x in enumerate(self.formula.inputs[:2])]
         aliased = recipe.aliased and pair[:1] == pair[1:] and pair[0][0] == "tensor" and not pair[0][-1]
-        more = {"poison": int(rng.random() * len(POISONS)), "repeats": recipe.repeats if written else 1}
+        # A variable that the spec's domain limits could leave it in the first call.
+        limited = {name for condition in self.spec.domain[self.dtype] for name in condition.operands}
+        may_repeat = written and limited.isdisjoint(self.spec.inputs[at] for at in written)
+        more = {"poison": int(rng.random() * len(POISONS)), "repeats": recipe.repeats if may_repeat else 1}
         return in_domain(replace(case, inputs=tuple(inputs), layouts=layouts, aliased=aliased, **more).settled())
 
     def _may_be_loose(self, judged: int, is_drawn: bool) -> bool:

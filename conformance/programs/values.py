@@ -56,9 +56,8 @@ class Filler:
         if fill == "one_to_two":
             return convert(rng.uniform(1, 2 if dtype.is_inexact else 40, shape), dtype)
         if fill == "offset":  # A spread that is small beside the mean, where bad algebra cancels.
-            centre = 2.0 ** (dtype.precision * rng.uniform(0.3, 0.7)) * (
-                1 if dtype.kind == "unsigned" else rng.choice((1, -1))
-            )
+            centre = 2.0 ** (dtype.precision * rng.uniform(0.3, 0.7))
+            centre *= 1 if dtype.kind == "unsigned" else rng.choice((1, -1))
             return convert(np.asarray(centre + rng.uniform(-2, 2, shape)), dtype)
         return self.palette(dtype).draw(fill, rng, count).reshape(shape)
 

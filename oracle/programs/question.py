@@ -17,7 +17,7 @@ from .bounds import Bounds, Unjudged, greatest, least, nearest
 from .interpreter import Interpreter, Record
 from .rounding import Rounding, stored, within_ulps
 from .sparse import Csr
-from .summaries import record_parts
+from .summaries import record_parts, recorded_values
 
 
 def accepted_sets(x: Bounds) -> Accepted:
@@ -110,7 +110,7 @@ class ProgramQuestion:
                     raise Unjudged("the formula records one tag twice in one step")
                 records += [(call, record) for record in run.records]
                 for record in run.records:
-                    list(record_parts(record, self.freedoms, {}) if record.op == "histogram_summary" else ())
+                    recorded_values(record, self.freedoms)
         return results, records
 
     def _final(self, x: Bounds) -> Bounds:

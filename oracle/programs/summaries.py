@@ -15,17 +15,29 @@ from .pointwise import converted
 from .rounding import Rounding
 
 
+def _rounding(freedoms: Freedoms) -> Rounding:
+    """A record has float32's precision, or better."""
+    return Rounding(replace(freedoms, mode="fused"))
+
+
+def recorded_values(record: Record, freedoms: Freedoms) -> Bounds:
+    """Raises Unjudged for values that no histogram can hold."""
+    values = converted(record.value, FLOAT32, _rounding(freedoms))
+    if record.op == "histogram_summary" and not (
+        values.low.size and (values.size_bound <= FLOAT32.max).all() and values.maybe_nan is None
+    ):
+        raise Unjudged("a histogram needs at least one value, and all of them finite in float32")
+    return values
+
+
 def record_parts(record: Record, freedoms: Freedoms, got: Mapping[str, Array]) -> Iterator[tuple[str, Bounds]]:
     """Bounds for each part, as float64. `got` has the parts as recorded, since a histogram chooses its edges."""
-    rounding = Rounding(replace(freedoms, mode="fused"))  # Float32 precision, or better.
-    values = converted(record.value, FLOAT32, rounding)
+    values = recorded_values(record, freedoms)
     if record.op != "histogram_summary":
         yield "", replace(values, dtype=FLOAT64)
         return
     values = moved(np.ravel, values)
-    if not values.low.size or not (values.size_bound <= FLOAT32.max).all() or values.maybe_nan is not None:
-        raise Unjudged("a histogram needs at least one value, and all of them finite in float32")
-    sums = total(values, lambda terms: AxisGroups(terms, (0,)), rounding)
+    sums = total(values, lambda terms: AxisGroups(terms, (0,)), _rounding(freedoms))
     yield "count", Bounds.of(float(values.low.size))
     for name, extreme in (("min", np.min), ("max", np.max)):
         yield name, _range(-(0.0 - extreme(values.low)), extreme(values.high) + 0.0)
