@@ -6,7 +6,7 @@ nox.options.sessions = ["lint", "types", "tests"]
 PROJECT = nox.project.load_toml("pyproject.toml")
 BASELINE = ".ci/baseline.json"
 NUMBA_IN_CI = (
-    # Shards are dealt in turn, so this one meets each dtype in each mode, and each op that has 13 cells or more.
+    # Shards are dealt in turn, so this one meets each op that has 13 cells or more, and most dtypes in each mode.
     ("--shard", "1/13"),
     # The ops that have fewer, and the mode that has few.
     (
@@ -18,6 +18,8 @@ NUMBA_IN_CI = (
         "fused",
     ),
     ("--op", "fused_*,sum,random_program", "--mode", "low_precision"),
+    # The dtypes that few ops take.
+    ("--op", "identity", "--dtype", "bool,complex"),
 )
 
 
