@@ -6,12 +6,14 @@ from ..oracle.comparison import Asked, Piece, operands_at
 from ..oracle.question import Question
 from ..spec.dtypes import DType
 from ..spec.literals import show_number, widen
+from ..spec.shapes import SCATTERS
 from .results import Accuracy
 
 HISTOGRAM_BINS = 14
 _BANDS = 16
 _SAMPLED_FROM = 2000
 _SAMPLE = 256
+_EXPONENTS = 1100
 
 
 class ErrorMeter:
@@ -22,6 +24,8 @@ class ErrorMeter:
         # Bands widen away from 1, so that ordinary magnitudes get as many as the extremes.
         steps = np.unique(np.rint(np.geomspace(1, reach, _BANDS // 2 + 1)))
         self.exponents = np.concatenate([-steps[::-1], [0], steps[:-1]]).astype(int)
+        every = np.arange(-_EXPONENTS, _EXPONENTS)
+        self._band_of = np.maximum(np.searchsorted(self.exponents, every - 1, "right") - 1, 0)
         self.worst_by_band = np.full(self.exponents.size, -1.0)
         self.limit_by_band = np.zeros(self.exponents.size)
         self.histogram = np.zeros(HISTOGRAM_BINS, np.int64)
@@ -33,32 +37,34 @@ class ErrorMeter:
             return
         pointwise = question if isinstance(question, Question) and question.spec.is_elementwise else None
         at = piece.differing[piece.decisive[piece.differing]] if piece.differing.size else piece.differing
-        self.histogram[0] += np.count_nonzero(piece.decisive) - at.size
-        differing = at.size
-        if got.size >= _SAMPLED_FROM and not piece.start:
-            sampled = np.arange(0, got.size, got.size // _SAMPLE)
-            at = np.concatenate([at, sampled[piece.decisive[sampled]]])
+        self.histogram[0] += np.count_nonzero(piece.decisive) - at.size + piece.unseen
+        differing, sample = at.size, piece.sample
+        if sample is None and got.size >= _SAMPLED_FROM and not piece.start:
+            sample = np.arange(0, got.size, got.size // _SAMPLE)
+        if sample is not None:
+            at = np.concatenate([at, sample[piece.decisive[sample]]])
         if not at.size:
             return
         errors = accepted.errors(got[at], at)
-        bins = np.clip(np.ceil(np.log2(errors[:differing])) + 1, 0, HISTOGRAM_BINS - 1).astype(int)
+        # The exponent of the float below each error: 0.5 is in the first bin, and 1 in the second.
+        bins = ((np.minimum(errors[:differing], 1e300).view(np.int64) - 1 >> 52) - 1021).clip(0, HISTOGRAM_BINS - 1)
         self.histogram += np.bincount(bins, minlength=HISTOGRAM_BINS)
         measured = pointwise.columns[0][piece.start + at] if pointwise else accepted.best[at]
-        exponents = np.frexp(np.abs(widen(measured)).astype(np.float64))[1] - 1
-        bands = np.maximum(np.searchsorted(self.exponents, exponents, "right") - 1, 0)
+        bands = self._band_of.take(np.frexp(np.abs(widen(measured)).astype(np.float64))[1] + _EXPONENTS)
         records = np.flatnonzero((errors > self.worst_by_band[bands]) & (errors < 1e300))
         if not records.size:
             return
-        records = records[np.argsort(errors[records])]
-        self.worst_by_band[bands[records]] = errors[records]
+        np.maximum.at(self.worst_by_band, bands[records], errors[records])
+        records = records[errors[records] == self.worst_by_band[bands[records]]]
         self.limit_by_band[bands[records]] = np.minimum(accepted.limits(at[records]), 1e300)
-        if errors[top := records[-1]] > self.worst:
+        if errors[top := records[np.argmax(errors[records])]] > self.worst:
             self.worst = float(errors[top])
-            result = f"gave {show_number(got[at[top]], accepted.dtype)}"
             inputs = f"shape {question.inputs[-1].shape}"
             if pointwise:
                 inputs = operands_at(pointwise, piece.start + int(at[top]))
-            self.worst_at = f"{inputs} {result}"
+            elif question.spec.shape in SCATTERS:  # Its calls are pooled, so their shapes are gone.
+                inputs = f"updates that come to {show_number(accepted.best[at[top]], accepted.dtype)}"
+            self.worst_at = f"{inputs} gave {show_number(got[at[top]], accepted.dtype)}"
 
     def summary(self) -> Accuracy | None:
         if self.worst < 0:

@@ -150,30 +150,39 @@ class _KernelCheck:
             if self.hangs:  # The cell has its verdict, so further hangs need not take the whole timeout.
                 limit = min(HANG_SECONDS, self.plan.timeout)
                 self.judge.observe([self.passing.call] if self.passing else [])
-            observations = self.judge.observe([case.call for case, _ in batch], self.number > 0, limit)
-            for (case, recipe), seen in zip(batch, observations, strict=False):
-                self._record(case, recipe, seen)
+            calls = [case.call for case, _ in batch]
+            observations = self.judge.observe(calls, self.number > 0, limit)
+            screened = self.judge.screen(calls, observations, self.meter)
+            self.cell.judged += screened.judged
+            self.cell.decisive += screened.decisive
+            for at, ((case, recipe), seen) in enumerate(zip(batch, observations, strict=False)):
+                self._record(case, recipe, seen, screened.passes.get(at))
                 self.number += 1
             batch = batch[len(observations) :]
 
     def _is_new(self, kind: Kind) -> bool:
         return kind not in self.leads and kind not in self.replayed and not (self.hangs and kind.check == "timeout")
 
-    def _record(self, case: Case, recipe: Recipe | None, seen: Observation) -> None:
+    def _record(self, case: Case, recipe: Recipe | None, seen: Observation, passes: bool | None) -> None:
+        """`passes` is None for a case that was not screened."""
         cell = self.cell
         if seen.status in ("declined", "no_memory"):
             cell.declined += seen.status == "declined"
             cell.reason = cell.reason or seen.detail
             return
-        comparison = self.judge.verdict(case.call, seen, self._is_new, observer=self.meter)
         cell.cases += 1
+        cell.elements += case.elements
         cell.programs += case.call.program.text not in self.programs
         self.programs.add(case.call.program.text)
         if self.judge.kernel.compilations:
             self.coverage.add(case)
-        cell.elements += case.elements
-        cell.judged += comparison.judged
-        cell.decisive += comparison.decisive
+        if passes:
+            self.passing = self.passing or case
+            return
+        comparison = self.judge.verdict(case.call, seen, self._is_new, observer=self.meter if passes is None else None)
+        if passes is None:
+            cell.judged += comparison.judged
+            cell.decisive += comparison.decisive
         cell.failed_cases += not comparison.conforms
         if comparison.conforms and not self.passing:
             self.passing = case

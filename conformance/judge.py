@@ -2,8 +2,10 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
+
+import numpy as np
 
 from ..backends.calls import Call, Observation
 from ..backends.client import Client
@@ -11,8 +13,10 @@ from ..oracle.comparison import Comparison, Kind, Miss, Observer, compare, excus
 from ..oracle.programs.comparison import compare_program, expected_results, program_excuses
 from ..oracle.programs.question import ProgramQuestion
 from ..oracle.question import Question
-from ..spec.dtypes import DTYPES
+from ..oracle.screening import joined, pooled, screen
+from ..spec.dtypes import DTYPES, find_dtype
 from ..spec.op import OpSpec
+from ..spec.shapes import SCATTERS
 from .programs.case import ProgramCall
 from .results import Expected, Failure
 from .saved import save_call
@@ -20,6 +24,8 @@ from .saved import save_call
 HANG_SECONDS = 1.0
 """Once a kernel is known to hang, a call that runs this long counts as another hang."""
 _INTERMITTENT_TRIES = 50
+_POOLED_UP_TO = 4096
+"""Elements of a scatter. A larger one is faster alone, where it keeps its rows."""
 
 Wanted = Callable[[Kind], bool]
 Memo = Callable[[Call], dict[Any, Any] | None]
@@ -32,6 +38,14 @@ class Sighting:
     calls: Sequence[Call]
     seen: Observation
     miss: Miss
+
+
+@dataclass
+class Screened:
+    judged: int = 0
+    decisive: int = 0
+    passes: dict[int, bool] = field(default_factory=dict)
+    """By position, for the calls that the counts are of."""
 
 
 class Judge:
@@ -84,6 +98,31 @@ class Judge:
             comparison.misses = [replace(miss, kind=kind) for kind, miss in reversed(misses.items()) if wanted(kind)]
             comparison.conforms = False
         return comparison
+
+    def screen(self, calls: Sequence[Call], observations: Sequence[Observation], observer: Observer) -> Screened:
+        """Judges together the calls that can be pooled. Those that do not pass still need their `verdict`."""
+        spec, screened = self.spec, Screened()
+        pools: dict[Any, list[int]] = {}
+        for at, (call, seen) in enumerate(zip(calls, observations, strict=False)):
+            if (got := seen.result) is None or got.shape != call.out_shape:
+                continue
+            if spec.is_elementwise or (spec.shape in SCATTERS and _is_small(call)):
+                pools.setdefault((repr(call.program.attributes) if spec.attrs else "", got.dtype), []).append(at)
+        for (_, dtype), members in pools.items():
+            own = [calls[at] for at in members]
+            if find_dtype(dtype) not in (question := self._question(own[0])).results:
+                continue
+            if question.memo is not None:
+                question = replace(question, memo=question.memo.setdefault(tuple(map(id, own)), {}))
+            question = pooled(question, [[x.values for x in call.operands] for call in own], [c.out_shape for c in own])
+            results = [observations[at].result for at in members]
+            found = screen(question, joined(results), observer)  # type: ignore[arg-type]
+            ends = np.cumsum([math.prod(call.out_shape) for call in own])
+            wrong = np.diff(np.searchsorted(found.rejected, ends), prepend=0).tolist()
+            screened.judged += int(ends[-1])
+            screened.decisive += found.decisive
+            screened.passes |= {at: not (n or observations[at].faults) for at, n in zip(members, wrong, strict=True)}
+        return screened
 
     def sight(
         self, calls: Sequence[Call], kind: Kind, confirm: bool = True, limit: float | None = None
@@ -140,6 +179,10 @@ class Judge:
             calls=[save_call(each) for each in sighting.calls],
             expected=expected,
         )
+
+
+def _is_small(call: Call) -> bool:
+    return max(operand.values.size for operand in call.operands) <= _POOLED_UP_TO
 
 
 def _form(call: Call) -> str:

@@ -62,10 +62,23 @@ class Piece(NamedTuple):
     decisive: Array
     differing: Array
     """The indices that are not the best value."""
+    rejected: Array
+    sample: Array | None = None
+    """Indices spread evenly over the whole result, where the piece holds only some of its elements."""
+    unseen: int = 0
+    """Decisive best values that were left out."""
 
 
 Asked = Question | Result
 Observer = Callable[[Asked, Piece], None]
+
+
+def pieces(question: Asked, flat: Array) -> Iterator[Piece]:
+    for start, accepted in question.accepted(dtype_of(flat)):
+        got = flat[start : start + accepted.best.size]
+        differing = accepted.differing(got)
+        rejected = differing[~accepted.holds(got[differing], differing)] if differing.size else differing
+        yield Piece(start, accepted, got, accepted.decisive(), differing, rejected)
 
 
 def compare(
@@ -90,23 +103,20 @@ def compare(
         return Comparison([Miss(Kind("shape"), message)], conforms=False)
     comparison = Comparison(judged=got.size)
     misses: dict[Kind, Miss] = {}
-    flat = got.ravel()
     with np.errstate(all="ignore"):
-        for start, accepted in question.accepted(result):
-            piece = flat[start : start + accepted.best.size]
-            decisive, differing = accepted.decisive(), accepted.differing(piece)
-            comparison.decisive += int(np.count_nonzero(decisive))
-            rejected = differing[~accepted.holds(piece[differing], differing)] if differing.size else differing
+        for piece in pieces(question, got.ravel()):
+            start, accepted, rejected = piece.start, piece.accepted, piece.rejected
+            comparison.decisive += int(np.count_nonzero(piece.decisive))
             if observer:
-                observer(question, Piece(start, accepted, piece, decisive, differing))
+                observer(question, piece)
             if judge_only is not None:
                 rejected = rejected[judge_only.ravel()[start + rejected]]
-            for kind, members in _by_kind(question, start, accepted, piece, rejected):
+            for kind, members in _by_kind(question, start, accepted, piece.got, rejected):
                 if kind in misses:
                     misses[kind] = replace(misses[kind], wrong=misses[kind].wrong + members.size)
                 elif not wanted(kind):
                     comparison.conforms = False
-                elif miss := _first_miss(question, kind, start, accepted, piece, members, confirm):
+                elif miss := _first_miss(question, kind, start, accepted, piece.got, members, confirm):
                     misses[kind] = miss
     comparison.misses = list(misses.values())
     comparison.conforms &= not misses

@@ -18,7 +18,7 @@ from .accepted import Accepted, Components, Discs, Intervals, Ranges, Span, exac
 from .conversion import converted
 from .integers import as_words
 from .kinds import Truth
-from .reals import Plain, as_real, from_multiprecision, spacing, wide_type
+from .reals import Plain, as_real, from_multiprecision, narrowed, spacing, wide_type
 from .references import Reference, precise_values, reference_of, true_values, wide_values
 
 
@@ -66,6 +66,42 @@ class Pointwise:
         truths = (Truth(as_real(part, result.component), error) for part in (values.real, values.imag))
         return Components(result, *(self._rounded(truth, operands) for truth in truths))
 
+    def best(self, operands: Sequence[Array]) -> Array:
+        """What `accept` gives as its best values, without the work on the sets around them."""
+        dtype, result, spec = self.dtype, self.result, self.spec
+        if spec.result_attribute or self.reference.moves or not result.is_inexact:
+            return self.accept(operands).best
+        if not dtype.is_inexact:
+            operands = [operand.astype(result.numpy) for operand in operands]
+        if spec.accuracy.norm_ulp and result.kind == "complex":
+            return wide_values(self.reference, result, operands, self.attrs)[0].astype(result.numpy)
+        if result.kind == "complex" and isinstance(spec.reference, str):  # The parts, side by side.
+            return self._nearest([np.ascontiguousarray(x).view(result.component.numpy) for x in operands]).view(
+                result.numpy
+            )
+        if result.kind == "complex":
+            return self.accept(operands).best
+        if dtype not in spec.slow_dtypes:
+            return self._nearest(operands)
+        distinct, position = _distinct(operands)
+        return self._nearest([operand[distinct] for operand in operands])[position]
+
+    def _nearest(self, operands: Sequence[Array]) -> Array:
+        wide = [widen(operand) for operand in operands]
+        return self._exact(wide) if self._is_exact else self._truth(wide).value.nearest(self.result.component)
+
+    @cached_property
+    def _is_exact(self) -> bool:
+        is_exact = self.spec.accuracy.kind == "exact" and isinstance(self.spec.reference, str)
+        return is_exact and (not self.declared_ulp or self.reference.in_dtype)
+
+    def _exact(self, operands: Sequence[Array]) -> Array:
+        assert self.reference.wide
+        dtype = self.result.component
+        if self.reference.in_dtype:
+            operands = [x.astype(dtype.numpy) for x in operands]
+        return narrowed(self.reference.wide(*operands), dtype)
+
     def _whole(self, operands: Sequence[Array]) -> Accepted:
         """An integer or boolean result of floats."""
 
@@ -109,11 +145,8 @@ class Pointwise:
             return replace(
                 accepted, spans=[span if ordinary is None else span_where(ordinary, *span) for span in spans]
             )
-        is_exact = accuracy.kind == "exact" and isinstance(self.spec.reference, str)
-        if is_exact and (not self.declared_ulp or self.reference.in_dtype):
-            assert self.reference.wide
-            given = [x.astype(dtype.numpy) for x in operands] if self.reference.in_dtype else operands
-            accepted = Intervals(dtype, self.reference.wide(*given).astype(dtype.numpy))
+        if self._is_exact:
+            accepted = Intervals(dtype, self._exact(operands))
         else:
             accepted = self._rounded(self._truth(operands), operands)
         if self.reference.also:

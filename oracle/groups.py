@@ -65,9 +65,18 @@ class AxisGroups(Groups):
 def target_rows(rule: str, ref: Shape, indices: Array) -> tuple[Array, int]:
     """The row that each update addresses, with `ref` seen as a matrix, and that matrix's width."""
     leading, _, tail = scatter_parts(rule, ref, indices.shape)
-    coordinates = indices.reshape(-1, len(leading)).astype(np.intp)
-    rows = np.ravel_multi_index(tuple(coordinates.T), leading) if len(leading) > 1 else coordinates[:, 0]
+    coordinates = indices.reshape(-1, len(leading)).astype(np.intp, copy=False)
+    rows = coordinates[:, 0]
+    for axis in range(1, len(leading)):
+        rows = rows * leading[axis] + coordinates[:, axis]
     return rows, prod(tail)
+
+
+def target_elements(rule: str, ref: Shape, indices: Array, first: int) -> Array:
+    """The element that each update addresses, where `ref`'s are numbered from `first`."""
+    if not indices.size or 0 in ref:
+        return np.zeros(0, np.intp)
+    return _elements(*target_rows(rule, ref, indices)) + first
 
 
 def gathered(rule: str, x: Array, indices: Array, attrs: Mapping[str, Any]) -> Array:
@@ -91,14 +100,14 @@ class ScatterGroups(Groups):
 
     def __init__(self, ref: Array, rows: Array, width: int, updates: Array) -> None:
         updates_per_row = np.bincount(rows)
-        touched_rows = np.flatnonzero(updates_per_row)
+        touched_rows = np.flatnonzero(updates_per_row > 0)
         self.touched = _elements(touched_rows, width)
-        self.count = np.repeat(updates_per_row[touched_rows] + 1, width)
+        self.count = (updates_per_row.take(touched_rows) + 1).repeat(width)
         rank = np.empty_like(updates_per_row)
         rank[touched_rows] = np.arange(touched_rows.size)
         self.update_groups = _elements(rank.take(rows), width)
         self.seeds = self.touched.size
-        self.terms = np.concatenate([ref.reshape(-1)[self.touched], updates.reshape(-1)])
+        self.terms = np.concatenate([ref.take(self.touched), updates.reshape(-1)])
 
     def reduce(self, ufunc: np.ufunc, values: Array) -> Array:
         result = values[: self.seeds].copy()
@@ -111,7 +120,7 @@ class ScatterGroups(Groups):
         return result
 
     def spread(self, per_group: Array) -> Array:
-        return np.concatenate([per_group, per_group[self.update_groups]])
+        return np.concatenate([per_group, per_group.take(self.update_groups)])
 
     def members(self, values: Array, group: int) -> Array:
         return np.concatenate([values[group : group + 1], values[self.seeds :][self.update_groups == group]])

@@ -96,9 +96,24 @@ class Question:
                 raise SpecError(self.spec.file, self.spec.line, cause)
             yield 0, accepted
             return
+        for start, operands in self._chunks():
+            yield start, pointwise.accept(operands)
+
+    def _chunks(self) -> Iterator[tuple[int, list[Array]]]:
         step = CHUNK * (16 if self.dtype in self.spec.slow_dtypes else 1)
         for start in range(0, prod(self.shape), step):
-            yield start, pointwise.accept([column[start : start + step] for column in self.columns])
+            yield start, [column[start : start + step] for column in self.columns]
+
+    def best(self, result: DType) -> Array:
+        """The flat best values of an elementwise op, which are the same under every mode and relaxation."""
+        memo = {} if self.memo is None else self.memo
+        if result not in memo:
+            pointwise = Pointwise(self.spec, self.dtype, result, self.attrs, self.freedoms)
+            best = np.empty(prod(self.shape), result.numpy)
+            for start, operands in self._chunks():
+                best[start : start + operands[0].size] = pointwise.best(operands)
+            memo[result] = best
+        return memo[result]
 
     def reconsidered(self, result: DType, index: int) -> Accepted | None:
         """One element's set again, from multiprecision, if the fast tier only estimates this op."""
@@ -124,6 +139,4 @@ class Question:
         pointwise = Pointwise(self.spec, self.dtype, result, self.attrs, self.freedoms)
         if not self.spec.is_elementwise:
             return pointwise.rounded_once(self.inputs).reshape(self.shape)
-        pieces = (slice(start, start + CHUNK) for start in range(0, prod(self.shape), CHUNK))
-        rounded = [pointwise.rounded_once([column[piece] for column in self.columns]) for piece in pieces]
-        return np.concatenate(rounded).reshape(self.shape)
+        return np.concatenate([pointwise.rounded_once(operands) for _, operands in self._chunks()]).reshape(self.shape)

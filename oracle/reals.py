@@ -25,11 +25,18 @@ _LOWEST_SCALE = -1100
 def spacing(values: Array, dtype: DType) -> Array:
     """One ULP of `dtype` at each float64 value: the gap between the two floats that enclose it."""
     binade = (values.view(np.int64) & _EXPONENT_BITS).view(np.float64)
-    return np.minimum(np.maximum(binade, dtype.smallest_normal), 2.0**dtype.max_exponent) * dtype.eps
+    return binade.clip(dtype.smallest_normal, 2.0**dtype.max_exponent) * dtype.eps
 
 
 def overflowed(values: Array, dtype: DType) -> Array:
     return np.where(np.abs(values) > dtype.max, values * np.inf, values)
+
+
+def narrowed(values: Array, dtype: DType) -> Array:
+    """float64 values that `dtype` holds, or that overflow it, as that dtype."""
+    if dtype.name == "bfloat16":  # It is the upper half of a float32, and the library's cast is ten times slower.
+        return (values.astype(np.float32).view(np.uint32) >> 16).astype(np.uint16).view(dtype.numpy)
+    return values.astype(dtype.numpy)
 
 
 @dataclass(frozen=True)
@@ -57,7 +64,7 @@ class Plain:
 
     def nearest(self, dtype: DType) -> Array:
         # Library casts to the 16-bit dtypes can round twice, so they only get values that they hold.
-        return (self.on_grid(dtype) if dtype.bits < 32 else self.value).astype(dtype.numpy)
+        return narrowed(self.on_grid(dtype), dtype) if dtype.bits < 32 else self.value.astype(dtype.numpy)
 
     def floor(self) -> "Plain":
         return Plain(np.floor(self.value))
