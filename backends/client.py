@@ -107,7 +107,7 @@ class Client:
                 time.sleep(len(calls) * _QUICKEST_CALL_SECONDS)
             for call in calls:
                 process.allow(seconds := limit or self._time_limit(kernel, call))
-                seen.append(process.channel.receive_observation())
+                seen.append(process.channel.receive_observation(call))
                 if seen[-1].status == "crash":  # The process lives, but after a CUDA fault nothing in it works.
                     self.restart()
                     break
@@ -124,15 +124,13 @@ class Client:
         return seen
 
     def _time_limit(self, kernel: int, call: Call) -> float:
-        arrays = [(operand.values, operand.strides) for operand in call.operands]
-        size = max(math.prod(call.out_shape), *(values.size for values, _ in arrays))
-        seconds = self.timeout * (1 + size // ELEMENTS_PER_TIMEOUT)
+        size = math.prod(call.out_shape)
         # What JIT compilers specialize on: the program, and each operand's rank and kind of layout.
-        signature = (
-            kernel,
-            call.program.text,
-            *((x.ndim, strides[:1] == (1,), strides[-1:] == (1,)) for x, strides in arrays),
-        )
+        signature: tuple[Any, ...] = kernel, call.program.text
+        for operand in call.operands:
+            size, strides = max(size, operand.values.size), operand.strides
+            signature += (len(strides), strides[0] == 1, strides[-1] == 1) if strides else (0,)
+        seconds = self.timeout * (1 + size // ELEMENTS_PER_TIMEOUT)
         if signature in self._compiled:
             return seconds
         self._compiled.add(signature)

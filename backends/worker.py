@@ -29,8 +29,8 @@ def main() -> None:
     channel.send(host.description)
     while True:
         try:
-            batch = channel.receive_calls()
+            kernel, calls, continues = channel.receive_calls()
         except EOFError:
             return
-        for seen in host.observe(*batch):
-            channel.send_observation(seen)
+        for call, seen in zip(calls, host.observe(kernel, calls, continues), strict=True):
+            channel.send_observation(call, seen)

@@ -237,8 +237,10 @@ class Discs(Accepted):
         return (np.abs(self.best) > self.radius * self.ulp) | ((self.best == 0) & np.isfinite(self.radius))
 
     def errors(self, got: Array, at: Array) -> Array:
-        distance = np.abs((got - self.centre[at]) / self.ulp[at]).astype(np.float64)
-        return np.where(np.isnan(distance), np.inf, distance)
+        gap, ulp = got - self.centre.take(at), self.ulp.take(at)
+        parts = np.empty(at.size, np.complex128)
+        parts.real, parts.imag = gap.real / ulp, gap.imag / ulp
+        return np.fmin(np.abs(parts), np.inf)
 
     def limits(self, at: Array) -> Array:
         return self.radius[at]

@@ -9,6 +9,9 @@ import numpy as np
 from ..spec.dtypes import FLOAT64, Array, DType
 from .reals import Paired, Plain, Real, two_sum
 
+_SHORT_QUOTIENT = 2.0**28
+"""Times a float32, it still fits float64's significand."""
+
 
 def _halves(x: Array) -> tuple[Array, Array]:
     spread = x * (2.0**27 + 1)
@@ -63,6 +66,17 @@ def root(dtype: DType, x: Array) -> Real:
 
 
 def remainder(dtype: DType, x: Array, y: Array) -> Real:
+    if dtype is FLOAT64:
+        return _any_remainder(dtype, x, y)
+    # With a short quotient its floor is right, the product is exact, and the difference rounds once.
+    floor = np.floor(x / y)
+    values = np.copysign(x - floor * y, y)
+    others = np.flatnonzero(~(np.abs(floor) < _SHORT_QUOTIENT) | np.isinf(y))
+    values[others] = _any_remainder(dtype, x.take(others), y.take(others)).approximate()
+    return Plain(values)
+
+
+def _any_remainder(dtype: DType, x: Array, y: Array) -> Real:
     truncated = np.fmod(x, y)
     zero = np.copysign(0.0, y)
     crosses = (truncated != 0) & (np.signbit(truncated) != np.signbit(y))
@@ -71,6 +85,9 @@ def remainder(dtype: DType, x: Array, y: Array) -> Real:
 
 def floor_quotient(dtype: DType, x: Array, y: Array) -> Real:
     """As Python's `//`, which sees inf // 1 as NaN and -1 // inf as -1. Dividing by zero follows IEEE 754."""
-    toward_infinity = np.isinf(y) & np.isfinite(x) & (x != 0) & (np.signbit(x) != np.signbit(y))
-    x = np.where(np.isinf(x) & (y != 0), np.nan, np.where(toward_infinity, -1.0, x))
-    return quotient(dtype, x, np.where(toward_infinity, 1.0, y)).floor()
+    if (at := np.flatnonzero(np.isinf(x) | np.isinf(y))).size:
+        top, bottom, x, y = x[at], y[at], x.copy(), y.copy()
+        just_below_zero = np.isfinite(top) & (top != 0) & (np.signbit(top) != np.signbit(bottom))
+        x[at] = np.where(np.isinf(top) & (bottom != 0), np.nan, np.where(just_below_zero, -1.0, top))
+        y[at] = np.where(just_below_zero, 1.0, bottom)
+    return quotient(dtype, x, y).floor()

@@ -1,8 +1,8 @@
 """Accepted sets for ops whose every result element has one true value."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import product
 from typing import Any
 
@@ -277,6 +277,19 @@ class Pointwise:
             on_axis = (parts == 0) | (np.abs(parts + fast[unsure]) < np.abs(parts) * 1e-3)
             fast[unsure] = np.where(on_axis, np.copysign(parts, fast[unsure]), parts)
         return best
+
+
+@lru_cache(maxsize=4)
+def tabled(spec: OpSpec, dtype: DType, result: DType) -> Callable[[Sequence[Array]], Array]:
+    """`Pointwise.best` from a table, for operands that have up to 16 bits between them."""
+    rows = np.indices((2**dtype.bits,) * len(spec.inputs), dtype.unsigned).reshape(len(spec.inputs), -1)
+    table = Pointwise(spec, dtype, result, {}, Freedoms()).best(list(rows.view(dtype.numpy)))
+
+    def best(operands: Sequence[Array]) -> Array:
+        first, *rest = (operand.view(dtype.unsigned) for operand in operands)
+        return table.take(first.astype(np.uint16) << 8 | rest[0] if rest else first)
+
+    return best
 
 
 def untouched(dtype: DType, values: Array, freedoms: Freedoms) -> Accepted:

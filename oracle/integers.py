@@ -15,12 +15,15 @@ def magnitude(x: Array) -> Array:
 
 
 def signed(size: Array, negative: Array) -> Array:
-    return np.where(negative, ~size + np.uint64(1), size)
+    flip = np.negative(negative.astype(np.uint64))
+    return (size ^ flip) - flip
 
 
 def floor_quotient(x: Array, y: Array) -> Array:
+    if x.dtype.kind == "u":
+        return x // y
     whole, rest = np.divmod(magnitude(x), magnitude(y))
-    opposite = (x < 0) != (y < 0)
+    opposite = (x ^ y) < 0
     return signed(whole + (opposite & (rest != 0)), opposite).view(x.dtype)
 
 
@@ -29,12 +32,18 @@ def remainder(x: Array, y: Array) -> Array:
 
 
 def power(x: Array, y: Array) -> Array:
-    """By repeated squaring, a byte of the exponent at a time for the elements that still have one."""
+    """By repeated squaring, a byte of the exponent at a time for the elements that still need one."""
     base, exponent = x.view(np.uint64).copy(), y.view(np.uint64)
-    result = np.ones_like(base)
+    result, factor, low = np.ones_like(base), np.empty_like(base), exponent.astype(np.uint8)
     for bit in range(min(8, int(exponent.max(initial=0)).bit_length())):
-        result *= (base - 1) * (exponent >> bit & 1) + 1
+        np.subtract(base, 1, out=factor)
+        factor *= low >> bit & 1
+        factor += 1
+        result *= factor
         base *= base
-    if (more := np.flatnonzero(exponent >> 8)).size:
-        result[more] *= power(base[more], exponent[more] >> 8)
+    is_long = exponent > 255
+    if is_long.any():
+        result *= ~is_long | (base != 0)  # An even base has wrapped to 0 by now.
+        more = np.flatnonzero(is_long & (base > 1))
+        result[more] *= power(base.take(more), exponent.take(more) >> 8)
     return result

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from ..spec.dtypes import Array, DType, Shape
+from ..spec.dtypes import BOOL, Array, DType, Shape
 from ..spec.errors import SpecError
 from ..spec.freedoms import Freedoms
 from ..spec.op import OpSpec
 from ..spec.shapes import GATHERS, SCATTERS, result_shape
 from .accepted import Accepted
-from .elementwise import Pointwise, untouched
+from .elementwise import Pointwise, tabled, untouched
 from .folds import Fold
 from .groups import gathered
 from .programs.bounds import Bounds
@@ -108,10 +108,12 @@ class Question:
         """The flat best values of an elementwise op, which are the same under every mode and relaxation."""
         memo = {} if self.memo is None else self.memo
         if result not in memo:
+            is_tabled = self.spec.is_builtin and not self.spec.attrs and self.dtype.bits * len(self.inputs) <= 16
             pointwise = Pointwise(self.spec, self.dtype, result, self.attrs, self.freedoms)
+            lookup = tabled(self.spec, self.dtype, result) if is_tabled and self.dtype is not BOOL else pointwise.best
             best = np.empty(prod(self.shape), result.numpy)
             for start, operands in self._chunks():
-                best[start : start + operands[0].size] = pointwise.best(operands)
+                best[start : start + operands[0].size] = lookup(operands)
             memo[result] = best
         return memo[result]
 

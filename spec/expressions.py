@@ -2,10 +2,10 @@
 
 import ast
 import operator
-from collections.abc import Callable, Collection, Mapping
-from functools import cache, reduce
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import cache, partial, reduce
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -35,9 +35,9 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
 }
 FUNCTIONS = ("abs", "sqrt", "exp", "log", "log2", "floor", "isnan", "isinf", "isfinite", "ulp")
 DRAWS: dict[str, Callable[[Any, Any, Any], Any]] = {
-    "uniform": lambda unit, low, high: low * (1 - unit) + high * unit,
-    "loguniform": lambda unit, low, high: np.exp(np.log(low) * (1 - unit) + np.log(high) * unit),
-    "integers": lambda unit, low, high: np.floor(low * (1 - unit) + (high + 1.0) * unit),
+    "uniform": lambda low, high, unit: low * (1 - unit) + high * unit,
+    "loguniform": lambda low, high, unit: np.exp(np.log(low) * (1 - unit) + np.log(high) * unit),
+    "integers": lambda low, high, unit: np.floor(low * (1 - unit) + (high + 1.0) * unit),
 }
 CONSTANTS = ("max", "min", "tiny", "eps", "precision", "inf", "nan", "pi", "e")
 
@@ -56,6 +56,49 @@ def _ulp(values: Any, dtype: DType) -> Any:
     return np.ldexp(dtype.eps / 2, np.frexp(np.clip(np.abs(values), dtype.smallest_normal, dtype.max))[1])
 
 
+class _Scope(NamedTuple):
+    dtype: DType
+    operands: Mapping[str, Any]
+    unit: Callable[[], Any] | None
+
+
+def _evaluator(node: Any) -> Callable[[_Scope], Any]:
+    """Walks the tree once, since a domain is evaluated for every case."""
+    match node:
+        case ast.Constant(value=int(number)) if number >= 2**63:
+            return lambda _: np.uint64(number) if number < 2**64 else float(number)
+        case ast.Constant(value=number):
+            return lambda _: number
+        case ast.Name(id=name):
+            return lambda scope: scope.operands[name] if name in scope.operands else _constants(scope.dtype)[name]
+        case ast.Call(func=ast.Name(id=name)) if name in DRAWS:
+            low, high = map(_evaluator, node.args)
+            return lambda scope: DRAWS[name](low(scope), high(scope), scope.unit and scope.unit())
+        case ast.Call(func=ast.Name(id="ulp")):
+            argument = _evaluator(node.args[0])
+            return lambda scope: _ulp(argument(scope), scope.dtype)
+        case ast.Call(func=ast.Name(id=name)):
+            return _applied(getattr(np, name), node.args)
+        case ast.UnaryOp():
+            return _applied(_OPERATORS[type(node.op)], [node.operand])
+        case ast.BinOp():
+            return _applied(_OPERATORS[type(node.op)], [node.left, node.right])
+        case ast.BoolOp():
+            return _applied(lambda *parts: reduce(_OPERATORS[type(node.op)], parts), node.values)
+    return _applied(partial(_chained, [_OPERATORS[type(op)] for op in node.ops]), [node.left, *node.comparators])
+
+
+def _applied(function: Callable[..., Any], nodes: Sequence[Any]) -> Callable[[_Scope], Any]:
+    arguments = [_evaluator(node) for node in nodes]
+    return lambda scope: function(*[argument(scope) for argument in arguments])
+
+
+def _chained(tests: Sequence[Callable[..., Any]], *values: Any) -> Any:
+    # A 64-bit constant would make NumPy widen the whole array that it is compared with.
+    pairs = pairwise([int(value) if isinstance(value, np.integer) else value for value in values])
+    return reduce(np.logical_and, [test(*pair) for test, pair in zip(tests, pairs, strict=True)])
+
+
 class Expression:
     """Arithmetic, comparisons and `and`/`or`/`not` over an op's operands and the limits of the dtype."""
 
@@ -66,10 +109,11 @@ class Expression:
         if len(text) > MAX_LENGTH:
             raise UsageError(f"a formula is limited to {MAX_LENGTH} characters")
         try:
-            self._tree = ast.parse(self.text, mode="eval").body
+            tree = ast.parse(self.text, mode="eval").body
         except (SyntaxError, ValueError) as error:
             raise UsageError(f"cannot read the formula {text!r}: {error.args[0]}") from None
-        self._check(self._tree, operands, draws)
+        self._check(tree, operands, draws)
+        self._value = _evaluator(tree)
 
     def _check(self, node: ast.AST, operands: Collection[str], draws: bool) -> None:
         children = list(ast.iter_child_nodes(node))
@@ -99,32 +143,8 @@ class Expression:
 
     def __call__(self, dtype: DType, operands: Mapping[str, Any], unit: Callable[[], Any] | None = None) -> Any:
         """`unit` supplies random numbers in [0, 1) to the functions that draw."""
-
-        def value(node: Any) -> Any:
-            match node:
-                case ast.Constant(value=int(number)) if number >= 2**63:
-                    return np.uint64(number) if number < 2**64 else float(number)
-                case ast.Constant():
-                    return node.value
-                case ast.Name(id=name):
-                    return operands[name] if name in operands else _constants(dtype)[name]
-                case ast.Call(func=ast.Name(id=name)):
-                    arguments = [value(argument) for argument in node.args]
-                    if unit and name in DRAWS:
-                        return DRAWS[name](unit(), *arguments)
-                    return _ulp(arguments[0], dtype) if name == "ulp" else getattr(np, name)(*arguments)
-                case ast.UnaryOp():
-                    return _OPERATORS[type(node.op)](value(node.operand))
-                case ast.BinOp():
-                    return _OPERATORS[type(node.op)](value(node.left), value(node.right))
-                case ast.BoolOp():
-                    return reduce(_OPERATORS[type(node.op)], map(value, node.values))
-            pairs = pairwise(map(value, [node.left, *node.comparators]))
-            tests = (_OPERATORS[type(op)](*pair) for op, pair in zip(node.ops, pairs, strict=True))
-            return reduce(np.logical_and, tests)
-
         try:
             with np.errstate(all="ignore"):
-                return value(self._tree)
+                return self._value(_Scope(dtype, operands, unit))
         except (TypeError, OverflowError) as error:
             raise UsageError(f"the formula {self.text!r} has no value in {dtype}: {error}") from None

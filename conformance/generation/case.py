@@ -61,7 +61,7 @@ class Case:
     @cached_property
     def elements(self) -> int:
         """The size of the largest operand or of the result."""
-        return max(prod(self.shape), *(x.size for x in self.inputs))
+        return max([prod(self.shape)] + [x.size for x in self.inputs])
 
     def with_input(self, position: int, values: Array) -> Self:
         return replace(self, inputs=(*self.inputs[:position], values, *self.inputs[position + 1 :]))
@@ -75,12 +75,12 @@ class Case:
             inputs[1], layouts[1] = inputs[0], layouts[0]
         return replace(self, inputs=tuple(inputs), layouts=tuple(layouts))
 
-    @cached_property
+    @property
     def operands(self) -> tuple[Operand, ...]:
-        return tuple(
-            Operand(values, *placement(layout, values.shape), 0 if self.aliased and at == 1 else None)
-            for at, (values, layout) in enumerate(zip(self.inputs, self.layouts, strict=True))
-        )
+        operands = [Operand(x, *placement(self.layouts[at], x.shape)) for at, x in enumerate(self.inputs)]
+        if self.aliased:
+            operands[1] = replace(operands[1], same_as=0)
+        return tuple(operands)
 
     @cached_property
     def call(self) -> Call:

@@ -17,11 +17,11 @@ def into_domain(case: Case) -> Case | None:
     """None if some element cannot be mended."""
     spec = case.spec
     for count, condition in enumerate(spec.domain[case.dtype], start=1):
-        if _holds(case, [condition]).all():
+        if (holds := _holds(case, [condition])).all():
             continue
         # Mending one condition must not break an earlier one.
         conditions = spec.domain[case.dtype][:count]
-        holds = _holds(case, conditions)
+        holds = _holds(case, conditions) if count > 1 else holds
         for name in dict.fromkeys(reversed(condition.operands)):
             position = 0 if case.aliased and name == spec.inputs[1] else spec.inputs.index(name)
             if position == 0 and spec.index_position is not None:
@@ -63,7 +63,7 @@ def _culprits(case: Case, position: int, holds: Array) -> Array:
 
 
 def _stand_ins(values: Array, bad: Array, dtype: DType) -> Iterator[Array]:
-    yield np.asarray(-values if dtype.is_inexact else np.where(values == 0, values + 3, ~values))
+    yield np.asarray(-values if dtype.is_inexact else ~values + (values == 0) * np.array(4, values.dtype))
     if (good := values[~bad]).size:
         yield np.resize(good, values.shape)
     for constant in (1, 2, 0.5, 0, -1, -0.5, 100, -100):

@@ -4,7 +4,7 @@ import contextlib
 import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cache
+from itertools import chain, count, islice
 from random import Random
 from typing import Any
 
@@ -15,21 +15,20 @@ from hypothesis.errors import NoSuchExample
 from .case import Recipe
 from .maker import MOST_ELEMENTS, Maker
 
-_BASE = 7**23
-"""Hypothesis mixes in constants that it finds in whatever modules are loaded, which would make the cases depend
-on the process. No source file has a constant this far out."""
-
-
-@cache
-def _position(count: int) -> st.SearchStrategy[int]:
-    return st.integers(_BASE, _BASE + count - 1)
+_BLOCK = st.binary(min_size=61, max_size=61)
+"""One draw costs as much as a small case, so it gives many choices. The odd size keeps out the constants that
+Hypothesis finds in whatever modules are loaded, which would make the cases depend on the process."""
 
 
 def _recipes(maker: Maker) -> st.SearchStrategy[Recipe]:
     @st.composite
     def recipes(draw: st.DrawFn) -> Recipe:
+        stream = chain.from_iterable(draw(_BLOCK) for _ in count())
+
         def pick(options: Sequence[Any]) -> Any:
-            return options[draw(_position(len(options))) - _BASE]
+            """A smaller number, which is what Hypothesis shrinks to, gives an earlier option."""
+            size = 1 if len(options) <= 32 else (len(options).bit_length() + 11) // 8
+            return options[int.from_bytes(islice(stream, size)) * len(options) >> 8 * size]
 
         recipe = maker.draw(pick, MOST_ELEMENTS)
         return replace(recipe, seed=zlib.crc32(repr((recipe, pick(range(1 << 16)))).encode()))

@@ -44,7 +44,8 @@ def lopsided(rng: Generator, groups: int, length: int, dtype: DType) -> Array:
 def addends(rng: Generator, terms: Array, width: int, dtype: DType) -> Array:
     """Whole numbers for rows that each meet in a sum of `terms`; mostly zeros where even ones would be too many."""
     room = ((2.0**dtype.precision - 1) / terms)[:, None]
-    unit = rng.uniform(-1, 1, (terms.size, width))
+    word = np.dtype(np.int32 if dtype.precision <= 24 else np.int64)
+    unit = (random_bits(rng, terms.size * width, word) | 1).reshape(terms.size, width) * 2.0 ** (1 - 8 * word.itemsize)
     sizes = np.abs(unit)
     if room.min(initial=1) >= 1:
         return np.copysign(np.ceil(sizes * np.floor(room)), unit)
@@ -56,6 +57,8 @@ def addends(rng: Generator, terms: Array, width: int, dtype: DType) -> Array:
 def factors(rng: Generator, terms: Array, width: int, choices: Array) -> Array:
     """A few of `choices` for each product of `terms`, among signs that still show a lost factor."""
     size = terms.size * width
-    chosen = rng.random((terms.size, width)) * terms[:, None] < 4
-    rest = sample(np.array([-1.0, -1.0, 1.0] if (choices < 0).any() else [1.0]), rng, size)
-    return np.where(chosen.reshape(-1), sample(choices, rng, size), rest).reshape(terms.size, width)
+    chosen = np.flatnonzero(rng.random((terms.size, width), np.float32) < (4 / terms)[:, None])
+    values = 1 - np.int8(2) * (random_bits(rng, size, np.dtype(np.uint8)) < 171 * (choices < 0).any())
+    values = values.astype(choices.dtype)
+    values[chosen] = sample(choices, rng, chosen.size)
+    return values.reshape(terms.size, width)

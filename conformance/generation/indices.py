@@ -6,6 +6,7 @@ import numpy as np
 from numpy.random import Generator
 
 from ...spec.dtypes import INDEX_DTYPES, Array, Shape
+from .palette import positions, random_bits
 
 PATTERNS = (
     "random",
@@ -38,11 +39,14 @@ def row_numbers(pattern: str, rows: int, count: int, rng: Generator) -> Array:
         if pattern == "one_pair":
             chosen[-1] = chosen[0]
         return chosen
-    chosen = rng.integers(0, rows, count)
-    if pattern == "ends":
-        return np.where(rng.random(count) < 0.3, 0, rows - 1 - chosen % min(rows, 3))
-    if pattern in ("same", "hot"):
-        return np.where(rng.random(count) < (0.8 if pattern == "hot" else 1), chosen[0], chosen)
+    if pattern == "same":
+        return positions(rng, rows, 1).repeat(count)
+    chosen = positions(rng, rows, count)
+    if pattern in ("ends", "hot"):
+        percent = random_bits(rng, count, np.dtype(np.uint8)) / 2.56
+        if pattern == "hot":
+            return np.where(percent < 80, chosen[0], chosen)
+        return np.where(percent < 30, 0, rows - 1 - chosen % min(rows, 3))
     return np.sort(chosen) if pattern == "sorted" else np.repeat(chosen, 3)[:count] if pattern == "runs" else chosen
 
 
@@ -50,8 +54,12 @@ def coordinates(pattern: str, lengths: Shape, shape: Shape, dtype: str, rng: Gen
     """Row numbers into axes of these lengths, and the same as indices of `shape`. An empty `dtype` leaves it open."""
     count = prod(shape) // len(lengths)
     rows = row_numbers(pattern, prod(lengths), count, rng) if prod(lengths) else np.zeros(0, int)
-    each = np.stack(np.unravel_index(rows, lengths), axis=-1) if len(lengths) > 1 and count else rows
-    return rows, each.astype(dtype or INDEX_DTYPES[rng.integers(2)].name).reshape(shape)
+    each, rest = np.empty((rows.size, len(lengths)), dtype or INDEX_DTYPES[rng.random() < 0.5].numpy), rows
+    for axis in range(len(lengths) - 1, 0, -1) if rows.size else ():
+        above = rest // lengths[axis]
+        each[:, axis], rest = rest - above * lengths[axis], above
+    each[:, 0] = rest
+    return rows, each.reshape(shape)
 
 
 def renumbered(indices: Array, coordinate: int | None, keep: Array) -> Array:

@@ -7,7 +7,6 @@ from itertools import product, starmap
 from math import prod
 from typing import Any, TypeVar
 
-import numpy as np
 from numpy.random import Generator
 
 from ...backends.calls import Call
@@ -21,7 +20,7 @@ from .case import Case, Plant, Recipe
 from .edges import specials
 from .layouts import TRAITS, Layout
 from .limits import Limits
-from .palette import Palette
+from .palette import Palette, generator
 from .profiles import Profile
 
 T = TypeVar("T")
@@ -50,7 +49,7 @@ class Maker(ABC):
         self.spec, self.dtype, self.kernel, self.profile, self.seed = spec, dtype, kernel, profile, seed
         self.limits = Limits(kernel)
         self.palette = Palette(spec, dtype, seed)
-        self.rng = np.random.default_rng([seed, 0])
+        self.rng = generator(seed, 0)
         self.arity = len(spec.inputs)
         self.freedoms = kernel.freedoms
 
@@ -144,7 +143,7 @@ class Maker(ABC):
         )
 
     def rng_for(self, recipe: Recipe) -> Generator:
-        return self.rng if recipe.seed is None else np.random.default_rng([self.seed, 4, recipe.seed])
+        return self.rng if recipe.seed is None else generator(self.seed, 4, recipe.seed)
 
     def attribute_choices(self) -> list[Mapping[str, Any]]:
         """The defaults, then each other value of each attribute that the kernel leaves open."""
@@ -153,6 +152,8 @@ class Maker(ABC):
         return [usual, *(usual | {name: frozen(value)} for name, values in free.items() for value in values)]
 
     def attrs_for(self, recipe: Recipe, rng: Generator) -> dict[str, Any]:
+        if not self.spec.attrs:
+            return {}
         attrs = {
             name: frozen([attribute.default, *attribute.values][int(rng.random() * (len(attribute.values) + 1))])
             for name, attribute in self.spec.attrs.items()
@@ -167,7 +168,9 @@ class Maker(ABC):
         if isinstance(fill, str):
             return self.palette.draw(fill, rng, prod(shape)).reshape(shape)
         size = prod(shape)
-        return (fill if fill.size == size else np.tile(fill, -(-size // fill.size))[:size]).reshape(shape)
+        return (fill if fill.size == size else fill[None].repeat(-(-size // fill.size), 0).ravel()[:size]).reshape(
+            shape
+        )
 
     def pick(self, options: Sequence[T]) -> T:
         return options[int(self.rng.random() * len(options))]

@@ -51,10 +51,9 @@ class OpMaker(Maker):
         inputs = self.fill(fitted, rng)
         if fitted.plant:
             fitted.plant.put_in(inputs)
-        layouts = tuple(
-            layout and self._permitted(layout, at, inputs[at].ndim)
-            for at, layout in enumerate(fitted.layouts or [()] * self.arity)
-        )
+        layouts = ((),) * self.arity
+        if fitted.layouts:
+            layouts = tuple([x and self._permitted(x, at, inputs[at].ndim) for at, x in enumerate(fitted.layouts)])
         scalar = fitted.scalar if fitted.scalar is not None and not inputs[fitted.scalar].ndim else None
         aliased = (
             fitted.aliased and scalar is None and inputs[0].shape == inputs[1].shape and not self.spec.fixed_dtypes

@@ -22,13 +22,22 @@ _SPEC_POOL = 6000
 _MIXED_POOL = 1 << 14
 
 
-def _positions(rng: Generator, size: int, count: int) -> Array:
-    """As `rng.integers`, whose set-up takes longer than filling a short array."""
-    return (rng.random(count) * size).astype(np.intp) if count < 1000 else rng.integers(0, size, count)
+def generator(*seeds: int) -> Generator:
+    return Generator(np.random.SFC64(seeds))  # The fastest of NumPy's.
+
+
+def positions(rng: Generator, size: int, count: int) -> Array:
+    """As `rng.integers(0, size, count)`, in half the time."""
+    if count < 1000 or size >= 1 << 24:
+        return (rng.random(count) * size).astype(np.intp)
+    scaled = random_bits(rng, count, np.dtype(np.uint32)).astype(np.int64)
+    scaled *= size
+    scaled >>= 32
+    return scaled
 
 
 def sample(pool: Array, rng: Generator, count: int) -> Array:
-    return pool.take(_positions(rng, len(pool), count), axis=0)
+    return pool.take(positions(rng, len(pool), count), axis=0)
 
 
 def random_bits(rng: Generator, count: int, unsigned: np.dtype) -> Array:
@@ -71,12 +80,11 @@ class Palette:
             return np.sort(widen(self.draw("wide", rng, count))).astype(dtype.numpy)
         if mix == "dotted":  # Cheap to make and to judge, for the longest arrays.
             values = self.draw("moderate" if count < 2**19 or len(self.data) == 1 else "ordinary", rng, count)
-            values[rng.integers(0, max(count, 1), count // 32)] = sample(self._mixed, rng, count // 32)
+            values[positions(rng, count, count // 32)] = sample(self._mixed, rng, count // 32)
             return values
         if mix == "sparse":
             values = self.draw("ordinary", rng, count)
-            values[random_bits(rng, count, np.dtype(np.uint8)) > 24] = 0
-            return values
+            return np.where(random_bits(rng, count, np.dtype(np.uint8)) > 24, np.zeros((), values.dtype), values)
         if dtype.kind == "bool":
             return random_bits(rng, count, dtype.unsigned) > 127
         if dtype.kind == "complex":
@@ -86,16 +94,16 @@ class Palette:
     def draw_together(self, mix: str, rng: Generator, count: int) -> list[Array]:
         """One array for each data operand. The spec's edges relate operands, so their rows stay whole."""
         if mix == "spec" and self.spec_edges:
-            rows = _positions(rng, self.spec_edges[0].size, count)
+            rows = positions(rng, self.spec_edges[0].size, count)
             return [column.take(rows) for column in self.spec_edges]
         if mix == "mixed" and self.spec_edges:
-            rows = _positions(rng, self._mixed_rows[0].size, count)
+            rows = positions(rng, self._mixed_rows[0].size, count)
             return [column.take(rows) for column in self._mixed_rows]
         return [self.draw(mix, rng, count) for _ in self.data]
 
     @cached_property
     def _mixed(self) -> Array:
-        rng = np.random.default_rng([self.seed, 1])
+        rng = generator(self.seed, 1)
         shares = {
             "ordinary": 5,
             "edges": 4,
@@ -110,13 +118,13 @@ class Palette:
 
     @cached_property
     def _mixed_rows(self) -> list[Array]:
-        rng = np.random.default_rng([self.seed, 2])
+        rng = generator(self.seed, 2)
         return [np.concatenate([column, sample(self._mixed, rng, 3 * _SPEC_POOL)]) for column in self.spec_edges]
 
     @cached_property
     def spec_edges(self) -> list[Array]:
         """Columns of the spec's own edges, half of them moved to a neighbouring value."""
-        rng = np.random.default_rng([self.seed, 3])
+        rng = generator(self.seed, 3)
         choices = [
             dict(zip(edge, ([formula] for formula in formulas), strict=True))
             for edge in self.spec.edges[self.dtype]
