@@ -1,5 +1,6 @@
 """The `opconform` command."""
 
+import gc
 import os
 import signal
 import sys
@@ -9,13 +10,14 @@ from typing import Any
 import click
 
 from ..conformance.generation.profiles import PROFILES
-from ..conformance.plan import Plan, backend_name
+from ..conformance.plan import YOUNG_OBJECTS, Plan, backend_name
 from ..conformance.results import Results, SavedCase, exit_status, read_results
 from ..conformance.saved import read_json
 from ..reports.catalog import explanation, listing
 from ..reports.terminal import Terminal, where
 from ..spec.errors import OpconformError, UsageError
 from ..spec.paths import cache_folder
+from ..spec.program import MODES
 from ..spec.registry import load_specs
 from . import options
 from .settings import project_defaults
@@ -56,13 +58,13 @@ def cli(context: click.Context) -> None:
     callback=options.shapes,
     help="Test this size too.",
 )
-@click.option("-j", "--jobs", type=click.IntRange(1, 1024), metavar="N", help="Workers.  [default: up to the cores]")
+@options.jobs
 @click.option("-x", "--exitfirst", "exit_first", is_flag=True, help="Stop at the first failing cell.")
 @click.option("--invalid", is_flag=True, help="Also try input outside the contract, which must raise or do no harm.")
 @click.option("--baseline", metavar="FILE", help="Fail only on what is new since this baseline.")
 @click.option("--update-baseline", is_flag=True, help="Accept what this run finds into the baseline.")
 @click.option("--reason", metavar="TEXT", help="Why the newly accepted failures are accepted.")
-@click.option("--shard", default="1/1", metavar="I/N", callback=options.shard, help="Run part I of N, from 1.")
+@options.shard
 @click.option("--tx", "gateways", multiple=True, metavar="GATEWAY", help="A pytest-xdist worker, such as ssh=host.")
 @click.option("--send", multiple=True, type=click.Path(exists=True, path_type=Path), help="Copy this to --tx workers.")
 @options.out
@@ -98,6 +100,46 @@ def run(
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # A second Ctrl-C must not lose the finished cells.
     status = _finish(results, out, gate.close(results, runner.gone) if gate else [])
     return INTERRUPTED if results.runs[0].interrupted else status
+
+
+@cli.command()
+@click.option("-b", "--backend", default="numpy", show_default=True, metavar="BACKEND", help="As for run.")
+@click.option("--op", required=True, metavar="NAME", help="An elementwise op with up to 2^32 inputs.")
+@click.option("--dtype", required=True, metavar="NAME")
+@click.option("--mode", type=click.Choice(MODES), help="[default: the backend's first]")
+@click.option("--attr", "attrs", multiple=True, metavar="NAME=VALUE", callback=options.attrs, help="An attribute.")
+@options.specs
+@options.jobs
+@options.shard
+@options.out
+@options.worker
+def sweep(
+    backend: str,
+    op: str,
+    dtype: str,
+    mode: str | None,
+    attrs: dict[str, Any],
+    jobs: int | None,
+    shard: tuple[int, int],
+    out: Path,
+    **asked: Any,
+) -> int:
+    """Try every input of one op. After a kill, the same command resumes."""
+    from ..conformance.sweep.run import SweepRunner
+
+    _prepare(out)
+    modes = (mode,) if mode else ()
+    plan = Plan(backends=(backend_name(backend),), ops=(op,), dtypes=(dtype,), modes=modes, **asked)
+    runner = SweepRunner(plan, attrs, out, jobs, shard)
+    with Terminal(stderr=True).sweep_progress() as progress:
+        results = runner.run(progress)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    if results.runs[0].interrupted:
+        _finish(results, out, ["The same command resumes the sweep."])
+        return INTERRUPTED
+    status = _finish(results, out, [])
+    runner.forget()
+    return status
 
 
 @cli.command()
@@ -173,6 +215,7 @@ def replay(case: Path, backend: str | None, specs: tuple[str, ...], settings: di
 def main() -> None:
     # Hypothesis would otherwise leave a .hypothesis folder wherever the command is run.
     os.environ.setdefault("HYPOTHESIS_STORAGE_DIRECTORY", str(cache_folder() / "hypothesis"))
+    gc.set_threshold(YOUNG_OBJECTS)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[attr-defined]
     try:

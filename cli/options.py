@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import click
+import yaml
 
 from ..conformance.plan import DEFAULT_TIMEOUT
 from ..conformance.results import MAX_SHARDS
@@ -41,7 +42,7 @@ def shapes(_context: click.Context, _parameter: click.Parameter, values: Sequenc
     return tuple(parsed)
 
 
-def shard(_context: click.Context, _parameter: click.Parameter, text: str) -> tuple[int, int]:
+def _shard(_context: click.Context, _parameter: click.Parameter, text: str) -> tuple[int, int]:
     parts = re.fullmatch(r"\s*([0-9]{1,9})\s*/\s*([0-9]{1,9})\s*", text)
     if not parts or not 1 <= int(parts[1]) <= int(parts[2]) <= MAX_SHARDS:
         raise click.BadParameter(f"{text!r} is not I/N with I from 1 to N, and N up to {MAX_SHARDS}")
@@ -60,6 +61,17 @@ def _settings(_context: click.Context, _parameter: click.Parameter, values: Sequ
     return {key.strip(): text for key, _, text in (value.partition("=") for value in values)}
 
 
+def attrs(context: click.Context, parameter: click.Parameter, values: Sequence[str]) -> dict[str, Any]:
+    try:
+        return {name: yaml.safe_load(text) for name, text in _settings(context, parameter, values).items()}
+    except yaml.YAMLError as error:
+        raise click.BadParameter(str(error)) from None
+
+
+jobs = click.option(
+    "-j", "--jobs", type=click.IntRange(1, 1024), metavar="N", help="Workers.  [default: up to the cores]"
+)
+shard = click.option("--shard", default="1/1", metavar="I/N", callback=_shard, help="Run part I of N, from 1.")
 specs = click.option("--spec", "specs", multiple=True, metavar="DIR", help="A folder of your own op specs.")
 out = click.option(
     "--out", type=click.Path(file_okay=False, path_type=Path), default="opconform-out", show_default=True, metavar="DIR"

@@ -30,14 +30,21 @@ class ErrorMeter:
         self.limit_by_band = np.zeros(self.exponents.size)
         self.histogram = np.zeros(HISTOGRAM_BINS, np.int64)
         self.worst, self.worst_at = -1.0, ""
+        self.unmeasured = 0
+        """Accepted results that are neither the best value nor decisive."""
 
     def __call__(self, question: Asked, piece: Piece) -> None:
         accepted, got = piece.accepted, piece.got
         if not accepted.dtype.is_inexact:
             return
         pointwise = question if isinstance(question, Question) and question.spec.is_elementwise else None
-        at = piece.differing[piece.decisive[piece.differing]] if piece.differing.size else piece.differing
-        self.histogram[0] += np.count_nonzero(piece.decisive) - at.size + piece.unseen
+        counts = piece.decisive
+        if piece.rejected.size:
+            counts = counts.copy()
+            counts[piece.rejected] = True
+        at = piece.differing[counts[piece.differing]]
+        self.unmeasured += piece.differing.size - at.size
+        self.histogram[0] += np.count_nonzero(counts) - at.size + piece.unseen
         differing, sample = at.size, piece.sample
         if sample is None and got.size >= _SAMPLED_FROM and not piece.start:
             sample = np.arange(0, got.size, got.size // _SAMPLE)
@@ -66,17 +73,17 @@ class ErrorMeter:
                 inputs = f"updates that come to {show_number(accepted.best[at[top]], accepted.dtype)}"
             self.worst_at = f"{inputs} gave {show_number(got[at[top]], accepted.dtype)}"
 
-    def summary(self) -> Accuracy | None:
+    def summary(self, digits: int = 3) -> Accuracy | None:
         if self.worst < 0:
             return None
         rows = zip(self.exponents.tolist(), self.worst_by_band.tolist(), self.limit_by_band.tolist(), strict=True)
         return Accuracy(
-            worst=_brief(self.worst),
+            worst=_brief(self.worst, digits),
             worst_at=self.worst_at,
             histogram=np.trim_zeros(self.histogram, "b").tolist(),
             by_magnitude=[(exponent, _brief(worst), _brief(limit)) for exponent, worst, limit in rows if worst >= 0],
         )
 
 
-def _brief(number: float) -> float:
-    return float(f"{number:.3g}")
+def _brief(number: float, digits: int = 3) -> float:
+    return float(f"{number:.{digits}g}")

@@ -19,9 +19,10 @@ from .generation.budget import Coverage
 from .generation.case import Case, Recipe
 from .generation.cases import Drawn, cases, maker_for
 from .generation.maker import Maker
+from .generation.space import Untried
 from .investigate import Investigator, Lead
 from .judge import HANG_SECONDS, Judge, Sighting
-from .results import Cell, Failure, Key
+from .results import Cell, Failure, Key, failing_verdict
 from .saved import load_call
 from .shelf import Shelf
 
@@ -45,20 +46,20 @@ def declaration(kernel: Kernel) -> dict[str, Any]:
 def check_cell(client: Client, spec: OpSpec, key: Key, shelf: Shelf, known: Sequence[Failure] = ()) -> Cell:
     backend, op, dtype, mode = key
     started = time.perf_counter()
-    cell = Cell(backend=backend, op=op, dtype=dtype, mode=mode, verdict="pass")
+    cell = Cell(backend=backend, op=op, dtype=dtype, mode=mode, verdict="pass", exhaustive=True)
     meter = ErrorMeter(DTYPES[dtype])
     for number, kernel in enumerate(client.description.kernels):
         if claims(kernel, op, dtype, mode):
             cell.kernels.append(declaration(kernel))
             own = [failure for failure in known if failure.kernel == kernel.name]
             _KernelCheck(Judge(client, number, spec, shelf.memo), shelf, cell, meter, own).run()
-    checks = {failure.check for failure in cell.failures if not failure.known}
-    if checks:
-        cell.verdict = "crash" if "crash" in checks else "timeout" if "timeout" in checks else "fail"
+    if verdict := failing_verdict(cell.failures):
+        cell.verdict = verdict
     elif cell.failures:
         cell.verdict = "known"
     elif not cell.cases:
         cell.verdict = "unsupported"
+    cell.exhaustive &= cell.cases > 0
     cell.accuracy = meter.summary()
     cell.seconds = round(time.perf_counter() - started, 3)
     return cell
@@ -85,16 +86,18 @@ class _KernelCheck:
         self.leads: dict[Kind, Lead] = {}
         self.programs: set[str] = set()
         self.coverage = Coverage()
+        self.maker = self._fresh_maker()
+        self.untried = Untried(self.maker)
         self.passing: Case | None = None
         self.number = self.crashes = self.hangs = 0
         self.stopped = False
 
-    def maker(self) -> Maker:
+    def _fresh_maker(self) -> Maker:
         dtype = DTYPES[self.cell.dtype]
         return maker_for(self.judge.spec, dtype, self.judge.kernel, self.plan.profile, self.plan.seed)
 
     def run(self) -> None:
-        cell, maker = self.cell, self.maker()
+        cell, maker = self.cell, self.maker
         self._replay_known(maker)
         cases_before, judged_before, decisive_before = cell.cases, cell.judged, cell.decisive
         for batch in _batches(self.shelf.cases(maker, keep=self._has_siblings())):
@@ -103,6 +106,7 @@ class _KernelCheck:
             self._run_batch(batch)
             if self.stopped or (self.leads and self.plan.exit_first and not self.known):
                 break
+        cell.exhaustive &= self.untried.is_exhausted
         cell.compilations += self.coverage.compilations
         cell.covered = self.coverage.joined(cell.covered)
         judged, decisive = cell.judged - judged_before, cell.decisive - decisive_before
@@ -142,7 +146,7 @@ class _KernelCheck:
                 self.replayed[kind], failure.known = failure, old.known
 
     def _all_cases(self) -> Iterator[Case]:
-        yield from (case for case, _ in cases(self.maker(), self.plan.shapes, self.plan.invalid))
+        yield from (case for case, _ in cases(self._fresh_maker(), self.plan.shapes, self.plan.invalid))
 
     def _run_batch(self, batch: Sequence[Drawn]) -> None:
         while batch and not self.stopped:
@@ -174,6 +178,7 @@ class _KernelCheck:
         cell.elements += case.elements
         cell.programs += case.call.program.text not in self.programs
         self.programs.add(case.call.program.text)
+        self.untried.add(case)
         if self.judge.kernel.compilations:
             self.coverage.add(case)
         if passes:

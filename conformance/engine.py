@@ -4,6 +4,7 @@ This module is also the plugin that the xdist workers load.
 """
 
 import contextlib
+import gc
 import io
 import os
 from collections.abc import Callable, Sequence
@@ -16,7 +17,7 @@ import msgspec
 import pytest
 
 from ..spec.errors import BackendUnavailable, OpconformError, UsageError
-from .plan import Plan
+from .plan import YOUNG_OBJECTS, Plan
 from .results import Cell, Failure, Key
 from .session import Session, Survey
 from .shipping import Parcel, mirrored, unpacked
@@ -82,6 +83,7 @@ def pytest_collection(session: pytest.Session) -> bool | None:
     config: Any = session.config
     if not hasattr(config, "workerinput"):
         return None
+    gc.set_threshold(YOUNG_OBJECTS)
     worker = _Worker(msgspec.json.decode(config.workerinput["opconform"], type=Job))
     config.add_cleanup(worker.cleanup.close)
     session.items = [

@@ -14,7 +14,7 @@ from ..oracle.programs.comparison import compare_program, expected_results, prog
 from ..oracle.programs.question import ProgramQuestion
 from ..oracle.question import Question
 from ..oracle.screening import joined, pooled, screen
-from ..spec.dtypes import DTYPES, find_dtype
+from ..spec.dtypes import DTYPES, Array, find_dtype
 from ..spec.op import OpSpec
 from ..spec.shapes import SCATTERS
 from .programs.case import ProgramCall
@@ -57,7 +57,7 @@ class Judge:
     def observe(self, calls: Sequence[Call], continues: bool = False, limit: float | None = None) -> list[Observation]:
         return self.client.observe(self.kernel_number, calls, continues=continues, limit=limit)
 
-    def _question(self, call: Call) -> Question:
+    def question(self, call: Call) -> Question:
         (node,) = call.program.nodes
         inputs = [operand.values for operand in call.operands]
         return Question(self.spec, DTYPES[node.dtype], inputs, call.program.attributes, self.freedoms, self.memo(call))
@@ -78,6 +78,7 @@ class Judge:
         wanted: Wanted = lambda _: True,
         confirm: bool = True,
         observer: Observer | None = None,
+        judge_only: Array | None = None,
     ) -> Comparison:
         comparison, form = Comparison(), _form(call)
 
@@ -85,7 +86,14 @@ class Judge:
             return self._coarse(kind if kind.check in ("value", "zero_sign") else kind._replace(inputs=form))
 
         if seen.result is not None:
-            comparison = compare(self._question(call), seen.result, wanted=wanted, confirm=confirm, observer=observer)
+            comparison = compare(
+                self.question(call),
+                seen.result,
+                wanted=wanted,
+                confirm=confirm,
+                judge_only=judge_only,
+                observer=observer,
+            )
         elif seen.results is not None:
             question = self._program_question(call)
             comparison = compare_program(question, seen.results, wanted=lambda k: wanted(named(k)), observer=observer)
@@ -110,7 +118,7 @@ class Judge:
                 pools.setdefault((repr(call.program.attributes) if spec.attrs else "", got.dtype), []).append(at)
         for (_, dtype), members in pools.items():
             own = [calls[at] for at in members]
-            if find_dtype(dtype) not in (question := self._question(own[0])).results:
+            if find_dtype(dtype) not in (question := self.question(own[0])).results:
                 continue
             if question.memo is not None:
                 question = replace(question, memo=question.memo.setdefault(tuple(map(id, own)), {}))
@@ -152,7 +160,7 @@ class Judge:
         expected = Expected(dtypes=[call.out_dtype], shape=call.out_shape, index=miss.index, slot=miss.slot)
         passes_with = []
         if not self.spec.formula:
-            question = self._question(call)
+            question = self.question(call)
             expected.dtypes = [dtype.name for dtype in question.results]
             passes_with = [] if seen.result is None else excuses(question, seen.result, miss)
         elif miss.slot and seen.results is not None:

@@ -7,8 +7,9 @@ from msgspec.structs import replace
 
 from .baseline import Entry, entry_of, read_baseline
 from .changes import absent, cell_changes, missing_changes
-from .results import Key, Results, Run, read_results
+from .results import Cell, Key, Results, Run, read_results
 from .saved import FORMAT, read_json
+from .sweep.tally import combined
 
 
 def merge(parts: Sequence[Results]) -> Results:
@@ -23,9 +24,19 @@ def merge(parts: Sequence[Results]) -> Results:
                 place = _join(merged.runs, run)
                 merged.cells += [replace(cell, run=place) for cell in part.cells if cell.run == number]
                 merged.changes += [replace(change, run=place) for change in part.changes if change.run == number]
+    merged.cells = _sweeps_joined(merged.cells)
     merged.cells.sort(key=lambda cell: (cell.run, cell.backend, cell.op, cell.mode))
     merged.gaps = gaps(merged)
     return merged
+
+
+def _sweeps_joined(cells: Sequence[Cell]) -> list[Cell]:
+    """Each shard of a sweep has its part of the one cell."""
+    joined: dict[tuple[int, Key], Cell] = {}
+    for cell in cells:
+        other = joined.get(place := (cell.run, cell.key))
+        joined[place] = combined(other, cell) if other and cell.sweeps else cell
+    return list(joined.values())
 
 
 def _join(runs: list[Run], run: Run) -> int:
@@ -55,9 +66,12 @@ def gaps(results: Results, expect_all_shards: bool = True) -> list[str]:
         if expect_all_shards:
             lacking = [shard for shard in range(1, run.shard_count + 1) if shard not in run.shards]
             found += [f"shard {shard}/{run.shard_count} of {name} is missing" for shard in lacking]
+        how = "was interrupted" if run.interrupted else "stopped"
         if finished < run.planned:
-            how = "was interrupted" if run.interrupted else "stopped"
             found.append(f"{name} {how} after {finished:,} of {run.planned:,} cells")
+        for sweep in (sweep for cell in results.cells if cell.run == number for sweep in cell.sweeps):
+            if len(sweep.blocks) < sweep.planned:
+                found.append(f"the sweep of {sweep.kernel} {how} after {len(sweep.blocks)} of {sweep.planned} blocks")
     return found
 
 

@@ -8,6 +8,8 @@ from msgspec import Struct
 from ..backends.loading import is_file
 
 DEFAULT_TIMEOUT = 20.0
+YOUNG_OBJECTS = 20_000
+"""For the garbage collector of our own processes. With Python's 700, it takes 3% of a run."""
 
 
 class Plan(Struct, kw_only=True, frozen=True):

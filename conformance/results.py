@@ -1,5 +1,6 @@
 """What a run found: the contents of `results.json`."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -82,8 +83,13 @@ _CHECKS = {
 }
 
 
+def failing_verdict(failures: Sequence[Failure]) -> Verdict | None:
+    checks = {failure.check for failure in failures if not failure.known}
+    return "crash" if "crash" in checks else "timeout" if "timeout" in checks else "fail" if checks else None
+
+
 class Accuracy(Struct, kw_only=True):
-    """Errors in ULP over the decisive elements of a float cell."""
+    """Errors in ULP over the decisive and the wrong elements of a float cell."""
 
     worst: float
     worst_at: str
@@ -91,6 +97,28 @@ class Accuracy(Struct, kw_only=True):
     """Correctly rounded, then errors up to 1, 2, 4 and so on; the last bin has no upper end."""
     by_magnitude: list[tuple[int, float, float]]
     """(e, worst error, the limit there) for a band of magnitudes that starts at 2**e."""
+
+
+class Sweep(Struct, kw_only=True):
+    """What `opconform sweep` found of one kernel. An input's number is its operands' bits side by side."""
+
+    kernel: str
+    attrs: dict[str, str] = {}
+    operands: dict[str, str]
+    """The dtype of each."""
+    inputs: int
+    """All that there are. Those in the finished blocks are `judged`, `outside` the domain, or `declined`."""
+    planned: int
+    """How many blocks."""
+    blocks: list[int] = []
+    judged: int = 0
+    outside: int = 0
+    declined: int = 0
+    unmeasured: int = 0
+    """Accepted results that the histogram leaves out: not correctly rounded, and not decisive."""
+    bad: int = 0
+    ranges: list[tuple[int, int, int]] = []
+    """The first and the last number of a stretch, and how many bad inputs it has."""
 
 
 class Cell(Struct, kw_only=True):
@@ -114,6 +142,9 @@ class Cell(Struct, kw_only=True):
     judged: int = 0
     """Result elements, of which `decisive` had a set narrow enough to prove something."""
     decisive: int = 0
+    exhaustive: bool = False
+    """Every input in the op's domain was judged."""
+    sweeps: list[Sweep] = []
     seconds: float = 0.0
     reason: str = ""
     kernels: list[dict[str, Any]] = []

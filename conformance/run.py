@@ -47,14 +47,14 @@ class Runner:
 
     def run(self, progress: Progress) -> Results:
         """Ctrl-C ends the run with the cells that it has."""
-        started, clock = datetime.now(UTC), time.perf_counter()
+        clock = time.perf_counter()
         cells: dict[Key, Cell] = {}
         baseline = self.baseline or {}
         with Session(self.plan) as session:
             survey = self._workers(self.gateways).survey() if self.gateways else session.survey()
             claimed, others = self._mine(survey.claimed), self._mine(survey.others(), len(survey.claimed))
             total = len(claimed) + len(others)
-            record = self._record(survey, started, total)
+            record = run_record(self.plan, survey, self.shard, total)
 
             def finished(cell: Cell) -> bool:
                 cells[cell.key] = excused(cell, baseline.get(cell.key))
@@ -70,7 +70,7 @@ class Runner:
                 record.interrupted = True
         record.seconds = round(time.perf_counter() - clock, 2)
         ordered = [cells[key] for key in survey.keys if key in cells]
-        ops = {op: _op_info(session.specs[op]) for op in dict.fromkeys(cell.op for cell in ordered)}
+        ops = {op: op_info(session.specs[op]) for op in dict.fromkeys(cell.op for cell in ordered)}
         results = Results(format=FORMAT, runs=[record], ops=ops, cells=ordered)
         results.gaps = gaps(results, expect_all_shards=False)
         if self.baseline is not None:
@@ -83,31 +83,6 @@ class Runner:
         """Dealt out in turn, so that each shard gets its share of the slow ops."""
         number, count = self.shard
         return keys[(number - 1 - before) % count :: count]
-
-    def _record(self, survey: Survey, started: datetime, planned: int) -> Run:
-        plan = self.plan
-        dtypes = [dtype.name for dtype in parse_dtypes(plan.dtypes)]
-        asked = plan.backends, sorted(plan.ops), dtypes, sorted(plan.modes), plan.profile, plan.seed, plan.shapes
-        asked += ("invalid",) * plan.invalid
-        where = platform.system(), platform.machine(), sorted(plan.settings.items())
-        return Run(
-            version=version("opconform"),
-            started=started.isoformat(timespec="seconds"),
-            machine=survey.machine,
-            profile=plan.profile,
-            seed=str(plan.seed),
-            ops=list(plan.ops),
-            dtypes=dtypes,
-            modes=list(plan.modes),
-            specs=[os.path.abspath(folder) for folder in plan.specs],
-            settings=plan.settings,
-            backends=survey.backends,
-            planned=planned,
-            invalid=plan.invalid,
-            identity=hashlib.sha256(repr((asked, where)).encode()).hexdigest()[:16],
-            shards=[self.shard[0]],
-            shard_count=self.shard[1],
-        )
 
     def _workers(self, gateways: Sequence[str]) -> "Workers":
         # Imported late: a small run needs no pytest, and starts sooner without it.
@@ -128,6 +103,32 @@ class Runner:
             all(finished(session.check(*task)) for task in tasks)
 
 
+def run_record(plan: Plan, survey: Survey, shard: tuple[int, int], planned: int, *more: object) -> Run:
+    """`more` is whatever else the shards of one run must agree on."""
+    dtypes = [dtype.name for dtype in parse_dtypes(plan.dtypes)]
+    asked = plan.backends, sorted(plan.ops), dtypes, sorted(plan.modes), plan.profile, plan.seed, plan.shapes
+    asked += ("invalid",) * plan.invalid + more
+    where = platform.system(), platform.machine(), sorted(plan.settings.items())
+    return Run(
+        version=version("opconform"),
+        started=datetime.now(UTC).isoformat(timespec="seconds"),
+        machine=survey.machine,
+        profile=plan.profile,
+        seed=str(plan.seed),
+        ops=list(plan.ops),
+        dtypes=dtypes,
+        modes=list(plan.modes),
+        specs=[os.path.abspath(folder) for folder in plan.specs],
+        settings=plan.settings,
+        backends=survey.backends,
+        planned=planned,
+        invalid=plan.invalid,
+        identity=hashlib.sha256(repr((asked, where)).encode()).hexdigest()[:16],
+        shards=[shard[0]],
+        shard_count=shard[1],
+    )
+
+
 def _siblings_together(keys: Sequence[Key]) -> list[Key]:
     """Cells of one op and dtype can share their cases, if they run one after the other."""
     siblings: dict[tuple[str, str], list[Key]] = {}
@@ -136,12 +137,15 @@ def _siblings_together(keys: Sequence[Key]) -> list[Key]:
     return [key for group in siblings.values() for key in sorted(group, key=lambda key: MODES.index(key[3]))]
 
 
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def default_jobs(plan: Plan, cells: int) -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     profile = PROFILES[plan.profile]
-    return max(1, min(cores, cells, int(cells * profile.share * profile.rounds / _CELLS_PER_WORKER)))
+    return max(1, min(cores(), cells, int(cells * profile.share * profile.rounds / _CELLS_PER_WORKER)))
 
 
-def _op_info(spec: OpSpec) -> OpInfo:
+def op_info(spec: OpSpec) -> OpInfo:
     contract = {dtype.name: accuracy_in_words(spec, dtype) for dtype in spec.dtypes}
     return OpInfo(family=spec.family, summary=spec.summary, in_place=spec.in_place, contract=contract)

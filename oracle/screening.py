@@ -13,7 +13,7 @@ import numpy as np
 from ..spec.dtypes import Array, dtype_of
 from ..spec.shapes import SCATTERS
 from .accepted import Intervals
-from .comparison import Observer, Piece, pieces
+from .comparison import Asked, Observer, Piece, pieces
 from .groups import target_elements
 from .question import Question
 
@@ -56,10 +56,10 @@ def joined(arrays: Sequence[Array]) -> Array:
     return np.concatenate(arrays, axis=None) if arrays[1:] else arrays[0].reshape(-1)
 
 
-def screen(question: Question, got: Array, observer: Observer) -> Screening:
+def screen(question: Asked, got: Array, observer: Observer) -> Screening:
     """`got` is flat, and has the size and one of the dtypes that the result must have."""
     with np.errstate(all="ignore"):
-        if not question.spec.is_elementwise:
+        if not (isinstance(question, Question) and question.spec.is_elementwise):
             return _screen_whole(question, got, observer)
         result = dtype_of(got)
         best = question.best(result)
@@ -84,7 +84,7 @@ def screen(question: Question, got: Array, observer: Observer) -> Screening:
         return Screening(asked[_rejected(found)], int(np.count_nonzero(is_decisive)) + unseen)
 
 
-def _screen_whole(question: Question, got: Array, observer: Observer) -> Screening:
+def _screen_whole(question: Asked, got: Array, observer: Observer) -> Screening:
     found = list(pieces(question, got))
     for piece in found:
         observer(question, piece)

@@ -13,6 +13,7 @@ from ..spec.dtypes import short_name
 from .columns import Labels, clipped, severity
 from .html_matrix import STATES, Matrix
 from .reproducer import script_data, script_runtime
+from .sweep import sweep_lines
 from .wording import coverage, declared
 
 LARGEST_SCRIPT = 100_000
@@ -63,6 +64,7 @@ def pack_grid(results: Results, matrix: Matrix) -> str:
         "stateByPlace": [states[entry.state] for entry in entries],
         "declining": [at for at, cell in cells if cell.declined and cell.cases],
         "declaring": [at for at, cell in cells if cell.cases and any(map(declared, cell.kernels))],
+        "exhaustive": [at for at, cell in cells if cell.exhaustive],
         "changes": [
             {
                 "kind": change.kind,
@@ -88,6 +90,7 @@ def _details(cell: Cell) -> dict[str, Any]:
         "counts": (cell.cases, cell.failed_cases, cell.declined, cell.elements, cell.judged, cell.decisive),
         "reason": cell.reason,
         "coverage": coverage(cell),
+        "sweep": list(sweep_lines(cell)),
         "accepted": cell.accepted_because,
         "declared": [[kernel.get("name", ""), words] for kernel in cell.kernels if (words := declared(kernel))],
         "failures": [_failure(failure) for failure in sorted(cell.failures, key=severity)],

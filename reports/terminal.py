@@ -4,20 +4,31 @@ import os
 import shlex
 import subprocess
 import sys
+import time
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from datetime import timedelta
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+from rich.progress import (
+    BarColumn,
+    MofNCompleteColumn,
+    Progress,
+    ProgressColumn,
+    TaskProgressColumn,
+    TextColumn,
+    TimeRemainingColumn,
+)
 from rich.text import Text
 
 from ..conformance.results import BLOCKING, BROKEN, BackendInfo, Cell, Failure, Results
 from ..conformance.wording import failure_lines, printable
 from ..spec.dtypes import DTYPES, short_name
 from .columns import some
+from .sweep import sweep_lines
 from .wording import declared, tally
 
 _MARKS = {
@@ -38,6 +49,7 @@ _LEGEND = {
     "DIED": "crash",
     "HUNG": "timeout",
 }
+_LOG_SECONDS = 15
 _FAILURES_IN_FULL = 20
 _CHANGES_LISTED = 30
 _ROWS_LISTED = 12
@@ -53,35 +65,51 @@ class Terminal:
         self.console.print(Text(printable(text), style))
 
     @contextmanager
-    def progress(self) -> Iterator[Any]:
-        columns = (
-            BarColumn(),
-            MofNCompleteColumn(),
-            TimeRemainingColumn(),
-            TextColumn("{task.description}", markup=False),
-        )
-        shown = self.console.is_terminal
+    def _bar(self, count: ProgressColumn) -> Iterator[Callable[..., None]]:
+        """Gives a function that updates it. It is drawn only on a terminal."""
+        columns = BarColumn(), count, TimeRemainingColumn(), TextColumn("{task.description}", markup=False)
         with Progress(
             *columns,
             console=self.console,
             transient=True,
-            disable=not shown,
+            disable=not self.console.is_terminal,
             redirect_stdout=False,
             redirect_stderr=False,
         ) as bar:
-            task, broken = bar.add_task("starting", total=None), 0
+            yield partial(bar.update, bar.add_task("starting", total=None))
+
+    @contextmanager
+    def progress(self) -> Iterator[Callable[[Cell | None, int], None]]:
+        with self._bar(MofNCompleteColumn()) as update:
+            broken = 0
 
             def advance(cell: Cell | None, total: int) -> None:
                 nonlocal broken
                 broken += bool(cell and cell.verdict in BROKEN)
                 now = f"{cell.op} {cell.dtype}" if cell else ""
-                bar.update(
-                    task,
-                    total=total,
-                    advance=bool(cell),
-                    description=f"{broken} failing  {now}" if broken else now,
-                )
+                update(total=total, advance=bool(cell), description=f"{broken} failing  {now}" if broken else now)
 
+            yield advance
+
+    @contextmanager
+    def sweep_progress(self) -> Iterator[Callable[[Cell], None]]:
+        """A log gets a line now and then, since a sweep can take an hour."""
+        first: int | None = None
+        started = logged = time.monotonic()
+
+        def advance(cell: Cell) -> None:
+            nonlocal first, logged
+            done, total = sum(len(each.blocks) for each in cell.sweeps), sum(each.planned for each in cell.sweeps)
+            if first is None and (first := done):
+                self.say(f"Resuming after {done} of {total} blocks.")
+            words = f"{sum(each.bad for each in cell.sweeps):,} wrong"
+            if done > first and time.monotonic() > logged + _LOG_SECONDS and not self.console.is_terminal:
+                logged = time.monotonic()
+                left = timedelta(seconds=round((logged - started) * (total - done) / (done - first)))
+                self.say(f"{done} of {total} blocks, {words}, {left} left")
+            update(total=total - first, completed=done - first, description=words)
+
+        with self._bar(TaskProgressColumn()) as update:
             yield advance
 
     def results(self, results: Results, out: Path, notes: Sequence[str]) -> None:
@@ -125,14 +153,21 @@ class Terminal:
                 "yellow",
             )
         notes: dict[str, dict[str, None]] = defaultdict(dict)
+        exhausted: dict[str, dict[str, None]] = defaultdict(dict)
         for cell in cells:
+            for line in sweep_lines(cell):
+                self.say(f"  {line}")
             for kernel in cell.kernels:
                 if words := declared(kernel):
                     notes[f"declared {words}"][kernel["name"]] = None
             if cell.verdict in ("inconclusive", "unavailable") or (cell.reason and not cell.declined):
                 notes[f"{cell.verdict}, {cell.reason}"][where(f"{cell.op} {cell.dtype}", cell.mode)] = None
+            if cell.exhaustive and not cell.sweeps:
+                exhausted[cell.op][short_name(cell.dtype)] = None
             if cell.compilations:
                 notes[f"the compilations covered: {', '.join(cell.covered) or 'plain cases'}"][cell.op] = None
+        for op, dtypes in exhausted.items():
+            notes[f"every input was tried in {', '.join(dtypes)}"][op] = None
         for op in dict.fromkeys(cell.op for cell in cells if cell.declined):
             partly = [cell for cell in cells if cell.op == op and cell.declined]
             declined, ran = (

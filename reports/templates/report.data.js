@@ -20,6 +20,7 @@ for (const op of grid.ops) op.slotOf = new Map(op.slots.map((slot) => [slot.dtyp
 const slots = grid.ops.flatMap((op) => op.slots.map((slot) => ({ ...slot, op })));
 const declining = new Set(grid.declining);
 const declaring = new Set(grid.declaring);
+const exhaustive = new Set(grid.exhaustive);
 const changed = new Set(grid.changes.map((change) => change.place));
 
 const stateAt = (place) => grid.states[grid.stateByPlace[place]];
@@ -40,5 +41,6 @@ const markClasses = (place) =>
     stateAt(place).name,
     declining.has(place) && "declining",
     declaring.has(place) && "declaring",
+    exhaustive.has(place) && "exhaustive",
     changed.has(place) && "changed",
   ].filter(Boolean).join(" ");

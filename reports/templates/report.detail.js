@@ -98,6 +98,8 @@ async function detailBody(place) {
       paragraph(stateAt(place).meaning, " ", !details && laneAt(place).error),
       changes.map((change) => paragraph(html("strong", {}, `${CHANGE_WORDS[change.kind]}: `), change.detail)),
       details && countsSection(details),
+      exhaustive.has(place) && paragraph("Exhaustive: every input in the op's domain was tried."),
+      details?.sweep.length > 0 && html("pre", {}, details.sweep.join("\n")),
     ),
     section("Contract", paragraph(html("code", {}, op.name), ": ", op.summary), paragraph(contract), declarations),
     details?.failures.length > 0 && (await failuresSection(place, details.failures)),

@@ -48,6 +48,7 @@ function markAt(place) {
     `${slot.op.name} ${slot.dtype} on ${lane.label}, ${lane.mode}: ${state.words}`,
     declining.has(place) && "some cases declined",
     declaring.has(place) && "under a declaration",
+    exhaustive.has(place) && "every input tried",
     changed.has(place) && "changed",
   ].filter(Boolean).join(", ");
   const mark = BLANK_MARK.cloneNode();

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..dtypes import INT64, DType
 from ..errors import UsageError, unknown
-from ..program import Input, Node, Program, walk
+from ..program import COMPARISONS, Input, Node, Program, walk
 from . import functions
 from .builder import Builder, Value, WrongDtype, is_number, what
 from .expressions import OPERATORS
@@ -61,6 +61,9 @@ def called_ops(text: str) -> Iterator[str]:
                 yield "matmul"
             case ast.USub():
                 yield from ("negative", "add")  # A negative index is added to the length.
+
+
+_POINTWISE = ("constant", "astype", "where", *COMPARISONS, "logical_and", "logical_or", "logical_not")
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,6 +119,18 @@ class Formula:
         """Whether it has an elementary function, a mean or a variance, so that no data makes it exact."""
         specs = (self.ops[node.op] for node in walk(program.nodes) if node.op not in functions.NODE_NAMES)
         return any(x.combine in ("mean", "variance") or (x.accuracy.ulp and len(x.inputs) == 1) for x in specs)
+
+    def is_elementwise(self, program: Program) -> bool:
+        """Whether it maps tensors of one shape and dtype to one such tensor, element by element."""
+        return (
+            all(operand == Operand(operand.name) for operand in self.inputs)
+            and len(program.outputs) == 1
+            and not program.written
+            and all(
+                node.op in _POINTWISE or (node.op in self.ops and self.ops[node.op].is_elementwise)
+                for node in program.nodes
+            )
+        )
 
     def _reduces(self, op: str) -> bool:
         spec = None if op in functions.NODE_NAMES else self.ops[op]

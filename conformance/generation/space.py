@@ -1,0 +1,96 @@
+"""All the inputs of an elementwise op, numbered by their bits, and which of them a cell has tried."""
+
+from collections.abc import Mapping, Sequence
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+
+from ...oracle.conversion import fits
+from ...spec.dtypes import BOOL, Array, DType
+from ...spec.op import OpSpec
+from .case import Case
+from .maker import Maker
+
+_TRIED_BITS = 16
+"""The most for which an ordinary run tries every input."""
+
+
+def is_pointwise(spec: OpSpec, dtype: DType) -> bool:
+    """Whether each result depends on one element of each operand, and on nothing else."""
+    if not (formula := spec.formula):
+        return spec.is_elementwise
+    if formula.random or dtype.kind != "float":
+        return False
+    programs = [formula.program(dtype, attrs) for attrs in formula.variants(dtype, spec.defaults)]
+    return len(programs) == 1 and formula.is_elementwise(programs[0])
+
+
+class InputSpace:
+    """An input's number is its operands' bits side by side, with the first operand's highest."""
+
+    def __init__(self, spec: OpSpec, dtype: DType) -> None:
+        self.spec, self.dtype = spec, dtype
+        self.dtypes = spec.operand_dtypes(dtype)
+        self.widths = widths(self.dtypes)
+        self.bits = sum(self.widths)
+
+    def numbers(self, operands: Sequence[Array]) -> Array:
+        numbers = np.zeros(operands[0].size, np.intp)
+        for values, dtype, width in zip(operands, self.dtypes, self.widths, strict=True):
+            numbers = numbers << width | values.view(dtype.unsigned).ravel()
+        return numbers
+
+    def outside(self, operands: Sequence[Array], attrs: Mapping[str, Any]) -> Array:
+        """Marks the inputs that the contract gives no result; it may be 0-d."""
+        outside = self.spec.outside_domain(self.dtype, operands)
+        if self.spec.result_attribute and self.dtype.is_inexact:
+            (to,) = self.spec.results_for(self.dtype, attrs)
+            return outside | ~fits(operands[0], to) if to.is_integer else outside
+        return outside
+
+
+def widths(dtypes: Sequence[DType]) -> list[int]:
+    return [1 if dtype is BOOL else dtype.bits for dtype in dtypes]
+
+
+def operands_of(numbers: Array, dtypes: Sequence[DType]) -> list[Array]:
+    """For inputs of up to 32 bits."""
+    sizes = widths(dtypes)
+    if sizes == [32]:
+        return [numbers.astype(np.uint32, copy=False).view(dtypes[0].numpy)]
+    shifts = [sum(sizes) - end for end in accumulate(sizes)]
+    return [
+        (numbers >> shift & 2**size - 1).astype(dtype.unsigned).view(dtype.numpy)
+        for dtype, size, shift in zip(dtypes, sizes, shifts, strict=True)
+    ]
+
+
+class Untried:
+    """Counts off the inputs that a kernel was judged on, since declared limits and declined cases can leave gaps."""
+
+    def __init__(self, maker: Maker) -> None:
+        self.space = space = InputSpace(maker.spec, maker.dtype)
+        self.is_counted = space.bits <= _TRIED_BITS and is_pointwise(maker.spec, maker.dtype)
+        self.left: dict[str, Array] = {}
+        """For each choice of attributes that still has any."""
+        for attrs in maker.attribute_choices() if self.is_counted else ():
+            every = operands_of(np.arange(2**space.bits), space.dtypes)
+            with np.errstate(all="ignore"):
+                self.left[_key(attrs)] = ~space.outside(every, attrs) & np.ones(2**space.bits, bool)
+
+    def add(self, case: Case) -> None:
+        if not self.left or case.call.invalid or len({x.shape for x in case.inputs}) > 1:
+            return
+        if (left := self.left.get(key := _key(case.attrs))) is not None:
+            left[self.space.numbers(case.inputs)] = False
+            if not left.any():
+                del self.left[key]
+
+    @property
+    def is_exhausted(self) -> bool:
+        return self.is_counted and not self.left
+
+
+def _key(attrs: Mapping[str, Any]) -> str:
+    return repr(sorted(attrs.items()))

@@ -1,0 +1,1 @@
+"""`opconform sweep`: every input of an elementwise op, in blocks that processes and machines share out."""

@@ -1,0 +1,196 @@
+"""Judges one block of a sweep's inputs."""
+
+import time
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from ...backends.calls import Observation
+from ...oracle.comparison import Kind
+from ...oracle.screening import Screening, joined, pooled, screen
+from ...spec.dtypes import DTYPES, Array, Shape, find_dtype
+from ...spec.errors import UsageError
+from ..accuracy import ErrorMeter
+from ..cell import declaration
+from ..generation.case import Case
+from ..generation.cases import maker_for
+from ..generation.edges import infinity_bits
+from ..generation.space import InputSpace, operands_of
+from ..investigate import Investigator, Lead
+from ..judge import Judge, Sighting
+from ..programs.case import ProgramCase
+from ..results import Cell, Key, Sweep
+from ..session import Session
+from .tally import coarse_ranges, with_verdict
+
+BLOCKS = 256
+_SMALLEST_BLOCK = 1 << 16
+_BATCH = 1 << 20
+"""Inputs in one trip to the worker. Fewer pay more for the trip, and more leave the cache."""
+_FORMULA_BATCH = 1 << 14
+_MOST_CALLS = 256
+"""In one trip, for a kernel that takes only small arrays."""
+
+
+def block_count(space: InputSpace) -> int:
+    return min(BLOCKS, max(1, 2**space.bits // _SMALLEST_BLOCK))
+
+
+class Sweeper:
+    def __init__(self, session: Session, key: Key, kernel: int, attrs: Mapping[str, Any]) -> None:
+        self.key, self.spec, self.dtype = key, session.specs[key[1]], DTYPES[key[2]]
+        self.judge = Judge(session.client(key[0]), kernel, self.spec)
+        self.maker = maker_for(self.spec, self.dtype, self.judge.kernel, "standard", 0)
+        self.space, self.attrs = InputSpace(self.spec, self.dtype), attrs
+        self.block_size = 2**self.space.bits // block_count(self.space)
+        most = min(self.block_size, _FORMULA_BATCH if self.spec.formula else _BATCH)
+        self.shape = self._shape(most)
+        self.batch = prod(self.shape) * min(max(1, most // prod(self.shape)), _MOST_CALLS)
+        self._steps = np.arange(self.batch, dtype=np.uint32)
+
+    def _shape(self, size: int) -> Shape:
+        """Every call has this one, so that a compiler compiles once."""
+        if (shape := self.maker.limits.fit((size,))) is None:
+            raise UsageError(f"{self.judge.kernel.name} declares no shape that a sweep could fill")
+        return shape
+
+    def blank(self, planned: int = 0) -> Cell:
+        backend, op, dtype, mode = self.key
+        sweep = Sweep(
+            kernel=self.judge.kernel.name,
+            attrs={name: repr(value) for name, value in self.attrs.items()},
+            operands=dict(zip(self.spec.inputs, map(str, self.space.dtypes), strict=True)),
+            inputs=2**self.space.bits,
+            planned=planned,
+        )
+        kernels = [declaration(self.judge.kernel)]
+        return Cell(backend=backend, op=op, dtype=dtype, mode=mode, verdict="pass", kernels=kernels, sweeps=[sweep])
+
+    def check(self, block: int, known: Collection[tuple[str, ...]]) -> Cell:
+        """`known` are the kinds of failure that other blocks have shown already."""
+        started = time.perf_counter()
+        check = _BlockCheck(self, {Kind(*kind[1:]) for kind in known if kind[0] == self.judge.kernel.name})
+        end = (block + 1) * self.block_size
+        with np.errstate(all="ignore"):
+            for start in range(block * self.block_size, end, self.batch):
+                if not check.run(self._steps[: end - start] + np.uint32(start)):
+                    break
+            else:
+                check.sweep.blocks = [block]
+        cell = check.finished()
+        cell.seconds = round(time.perf_counter() - started, 3)
+        return cell
+
+    def cases(self, operands: list[Array]) -> Iterator[Case]:
+        """The last is filled up with repeats."""
+        size, layouts = prod(self.shape), ((),) * len(operands)
+        for start in range(0, operands[0].size, size):
+            parts = [x[start : start + size] for x in operands]
+            inputs = tuple(x.reshape(self.shape) if x.size == size else np.resize(x, self.shape) for x in parts)
+            given = self.spec, self.dtype, inputs, layouts, self.attrs
+            yield ProgramCase(*given, freedoms=self.judge.freedoms) if self.spec.formula else Case(*given)
+
+
+class _BlockCheck:
+    def __init__(self, sweeper: Sweeper, known: Collection[Kind]) -> None:
+        self.sweeper, self.judge, self.known = sweeper, sweeper.judge, known
+        self.cell = sweeper.blank()
+        self.sweep = self.cell.sweeps[0]
+        self.meter = ErrorMeter(sweeper.dtype)
+        self.leads: dict[Kind, Lead] = {}
+        self.is_wrong = False
+        """Whether multiprecision has confirmed a wrong value in this block."""
+
+    def run(self, numbers: Array) -> bool:
+        """False after a fault that is not a wrong value, since it leaves inputs unjudged."""
+        space, sweep = self.sweeper.space, self.sweep
+        operands = operands_of(numbers, space.dtypes)
+        if (outside := space.outside(operands, self.sweeper.attrs)).any():
+            inside = np.flatnonzero(~np.broadcast_to(outside, numbers.shape))
+            sweep.outside += numbers.size - inside.size
+            numbers, operands = numbers[inside], [x[inside] for x in operands]
+        cases, size = list(self.sweeper.cases(operands)), prod(self.sweeper.shape)
+        observations = self.judge.observe([case.call for case in cases], continues=True) if cases else []
+        for at, (case, seen) in enumerate(zip(cases, observations, strict=False)):
+            own = numbers[at * size : (at + 1) * size]
+            if seen.status in ("declined", "no_memory"):
+                sweep.declined += own.size
+                self.cell.declined += 1
+                self.cell.reason = self.cell.reason or seen.detail
+                continue
+            self.cell.cases += 1
+            if (found := self._screen(case, seen, own.size)) is None:
+                self._explain(case, seen)
+                self.cell.failed_cases += 1
+                return False
+            self._count(case, seen, own, found)
+        return True
+
+    def _screen(self, case: Case, seen: Observation, count: int) -> Screening | None:
+        """None unless the call gave an array of the right form, and broke no rule."""
+        if isinstance(case, ProgramCase):
+            (question,) = case.question.results
+            got = (seen.results or {}).get(question.slot)
+        else:
+            question, got = self.judge.question(case.call), seen.result
+        if got is None or seen.faults or got.shape != question.shape or find_dtype(got.dtype) not in question.results:
+            return None
+        inputs = [x.reshape(-1)[:count] for x in case.inputs]
+        if not isinstance(case, ProgramCase):
+            question = pooled(self.judge.question(case.call), [inputs], [(count,)])
+        elif count < got.size:
+            (question,) = replace(case, inputs=tuple(inputs)).question.results
+        got = joined([got])[:count]
+        found = screen(question, got, self.meter)
+        return found._replace(rejected=_unless_signalling(found.rejected, inputs, got))
+
+    def _count(self, case: Case, seen: Observation, numbers: Array, found: Screening) -> None:
+        cell, sweep = self.cell, self.sweep
+        cell.elements += numbers.size
+        cell.judged += numbers.size
+        cell.decisive += found.decisive
+        sweep.judged += numbers.size
+        if found.rejected.size and not self.is_wrong:
+            self.is_wrong = self._explain(case, seen, found.rejected)
+        if found.rejected.size and self.is_wrong:
+            cell.failed_cases += 1
+            sweep.bad += found.rejected.size
+            bad = numbers[found.rejected].astype(np.int64)
+            sweep.ranges = coarse_ranges(sweep, np.stack([bad, bad, np.ones_like(bad)], axis=1))
+
+    def _explain(self, case: Case, seen: Observation, rejected: Array | None = None) -> bool:
+        """Whether the judge of an ordinary run fails this call too."""
+        only = None if rejected is None else np.isin(np.arange(prod(self.sweeper.shape)), rejected)
+        comparison = self.judge.verdict(case.call, seen, lambda kind: kind not in self.known, judge_only=only)
+        for miss in comparison.misses:
+            self.leads.setdefault(miss.kind, Lead(Sighting([case.call], seen, miss), case, None, 0))
+        return not comparison.conforms
+
+    def finished(self) -> Cell:
+        cell = self.cell
+        if self.leads:
+            investigator = Investigator(self.judge, self.sweeper.maker, lambda: iter(()), None)
+            cell.failures = investigator.failures(list(self.leads.values()))
+        if accuracy := self.meter.summary(digits=9):
+            # The meter only estimates how many of the correctly rounded results are decisive.
+            self.sweep.unmeasured = self.meter.unmeasured
+            accuracy.histogram = [
+                cell.judged - self.meter.unmeasured - sum(accuracy.histogram[1:]),
+                *accuracy.histogram[1:],
+            ]
+        cell.accuracy = accuracy
+        return with_verdict(cell)
+
+
+def _unless_signalling(rejected: Array, inputs: list[Array], got: Array) -> Array:
+    """C lets a signalling NaN give NaN even where a quiet one does not, as in pow(NaN, 0)."""
+    dtype = find_dtype(got.dtype)
+    if not rejected.size or len(inputs) < 2 or not dtype or dtype.kind != "float" or dtype.is_float8:
+        return rejected
+    lowest, quiet = infinity_bits(dtype), 1 << dtype.precision - 2
+    sizes = [x[rejected].view(dtype.unsigned) & 2 ** (dtype.bits - 1) - 1 for x in inputs if x.dtype == got.dtype]
+    signals = np.logical_or.reduce([(lowest < size) & (size < lowest + quiet) for size in sizes])
+    return rejected[~(signals & np.isnan(got[rejected]))]

@@ -1,0 +1,71 @@
+"""Adds up the parts of a sweep: its blocks, what an earlier start left, and its shards."""
+
+from itertools import zip_longest
+
+import numpy as np
+from msgspec.structs import replace
+
+from ...spec.dtypes import Array
+from ..results import Accuracy, Cell, Sweep, failing_verdict
+
+MOST_RANGES = 32
+_COUNTS = ("cases", "elements", "declined", "failed_cases", "judged", "decisive", "seconds")
+_SWEEP_COUNTS = ("planned", "judged", "outside", "declined", "unmeasured", "bad")
+
+
+def coarse_ranges(sweep: Sweep, more: Array) -> list[tuple[int, int, int]]:
+    """The sweep's ranges with `more` rows like them. Only the widest gaps stay, so that memory is flat."""
+    rows = np.concatenate([np.array(sweep.ranges, np.int64).reshape(-1, 3), more.reshape(-1, 3)])
+    if not rows.size:
+        return []
+    firsts, lasts, counts = rows[np.argsort(rows[:, 0], kind="stable")].T
+    lasts = np.maximum.accumulate(lasts)
+    gaps, middle = firsts[1:] - lasts[:-1] - 1, sweep.inputs // 2
+    gaps[(lasts[:-1] < middle) & (firsts[1:] >= middle)] = sweep.inputs  # The sign changes there.
+    apart = np.flatnonzero(gaps > 0)
+    starts = np.append(0, np.sort(apart[np.argsort(-gaps[apart], kind="stable")[: MOST_RANGES - 1]]) + 1)
+    ends = np.append(starts[1:], firsts.size) - 1
+    return list(zip(*(x.tolist() for x in (firsts[starts], lasts[ends], np.add.reduceat(counts, starts))), strict=True))
+
+
+def combined(first: Cell, second: Cell) -> Cell:
+    sweeps = {sweep.kernel: sweep for sweep in first.sweeps}
+    for sweep in second.sweeps:
+        sweeps[sweep.kernel] = _sweeps(sweeps[sweep.kernel], sweep) if sweep.kernel in sweeps else sweep
+    kinds, names = {failure.kind for failure in first.failures}, {kernel["name"] for kernel in first.kernels}
+    cell = replace(
+        first,
+        **{name: getattr(first, name) + getattr(second, name) for name in _COUNTS},
+        reason=first.reason or second.reason,
+        kernels=first.kernels + [kernel for kernel in second.kernels if kernel["name"] not in names],
+        failures=first.failures + [failure for failure in second.failures if failure.kind not in kinds],
+        accuracy=_accuracies(first.accuracy, second.accuracy),
+        sweeps=list(sweeps.values()),
+    )
+    return with_verdict(cell)
+
+
+def with_verdict(cell: Cell) -> Cell:
+    """A sweep cannot choose decisive inputs, so it is inconclusive only if it met none."""
+    unfailed = "unsupported" if not cell.cases else "pass" if cell.decisive else "inconclusive"
+    is_whole = all(sweep.judged + sweep.outside == sweep.inputs for sweep in cell.sweeps)
+    return replace(cell, verdict=failing_verdict(cell.failures) or unfailed, exhaustive=is_whole, programs=1)
+
+
+def _sweeps(first: Sweep, second: Sweep) -> Sweep:
+    return replace(
+        first,
+        **{name: getattr(first, name) + getattr(second, name) for name in _SWEEP_COUNTS},
+        blocks=sorted(first.blocks + second.blocks),
+        ranges=coarse_ranges(first, np.array(second.ranges, np.int64)),
+    )
+
+
+def _accuracies(first: Accuracy | None, second: Accuracy | None) -> Accuracy | None:
+    if not (first and second):
+        return first or second
+    return replace(
+        max(first, second, key=lambda each: (each.worst, each.worst_at)),
+        histogram=[x + y for x, y in zip_longest(first.histogram, second.histogram, fillvalue=0)],
+        by_magnitude=list({row[0]: row for row in sorted(first.by_magnitude + second.by_magnitude)}.values()),
+    )

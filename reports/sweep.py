@@ -1,0 +1,46 @@
+"""A sweep's outcome in words."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ..conformance.accuracy import HISTOGRAM_BINS
+from ..conformance.generation.space import operands_of
+from ..conformance.results import Accuracy, Cell, Sweep
+from ..spec.dtypes import DTYPES
+from ..spec.literals import show_number
+
+
+def sweep_lines(cell: Cell) -> Iterator[str]:
+    for sweep in cell.sweeps:
+        yield from _kernel_lines(sweep)
+    if cell.sweeps and cell.accuracy:
+        yield from _accuracy_lines(cell.accuracy, sum(sweep.unmeasured for sweep in cell.sweeps))
+
+
+def _kernel_lines(sweep: Sweep) -> Iterator[str]:
+    attrs = "".join(f", {name}={value}" for name, value in sweep.attrs.items())
+    counts = [f"judged {sweep.judged:,} of {sweep.inputs:,} inputs"]
+    counts += [f"{sweep.outside:,} are outside the domain"] * bool(sweep.outside)
+    counts += [f"{sweep.declined:,} were declined"] * bool(sweep.declined)
+    yield f"{sweep.kernel}{attrs}: {'; '.join(counts)}; {sweep.bad:,} wrong"
+    for first, last, count in sweep.ranges:
+        share = "all " if count == last - first + 1 else ""
+        stretch = f"{share}{count:,} from {_input(sweep, first)} to {_input(sweep, last)}"
+        yield f"  wrong: {stretch if last > first else _input(sweep, first)}"
+
+
+def _input(sweep: Sweep, number: int) -> str:
+    dtypes = [DTYPES[name] for name in sweep.operands.values()]
+    return ", ".join(
+        f"{name}={show_number(x[0], dtype)} ({int(x.view(dtype.unsigned)[0]):#0{2 + dtype.bits // 4}x})"
+        for name, dtype, x in zip(sweep.operands, dtypes, operands_of(np.array([number]), dtypes), strict=True)
+    )
+
+
+def _accuracy_lines(accuracy: Accuracy, unmeasured: int) -> Iterator[str]:
+    if any(accuracy.histogram[1:]):
+        yield f"worst error: {accuracy.worst:,.4f} ULP, where {accuracy.worst_at}"
+    labels = ["correctly rounded", *(f"up to {2**power:,} ULP" for power in range(HISTOGRAM_BINS - 2)), "more"]
+    rows = [*zip(labels, accuracy.histogram, strict=False), ("in a set too wide to measure by", unmeasured)]
+    yield from (f"{count:15,}  {label}" for label, count in rows if count)
