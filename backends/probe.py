@@ -28,7 +28,7 @@ class Probe:
         changed = checked_operands(operands, [written], faults)
         if written:
             result = _written_result(written, operands[written], changed[written], result, faults)
-        if earlier and earlier[0].tobytes() != earlier[1]:
+        if earlier and not earlier[1].startswith(np.ascontiguousarray(earlier[0])):  # type: ignore[arg-type]  # no copy
             faults.append(("overwritten", "this call changed the result that the call before it had returned"))
         if result is not None and not written:
             shared = [name for name, operand in operands.items() if np.may_share_memory(result, operand.buffer)]

@@ -1,8 +1,14 @@
-"""What the kernel benchmarks share."""
+"""What the benchmarks share."""
 
+import json
+import os
+import subprocess
+import sys
+import tempfile
 import time
 from collections.abc import Callable, Mapping
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 ROUNDS = 9
 
@@ -21,6 +27,30 @@ def fastest(
             wait()
             best[name] = min(best[name], (time.perf_counter() - started) / calls)
     return best
+
+
+class Timed(NamedTuple):
+    cells: list[dict]
+    wall: float
+    cpu: float
+    """Seconds, of every process."""
+    megabytes: float
+    """The peak of the largest process."""
+
+
+def command(*arguments: str, cores: int | None = None) -> Timed:
+    """Runs `opconform`, which must pass. POSIX only, and with `cores`, Linux only."""
+    pin = (lambda: os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:cores])) if cores else None
+    with tempfile.TemporaryDirectory() as folder:
+        started, words = time.perf_counter(), [sys.executable, "-m", "opconform.cli", *arguments, "--out", folder]
+        child = subprocess.Popen(words, stdout=subprocess.DEVNULL, cwd=folder, preexec_fn=pin)
+        _, child.returncode, usage = os.wait4(child.pid, 0)
+        wall = time.perf_counter() - started
+        if child.returncode:
+            raise subprocess.CalledProcessError(child.returncode, words)
+        cells = json.loads(Path(folder, "results.json").read_text())["cells"]
+    megabytes = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+    return Timed(cells, wall, usage.ru_utime + usage.ru_stime, megabytes)
 
 
 def sum_chain(x: Any, y: Any, z: Any) -> Any:

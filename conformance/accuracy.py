@@ -3,7 +3,6 @@
 import numpy as np
 
 from ..oracle.comparison import Asked, Piece, operands_at
-from ..oracle.question import Question
 from ..spec.dtypes import DType
 from ..spec.literals import show_number, widen
 from ..spec.shapes import SCATTERS
@@ -19,7 +18,8 @@ _EXPONENTS = 1100
 class ErrorMeter:
     """Sees every element that is not correctly rounded, and a sample of those that are."""
 
-    def __init__(self, dtype: DType) -> None:
+    def __init__(self, dtype: DType, is_pointwise: bool) -> None:
+        self.is_pointwise = is_pointwise
         reach = dtype.max_exponent + dtype.precision if dtype.is_inexact else 64
         # Bands widen away from 1, so that ordinary magnitudes get as many as the extremes.
         steps = np.unique(np.rint(np.geomspace(1, reach, _BANDS // 2 + 1)))
@@ -37,7 +37,6 @@ class ErrorMeter:
         accepted, got = piece.accepted, piece.got
         if not accepted.dtype.is_inexact:
             return
-        pointwise = question if isinstance(question, Question) and question.spec.is_elementwise else None
         counts = piece.decisive
         if piece.rejected.size:
             counts = counts.copy()
@@ -56,7 +55,7 @@ class ErrorMeter:
         # The exponent of the float below each error: 0.5 is in the first bin, and 1 in the second.
         bins = ((np.minimum(errors[:differing], 1e300).view(np.int64) - 1 >> 52) - 1021).clip(0, HISTOGRAM_BINS - 1)
         self.histogram += np.bincount(bins, minlength=HISTOGRAM_BINS)
-        measured = pointwise.columns[0][piece.start + at] if pointwise else accepted.best[at]
+        measured = question.columns[0][piece.start + at] if self.is_pointwise else accepted.best[at]
         bands = self._band_of.take(np.frexp(np.abs(widen(measured)).astype(np.float64))[1] + _EXPONENTS)
         records = np.flatnonzero((errors > self.worst_by_band[bands]) & (errors < 1e300))
         if not records.size:
@@ -67,8 +66,8 @@ class ErrorMeter:
         if errors[top := records[np.argmax(errors[records])]] > self.worst:
             self.worst = float(errors[top])
             inputs = f"shape {question.inputs[-1].shape}"
-            if pointwise:
-                inputs = operands_at(pointwise, piece.start + int(at[top]))
+            if self.is_pointwise:
+                inputs = operands_at(question, piece.start + int(at[top]))
             elif question.spec.shape in SCATTERS:  # Its calls are pooled, so their shapes are gone.
                 inputs = f"updates that come to {show_number(accepted.best[at[top]], accepted.dtype)}"
             self.worst_at = f"{inputs} gave {show_number(got[at[top]], accepted.dtype)}"

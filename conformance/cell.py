@@ -19,7 +19,7 @@ from .generation.budget import Coverage
 from .generation.case import Case, Recipe
 from .generation.cases import Drawn, cases, maker_for
 from .generation.maker import Maker
-from .generation.space import Untried
+from .generation.space import Untried, is_pointwise
 from .investigate import Investigator, Lead
 from .judge import HANG_SECONDS, Judge, Sighting
 from .results import Cell, Failure, Key, failing_verdict
@@ -47,7 +47,7 @@ def check_cell(client: Client, spec: OpSpec, key: Key, shelf: Shelf, known: Sequ
     backend, op, dtype, mode = key
     started = time.perf_counter()
     cell = Cell(backend=backend, op=op, dtype=dtype, mode=mode, verdict="pass", exhaustive=True)
-    meter = ErrorMeter(DTYPES[dtype])
+    meter = ErrorMeter(DTYPES[dtype], is_pointwise(spec, DTYPES[dtype]))
     for number, kernel in enumerate(client.description.kernels):
         if claims(kernel, op, dtype, mode):
             cell.kernels.append(declaration(kernel))

@@ -16,6 +16,8 @@ Span = tuple[Array, Array]
 
 
 def span_where(applies: Array, low: Array | float, high: Array | float) -> Span:
+    if isinstance(low, np.ndarray) and isinstance(high, np.ndarray) and low.shape == applies.shape and applies.all():
+        return low, high
     return np.where(applies, low, np.inf), np.where(applies, high, -np.inf)
 
 
@@ -28,7 +30,8 @@ def either_zero(low: Array, high: Array) -> Span:
 
 
 def ordinals(values: Array) -> Array:
-    bits = np.where(np.isnan(values), np.nan, values).view(np.int64)
+    is_nan = np.isnan(values)
+    bits = (np.where(is_nan, np.nan, values) if is_nan.any() else values).view(np.int64)
     return bits ^ ((bits >> 63) & np.int64(2**63 - 1))
 
 
@@ -66,12 +69,15 @@ class Accepted(ABC):
     @abstractmethod
     def allowed(self, index: int) -> Allowed: ...
 
-    def differing(self, got: Array) -> Array:
-        """Indices where `got` is not bit for bit the best value; only those need a closer look."""
+    def differs(self, got: Array) -> Array:
+        """Where `got` is not bit for bit the best value; only those elements need a closer look."""
         if self.dtype.kind == "bool":
-            return np.flatnonzero((got.view(np.uint8) != 0) != self.best)
+            return (got.view(np.uint8) != 0) != self.best
         differs = got.view(self.dtype.unsigned) != self.best.view(self.dtype.unsigned)
-        return np.flatnonzero(differs.view(np.uint16) != 0 if self.dtype.kind == "complex" else differs)
+        return differs.view(np.uint16) != 0 if self.dtype.kind == "complex" else differs
+
+    def differing(self, got: Array) -> Array:
+        return np.flatnonzero(self.differs(got))
 
 
 @dataclass(frozen=True)

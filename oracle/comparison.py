@@ -188,7 +188,7 @@ def show_ulps(ulps: float) -> str:
     return f"{ulps:.3g}" if ulps < 100 or ulps >= 1e9 else f"{ulps:,.0f}"
 
 
-def operands_at(question: Question, index: int) -> str:
+def operands_at(question: Asked, index: int) -> str:
     pairs = zip(question.spec.inputs, question.columns, strict=True)
     return ", ".join(f"{name}={show_number(column[index], dtype_of(column))}" for name, column in pairs)
 

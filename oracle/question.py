@@ -99,8 +99,8 @@ class Question:
         for start, operands in self._chunks():
             yield start, pointwise.accept(operands)
 
-    def _chunks(self) -> Iterator[tuple[int, list[Array]]]:
-        step = CHUNK * (16 if self.dtype in self.spec.slow_dtypes else 1)
+    def _chunks(self, scale: int = 1) -> Iterator[tuple[int, list[Array]]]:
+        step = CHUNK * (16 if self.dtype in self.spec.slow_dtypes else scale)
         for start in range(0, prod(self.shape), step):
             yield start, [column[start : start + step] for column in self.columns]
 
@@ -112,7 +112,7 @@ class Question:
             pointwise = Pointwise(self.spec, self.dtype, result, self.attrs, self.freedoms)
             lookup = tabled(self.spec, self.dtype, result) if is_tabled and self.dtype is not BOOL else pointwise.best
             best = np.empty(prod(self.shape), result.numpy)
-            for start, operands in self._chunks():
+            for start, operands in self._chunks(scale=2):  # It has fewer temporaries.
                 best[start : start + operands[0].size] = lookup(operands)
             memo[result] = best
         return memo[result]

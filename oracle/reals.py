@@ -29,7 +29,8 @@ def spacing(values: Array, dtype: DType) -> Array:
 
 
 def overflowed(values: Array, dtype: DType) -> Array:
-    return np.where(np.abs(values) > dtype.max, values * np.inf, values)
+    is_past = np.abs(values) > dtype.max
+    return np.where(is_past, values * np.inf, values) if is_past.any() else values
 
 
 def narrowed(values: Array, dtype: DType) -> Array:

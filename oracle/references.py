@@ -243,7 +243,12 @@ def wide_values(
     values = values.reshape(-1)
     if error is None or values.dtype.kind not in "fc":
         return values, None
-    return values, np.broadcast_to(error * float(np.finfo(values.dtype).eps), values.shape)
+    return values, np.broadcast_to(error * _epsilon(values.dtype), values.shape)
+
+
+@cache
+def _epsilon(dtype: np.dtype[Any]) -> float:
+    return float(np.finfo(dtype).eps)
 
 
 def true_values(

@@ -13,12 +13,13 @@ import numpy as np
 from ..spec.dtypes import Array, dtype_of
 from ..spec.shapes import SCATTERS
 from .accepted import Intervals
-from .comparison import Asked, Observer, Piece, pieces
+from .comparison import Asked, Observer, pieces
 from .groups import target_elements
 from .question import Question
 
 _SAMPLE = 400
 """About this many best values get their sets too, to tell what share of them is decisive."""
+_NONE = np.zeros(0, np.intp)
 
 
 class Screening(NamedTuple):
@@ -63,33 +64,30 @@ def screen(question: Asked, got: Array, observer: Observer) -> Screening:
             return _screen_whole(question, got, observer)
         result = dtype_of(got)
         best = question.best(result)
-        differing = Intervals(result, best).differing(got)
-        if result.kind == "float" and differing.size:  # Any NaN stands for any other.
-            differing = differing[~(np.isnan(got) & np.isnan(best))[differing]]
-        sample = np.arange(0, got.size, got.size // _SAMPLE | 1)
-        is_asked = np.zeros(got.size, bool)
-        is_asked[sample] = is_asked[differing] = True
-        asked = np.flatnonzero(is_asked)
+        differs = Intervals(result, best).differs(got)
+        if result.kind == "float" and differs.any():  # Any NaN stands for any other.
+            differs &= ~(np.isnan(got) & np.isnan(best))
+        stride = got.size // _SAMPLE | 1
+        is_alike = ~differs[::stride]
+        differs[::stride] = False
+        # The sample comes first, and fits in one piece.
+        asked = np.concatenate([np.arange(0, got.size, stride), np.flatnonzero(differs)])
         narrowed = replace(question, inputs=[column.take(asked) for column in question.columns], memo=None)
-        found = list(pieces(narrowed, got.take(asked)))
-        if not found:
-            return Screening(differing, 0)
-        is_decisive = np.concatenate([piece.decisive for piece in found])
-        sampled = np.searchsorted(asked, sample)
-        alike = np.delete(is_decisive, np.searchsorted(asked, differing))
-        unseen = round((got.size - asked.size) * float((alike if alike.size else is_decisive[sampled]).mean()))
-        for piece in found:
-            own = sampled[slice(*np.searchsorted(sampled, [piece.start, piece.start + piece.got.size]))]
-            observer(narrowed, piece._replace(sample=own - piece.start, unseen=0 if piece.start else unseen))
-        return Screening(asked[_rejected(found)], int(np.count_nonzero(is_decisive)) + unseen)
+        found, decisive = [], 0
+        for piece in pieces(narrowed, got.take(asked)):
+            if not piece.start:
+                sampled = piece.decisive[: is_alike.size]
+                share = (sampled[is_alike] if is_alike.any() else sampled).mean()
+                piece = piece._replace(sample=np.arange(sampled.size), unseen=round((got.size - asked.size) * share))
+            observer(narrowed, piece)
+            decisive += int(np.count_nonzero(piece.decisive)) + piece.unseen
+            found.append(piece.start + piece.rejected)
+        return Screening(np.sort(asked[joined([_NONE, *found])]), decisive)
 
 
 def _screen_whole(question: Asked, got: Array, observer: Observer) -> Screening:
     found = list(pieces(question, got))
     for piece in found:
         observer(question, piece)
-    return Screening(_rejected(found), sum(int(np.count_nonzero(piece.decisive)) for piece in found))
-
-
-def _rejected(found: Sequence[Piece]) -> Array:
-    return np.concatenate([np.zeros(0, np.intp), *(piece.start + piece.rejected for piece in found)])
+    rejected = joined([_NONE, *(piece.start + piece.rejected for piece in found)])
+    return Screening(rejected, sum(int(np.count_nonzero(piece.decisive)) for piece in found))

@@ -76,15 +76,8 @@ def _add_column(root: Element, column: Column, changes: _Changes) -> None:
         name = _case_name(*cell.key[1:])
         case = _add(suite, "testcase", classname=label, name=name, time=f"{cell.seconds:.3f}")
         declarations = "; ".join(filter(None, map(declared, cell.kernels)))
-        _add_properties(
-            case,
-            {
-                "declined": str(cell.declined or ""),
-                "declared": declarations,
-                "covered": coverage(cell),
-                "exhaustive": "true" * cell.exhaustive,
-            },
-        )
+        limits = {"declined": str(cell.declined or ""), "declared": declarations, "covered": coverage(cell)}
+        _add_properties(case, limits | {"exhaustive": "true" * cell.exhaustive})
         _add_outcome(case, cell, changes.pop(cell.key[1:], []))
     _add_missing_cells(suite, label, changes)
 

@@ -10,11 +10,11 @@ import numpy as np
 
 from ...backends.calls import Observation
 from ...oracle.comparison import Kind
-from ...oracle.screening import Screening, joined, pooled, screen
-from ...spec.dtypes import DTYPES, Array, Shape, find_dtype
+from ...oracle.screening import Screening, screen
+from ...spec.dtypes import DTYPES, Array, DType, Shape, find_dtype
 from ...spec.errors import UsageError
 from ..accuracy import ErrorMeter
-from ..cell import declaration
+from ..cell import claims, declaration
 from ..generation.case import Case
 from ..generation.cases import maker_for
 from ..generation.edges import infinity_bits
@@ -43,6 +43,9 @@ class Sweeper:
     def __init__(self, session: Session, key: Key, kernel: int, attrs: Mapping[str, Any]) -> None:
         self.key, self.spec, self.dtype = key, session.specs[key[1]], DTYPES[key[2]]
         self.judge = Judge(session.client(key[0]), kernel, self.spec)
+        name, kernels = self.judge.kernel.name, self.judge.client.description.kernels
+        has_twin = any(each.name == name and claims(each, *key[1:]) for each in kernels[:kernel])
+        self.name = f"{name} (kernel {kernel})" if has_twin else name
         self.maker = maker_for(self.spec, self.dtype, self.judge.kernel, "standard", 0)
         self.space, self.attrs = InputSpace(self.spec, self.dtype), attrs
         self.block_size = 2**self.space.bits // block_count(self.space)
@@ -60,7 +63,7 @@ class Sweeper:
     def blank(self, planned: int = 0) -> Cell:
         backend, op, dtype, mode = self.key
         sweep = Sweep(
-            kernel=self.judge.kernel.name,
+            kernel=self.name,
             attrs={name: repr(value) for name, value in self.attrs.items()},
             operands=dict(zip(self.spec.inputs, map(str, self.space.dtypes), strict=True)),
             inputs=2**self.space.bits,
@@ -99,7 +102,7 @@ class _BlockCheck:
         self.sweeper, self.judge, self.known = sweeper, sweeper.judge, known
         self.cell = sweeper.blank()
         self.sweep = self.cell.sweeps[0]
-        self.meter = ErrorMeter(sweeper.dtype)
+        self.meter = ErrorMeter(sweeper.dtype, is_pointwise=True)
         self.leads: dict[Kind, Lead] = {}
         self.is_wrong = False
         """Whether multiprecision has confirmed a wrong value in this block."""
@@ -138,14 +141,14 @@ class _BlockCheck:
             question, got = self.judge.question(case.call), seen.result
         if got is None or seen.faults or got.shape != question.shape or find_dtype(got.dtype) not in question.results:
             return None
-        inputs = [x.reshape(-1)[:count] for x in case.inputs]
+        inputs, got = [x.reshape(-1)[:count] for x in case.inputs], got.reshape(-1)[:count]
         if not isinstance(case, ProgramCase):
-            question = pooled(self.judge.question(case.call), [inputs], [(count,)])
-        elif count < got.size:
+            if len(inputs) > 1 and case.dtype.kind == "float" and case.spec.accuracy.kind == "ulp":
+                inputs = _signals_heeded(inputs, got, case.dtype)
+            question = replace(self.judge.question(case.call), inputs=inputs)
+        elif count < prod(question.shape):
             (question,) = replace(case, inputs=tuple(inputs)).question.results
-        got = joined([got])[:count]
-        found = screen(question, got, self.meter)
-        return found._replace(rejected=_unless_signalling(found.rejected, inputs, got))
+        return screen(question, got, self.meter)
 
     def _count(self, case: Case, seen: Observation, numbers: Array, found: Screening) -> None:
         cell, sweep = self.cell, self.sweep
@@ -176,21 +179,15 @@ class _BlockCheck:
             cell.failures = investigator.failures(list(self.leads.values()))
         if accuracy := self.meter.summary(digits=9):
             # The meter only estimates how many of the correctly rounded results are decisive.
-            self.sweep.unmeasured = self.meter.unmeasured
-            accuracy.histogram = [
-                cell.judged - self.meter.unmeasured - sum(accuracy.histogram[1:]),
-                *accuracy.histogram[1:],
-            ]
+            self.sweep.unmeasured, inexact = self.meter.unmeasured, accuracy.histogram[1:]
+            accuracy.histogram = [cell.judged - self.sweep.unmeasured - sum(inexact), *inexact]
         cell.accuracy = accuracy
         return with_verdict(cell)
 
 
-def _unless_signalling(rejected: Array, inputs: list[Array], got: Array) -> Array:
-    """C lets a signalling NaN give NaN even where a quiet one does not, as in pow(NaN, 0)."""
-    dtype = find_dtype(got.dtype)
-    if not rejected.size or len(inputs) < 2 or not dtype or dtype.kind != "float" or dtype.is_float8:
-        return rejected
+def _signals_heeded(inputs: list[Array], got: Array, dtype: DType) -> list[Array]:
+    """C lets a signalling NaN give NaN where a quiet one does not, as in pow(NaN, 0). Those count as NaN with NaN."""
     lowest, quiet = infinity_bits(dtype), 1 << dtype.precision - 2
-    sizes = [x[rejected].view(dtype.unsigned) & 2 ** (dtype.bits - 1) - 1 for x in inputs if x.dtype == got.dtype]
-    signals = np.logical_or.reduce([(lowest < size) & (size < lowest + quiet) for size in sizes])
-    return rejected[~(signals & np.isnan(got[rejected]))]
+    sizes = [x.view(dtype.unsigned) & 2 ** (dtype.bits - 1) - 1 for x in inputs if x.dtype == dtype.numpy]
+    heeded = np.logical_or.reduce([(lowest < size) & (size < lowest + quiet) for size in sizes]) & np.isnan(got)
+    return [np.where(heeded, got, x) if x.dtype == got.dtype else x for x in inputs]

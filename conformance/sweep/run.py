@@ -121,9 +121,8 @@ class SweepRunner:
             if chosen:
                 return (backend, op, dtype.name, mode), chosen
         given = "".join(f", {name}={value}" for name, value in asked.items())
-        raise BackendUnavailable(
-            f"{backend} has no {' '.join([*self.plan.modes, 'kernel'])} for {op} in {dtype}{given}"
-        )
+        kind = " ".join([*self.plan.modes, "kernel"])
+        raise BackendUnavailable(f"{backend} has no {kind} for {op} in {dtype}{given}")
 
 
 def _digest(record: Run) -> str:

@@ -61,6 +61,11 @@ class Result:
         return self.choices[-1].shape
 
     @cached_property
+    def columns(self) -> list[Array]:
+        """For an elementwise formula, each operand's value at each element of the flattened result."""
+        return [np.broadcast_to(x, self.shape).ravel() for x in self.inputs]
+
+    @cached_property
     def usual(self) -> Accepted:
         return accepted_sets(self.choices[-1])
 

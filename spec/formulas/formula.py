@@ -122,14 +122,12 @@ class Formula:
 
     def is_elementwise(self, program: Program) -> bool:
         """Whether it maps tensors of one shape and dtype to one such tensor, element by element."""
+        ops = {node.op for node in program.nodes}.difference(_POINTWISE)
         return (
             all(operand == Operand(operand.name) for operand in self.inputs)
             and len(program.outputs) == 1
             and not program.written
-            and all(
-                node.op in _POINTWISE or (node.op in self.ops and self.ops[node.op].is_elementwise)
-                for node in program.nodes
-            )
+            and all(op in self.ops and self.ops[op].is_elementwise for op in ops)
         )
 
     def _reduces(self, op: str) -> bool:
