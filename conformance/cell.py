@@ -57,7 +57,7 @@ def check_cell(client: Client, spec: OpSpec, key: Key, shelf: Shelf, known: Sequ
         cell.verdict = verdict
     elif cell.failures:
         cell.verdict = "known"
-    elif not cell.cases:
+    elif not cell.cases or (cell.declined and not cell.judged):  # Empty arrays often return before a dtype is checked.
         cell.verdict = "unsupported"
     cell.exhaustive &= cell.cases > 0
     cell.accuracy = meter.summary()
@@ -117,7 +117,7 @@ class _KernelCheck:
             cell.failures += [*found, *self.replayed.values()]
         elif not self.number:
             cell.reason = "no generated input fits both the kernel's declaration and the op's domain"
-        elif cell.cases > cases_before and 2 * decisive < max(judged, 1):
+        elif cell.cases > cases_before and 2 * decisive < max(judged, not cell.declined):
             cell.verdict = "inconclusive"
             cell.reason = f"only {decisive:,} of {judged:,} results had an accepted set narrow enough to prove anything"
 

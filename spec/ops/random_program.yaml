@@ -21,6 +21,6 @@ formula:
     new = v * x
     i = 0
     while i < count:
-        scatter_add(v, ids, x)
+        scatter_add(v, ids, v - x)
         i += 1
     return old, new
