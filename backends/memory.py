@@ -43,11 +43,14 @@ class Guarded:
         self.own = np.ndarray(shape, dtype, self.buffer, start + below, steps)
         self.array = np.ndarray(shape, dtype, self.buffer, start + below, steps)
         """The view for the kernel, which may tamper with it."""
+        is_dense = span > 8 * GUARD and span == self.own.nbytes and 0 not in steps
+        self.margins = [self.buffer[:start], self.buffer[start + span :]] if is_dense else []
+        """All that needs poison, where values fill a long stretch."""
         self.geometry = shape, dtype, strides, offset
         self.fill(poison, values)
 
     def fill(self, poison: int, values: Any) -> None:
-        for window in self.windows:
+        for window in self.windows if values is None or not self.margins else self.margins:
             window.fill(POISONS[poison % len(POISONS)])
         if values is not None:
             self.own[...] = values

@@ -38,11 +38,12 @@ class Timed(NamedTuple):
     """The peak of the largest process."""
 
 
-def command(*arguments: str, cores: int | None = None) -> Timed:
-    """Runs `opconform`, which must pass. POSIX only, and with `cores`, Linux only."""
+def command(*arguments: str, cores: int | None = None, before: str = "") -> Timed:
+    """Runs the code in `before`, then `opconform`, which must pass. POSIX only, and with `cores`, Linux only."""
     pin = (lambda: os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:cores])) if cores else None
+    code = f"{before}\nfrom opconform.cli.main import main\nmain()"
     with tempfile.TemporaryDirectory() as folder:
-        started, words = time.perf_counter(), [sys.executable, "-m", "opconform.cli", *arguments, "--out", folder]
+        started, words = time.perf_counter(), [sys.executable, "-c", code, *arguments, "--out", folder]
         child = subprocess.Popen(words, stdout=subprocess.DEVNULL, cwd=folder, preexec_fn=pin)
         _, child.returncode, usage = os.wait4(child.pid, 0)
         wall = time.perf_counter() - started

@@ -26,8 +26,8 @@ from .results import Cell, Failure, Key, failing_verdict
 from .saved import load_call
 from .shelf import Shelf
 
-_BATCH_CASES = 96
-_BATCH_ELEMENTS = 1 << 17
+_BATCH_CASES = 160
+_BATCH_ELEMENTS = 1 << 18
 _MOST_CRASHES = 4
 """Each takes a restart. A cell goes on after the first, so that a crash on one input does not hide other faults."""
 

@@ -67,6 +67,8 @@ def screen(question: Asked, got: Array, observer: Observer) -> Screening:
         differs = Intervals(result, best).differs(got)
         if result.kind == "float" and differs.any():  # Any NaN stands for any other.
             differs &= ~(np.isnan(got) & np.isnan(best))
+        if not (result.is_inexact or question.freedoms.allows or differs.any()):
+            return Screening(_NONE, got.size)
         stride = got.size // _SAMPLE | 1
         is_alike = ~differs[::stride]
         differs[::stride] = False

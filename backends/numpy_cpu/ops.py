@@ -43,15 +43,20 @@ def _pow(x: Array, y: Array) -> Array:
     if x.dtype.kind in "iu":
         return np.power(x, y)
     # A repeated exponent of 0.5 would take NumPy's sqrt path, which is wrong at -0 and -inf.
-    return np.power(np.where(((x == 0) | np.isinf(x)) & (y == 0.5), np.abs(x), x), y)
+    if (is_root := y == 0.5).any():
+        x = np.where(((x == 0) | np.isinf(x)) & is_root, np.abs(x), x)
+    return np.power(x, y)
 
 
 def _divide(x: Array, y: Array) -> Array:
     if x.dtype.kind != "c":
         return np.true_divide(x, y)
     # NumPy adds the numerator's parts before it scales them, which can overflow although the quotient does not.
+    x, y = np.broadcast_arrays(x, y)
     is_huge = np.maximum(np.abs(x.real), np.abs(x.imag)) > np.finfo(x.dtype).max / 2
-    return np.where(is_huge, (x / 2 / y) * 2, x / y).astype(x.dtype) if is_huge.any() else x / y
+    quotient = np.asarray(x / y)
+    quotient[is_huge] = x[is_huge] / 2 / y[is_huge] * 2
+    return quotient
 
 
 def _periodic(function: Function) -> Function:
@@ -82,7 +87,7 @@ def _assign(function: Function) -> Function:
 
 
 def _coordinates(indices: Array) -> tuple[Array, ...]:
-    return tuple(np.moveaxis(indices, -1, 0))
+    return tuple(indices[..., axis] for axis in range(indices.shape[-1]))
 
 
 def require_in_range(indices: Array, length: int) -> None:
@@ -115,13 +120,23 @@ def _scatter(at: Function, nd: bool = False) -> Function:
     return run
 
 
+def _rows(where: tuple[Array, ...], shape: tuple[int, ...]) -> Array:
+    """Row numbers, for indices that are known to be in range."""
+    rows = np.asarray(where[0], np.intp)
+    for positions, length in zip(where[1:], shape[1:], strict=False):
+        rows = rows * length + positions
+    return rows.ravel()
+
+
 def _at(ufunc: np.ufunc) -> Function:
     """On a flat copy, where `ufunc.at` has its fast path."""
 
     def at(ref: Array, where: tuple[Array, ...], updates: Array) -> None:
         working = np.float32 if _is_half(ref) else ref.dtype
         flat = ref.astype(working, order="C").reshape(-1)
-        ufunc.at(flat, np.arange(ref.size).reshape(ref.shape)[where].ravel(), updates.astype(working).ravel())
+        rows, width = _rows(where, ref.shape), prod(ref.shape[len(where) :])
+        elements = rows if width == 1 else (rows[:, None] * width + np.arange(width)).ravel()
+        ufunc.at(flat, elements, updates.astype(working, copy=False).ravel())
         ref[...] = flat.reshape(ref.shape)
 
     return at
@@ -141,7 +156,7 @@ def _update_at(ref: Array, where: tuple[Array, ...], updates: Array) -> None:
     """NumPy does not promise which duplicate wins, so only each row's last writer is kept."""
     if updates.size:
         leading, tail = ref.shape[: len(where)], ref.shape[len(where) :]
-        rows = np.ravel_multi_index(where, leading).ravel()
+        rows = _rows(where, leading)
         last = np.full(prod(leading), -1)
         np.maximum.at(last, rows, np.arange(rows.size))
         ref[last.reshape(leading) >= 0] = updates.reshape(-1, *tail)[last[last >= 0]]

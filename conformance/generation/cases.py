@@ -66,7 +66,7 @@ def _battery(maker: Maker, shapes: Sequence[Shape]) -> Iterator[Recipe]:
 
 def cases(maker: Maker, shapes: Sequence[Shape] = (), invalid: bool = False) -> Iterator[Drawn]:
     yield from within_budget(maker, _with_further_calls(maker, shapes), shapes)
-    yield from ((case, None) for case in (invalid_cases(maker) if invalid else ()) if case)
+    yield from ((case, None) for case in (invalid_cases(maker) if invalid else ()))
 
 
 def _with_further_calls(maker: Maker, shapes: Sequence[Shape]) -> Iterator[Drawn]:

@@ -1,6 +1,6 @@
 """Moves generated values into an op's domain, changing as few as it can."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import reduce
 
 import numpy as np
@@ -42,7 +42,9 @@ def _holds(case: Case, conditions: Sequence[Expression]) -> Array:
 def _mend(case: Case, conditions: Sequence[Expression], position: int, holds: Array) -> tuple[Case, Array]:
     original, bad = case.inputs[position], _culprits(case, position, holds)
     for stand_in in _stand_ins(original, bad, case.dtype):
-        case = case.with_input(position, np.where(bad, stand_in, case.inputs[position])).settled()
+        values, at = case.inputs[position].copy(), np.flatnonzero(bad)
+        values.put(at, stand_in(at))
+        case = case.with_input(position, values).settled()
         if (holds := _holds(case, conditions)).all():
             break
         if position or case.spec.index_position is None:
@@ -62,11 +64,15 @@ def _culprits(case: Case, position: int, holds: Array) -> Array:
     return np.broadcast_to(np.any(bad, axis=tuple(axes), keepdims=True), values.shape)
 
 
-def _stand_ins(values: Array, bad: Array, dtype: DType) -> Iterator[Array]:
-    yield np.asarray(-values if dtype.is_inexact else ~values + (values == 0) * np.array(4, values.dtype))
-    if (good := values[~bad]).size:
-        yield np.resize(good, values.shape)
-    for constant in (1, 2, 0.5, 0, -1, -0.5, 100, -100):
-        yield convert(np.array(float(constant)), dtype)
+def _stand_ins(values: Array, bad: Array, dtype: DType) -> Iterator[Callable[[Array], Array]]:
+    """Each gives values for some flat positions."""
     if dtype.is_inexact:
-        yield convert(np.resize(np.geomspace(1e-3, 1e4, 97), values.shape), dtype)
+        yield lambda at: -values.take(at)
+    else:
+        yield lambda at: np.where((old := values.take(at)) == 0, old + 3, ~old)
+    if (good := values.take(np.flatnonzero(~bad))).size:
+        yield lambda at: good.take(at % good.size)
+    for constant in (1, 2, 0.5, 0, -1, -0.5, 100, -100):
+        yield lambda _, constant=constant: convert(np.array(float(constant)), dtype)
+    if dtype.is_inexact:
+        yield lambda at: convert(np.geomspace(1e-3, 1e4, 97).take(at % 97), dtype)

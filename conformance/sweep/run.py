@@ -1,5 +1,6 @@
 """A whole sweep: what to sweep, the processes that share it, and the file from which it resumes."""
 
+import atexit
 import contextlib
 import hashlib
 import multiprocessing
@@ -150,7 +151,7 @@ def _in_processes(
     except BrokenProcessPool:
         raise BackendUnavailable("a process of the sweep was killed; the same command resumes it") from None
     finally:
-        for child in multiprocessing.active_children():
+        for child in multiprocessing.active_children() if waiting or running else ():
             child.kill()
         pool.shutdown(cancel_futures=True)
 
@@ -172,9 +173,16 @@ def _end_with_parent() -> None:
 
 
 @cache
+def _session() -> Session:
+    session = Session(_target[0])
+    atexit.register(session.close)
+    return session
+
+
+@cache
 def _sweeper(kernel: int) -> Sweeper:
-    plan, key, attrs = _target
-    return Sweeper(Session(plan), key, kernel, attrs[kernel])
+    _, key, attrs = _target
+    return Sweeper(_session(), key, kernel, attrs[kernel])
 
 
 def _check(kernel: int, block: int, known: list[Any]) -> Cell:
