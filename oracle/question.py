@@ -1,6 +1,6 @@
 """One call of an op, as the oracle sees it: the way from a program and its inputs to accepted sets."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import prod
@@ -104,18 +104,18 @@ class Question:
         for start in range(0, prod(self.shape), step):
             yield start, [column[start : start + step] for column in self.columns]
 
-    def best(self, result: DType) -> Array:
-        """The flat best values of an elementwise op, which are the same under every mode and relaxation."""
-        memo = {} if self.memo is None else self.memo
-        if result not in memo:
-            is_tabled = self.spec.is_builtin and not self.spec.attrs and self.dtype.bits * len(self.inputs) <= 16
-            pointwise = Pointwise(self.spec, self.dtype, result, self.attrs, self.freedoms)
-            lookup = tabled(self.spec, self.dtype, result) if is_tabled and self.dtype is not BOOL else pointwise.best
-            best = np.empty(prod(self.shape), result.numpy)
-            for start, operands in self._chunks(scale=2):  # It has fewer temporaries.
-                best[start : start + operands[0].size] = lookup(operands)
-            memo[result] = best
-        return memo[result]
+    def best(self, result: DType) -> Iterable[tuple[int, Array]]:
+        """An elementwise op's best values, in pieces. They are the same under every mode and relaxation."""
+        if self.memo is not None and result in self.memo:
+            return self.memo[result]
+        spec, dtype = self.spec, self.dtype
+        if spec.is_builtin and not spec.attrs and dtype is not BOOL and dtype.bits * len(self.inputs) <= 16:
+            best = tabled(spec, dtype, result)
+        else:
+            best = Pointwise(spec, dtype, result, self.attrs, self.freedoms).best
+        # With fewer temporaries than the sets have, twice as many elements fit the cache.
+        found = ((start, best(operands)) for start, operands in self._chunks(scale=2))
+        return found if self.memo is None else self.memo.setdefault(result, list(found))
 
     def reconsidered(self, result: DType, index: int) -> Accepted | None:
         """One element's set again, from multiprecision, if the fast tier only estimates this op."""

@@ -3,7 +3,7 @@
 Most results are bit for bit the best value, which every set holds. Only the rest need their sets worked out.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from math import prod
 from typing import NamedTuple
@@ -13,7 +13,7 @@ import numpy as np
 from ..spec.dtypes import Array, dtype_of
 from ..spec.shapes import SCATTERS
 from .accepted import Intervals
-from .comparison import Asked, Observer, pieces
+from .comparison import Asked, Observer, Piece, pieces
 from .groups import target_elements
 from .question import Question
 
@@ -59,37 +59,48 @@ def joined(arrays: Sequence[Array]) -> Array:
 
 def screen(question: Asked, got: Array, observer: Observer) -> Screening:
     """`got` is flat, and has the size and one of the dtypes that the result must have."""
+    rejected, decisive, asked = [_NONE], 0, None
     with np.errstate(all="ignore"):
-        if not (isinstance(question, Question) and question.spec.is_elementwise):
-            return _screen_whole(question, got, observer)
-        result = dtype_of(got)
-        best = question.best(result)
-        differs = Intervals(result, best).differs(got)
-        if result.kind == "float" and differs.any():  # Any NaN stands for any other.
-            differs &= ~(np.isnan(got) & np.isnan(best))
-        if not (result.is_inexact or question.freedoms.allows or differs.any()):
-            return Screening(_NONE, got.size)
-        stride = got.size // _SAMPLE | 1
-        is_alike = ~differs[::stride]
-        differs[::stride] = False
-        # The sample comes first, and fits in one piece.
-        asked = np.concatenate([np.arange(0, got.size, stride), np.flatnonzero(differs)])
-        narrowed = replace(question, inputs=[column.take(asked) for column in question.columns], memo=None)
-        found, decisive = [], 0
-        for piece in pieces(narrowed, got.take(asked)):
-            if not piece.start:
-                sampled = piece.decisive[: is_alike.size]
-                share = (sampled[is_alike] if is_alike.any() else sampled).mean()
-                piece = piece._replace(sample=np.arange(sampled.size), unseen=round((got.size - asked.size) * share))
-            observer(narrowed, piece)
+        if isinstance(question, Question) and question.spec.is_elementwise:
+            differs = _differs(question, got)
+            if not (dtype_of(got).is_inexact or question.freedoms.allows or differs.any()):
+                return Screening(_NONE, got.size)
+            question, asked, found = _narrowed(question, got, differs)
+        else:
+            found = pieces(question, got)
+        for piece in found:
+            observer(question, piece)
             decisive += int(np.count_nonzero(piece.decisive)) + piece.unseen
-            found.append(piece.start + piece.rejected)
-        return Screening(np.sort(asked[joined([_NONE, *found])]), decisive)
+            rejected.append(piece.start + piece.rejected)
+    return Screening(joined(rejected) if asked is None else np.sort(asked[joined(rejected)]), decisive)
 
 
-def _screen_whole(question: Asked, got: Array, observer: Observer) -> Screening:
-    found = list(pieces(question, got))
-    for piece in found:
-        observer(question, piece)
-    rejected = joined([_NONE, *(piece.start + piece.rejected for piece in found)])
-    return Screening(rejected, sum(int(np.count_nonzero(piece.decisive)) for piece in found))
+def _differs(question: Question, got: Array) -> Array:
+    result, differs = dtype_of(got), np.zeros(got.size, bool)
+    for start, best in question.best(result):
+        own = got[start : start + best.size]
+        if (unlike := Intervals(result, best).differs(own)).any():
+            if result.kind == "float":  # Any NaN stands for any other.
+                unlike &= ~(np.isnan(own) & np.isnan(best))
+            differs[start : start + best.size] = unlike
+    return differs
+
+
+def _narrowed(question: Question, got: Array, differs: Array) -> tuple[Question, Array, Iterator[Piece]]:
+    """The question about a sample of the elements and then those that differ; their indices; and its pieces."""
+    stride = got.size // _SAMPLE | 1
+    is_alike, sample = ~differs[::stride], np.arange(0, got.size, stride)
+    differs[::stride] = False
+    asked = np.concatenate([sample, np.flatnonzero(differs)])
+    narrowed = replace(question, inputs=[column.take(asked) for column in question.columns], memo=None)
+
+    def with_sample(piece: Piece) -> Piece:
+        sampled = piece.decisive[: sample.size]
+        share = (sampled[is_alike] if is_alike.any() else sampled).mean()
+        return piece._replace(sample=np.arange(sample.size), unseen=round((got.size - asked.size) * share))
+
+    return (
+        narrowed,
+        asked,
+        (piece if piece.start else with_sample(piece) for piece in pieces(narrowed, got.take(asked))),
+    )
