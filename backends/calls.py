@@ -7,8 +7,7 @@ from ..spec.dtypes import Array, Shape
 from ..spec.program import Program, Slot
 
 
-@dataclass(frozen=True)
-class Operand:
+class Operand(NamedTuple):
     values: Array
     strides: tuple[int, ...]
     """In elements."""

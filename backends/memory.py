@@ -4,6 +4,7 @@ Reproducers include this file's code, so it uses nothing but NumPy.
 """
 
 from ctypes import addressof, c_char
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,16 @@ POISONS = (0xFF, 0xA5, 0x5A, 0x3D, 0xC3)
 """As floats: NaN, tiny, huge and two ordinary sizes. Any single one would hide some stray read or `+=`."""
 SPARSE_FROM = 1 << 30
 """Past this gap in bytes between rows, only the bytes near each row are touched."""
+
+
+@lru_cache(maxsize=4096)
+def _extent(shape: tuple[int, ...], strides: tuple[int, ...], size: int) -> tuple[tuple[int, ...], int, int]:
+    """In bytes: the strides, the memory that the elements span, and how much of it lies below the first."""
+    steps = tuple(stride * size for stride in strides)
+    reaches = [step * (length - 1) for step, length in zip(steps, shape, strict=True)]
+    if 0 in shape:
+        return steps, 0, 0
+    return steps, size + sum(map(abs, reaches)), -sum(reach for reach in reaches if reach < 0)
 
 
 class Guarded:
@@ -27,13 +38,9 @@ class Guarded:
         values: Any,
     ) -> None:
         size = np.dtype(dtype).itemsize
-        steps = [stride * size for stride in strides]
-        span, below = 0 if 0 in shape else size, 0
-        for step, length in zip(steps, shape, strict=True) if span else ():
-            span += abs(step) * (length - 1)
-            below += -step * (length - 1) if step < 0 else 0
+        steps, span, below = _extent(shape, strides, size)
         self.buffer = np.empty(span + 2 * GUARD + 64 + offset * size, np.uint8)
-        self.boundary = GUARD + -addressof(c_char.from_buffer(self.buffer.data)) % 64
+        self.boundary = GUARD + -addressof(c_char.from_buffer(self.buffer)) % 64
         """The aligned place in the buffer from which `offset` counts."""
         start = self.boundary + offset * size
         self.windows = [self.buffer]
@@ -86,9 +93,9 @@ def placed(last: Guarded | None, values: Any, strides: tuple[int, ...], offset: 
 
 def dirty_allocator(size: int, poison: int) -> None:
     """Frees poisoned blocks of `size` bytes, so that `np.empty` returns poison and not an old, right answer."""
-    blocks = [np.empty(size, np.uint8) for _ in range(8 if size <= 1024 else 2)]
+    blocks, byte = [np.empty(size, np.uint8) for _ in range(8 if size <= 1024 else 2)], POISONS[poison % len(POISONS)]
     for block in blocks:
-        block.fill(POISONS[poison % len(POISONS)])
+        block.fill(byte)
 
 
 def keep_freed_memory() -> None:

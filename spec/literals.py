@@ -67,11 +67,11 @@ def to_widened(values: Any, dtype: DType, *, exactly: bool = False) -> Array:
 
 def widen(array: Array) -> Array:
     """Floats as float64 and complex numbers as complex128; other dtypes are unchanged."""
-    kind = dtype_of(array).kind
-    if kind not in ("float", "complex") or array.dtype in (np.float64, np.complex128):
+    dtype = dtype_of(array)
+    if not dtype.is_inexact or dtype.precision == 53:
         return array
     with np.errstate(invalid="ignore"):
-        return array.astype(np.float64 if kind == "float" else np.complex128)
+        return array.astype(np.float64 if dtype.kind == "float" else np.complex128)
 
 
 def show_number(number: Any, dtype: DType) -> str:

@@ -98,7 +98,7 @@ def result_shape(rule: str, shapes: Sequence[Shape], attrs: Mapping[str, Any]) -
         if shapes[2] != batch + tail:
             raise UsageError(f"updates have shape {shapes[2]}, but these indices need {batch + tail}")
         return first
-    if all(shape in (first, ()) for shape in shapes):
+    if shapes.count(first) == len(shapes) or all(shape in (first, ()) for shape in shapes):
         return first
     if rule == "same_or_scalar":
         raise UsageError(f"operands must have shape {first} or be scalars, but have {list(shapes[1:])}")

@@ -79,7 +79,7 @@ class Case:
     def operands(self) -> tuple[Operand, ...]:
         operands = [Operand(x, *placement(self.layouts[at], x.shape)) for at, x in enumerate(self.inputs)]
         if self.aliased:
-            operands[1] = replace(operands[1], same_as=0)
+            operands[1] = operands[1]._replace(same_as=0)
         return tuple(operands)
 
     @cached_property

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator, Sequence
-from itertools import chain
+from itertools import chain, islice
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from .drawing import drawn_recipes
 from .elementwise import ElementwiseMaker
 from .gather import GatherMaker
 from .invalid import invalid_cases
-from .maker import Maker
+from .maker import MOST_ELEMENTS, Maker
 from .matmul import MatmulMaker
 from .profiles import PROFILES
 from .reduction import ReductionMaker
@@ -80,14 +80,20 @@ def _with_further_calls(maker: Maker, shapes: Sequence[Shape]) -> Iterator[Drawn
     yield from ((case, None) for case in further if case)
 
 
+def _next_few(battery: Iterator[Case]) -> list[Case]:
+    built = []
+    with np.errstate(all="ignore"):  # Not held across a yield, where it would leak into the caller.
+        for case in islice(battery, 16):
+            built.append(case)
+            if case.elements > MOST_ELEMENTS:
+                break
+    return built
+
+
 def _valid_cases(maker: Maker, shapes: Sequence[Shape]) -> Iterator[Drawn]:
     yield from ((case, None) for case in map(maker.example, maker.spec.examples[maker.dtype]) if maker.admits(case))
     battery = filter(None, map(maker.build, _battery(maker, shapes)))
-    while True:
-        with np.errstate(all="ignore"):  # Not held across a yield, where it would leak into the caller.
-            case = next(battery, None)
-        if case is None:
-            break
-        yield case, None
+    while built := _next_few(battery):
+        yield from ((case, None) for case in built)
     for recipe in drawn_recipes(maker):
         yield from ((case, recipe) for case in cases_of_recipe(maker, recipe))

@@ -61,7 +61,7 @@ class OpMaker(Maker):
         case = Case(
             self.spec, self.dtype, tuple(inputs), layouts, attrs, scalar, aliased, int(rng.random() * len(POISONS))
         )
-        return into_domain(case.settled())
+        return into_domain(case.settled() if aliased or fitted.layouts else case)
 
     def further_calls(self, case: Case) -> list[Recipe]:
         index_dtype = "".join(dtype_of(case.inputs[at]).name for at in self.index_positions)
