@@ -2,8 +2,10 @@
 
 import ast
 import sys
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 _SCALAR_LIBRARIES = ("math", "cmath", "mpmath")
 _ARRAY_LIBRARIES = ("numpy", "scipy", "numba", "cupy", "cupyx", "torch", "triton", "jax")
@@ -26,16 +28,18 @@ def borrowed_names(module: object) -> set[str]:
     nodes = list(ast.walk(ast.parse(file.read_bytes())))
     used = {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)}
     own = {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
-    borrowed = set()
-    for node in nodes:
-        library = (node.module or "").partition(".")[0] if isinstance(node, ast.ImportFrom) and not node.level else ""
-        if isinstance(node, ast.ImportFrom) and library in (*_SCALAR_LIBRARIES, *_ARRAY_LIBRARIES):
-            source = vars(sys.modules.get(node.module or "", ast))
-            listed = {alias.asname or alias.name: alias.name for alias in node.names if alias.name != "*"}
-            for name, original in (listed or {name: name for name in source}).items():
-                is_helper = library in _SCALAR_LIBRARIES or (
-                    name not in _ALWAYS_KERNELS and (name in used or not listed)
-                )
-                if is_helper and name in vars(module) and vars(module)[name] is source.get(original):
-                    borrowed.add(name)
-    return borrowed - own
+    imports = (node for node in nodes if isinstance(node, ast.ImportFrom) and not node.level)
+    return {name for node in imports for name in _helpers(node, vars(module), used)} - own
+
+
+def _helpers(node: ast.ImportFrom, namespace: Mapping[str, Any], used: set[str]) -> Iterator[str]:
+    """The names of one import that are not meant as kernels, and still hold what it gave them."""
+    library = (node.module or "").partition(".")[0]
+    if library not in (*_SCALAR_LIBRARIES, *_ARRAY_LIBRARIES) or node.module not in sys.modules:
+        return
+    source = vars(sys.modules[node.module])
+    listed = {alias.asname or alias.name: alias.name for alias in node.names if alias.name != "*"}
+    for name, original in (listed or {name: name for name in source}).items():
+        is_helper = library in _SCALAR_LIBRARIES or (name not in _ALWAYS_KERNELS and (name in used or not listed))
+        if is_helper and name in namespace and namespace[name] is source.get(original):
+            yield name

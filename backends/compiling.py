@@ -20,6 +20,13 @@ COMMON: Formulas = {
     "greater_equal": {"any": "{0} >= {1}"},
     "equal": {"any": "{0} == {1}"},
     "not_equal": {"any": "{0} != {1}"},
+    "isnan": {"any": "{0} != {0}"},
+    "positive": {"any": "{0}"},
+    "conj": {"complex": "{0}.conjugate()", "any": "{0}"},
+    "real": {"complex": "{0}.real", "any": "{0}"},
+    "bitwise_and": {"any": "{0} & {1}"},
+    "bitwise_or": {"any": "{0} | {1}"},
+    "bitwise_xor": {"any": "{0} ^ {1}"},
 }
 """The same in Python and C++."""
 ONLY_COMBINE = ("second", "truncate")
@@ -36,7 +43,7 @@ ALIASES = {
     "assign_pow": "pow",
     "assign_floordiv": "floor_divide",
 }
-SCATTERS = {
+SCATTER_FORMULAS = {
     "scatter_add": "add",
     "scatter_sub": "subtract",
     "scatter_mul": "multiply",
@@ -45,7 +52,8 @@ SCATTERS = {
     "scatter_min": "minimum",
     "scatter_update": "second",
 }
-ND_SCATTERS = {
+"""By op, the formula that joins an update to the element that it meets."""
+ND_SCATTER_FORMULAS = {
     "scatter_nd_add": "add",
     "scatter_nd_sub": "subtract",
     "scatter_nd_update": "second",

@@ -1,6 +1,7 @@
 """Holds one loaded backend and observes its calls. It runs in the worker, or here with `--in-process`."""
 
 import platform
+import sys
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
@@ -64,6 +65,11 @@ class Host:
             versions |= getattr(self.backend, "versions", {})
         except OpconformError:
             raise
+        except ImportError as error:
+            cause, _, frames = describe_exception(error).partition("\n")
+            advice = "install what it needs there, or choose another interpreter with --python"
+            message = f"{sys.executable} cannot import {source}: {cause}; {advice}\n{frames}"
+            raise BackendUnavailable(message.rstrip()) from None
         except (Exception, SystemExit) as error:
             raise BackendUnavailable(f"it failed to load: {describe_exception(error)}") from None
         self.description = {

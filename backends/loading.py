@@ -36,6 +36,12 @@ def is_file(source: str) -> bool:
     return source.endswith(".py") or "/" in source or os.sep in source
 
 
+def file_source(path: Path) -> str:
+    """With forward slashes, and spelled so that it cannot be taken for a module."""
+    name = path.as_posix()
+    return name if is_file(name) else f"./{name}"
+
+
 def load_backend(source: str) -> tuple[Backend, dict[str, str]]:
     """The backend and its origin: a `backend` name that works from anywhere, and a plain one's `file` or `module`."""
     origin: dict[str, str] = {}

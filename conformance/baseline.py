@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ..backends.loading import is_file
+from ..backends.loading import file_source, is_file
 from ..spec.errors import UsageError
 from ..spec.paths import write_atomically
 from .plan import backend_name
@@ -114,10 +114,7 @@ def write_baseline(path: Path, earlier: Baseline, cells: Iterable[Cell], gone: I
 
 
 def _from_folder(backend: str, folder: Path) -> str:
-    if not is_file(backend):
-        return backend
-    name = Path(os.path.relpath(backend, folder)).as_posix()
-    return name if is_file(name) else f"./{name}"
+    return file_source(Path(os.path.relpath(backend, folder))) if is_file(backend) else backend
 
 
 def _lines(entry: Entry) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from textwrap import indent
 
 from ..spec.describe import accuracy_in_words, signature_in_words
-from ..spec.dtypes import GROUPS, DType
+from ..spec.dtypes import GROUPS, Array, DType
 from ..spec.literals import show_array
 from ..spec.op import FileReference, OpSpec
 from ..spec.shapes import RULES_IN_WORDS
@@ -44,6 +44,11 @@ def _grouped(pairs: Iterable[tuple[DType, str]]) -> Iterator[str]:
     return (f"  {dtypes_in_words(members)}: {text}" for text, members in dtypes.items())
 
 
+def _shown(array: Array) -> str:
+    """Brackets alone do not tell one empty array from another."""
+    return show_array(array) if array.size or array.ndim == 1 else f"empty{array.shape}"
+
+
 def explanation(spec: OpSpec) -> Iterator[str]:
     yield f"{signature_in_words(spec)}{f': {spec.summary}' if spec.summary else ''}"
     yield f"\ndtypes: {', '.join(map(str, spec.dtypes))}"
@@ -67,9 +72,9 @@ def explanation(spec: OpSpec) -> Iterator[str]:
     examples: dict[int, str] = {}
     for dtype in reversed(spec.dtypes):
         for example in spec.examples[dtype]:
-            arguments = [*map(show_array, example.inputs), *(f"{k}={v!r}" for k, v in example.attrs.items())]
+            arguments = [*map(_shown, example.inputs), *(f"{k}={v!r}" for k, v in example.attrs.items())]
             examples[example.line] = (
-                f"  {spec.name}({', '.join(arguments)}) = {', '.join(map(show_array, example.results))}  ({dtype})"
+                f"  {spec.name}({', '.join(arguments)}) = {', '.join(map(_shown, example.results))}  ({dtype})"
             )
     sections = {
         "accepted": _grouped((dtype, accuracy_in_words(spec, dtype)) for dtype in spec.dtypes),

@@ -60,12 +60,16 @@ def read_output(value: Any, label: str, form: str, dtype: str, faults: Faults) -
     return {part: array for part, array in parts.items() if array is not None}
 
 
+def summary_label(tag: str, step: int) -> str:
+    return f"the summary {tag!r} at step {step}"
+
+
 def read_records(records: Any, faults: Faults) -> dict[tuple[str, str], Any]:
     """By label and part, as float64."""
     found: dict[tuple[str, str], Any] = {}
     try:
         for tag, step, value in records:
-            label = f"the summary {tag!r} at step {int(step)}"
+            label = summary_label(tag, int(step))
             if any(label == earlier for earlier, _ in found):
                 faults.append(("summary", f"{label} was recorded twice"))
             names = ("count", "min", "max", "sum", "edges", "buckets")

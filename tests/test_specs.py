@@ -1,7 +1,10 @@
 import json
+import sys
 
 import jsonschema
 import pytest
+from opconform.reports.catalog import explanation
+from opconform.spec.dtypes import BOOL
 from opconform.spec.errors import SpecError
 from opconform.spec.registry import BUILTIN_FOLDER, builtin_specs, load_specs
 from opconform.spec.schema import json_schema
@@ -40,6 +43,25 @@ def test_the_built_in_specs_are_all_there():
     specs = builtin_specs()
     assert (len(specs), sum(not spec.formula for spec in specs.values())) == (150, 109)
     assert [name for name, spec in specs.items() if any(dtype.is_float8 for dtype in spec.dtypes)] == ["astype"]
+
+
+def test_bool_is_taken_only_by_ops_that_move_compare_or_combine_bits():
+    taking = {name for name, spec in builtin_specs().items() if BOOL in spec.dtypes and not spec.formula}
+    moves = {"identity", "assign", "astype", "where", "take", "gather_nd", "scatter_update", "scatter_nd_update"}
+    logic = {f"{family}_{op}" for family in ("logical", "bitwise") for op in ("and", "or", "xor")}
+    assert taking == {*moves, *logic, "logical_not", "bitwise_invert", "equal", "not_equal"}
+
+
+def test_explain_gives_the_shape_of_an_empty_array():
+    assert "matmul(empty(2, 0), []) = [0, 0]" in "\n".join(explanation(builtin_specs()["matmul"]))
+
+
+def test_a_missing_import_names_the_file_the_cause_and_the_interpreter(project):
+    project.kernels("import no_such_module")
+    outcome = project.check()
+    assert outcome.status == 3
+    for part in ("kernels.py:2", "No module named 'no_such_module'", sys.executable, "--python"):
+        assert part in outcome.text
 
 
 def test_published_schema_is_current_and_takes_every_spec():

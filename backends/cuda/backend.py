@@ -6,7 +6,7 @@ from typing import Any
 
 from ...spec.errors import UsageError
 from ...spec.program import Program
-from ..compiling import ND_SCATTERS, SCATTERS, kernels_in_every_mode
+from ..compiling import ND_SCATTER_FORMULAS, SCATTER_FORMULAS, kernels_in_every_mode
 from ..protocol import Kernel, Signature
 from .device import Device
 from .executable import Executable
@@ -17,7 +17,7 @@ from .lowering import OWN_KERNELS
 from .nvrtc import Nvrtc
 from .reductions import REDUCERS
 
-_OPS = {*ELEMENTWISE, *SCATTERS, *ND_SCATTERS, *REDUCERS, *OWN_KERNELS}
+_OPS = {*ELEMENTWISE, *SCATTER_FORMULAS, *ND_SCATTER_FORMULAS, *REDUCERS, *OWN_KERNELS}
 
 
 class _CudaBackend:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from ...spec.literals import to_array
 from ...spec.program import SUMMARIES, Node, Program, walk
-from ..compiling import ND_SCATTERS, SCATTERS
+from ..compiling import ND_SCATTER_FORMULAS, SCATTER_FORMULAS
 from ..planning import Plan, Stage
 from . import sparse, structure, summaries
 from .device import Device
@@ -80,8 +80,9 @@ class Lowering:
             if node.args[0] in dying and node.args[0] not in self._borrowed:
                 return lambda _, value: value
             return STEPS["csr_copy"] if node.form == "csr" else copy
-        if node.op in SCATTERS or node.op in ND_SCATTERS:
-            return _bound(scatter, (SCATTERS | ND_SCATTERS)[node.op], node.op in ND_SCATTERS, node.in_place)
+        if node.op in SCATTER_FORMULAS or node.op in ND_SCATTER_FORMULAS:
+            combine = (SCATTER_FORMULAS | ND_SCATTER_FORMULAS)[node.op]
+            return _bound(scatter, combine, node.op in ND_SCATTER_FORMULAS, node.in_place)
         if node.op not in STEPS:
             raise NotImplementedError(f"no kernel for {node.op}")
         return _bound(STEPS[node.op], **dict(node.attrs))

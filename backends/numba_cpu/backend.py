@@ -7,11 +7,20 @@ from typing import Any
 import numba
 
 from ...spec.program import Program
-from ..compiling import ND_SCATTERS, SCATTERS, kernels_in_every_mode
+from ..compiling import ND_SCATTER_FORMULAS, SCATTER_FORMULAS, kernels_in_every_mode
 from ..protocol import Kernel, Signature
 from .formulas import ELEMENTWISE, REDUCTIONS
 
-_OPS = {*ELEMENTWISE, *SCATTERS, *ND_SCATTERS, *REDUCTIONS, "cumulative_sum", "matmul", "take", "gather_nd"}
+_OPS = {
+    *ELEMENTWISE,
+    *SCATTER_FORMULAS,
+    *ND_SCATTER_FORMULAS,
+    *REDUCTIONS,
+    "cumulative_sum",
+    "matmul",
+    "take",
+    "gather_nd",
+}
 
 
 class NumbaBackend:

@@ -17,15 +17,12 @@ _FORMULAS: Formulas = {
     "abs": {"unsigned": "{0}", "any": "abs({0})"},
     "sign": {"unsigned": "{0} != 0", "any": "np.sign({0})"},  # Numba reads an unsigned top bit as a sign.
     "copysign": {"any": "math.copysign({0}, {1})"},
-    "conj": {"complex": "{0}.conjugate()", "any": "{0}"},
-    "real": {"complex": "{0}.real", "any": "{0}"},
     "imag": {"any": "{0}.imag"},
     "nextafter": {
         "half": "from_{dtype}(next_half(to_{dtype}({0}), {0} < {1})) if {0} < {1} or {0} > {1}"
         " else {1} if {0} == {0} else {0}",
         "any": "np.nextafter({0}, {1})",
     },
-    "positive": {"any": "{0}"},
     "negative": {"any": "-{0}"},
     # Numba tells LLVM that signed arithmetic never overflows, and x + 1 > x would then always hold.
     "square": {"signed": "np.uint64({0}) * np.uint64({0})", "any": "{0} * {0}"},
@@ -59,13 +56,9 @@ _FORMULAS: Formulas = {
     "logical_or": {"any": "({0} != 0) | ({1} != 0)"},
     "logical_xor": {"any": "({0} != 0) ^ ({1} != 0)"},
     "logical_not": {"any": "{0} == 0"},
-    "isnan": {"any": "{0} != {0}"},
     "isinf": {"any": "np.isinf({0})"},
     "isfinite": {"any": "np.isfinite({0})"},
     "signbit": {"any": "math.copysign(np.float32(1), {0}) < 0"},
-    "bitwise_and": {"any": "{0} & {1}"},
-    "bitwise_or": {"any": "{0} | {1}"},
-    "bitwise_xor": {"any": "{0} ^ {1}"},
     "bitwise_invert": {"bool": "not {0}", "any": "~{0}"},
     # LLVM leaves a shift by the width or more undefined.
     "bitwise_left_shift": {"any": "np.uint64({0}) << (np.int64({1}) & 63)"},

@@ -11,7 +11,7 @@ import numpy as np
 from ...spec.dtypes import BOOL, FLOAT32, FLOAT64, INT64, Array, DType
 from ...spec.literals import to_array
 from ...spec.program import CSR_PARTS, SUMMARIES, Node
-from ..compiling import ND_SCATTERS, SCATTERS
+from ..compiling import ND_SCATTER_FORMULAS, SCATTER_FORMULAS
 from ..planning import Plan, Stage
 from . import loops, reductions, sparse, structure, summaries, values, walks
 from .control import ARGUMENTS, ROW, Branch, Flow
@@ -108,7 +108,7 @@ class Lowering:
             self._reduction(node, operands, loops.stage_elements(stage, self.dtypes, self.narrow))
         elif node.op in ("cumulative_sum", "matmul"):
             self._in_working_dtype(node)
-        elif node.op in SCATTERS or node.op in ND_SCATTERS:
+        elif node.op in SCATTER_FORMULAS or node.op in ND_SCATTER_FORMULAS:
             self._scatter(node)
         elif node.op in SUMMARIES:
             self._summary(node)
@@ -196,10 +196,10 @@ class Lowering:
             self._converted(totals, wide, dtype, out)
 
     def _scatter(self, node: Node) -> None:
-        (ref, indices, updates), out, is_nd = node.args, self.tensors[node.result], node.op in ND_SCATTERS
+        (ref, indices, updates), out, is_nd = node.args, self.tensors[node.result], node.op in ND_SCATTER_FORMULAS
         if not node.in_place:
             self._emit(values.copy, out, self.tensors[ref])
-        loop = loops.update_loop((ND_SCATTERS if is_nd else SCATTERS)[node.op], self.dtypes[ref])
+        loop = loops.update_loop((ND_SCATTER_FORMULAS if is_nd else SCATTER_FORMULAS)[node.op], self.dtypes[ref])
         positions = self._as(indices, INT64)
         self._emit(scatter, out, positions, self.tensors[updates], is_nd, loop, self.threads, self._spare())
 
