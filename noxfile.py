@@ -67,6 +67,13 @@ def power(session: nox.Session) -> None:
 
 
 @nox.session
+def mutation(session: nox.Session) -> None:
+    """Lists the changes to the judge that its tests miss. Arguments after -- go to benchmarks/mutation.py."""
+    install(session, "mutation")
+    session.run("python", "benchmarks/mutation.py", *session.posargs)
+
+
+@nox.session
 def lint(session: nox.Session) -> None:
     """Ruff, on all code."""
     session.install(*nox.project.dependency_groups(PROJECT, "lint"))

@@ -30,3 +30,8 @@ def fraction(number):
 
 def floats(array):
     return np.asarray(array).astype(np.float64).ravel().tolist()
+
+
+def same(got, expected):
+    """Equal as floats, with the sign of zero; any NaN for a NaN."""
+    return repr(floats(got)) == repr(floats(expected))
