@@ -237,6 +237,8 @@ class Checker:
             named = self.parse_dtypes(example.dtypes, "examples", index, "dtypes")
             line = self.document.lines.get(("examples", index), spec.line)
             with self.at("examples", index):
+                if len(example.inputs) != len(spec.inputs):
+                    raise UsageError(f"{len(example.inputs)} inputs, but {spec.name} takes {list(spec.inputs)}")
                 for dtype, worked in self.example(spec, example, named, line).items():
                     examples[dtype].append(worked)
         return examples
@@ -244,8 +246,6 @@ class Checker:
     def example(
         self, spec: OpSpec, example: Example, named: tuple[DType, ...], line: int
     ) -> dict[DType, WorkedExample]:
-        if len(example.inputs) != len(spec.inputs):
-            raise UsageError(f"{len(example.inputs)} inputs, but {spec.name} takes {list(spec.inputs)}")
         if foreign := [dtype.name for dtype in named if dtype not in self.dtypes]:
             raise UsageError(f"{spec.name} does not take {', '.join(foreign)}")
         attrs = spec.with_defaults(example.attrs)

@@ -5,7 +5,7 @@ import exact
 import mpmath
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 from opconform.oracle.accepted import ordinals
 from opconform.oracle.kinds import Truth, contract_span, ulp_span
@@ -46,6 +46,7 @@ def test_rounding_in_each_direction(dtype, data):
 @given(data=st.data(), ulps=st.sampled_from([0.5, 1, 2.5, 4.5, 16, 128]))
 def test_ulp_span_is_the_floats_within_the_limit(dtype, data, ulps):
     value = data.draw(hard_values(dtype))
+    assume(abs(value) < 2 ** (dtype.max_exponent + 1))  # Past that there is no gap between floats to count in.
     low, high = ulp_span(dtype, Truth(real(value, dtype)), ulps)
     reach = Fraction(ulps) * exact.ulp(value, dtype)
     hair = exact.ulp(value, dtype) / 2**24

@@ -109,6 +109,7 @@ def test_files_read_as_their_author_meant(load, content):
         ("x > -80", "{a: 1}", 8, "domain.float"),
         ("{x: [0.0", "{y: [0.0", 12, "unknown operand 'y'"),
         ("inputs: [0]", "inputs: [[0, 1]]", 14, "has shape ()"),
+        ("inputs: [0]", "inputs: [0, 1]", 14, "2 inputs, but softplus takes ['x']"),
         ("inputs: [0]", "inputs: [-100]", 14, "outside the domain"),
         ("truth.py", "absent.py", 6, "does not exist"),
         ("op: softplus", "op: add", 1, "already built in"),

@@ -135,8 +135,6 @@ class _FormulaChecker(Checker):
     def example(
         self, spec: OpSpec, example: Example, named: tuple[DType, ...], line: int
     ) -> dict[DType, WorkedExample]:
-        if len(example.inputs) != len(spec.inputs):
-            raise UsageError(f"{len(example.inputs)} inputs, but {spec.name} takes {list(spec.inputs)}")
         attrs, worked, refusal = spec.with_defaults(example.attrs), {}, UsageError(f"{spec.name} lacks these dtypes")
         for dtype in (each for each in named or self.dtypes if each in self.dtypes):
             try:
