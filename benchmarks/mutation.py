@@ -45,6 +45,8 @@ FILES = (
 )
 TESTS = sorted(map(str, ROOT.glob("tests/test_judge_*.py")))
 SECONDS_FOR_A_HANG = 60
+SURVIVED, KILLED, UNLOADABLE = range(3)
+"""How a fork exits. A mutant that does not load says nothing of the tests, and is not counted."""
 
 # cosmic-ray would turn each operator into every other. Most of those raise TypeError, which would flatter the score.
 BINARY = "Add_Sub Sub_Add Mul_Div Div_Mul FloorDiv_Mul Pow_Mul LShift_RShift RShift_LShift BitOr_BitAnd BitAnd_BitOr"
@@ -93,7 +95,10 @@ def _may_become(name: Any, twin: str) -> bool:
     return any(x.type == "name" and x.value == twin and x.is_definition() for x in earlier)
 
 
-def _is_annotation(node: Any) -> bool:
+def _is_declaration(node: Any) -> bool:
+    """An annotation, or the star before keyword-only parameters."""
+    if node.parent.type == "parameters":
+        return True
     while node.parent:
         before = node.get_previous_sibling()
         if before == "->" or (before == ":" and node.parent.type in ("tfpdef", "annassign")):
@@ -137,7 +142,7 @@ def mutants_of(file: str) -> Iterator[Mutant]:
     for node in ast_nodes(parso.parse((ROOT / file).read_text())):
         for operator in operators:
             for index, (start, _) in enumerate(operator.mutation_positions(node)):
-                if not _is_annotation(node):
+                if not _is_declaration(node):
                     yield Mutant(file, node, operator, index, start[0])
 
 
@@ -179,6 +184,7 @@ class Runner:
         self.files = {module_of(file).__file__: file for file in {mutant.file for mutant in mutants}}
         self.reaching: dict[tuple[str, int], set[pytest.Item]] = defaultdict(set)
         self.seconds: dict[pytest.Item, float] = {}
+        self.tried: Counter[str] = Counter()
         self.killed: Counter[str] = Counter()
 
     def pytest_collection(self) -> None:
@@ -207,11 +213,13 @@ class Runner:
         if session.testsfailed:
             return result
         gc.freeze()
-        if not _succeeds_in_a_fork(self._try_unchanged):
+        if _in_a_fork(self._try_unchanged) != SURVIVED:
             pytest.exit("the tests fail in a fork with no mutation, so every mutant would count as killed", 1)
         print(flush=True)
         for mutant in self.mutants:
-            self.killed[mutant.file] += not _succeeds_in_a_fork(partial(self._try, mutant))
+            if (outcome := _in_a_fork(partial(self._try, mutant))) != UNLOADABLE:
+                self.tried[mutant.file] += 1
+                self.killed[mutant.file] += outcome != SURVIVED
         return result
 
     def _try_unchanged(self) -> None:
@@ -227,7 +235,10 @@ class Runner:
     def _try(self, mutant: Mutant) -> None:
         lines = mutant.lines
         tests = {test for line in lines for test in self.reaching[mutant.file, line]} if lines else self.seconds
-        changed = mutant.apply()
+        try:
+            changed = mutant.apply()
+        except Exception:
+            os._exit(UNLOADABLE)
         self._run(tests)
         print(f"{mutant.file}:{mutant.line}: {changed}{'' if tests else '  # not reached'}", flush=True)
 
@@ -238,15 +249,15 @@ class Runner:
             test.obj(**test.callspec.params if hasattr(test, "callspec") else {})
 
 
-def _succeeds_in_a_fork(function: Callable[[], None]) -> bool:
+def _in_a_fork(function: Callable[[], None]) -> int:
     if child := os.fork():
-        return os.waitpid(child, 0)[1] == 0
+        return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
     try:
         signal.alarm(SECONDS_FOR_A_HANG)
         function()
-        os._exit(0)
+        os._exit(SURVIVED)
     finally:
-        os._exit(1)
+        os._exit(KILLED)
 
 
 def main() -> int:
@@ -262,9 +273,9 @@ def main() -> int:
     runner = Runner(mutants)
     if status := pytest.main(["-q", "--assert=plain", "-p", "no:cacheprovider", *asked.tests], [runner]):
         return status
-    for file, count in Counter(mutant.file for mutant in mutants).items():
-        print(f"{file:32}{runner.killed[file]:5} of {count:4} killed")
-    print(f"{'all':32}{runner.killed.total():5} of {len(mutants):4} killed, {runner.killed.total() / len(mutants):.1%}")
+    rows = [(file, runner.killed[file], tried) for file, tried in runner.tried.items()]
+    for name, killed, tried in (*rows, ("all", runner.killed.total(), runner.tried.total())):
+        print(f"{name:32}{killed:5} of {tried:4} killed, {killed / tried:.1%}")
     return 0
 
 
