@@ -50,14 +50,14 @@ class Guarded:
         self.own = np.ndarray(shape, dtype, self.buffer, start + below, steps)
         self.array = np.ndarray(shape, dtype, self.buffer, start + below, steps)
         """The view for the kernel, which may tamper with it."""
-        is_dense = span > 8 * GUARD and span == self.own.nbytes and 0 not in steps
-        self.margins = [self.buffer[:start], self.buffer[start + span :]] if is_dense else []
-        """All that needs poison, where values fill a long stretch."""
+        is_dense = span == self.own.nbytes and 0 not in steps and span <= SPARSE_FROM
+        self.margins = (self.buffer[:start], self.buffer[start + span :]) if is_dense else None
+        """All the guard bytes, where none lie between the elements."""
         self.geometry = shape, dtype, strides, offset
         self.fill(poison, values)
 
     def fill(self, poison: int, values: Any) -> None:
-        for window in self.windows if values is None or not self.margins else self.margins:
+        for window in self.margins if self.margins and values is not None else self.windows:
             window.fill(POISONS[poison % len(POISONS)])
         if values is not None:
             self.own[...] = values
@@ -72,9 +72,12 @@ class Guarded:
         if self._untouched():
             return None, False
         after = self.own.copy()
-        self.own[...] = self.values
-        strayed = not self._untouched()
-        self.own[...] = after
+        if self.margins:
+            strayed = not (self.before[0].startswith(self.margins[0]) and self.before[0].endswith(self.margins[1]))  # type: ignore[arg-type]
+        else:
+            self.own[...] = self.values
+            strayed = not self._untouched()
+            self.own[...] = after
         return (None if strayed and after.tobytes() == self.values.tobytes() else after), strayed
 
     def reshaped(self) -> bool:

@@ -92,7 +92,7 @@ def _coordinates(indices: Array) -> tuple[Array, ...]:
 
 def require_in_range(indices: Array, length: int) -> None:
     """NumPy would count a negative index from the end."""
-    if indices.size and not 0 <= indices.min() <= indices.max() < length:
+    if indices.size and indices.view(f"u{indices.itemsize}").max() >= min(length, 2 ** (8 * indices.itemsize - 1)):
         raise IndexError(f"an index is negative or out of range for length {length}")
 
 
