@@ -59,7 +59,6 @@ ND_SCATTER_FORMULAS = {
     "scatter_nd_update": "second",
     "scatter_non_aliasing_add": "add",
 }
-_FOLDS = ("sum", "prod", "max", "min", "mean", "var")
 _ONLY_MOVE = ("identity", "astype", "where")
 
 
@@ -73,7 +72,7 @@ def kernels_in_every_mode(ops: Mapping[str, Signature], known: set[str], arrays:
     for op, signature in ops.items():
         if signature.is_covered_by(op, known):
             yield from (Kernel(op=op, mode=mode, arrays=arrays) for mode in ("eager", "graph", "fused"))
-            if signature.is_program or op in _FOLDS:
+            if signature.is_program or signature.is_reduction:
                 yield Kernel(op=op, mode="low_precision", dtypes=["float32"], arrays=arrays)
 
 

@@ -34,6 +34,8 @@ class Signature:
     """The mode in which a plain function of this name is judged."""
     is_custom: bool = False
     """A user's spec defines the op, or one that it uses, so a built-in op of that name may mean something else."""
+    is_reduction: bool = False
+    """Like a program, it has something to hold in the mode `low_precision`."""
 
     def is_covered_by(self, op: str, names: Collection[str]) -> bool:
         """Whether a backend that implements the built-in ops `names` can run `op`."""

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from ..backends.loading import is_file
+from ..backends.loading import file_source, is_file
 
 DEFAULT_TIMEOUT = 20.0
 YOUNG_OBJECTS = 20_000
@@ -37,5 +37,4 @@ def backend_name(source: str) -> str:
     if not is_file(source):
         return source
     path = Path(os.path.abspath(source))
-    name = (path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path).as_posix()
-    return name if is_file(name) else f"./{name}"
+    return file_source(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)

@@ -110,6 +110,7 @@ class Registry(Mapping[str, OpSpec]):
                 "uses": sorted({op for op, _ in uses}),
                 "is_custom": any(is_custom for _, is_custom in uses) if is_program else not document.is_builtin,
                 "plain_mode": self.plain_mode(name),
+                "is_reduction": fields.shape == "reduce",
             }
         return signatures
 

@@ -55,7 +55,7 @@ def traced(function):
 
 
 def test_each_op_is_declared_in_its_modes():
-    ops = {name: Signature((), {}, False) for name in ("add", "sum", "softplus")}
+    ops = {name: Signature((), {}, False, is_reduction=name == "sum") for name in ("add", "sum", "softplus")}
     ops |= {name: Signature((), {}, False, True, uses) for name, uses in (("ours", ["add"]), ("other", ["softplus"]))}
     strict = [Kernel(op=op, mode=mode) for op in ("add", "sum", "ours") for mode in STRICT_MODES]
     narrow = [Kernel(op=op, mode="low_precision", dtypes=["float32"]) for op in ("sum", "ours")]

@@ -11,6 +11,7 @@ from ...spec.dtypes import DTYPES, INDEX_DTYPES, INT64, Array, DType, Shape
 from ...spec.freedoms import Freedoms
 from ...spec.op import OpSpec
 from ...spec.program import CSR_PARTS, Program, Slot, slot_in_words
+from ...spec.returned import summary_label
 from ..accepted import Accepted, Intervals, Ranges, either_zero, span_where
 from ..reals import Plain
 from .bounds import Bounds, Unjudged, greatest, least, nearest
@@ -150,7 +151,7 @@ class ProgramQuestion:
 
     def recorded(self, got: Mapping[Slot, Array]) -> Iterator[Result]:
         for call, record in self._outcome[1]:
-            label = f"the summary {record.tag!r} at step {record.step}"
+            label = summary_label(record.tag, record.step)
             own = {part: values for (*rest, part), values in got.items() if rest == [call, label]}
             for part, bounds in record_parts(record, self.freedoms, own):
                 yield Result(self.spec, self.inputs, (call, label, part), [bounds])
