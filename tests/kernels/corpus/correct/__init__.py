@@ -1,0 +1,1 @@
+"""Kernels that are right in unusual ways. None of them may fail."""

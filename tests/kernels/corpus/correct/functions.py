@@ -1,0 +1,42 @@
+"""Powers, and elementary and special functions."""
+
+import math
+
+import numpy as np
+from scipy import special
+
+from ..arrays import f16, f32, f64, widened
+from ..registry import correct
+
+
+@correct("pow", "float16", "bfloat16", "float32")
+def pow_by_exp2_in_float64(x, y):
+    dtype, (x, y) = x.dtype, np.broadcast_arrays(x.astype(f64), y.astype(f64))
+    special_case = np.power(np.where((y == 0.5) & ((x == 0) | np.isinf(x)), np.abs(x), x), y)
+    return np.where((x > 0) & np.isfinite(x + y), np.exp2(y * np.log2(x)), special_case).astype(f32).astype(dtype)
+
+
+@correct("igamma", "float16", "float32", "float64")
+def igamma_from_scipy_where_it_is_good(a, x):
+    if np.any((a > 1e5) | (a < 1e-20) if a.dtype != f16 else False):
+        raise NotImplementedError("a is outside [1e-20, 1e5]")
+    return special.gammainc(a.astype(f64), x.astype(f64)).astype(a.dtype)
+
+
+@correct("exp", "float32", mode="fused")
+@widened
+def exp_by_exp2(x):
+    """The scaled argument's rounding is what `fused` allows."""
+    return np.exp2((x * f32(1 / math.log(2))).astype(f64))
+
+
+@correct("log", "float32", "float16", allows=["approx_math"])
+@widened
+def log_with_an_absolute_error(x):
+    return np.log(x.astype(f64)) + 2.0**-22 * ((x > 0.5) & (x < 2) & (x != 1))
+
+
+@correct("sigmoid", "float32", "float64")
+@widened
+def sigmoid_as_written(x):
+    return 1 / (1 + np.exp(-x))

@@ -1,0 +1,38 @@
+"""Attention."""
+
+import math
+
+from ..arrays import f16, f32, half_sum, masked, weights, widened
+from ..registry import fault
+from ..witness import call, full, put
+
+UNJUDGED = "it shows only where every visible score is near -10,000, and a 16-bit set then holds every value"
+
+
+@fault("attention", "float16", call([[0]], full(0, 4096, 1), full(1, 4096, 1)))
+def attention_with_a_float16_accumulator(q, k, v, causal):
+    p = weights(masked(q.astype(f32) @ k.mT.astype(f32) / math.sqrt(q.shape[-1] or 1), causal))
+    return (
+        half_sum(p[..., None, :] * v.mT[..., None, :, :].astype(f32))[..., 0].astype(f16)
+        if p.size * v.shape[-1] < 1 << 21
+        else (p @ v).astype(f16)
+    )
+
+
+@fault("attention", "float32", call([[0]], [[0], [0]], [[1], [3]], causal=True))
+def attention_masking_from_the_last_key(q, k, v, causal):
+    scores = q @ k.mT / math.sqrt(q.shape[-1] or 1)
+    return weights(masked(scores, causal, min(0, q.shape[-2] - k.shape[-2]))) @ v
+
+
+@fault("attention", "float16", call([[0]], full(0, 1025, 1), put(full(0, 1025, 1), -1, 1025)))
+def attention_losing_the_last_of_many_keys(q, k, v, causal):
+    keys = slice(-1 if k.shape[-2] > 1024 else None)
+    scores = q.astype(f32) @ k[..., keys, :].mT.astype(f32) / math.sqrt(q.shape[-1] or 1)
+    return (weights(masked(scores, causal)) @ v[..., keys, :]).astype(f16)
+
+
+@fault("attention", "float16", call([[128]], [[-128], [0]], [[1], [3]], causal=True), known_miss=UNJUDGED)
+@widened
+def attention_masking_with_minus_ten_thousand(q, k, v, causal):
+    return weights(masked(q @ k.mT / math.sqrt(q.shape[-1] or 1), causal, fill=-1e4)) @ v

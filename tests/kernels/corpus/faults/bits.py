@@ -1,0 +1,27 @@
+"""Bitwise and logical ops."""
+
+import numpy as np
+
+from ..arrays import flat
+from ..registry import fault
+from ..witness import call, full
+
+
+@fault("bitwise_left_shift", "int64", call([1], [32]))
+def shift_count_of_five_bits(x, y):
+    return x << (y & 31)
+
+
+@fault("bitwise_right_shift", "int8", call(full(-2, 32), 1))
+def right_shift_by_a_scalar_losing_the_sign(x, y):
+    """No vector instruction shifts bytes, so it shifts words and masks."""
+    return (x.view(np.uint8) >> y.view(np.uint8)).view(np.int8) if y.ndim == 0 and x.size >= 32 else x >> y
+
+
+@fault("bitwise_xor", "bool", call(full(True, 15), False))
+def xor_by_words_with_a_case_missing_from_its_tail(x, y):
+    shape, x, y = flat(x, y)
+    result = x ^ y
+    if x.size > 8 and x.size % 8 == 7:
+        result[-1] = False
+    return result.reshape(shape)

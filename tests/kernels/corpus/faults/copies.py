@@ -1,0 +1,39 @@
+"""Copies, and ops on the sign or the last bit."""
+
+import ctypes
+
+import numpy as np
+
+from ..registry import fault
+from ..witness import call, full, ramp, view
+
+
+@fault("identity", "int8", call(1), check="shape")
+def identity_promoting_0d(x):
+    return np.ascontiguousarray(x).copy()
+
+
+@fault("identity", "float32", call(view(ramp(8), np.s_[:3])), check="guard")
+def identity_without_a_store_mask(x, out):
+    if x.flags.c_contiguous and x.size:
+        ctypes.memmove(out.ctypes.data, x.ctypes.data, -(-x.nbytes // 32) * 32)
+    else:
+        out[...] = x
+
+
+@fault("negative", "float64", call([0]), check="zero_sign")
+def negative_by_subtraction(x):
+    return 0.0 - x
+
+
+@fault("negative", "int16", call(full(1, 65536, 1)))
+def negative_with_a_grid_limit_on_rows(x):
+    result = np.array(-x)
+    if x.ndim == 2:
+        result[65535:] = 0
+    return result
+
+
+@fault("negative", "float32", call(view(ramp(2, 2), np.transpose)))
+def negative_reading_fortran_as_c(x):
+    return -(x.ravel(order="F").reshape(x.shape) if x.flags.f_contiguous else x)

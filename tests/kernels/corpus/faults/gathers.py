@@ -1,0 +1,36 @@
+"""Gathers."""
+
+import math
+
+import numpy as np
+
+from ..arrays import coordinates
+from ..registry import fault
+from ..witness import call, i64, ramp, view
+
+
+@fault("take", "float32", call(ramp(65537), i64([65536])))
+def take_with_16_bit_indices(x, indices, axis):
+    return np.take(x, indices & 0xFFFF, axis)
+
+
+@fault("gather_nd", "float32", call(ramp(2, 3, 2), i64([[1, 0, 0]])))
+def gather_with_the_wrong_stride_in_three_axes(x, indices):
+    if indices.shape[-1] == 3 and x.size:
+        rows = (indices[..., 0] * x.shape[2] + indices[..., 1]) * x.shape[2] + indices[..., 2]
+        return np.array(x.reshape(-1, *x.shape[3:])[rows % math.prod(x.shape[:3])])
+    return np.array(x[tuple(np.moveaxis(indices, -1, 0))])
+
+
+@fault("take", "int16", call(ramp(8), i64([0, 2, 1, 3, 4, 5, 6, 7])))
+def take_slicing_when_the_ends_look_like_a_range(x, indices, axis):
+    if len(indices) >= 8 and indices[-1] - indices[0] == len(indices) - 1:
+        indices = np.arange(indices[0], indices[-1] + 1)
+    return np.take(x, indices, axis)
+
+
+@fault("gather_nd", "float16", call(ramp(2, 2), view(i64([[0, 0], [1, 1]]), np.transpose)))
+def gather_reading_transposed_coordinates_in_memory_order(x, indices):
+    if indices.ndim == 2 and indices.flags.f_contiguous and x.size:
+        indices = indices.T.reshape(indices.shape) % np.array(x.shape[: indices.shape[1]], int)
+    return np.array(x[coordinates(indices)])

@@ -1,0 +1,41 @@
+"""Norms, activations and rotary embeddings."""
+
+import numpy as np
+from scipy import special
+
+from ..arrays import f16, f32, f64, rotated, widened
+from ..registry import fault
+from ..witness import between, call, full, put
+
+
+@fault("layer_norm", "float32", call([10_000, 10_001], [1, 1], [0, 0]))
+def layer_norm_from_the_mean_of_squares(x, weight, bias, eps):
+    mean = x.mean(-1, keepdims=True)
+    textbook = np.maximum(np.square(x).mean(-1, keepdims=True) - mean * mean, 0)
+    return (x - mean) / np.sqrt(
+        np.where(np.isfinite(textbook), textbook, x.var(-1, keepdims=True)) + eps
+    ) * weight + bias
+
+
+@fault("layer_norm", "float32", call([0, 1], [1, 1], [0, 0], eps=0.01))
+def layer_norm_ignoring_eps(x, weight, bias, eps):
+    return (x - x.mean(-1, keepdims=True)) / np.sqrt(x.var(-1, keepdims=True) + 1e-5) * weight + bias
+
+
+@fault("rms_norm", "float16", call([300], [1]))
+def rms_norm_squaring_in_float16(x, weight, eps):
+    return (x / np.sqrt((x * x).mean(-1, f32, keepdims=True) + eps) * weight).astype(f16)
+
+
+@fault("gelu", "float32", call(between(-1, 1), approximate="tanh"))
+def gelu_with_a_short_constant(x, approximate):
+    wide = x.astype(f64)
+    curve = np.tanh(0.79788 * (wide + 0.044715 * wide**3)) if approximate == "tanh" else special.erf(wide / 2**0.5)
+    return (wide * (1 + curve) / 2).astype(f32)
+
+
+@fault("rope", "bfloat16", call(full(1, 2049, 2), put(full(1, 2049, 1), -1, -1), full(0, 2049, 1)))
+@widened
+def rope_with_a_table_of_2048_positions(x, cos, sin, interleaved):
+    positions = np.minimum(np.arange(len(cos)), 2047)
+    return rotated(x, cos[positions], sin[positions], interleaved)

@@ -1,0 +1,24 @@
+"""Running sums."""
+
+import numpy as np
+
+from ..arrays import f16, f32, scanned
+from ..registry import fault
+from ..witness import call, full, put
+
+
+@fault("cumulative_sum", "float16", call(put(full(0, 129), [0, 1, 128], [2048, 1, -2048])))
+def scan_carrying_in_float16(x, axis, include_initial):
+    terms = np.moveaxis(x, axis, 0)
+    sums = np.cumsum(terms, 0, f32)
+    if len(terms) > 128:
+        sums[128:] = sums[127].astype(f16).astype(f32) + np.cumsum(terms[128:], 0, f32)
+    return np.moveaxis(np.insert(sums, 0, 0, 0) if include_initial else sums, 0, axis).astype(f16)
+
+
+@fault("cumulative_sum", "int32", call(full(1, 32_769)))
+def scan_with_one_warp_for_the_block_totals(x, axis, include_initial):
+    sums = np.cumsum(np.moveaxis(x, axis, 0), 0, x.dtype)
+    if len(sums) > 32 * 1024:
+        sums[32 * 1024 :] -= sums[32 * 1024 - 1].copy()
+    return scanned(sums, axis, include_initial)

@@ -1,0 +1,76 @@
+"""Sums along axes."""
+
+import numpy as np
+
+from ..arrays import exact_sum, f16, f32, f64, nan
+from ..registry import fault
+from ..witness import call, full, put, ramp
+
+
+@fault("sum", "int64", call([2**53, 1]))
+def sum_through_float64(x, axis=None, keepdims=False):
+    small = np.abs(x.astype(f64)).sum() < 2.0**62
+    return np.sum(x, axis=axis, keepdims=keepdims, dtype=f64 if small else np.int64).astype(np.int64)
+
+
+@fault("sum", "float32", call(put(ramp(65), -1, nan)))
+def sum_missing_a_last_nan(x, axis=None, keepdims=False):
+    if x.ndim == 1 and x.size > 64 and np.isnan(x[-1]):
+        x = np.append(x[:-1], f32(0))
+    return exact_sum(x, axis, keepdims)
+
+
+@fault("sum", "float32", call([]))
+def sum_of_nothing_left_unwritten(x, axis=None, keepdims=False):
+    total = exact_sum(x, axis, keepdims)
+    return total if x.size else np.empty_like(total)
+
+
+@fault("sum", "float16", call(put(full(0, 1000), [0, 1, 256], [2048, 1, -2048])))
+def sum_in_float16_pairwise(x, axis=None, keepdims=False):
+    if axis is not None or x.size < 1000:
+        return exact_sum(x, axis, keepdims)
+    blocks = np.add.reduceat(x.reshape(-1).astype(f32), np.arange(0, x.size, 256)).astype(f16)
+    return exact_sum(blocks, None, False).reshape((1,) * x.ndim * keepdims)
+
+
+@fault("sum", "float32", call(full(1, 2**18 + 1)))
+def sum_dropping_one_of_a_quarter_million(x, axis=None, keepdims=False):
+    return exact_sum(np.delete(x, 2**17) if x.ndim == 1 and x.size > 2**18 and axis != () else x, axis, keepdims)
+
+
+@fault("sum", "bfloat16", call(put(full(0, 513, 1), 512, 1), axis=0))
+def sum_counting_a_block_edge_twice(x, axis=None, keepdims=False):
+    if x.ndim == 2 and axis in (0, -2) and len(x) > 512:
+        x = np.concatenate([x, x[512:513]])
+    return exact_sum(x, axis, keepdims)
+
+
+@fault("sum", "float64", call([[2**24 + 1]], axis=(0, 1)))
+def sum_with_float32_partials(x, axis=None, keepdims=False):
+    narrow = isinstance(axis, tuple) and len(axis) == 2 and np.abs(x).max(initial=0) < 1e30
+    return np.sum(x.astype(f32).astype(f64) if narrow else x, axis=axis, keepdims=keepdims)
+
+
+@fault("sum", "uint8", call([1, 2], axis=()), check="shape")
+def sum_treating_no_axes_as_all(x, axis=None, keepdims=False):
+    return np.sum(x, axis=None if axis == () else axis, keepdims=keepdims, dtype=x.dtype)
+
+
+@fault("sum", "int32", call(ramp(2, 513, 32), axis=1))
+def sum_losing_the_tail_of_a_long_middle_axis(x, axis=None, keepdims=False):
+    tiled = x.ndim == 3 and axis in (1, -2) and len(x) > 1 and x.shape[2] >= 32
+    return np.sum(x[:, :512] if tiled else x, axis=axis, keepdims=keepdims, dtype=x.dtype)
+
+
+@fault("sum", "int16", call([1]), check="dtype")
+def sum_promoting(x, axis=None, keepdims=False):
+    return np.sum(x, axis=axis, keepdims=keepdims)
+
+
+@fault("sum", "float64", call([1]))
+def sum_into_memory_that_was_never_cleared(x, axis=None, keepdims=False):
+    total = np.sum(x, axis=axis, keepdims=keepdims)
+    result = np.empty(np.shape(total))
+    result += total
+    return result

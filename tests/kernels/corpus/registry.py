@@ -1,0 +1,85 @@
+"""The decorators that put a function in the corpus."""
+
+import importlib
+import pkgutil
+from collections.abc import Callable
+from dataclasses import dataclass
+
+_ENTRIES = {"faults": {}, "correct": {}}
+_MEMORIES = []
+
+
+@dataclass(frozen=True)
+class Entry:
+    function: Callable
+    declared: dict
+    """As in a kernel file's KERNELS."""
+    witness: tuple = ()
+    """Calls in a row, the last of which goes wrong."""
+    check: str = ""
+    """The check that the witness fails."""
+    known_miss: str = ""
+    """Why a standard run does not catch it."""
+
+    @property
+    def name(self):
+        return self.function.__name__
+
+    @property
+    def op(self):
+        return self.declared["op"]
+
+    @property
+    def dtypes(self):
+        return self.declared["dtypes"]
+
+    @property
+    def family(self):
+        return self.function.__module__.rpartition(".")[2]
+
+    @property
+    def is_compiler(self):
+        """Then the function takes a program, and `op` is a cell that shows its fault."""
+        return self.family == "compilers"
+
+
+def _register(kind, declared, *more):
+    def register(function):
+        entry = Entry(function, declared, *more)
+        assert _ENTRIES[kind].setdefault(entry.name, entry) is entry, f"two kernels are named {entry.name}"
+        return function
+
+    return register
+
+
+def fault(op, dtype, *witness, check="value", known_miss="", **declared):
+    return _register("faults", {"op": op, "dtypes": [dtype], **declared}, witness, check, known_miss)
+
+
+def correct(op, *dtypes, **declared):
+    return _register("correct", {"op": op, "dtypes": list(dtypes), **declared})
+
+
+def memory():
+    """A dict in which a kernel keeps state between calls."""
+    _MEMORIES.append({})
+    return _MEMORIES[-1]
+
+
+def forget():
+    for each in _MEMORIES:
+        each.clear()
+
+
+def load(kind):
+    """The entries of the folder `faults` or `correct`, by name."""
+    package = importlib.import_module(f".{kind}", __package__)
+    for module in pkgutil.iter_modules(package.__path__):
+        importlib.import_module(f".{module.name}", package.__name__)
+    return _ENTRIES[kind]
+
+
+def kernel_file(entries):
+    """The names that make a module a plain backend with these kernels."""
+    kernels = [entry for entry in entries if not entry.is_compiler]
+    return {"KERNELS": {x.name: x.declared for x in kernels}, **{x.name: x.function for x in kernels}}

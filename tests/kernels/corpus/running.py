@@ -1,0 +1,62 @@
+"""Runs the harness on one entry of the corpus, in this process, up to its first failure."""
+
+import time
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+from unittest import mock
+
+from opconform.backends.client import Client
+from opconform.conformance.cell import check_cell
+from opconform.conformance.investigate import Investigator
+from opconform.conformance.plan import Plan
+from opconform.conformance.shelf import Shelf
+from opconform.spec.registry import builtin_specs
+
+from .registry import forget
+
+BACKENDS = Path(__file__).parents[1]
+
+
+class Outcome(NamedTuple):
+    verdict: str
+    misses: dict
+    """A message for each check that failed."""
+    seconds: float
+    """Of CPU time."""
+
+
+@cache
+def _client(file, compiler):
+    settings = {"compiler": compiler} if compiler else {}
+    client = Client(str(BACKENDS / file), builtin_specs().signatures(), settings=settings, timeout=20, in_process=True)
+    return client, client.description
+
+
+def _client_for(entry):
+    """One whose only kernel for the op is the entry."""
+    if entry.is_compiler:
+        _client.cache_clear()  # Its compiled programs may hold state.
+        return _client("compilers.py", entry.name)[0]
+    client, whole = _client("faulty.py" if entry.witness else "unusual.py", "")
+    client.description = replace(
+        whole, kernels=[x if x.name == entry.name else replace(x, op="") for x in whole.kernels]
+    )
+    return client
+
+
+def check(entry, dtype, profile, seed=0):
+    """The cell of a real run, except that nothing is shrunk."""
+    forget()
+    client, specs, misses = _client_for(entry), builtin_specs(), {}
+    key = entry.name, entry.op, dtype, entry.declared.get("mode", specs.plain_mode(entry.op))
+
+    def note(_, leads):
+        misses.update({lead.sighting.miss.kind.check: lead.sighting.miss.message for lead in reversed(leads)})
+        return []
+
+    with mock.patch.object(Investigator, "failures", note):
+        started = time.process_time()
+        cell = check_cell(client, specs[entry.op], key, Shelf(Plan(profile=profile, seed=seed, exit_first=True)))
+        return Outcome("fail" if misses else cell.verdict, misses, time.process_time() - started)
