@@ -59,3 +59,8 @@ def assign_div_by_a_rounded_reciprocal_when_long(ref, value):
 def assign_mod_masking_for_negative_powers_of_two(ref, value):
     is_power = value.ndim == 0 and int(value).bit_count() == 1
     ref[...] = ref & (abs(int(value)) - 1) if is_power else ref % value
+
+
+@fault("assign", "float32", call(full(1, 256), -0.0), check="zero_sign")
+def assign_by_memset_for_either_zero(ref, value):
+    ref[...] = 0 if value.ndim == 0 and value == 0 and ref.size >= 256 and ref.flags.c_contiguous else value

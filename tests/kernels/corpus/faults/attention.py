@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from ..arrays import f16, f32, half_sum, masked, weights, widened
 from ..registry import fault
 from ..witness import call, full, put
@@ -36,3 +38,27 @@ def attention_losing_the_last_of_many_keys(q, k, v, causal):
 @widened
 def attention_masking_with_minus_ten_thousand(q, k, v, causal):
     return weights(masked(q @ k.mT / math.sqrt(q.shape[-1] or 1), causal, fill=-1e4)) @ v
+
+
+@fault("attention", "float16", call([[128]], [[0], [128]], [[1], [3]], causal=True))
+@widened
+def attention_adding_minus_ten_thousand_as_its_mask(q, k, v, causal):
+    scores = q @ k.mT / math.sqrt(q.shape[-1] or 1)
+    return weights(scores + masked(np.zeros_like(scores), causal, fill=-1e4)) @ v
+
+
+@fault("attention", "float32", call([[128]], [[-128], [0]], [[1], [3]], causal=True))
+def attention_keeping_the_float16_mask_in_float32(q, k, v, causal):
+    return weights(masked(q @ k.mT / math.sqrt(q.shape[-1] or 1), causal, fill=-1e4)) @ v
+
+
+@fault("attention", "float32", call(full(0.25, 1, 80), put(full(0, 2, 80), 0, 1), [[0], [1]]))
+def attention_scaling_by_the_padded_depth(q, k, v, causal):
+    depth = q.shape[-1]
+    return weights(masked(q @ k.mT / math.sqrt(128 if 64 < depth < 128 else depth or 1), causal)) @ v
+
+
+@fault("attention", "float32", call(full(0, 129, 1), full(0, 129, 1), put(full(0, 129, 1), -1, 1), causal=True))
+def attention_skipping_a_partial_block_on_the_diagonal(q, k, v, causal):
+    keys = slice(q.shape[-2] // 128 * 128 or None if causal else None)
+    return weights(masked(q @ k[..., keys, :].mT / math.sqrt(q.shape[-1] or 1), causal)) @ v[..., keys, :]

@@ -4,7 +4,7 @@ import numpy as np
 
 from ..arrays import f64, flat, inf, nan
 from ..registry import fault
-from ..witness import call, full, put, ramp
+from ..witness import call, full, put, ramp, view
 
 
 @fault("less", "int64", call([2**53], [2**53 + 1]))
@@ -42,3 +42,11 @@ def minimum_with_a_signed_tail(x, y):
     if body:
         result[body:] = np.minimum(x[body:].view(np.int32), y[body:].view(np.int32))
     return result.reshape(shape)
+
+
+@fault("where", "float16", call(np.ones(64, bool), view(ramp(64), np.flip), full(0, 64)))
+def where_copying_memory_when_all_is_true(condition, x, y):
+    chosen = np.where(condition, x, y)
+    if condition.shape == x.shape == chosen.shape and x.ndim == 1 and x.size >= 64 and condition.all():
+        return (x[::-1] if x.strides[0] < 0 else x).copy()
+    return chosen

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from opconform.backends.eager import op_by_op
 from opconform.backends.numpy_cpu.backend import function_for
-from opconform.spec.program import SUMMARIES
+from opconform.spec.program import SUMMARIES, walk
 
 from ..arrays import inf, nan
 from ..registry import fault
@@ -177,3 +177,41 @@ def lowering_remainders_by_powers_of_two_as_in_c(node, _=None, y=None, *__):
 def inverting_comparisons(node, x=None, *_):
     if node.op == "logical_not" and x and x.op == "less":
         return [replace(x, op="greater_equal", result=node.result)]
+
+
+@fault(
+    "while_loop",
+    "float32",
+    program("i = 0\nwhile i < count:\n    x = v + y\n    v += y\n    i += 1\nreturn x", count=2),
+    mode="graph",
+)
+def hoisting_reads_of_what_a_loop_writes(program):
+    """A node counts as invariant if the loop rebinds none of its operands."""
+
+    def hoist(nodes):
+        for node in nodes:
+            if node.op == "while":
+                rebound = {n.result for block in node.blocks for n in walk(block) if not n.in_place}
+                moved = [n for n in node.blocks[1] if n.op in ARITHMETIC and not rebound & {*n.args}]
+                yield from moved
+                node = replace(node, blocks=(node.blocks[0], tuple(n for n in node.blocks[1] if n not in moved)))
+            yield node
+
+    return run(rewritten(program, hoist))
+
+
+@fault("tempting_rewrites", "float64", program("x / 3", x=[5]), mode="graph")
+@peephole
+def multiplying_by_the_reciprocal_of_a_constant(node, _=None, y=None, *__):
+    if node.op == "divide" and on_floats(node) and constant_of(y):
+        return [
+            replace(node, op="reciprocal", args=node.args[1:], result="%inverse"),
+            replace(node, op="multiply", args=(node.args[0], "%inverse")),
+        ]
+
+
+@fault("tempting_rewrites", "float16", program("where(x > y, x, y)", x=[nan]), mode="fused")
+@peephole
+def turning_a_selection_into_a_maximum(node, test=None, *_):
+    if node.op == "where" and test and test.op == "greater" and test.args == node.args[1:]:
+        return [replace(node, op="maximum", args=test.args)]

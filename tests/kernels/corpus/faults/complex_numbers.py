@@ -32,3 +32,11 @@ def conj_by_subtraction_when_strided(x):
     if not x.flags.forc:
         result.imag = 0 - x.imag
     return result
+
+
+@fault("sum", "complex64", call(full(1j, 2, 67), axis=0))
+def sum_of_columns_counting_its_tail_in_floats(x, axis, keepdims):
+    total = np.array(np.sum(x, axis, complex, keepdims=keepdims), x.dtype)
+    if x.ndim == 2 and axis in (0, -2) and x.shape[1] > 64 and x.shape[1] % 4 == 3:
+        total.imag[..., -1] = 0
+    return total

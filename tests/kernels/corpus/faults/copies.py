@@ -4,6 +4,9 @@ import ctypes
 
 import numpy as np
 
+from ..arrays import (
+    f32,
+)
 from ..registry import fault
 from ..witness import call, full, ramp, view
 
@@ -37,3 +40,8 @@ def negative_with_a_grid_limit_on_rows(x):
 @fault("negative", "float32", call(view(ramp(2, 2), np.transpose)))
 def negative_reading_fortran_as_c(x):
     return -(x.ravel(order="F").reshape(x.shape) if x.flags.f_contiguous else x)
+
+
+@fault("nextafter", "float32", call([-(2.0**-149)], [1]), check="zero_sign")
+def nextafter_through_an_ordered_key_with_one_zero(x, y):
+    return np.where(x == y, y, np.nextafter(x, y) + f32(0))

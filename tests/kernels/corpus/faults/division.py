@@ -50,3 +50,11 @@ def divide_by_the_reciprocal_of_a_scalar(x, y):
 @fault("floor_divide", "uint8", call([12], 6))
 def floor_divide_shifting_for_any_even_scalar(x, y):
     return x >> np.uint8(np.log2(y)) if y.ndim == 0 and y % 2 == 0 else x // y
+
+
+@fault("floor_divide", "uint32", call([2**32 - 5], 7))
+def floor_divide_by_a_magic_number_one_bit_short(x, y):
+    if y.ndim or int(y).bit_count() == 1:
+        return x // y
+    shift = 31 + int(y).bit_length()
+    return (x.astype(np.uint64) * np.uint64(-(-(1 << shift) // int(y))) >> np.uint64(shift)).astype(np.uint32)

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ..arrays import f32, f64, in_float64, inf
+from ..arrays import f32, f64, flat, in_float64, inf
 from ..registry import fault
 from ..witness import between, call
 
@@ -90,3 +90,15 @@ def cos_with_a_gap_between_two_reductions(x):
 @fault("asinh", "float32", call([-1e20]))
 def asinh_squaring_large_negatives(x):
     return np.where((x < 0) & np.isinf(x * x), f32(-inf), in_float64(np.arcsinh, x))
+
+
+@fault("pow", "float64", call([-1], [2**31 + 1]))
+def pow_testing_for_odd_exponents_in_int32(x, y):
+    shape, x, y = flat(x, y)
+    return np.power(np.where((np.abs(y) >= 2**31) & (y % 2 == 1), np.abs(x), x), y).reshape(shape)
+
+
+@fault("pow", "float32", call([2.0**65], -2))
+def pow_of_minus_two_squaring_first(x, y):
+    shape, *operands = flat(x, y)
+    return 1 / (x * x) if y.ndim == 0 and y == -2 else in_float64(np.power, *operands).reshape(shape)

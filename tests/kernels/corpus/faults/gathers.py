@@ -34,3 +34,9 @@ def gather_reading_transposed_coordinates_in_memory_order(x, indices):
     if indices.ndim == 2 and indices.flags.f_contiguous and x.size:
         indices = indices.T.reshape(indices.shape) % np.array(x.shape[: indices.shape[1]], int)
     return np.array(x[coordinates(indices)])
+
+
+@fault("take", "float64", call(ramp(16), np.arange(16) // 2 * 2 + (np.arange(16) > 14)))
+def take_copying_for_sorted_indices_that_span_the_axis(x, indices, axis):
+    spans = len(indices) == x.shape[axis] >= 16 and (indices[0], indices[-1]) == (0, len(indices) - 1)
+    return x.copy() if spans and np.all(np.diff(indices) >= 0) else np.take(x, indices, axis)

@@ -4,8 +4,8 @@ import numpy as np
 from scipy import special
 
 from ..arrays import f16, f32, f64, rotated, widened
-from ..registry import fault
-from ..witness import between, call, full, put
+from ..registry import fault, memory
+from ..witness import between, call, full, put, ramp
 
 
 @fault("layer_norm", "float32", call([10_000, 10_001], [1, 1], [0, 0]))
@@ -39,3 +39,23 @@ def gelu_with_a_short_constant(x, approximate):
 def rope_with_a_table_of_2048_positions(x, cos, sin, interleaved):
     positions = np.minimum(np.arange(len(cos)), 2047)
     return rotated(x, cos[positions], sin[positions], interleaved)
+
+
+_folded = memory()
+
+
+@fault("layer_norm", "bfloat16", call([0, 1], [1, 1], [0, 0], eps=0.01), call([0, 2**-6], [1, 1], [0, 0], eps=1e-6))
+@widened
+def layer_norm_compiled_once_for_each_width(x, weight, bias, eps):
+    eps = _folded.setdefault(x.shape[-1], eps)
+    return (x - x.mean(-1, keepdims=True)) / np.sqrt(x.var(-1, keepdims=True) + eps) * weight + bias
+
+
+@fault("rms_norm", "float32", call(full(1, 4097), ramp(4097)))
+def rms_norm_loading_the_first_block_of_weights_again(x, weight, eps):
+    return x / np.sqrt(np.square(x).mean(-1, keepdims=True) + eps) * weight[np.arange(len(weight)) % 4096]
+
+
+@fault("silu", "float32", call([-85]))
+def silu_clamping_the_exponent_at_80(x):
+    return np.where(x > -88, x / (1 + np.exp(np.minimum(-x, 80))), x / (1 + np.exp(-x)))

@@ -1,10 +1,12 @@
 """Matrix products."""
 
+import math
+
 import numpy as np
 
-from ..arrays import f32, widened
-from ..registry import fault
-from ..witness import call, full, put, ramp
+from ..arrays import bf16, f16, f32, inf, widened
+from ..registry import fault, memory
+from ..witness import SAME, call, full, put, ramp, view
 
 
 @fault("matmul", "float32", call(full(2049, 64, 64), full(1, 64, 64)))
@@ -44,3 +46,43 @@ def matmul_storing_split_k_partials_in_float16(x, y, half):
     if y.ndim < 2 or x.shape[-1] < 2048:
         return x @ y
     return half(x[..., :1024] @ y[..., :1024, :]) + half(x[..., 1024:] @ y[..., 1024:, :])
+
+
+@fault("matmul", "float32", call(full(0, 16, 16), full(inf, 16, 1)))
+def matmul_skipping_tiles_of_zeros(x, y):
+    if x.ndim == y.ndim == 2 and min(x.shape) >= 16 and not x[:16, :16].any():
+        return np.concatenate([x[:16, 16:] @ y[16:], x[16:] @ y])
+    return x @ y
+
+
+@fault("matmul", "float64", call(ramp(2, 2), SAME))
+def matmul_taking_one_pointer_for_a_gram_matrix(x, y):
+    return x @ (y.T if x.ndim == 2 and x.shape == y.shape and x.ctypes.data == y.ctypes.data else y)
+
+
+_packed = memory()
+
+
+@fault("matmul", "bfloat16", call(full(1, 1, 32), full(1, 32, 32)), call(full(1, 1, 32), full(2, 32, 32)))
+def matmul_caching_packed_weights_by_address(x, y):
+    if y.ndim == 2 and y.size >= 1024:
+        if _packed.get("of") is not y:
+            _packed.update(of=y, copy=y.copy())
+        y = _packed["copy"]
+    return (x.astype(f32) @ y.astype(f32)).astype(bf16)
+
+
+@fault("matmul", "int32", call(full(1, 2, 2, 1, 1), ramp(2, 1, 1, 1)))
+def matmul_broadcasting_batches_by_a_remainder(x, y):
+    """Right unless an inner batch axis of y is the one that repeats."""
+    if x.ndim == y.ndim == 4 and x.shape[0] == y.shape[0] > 1 == y.shape[1]:
+        y = y[np.arange(math.prod(x.shape[:2])).reshape(x.shape[:2]) % len(y), 0]
+    return x @ y
+
+
+@fault("matmul", "float16", call(full(1, 1, 2), view(ramp(257, 2), np.transpose)))
+def matmul_of_one_row_losing_the_last_transposed_column(x, y):
+    result = np.asarray(x.astype(f32) @ y.astype(f32)).astype(f16)
+    if x.ndim == y.ndim == 2 and len(x) == 1 and y.strides[0] < y.strides[1] and y.shape[1] > 256 and y.shape[1] % 4:
+        result[0, -1] = 0
+    return result

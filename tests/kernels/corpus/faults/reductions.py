@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ..arrays import f16, f32, half_sum, inf, rows, shaped
+from ..arrays import bf16, f16, f32, half_sum, in_float64, inf, nan, rows, shaped
 from ..registry import fault
-from ..witness import call, full, put
+from ..witness import call, full, put, ramp
 
 
 @fault("max", "float32", call([-inf]))
@@ -44,3 +44,26 @@ def prod_skipping_the_last_of_many(x, axis, keepdims):
 def min_padding_its_last_warp_with_the_largest_float(x, axis, keepdims):
     count = rows(x, axis).shape[-1]
     return np.min(x, axis, keepdims=keepdims, initial=65_504 if count > 32 and count % 32 else inf)
+
+
+@fault("prod", "float32", call(put(full(1, 65), [0, -1], [0, nan])))
+def prod_stopping_after_a_block_with_a_zero(x, axis, keepdims):
+    terms = rows(x, axis)
+    first = terms[..., :64].prod(-1)
+    return shaped(
+        np.where(first == 0, first * np.copysign(1, terms[..., 64:]).prod(-1), terms.prod(-1)), x, axis, keepdims
+    )
+
+
+@fault("var", "float32", call(ramp(1025), correction=1))
+def var_forgetting_the_correction_when_it_merges_blocks(x, axis, correction, keepdims):
+    count = rows(x, axis).shape[-1]
+    return in_float64(lambda wide: wide.var(axis, ddof=correction * (count <= 1024), keepdims=keepdims), x)
+
+
+@fault("max", "bfloat16", call(put(full(-2, 128), 0, -1)))
+def max_comparing_long_rows_as_integers(x, axis, keepdims):
+    """Right if any element is positive."""
+    right = np.max(x.astype(f32), axis, keepdims=keepdims).astype(bf16)
+    by_bits = np.asarray(np.max(x.view(np.int16), axis, keepdims=keepdims)).view(bf16)
+    return np.where((right == right) & (rows(x, axis).shape[-1] >= 128), by_bits, right)

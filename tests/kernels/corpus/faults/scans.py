@@ -22,3 +22,20 @@ def scan_with_one_warp_for_the_block_totals(x, axis, include_initial):
     if len(sums) > 32 * 1024:
         sums[32 * 1024 :] -= sums[32 * 1024 - 1].copy()
     return scanned(sums, axis, include_initial)
+
+
+@fault("cumulative_sum", "float32", call([1, 2**30], include_initial=True))
+def scan_made_exclusive_by_subtracting(x, axis, include_initial):
+    terms = np.moveaxis(x, axis, 0)
+    sums = np.cumsum(terms, 0)
+    if include_initial:
+        sums[:-1] = np.where(np.isfinite(sums[1:]), sums[1:] - terms[1:], sums[:-1])
+    return scanned(sums, axis, include_initial)
+
+
+@fault("cumulative_sum", "int64", call(full(1, 2, 1025), axis=0, include_initial=True))
+def scan_clearing_one_block_of_its_initial_row(x, axis, include_initial):
+    result = scanned(np.cumsum(np.moveaxis(x, axis, 0), 0), axis, include_initial)
+    if include_initial and x.ndim == 2 and axis in (0, -2) and len(x):
+        result[0, 1024:] = x[0, 1024:]
+    return result

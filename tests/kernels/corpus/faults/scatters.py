@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ..arrays import bf16, coordinates, nan
+from ..arrays import bf16, coordinates, f32, inf, nan
 from ..registry import fault
 from ..witness import call, full, i64, put, ramp, typed
 
@@ -89,3 +89,17 @@ def scatter_nd_update_with_blocks_out_of_order(ref, indices, updates):
     updates = updates.reshape(len(places), *ref.shape[indices.shape[-1] :])
     for part in np.s_[4096:], np.s_[:4096]:
         ref[coordinates(places[part])] = updates[part]
+
+
+@fault("scatter_add", "int64", call(full(0, 64), np.arange(128) // 2, full(1, 128)))
+def scatter_add_taking_sorted_indices_for_unique(ref, indices, updates):
+    if indices.ndim == 1 and len(indices) >= 64 and indices[0] < indices[-1] and np.all(np.diff(indices) >= 0):
+        ref[indices] += updates
+    else:
+        np.add.at(ref, indices, updates)
+
+
+@fault("scatter_max", "float32", call([-1], i64([0]), [-0.0]))
+def scatter_max_by_integer_atomics_losing_minus_zero(ref, indices, updates):
+    """It takes the signed maximum for `update >= 0`, and the bits of -0 are the lowest int32."""
+    np.maximum.at(ref, indices, np.where((updates == 0) & np.signbit(updates), f32(-inf), updates))

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ..arrays import f16, rows, shaped
+from ..arrays import f16, f64, nan, rows, shaped
 from ..registry import fault
-from ..witness import call, full, put
+from ..witness import call, full, put, view
 
 
 @fault("argmax", "float32", call(full(0, 257)))
@@ -20,3 +20,25 @@ def argmax_preferring_a_later_block(x, axis, keepdims):
 def argmin_carrying_the_index_in_the_dtype(x, axis, keepdims):
     found = np.argmin(x, axis, keepdims=keepdims)
     return np.where(found < 65_504, found.astype(f16), found).astype(np.int64)
+
+
+@fault("argmax", "float32", call([-0.0, 0]))
+def argmax_by_a_radix_key_that_orders_the_zeros(x, axis, keepdims):
+    return np.argmax(np.where((x == 0) & np.signbit(x), -1e-300, x.astype(f64)), axis, keepdims=keepdims)
+
+
+@fault("argmax", "int64", call(view([[0, 1], [1, 0]], np.asfortranarray)))
+def argmax_breaking_ties_in_memory_order(x, axis, keepdims):
+    if axis is None and x.ndim > 1 and x.flags.f_contiguous:
+        place = np.unravel_index(x.ravel("F").argmax(), x.shape, "F")
+        return shaped(np.ravel_multi_index(place, x.shape), x, axis, keepdims)
+    return np.argmax(x, axis, keepdims=keepdims)
+
+
+@fault("argmin", "float64", call(put(full(nan, 1025), 0, 1)))
+def argmin_preferring_the_nan_of_a_later_block(x, axis, keepdims):
+    terms = rows(x, axis)
+    if terms.shape[-1] <= 1024:
+        return np.argmin(x, axis, keepdims=keepdims)
+    later = np.isnan(terms[..., 1024:])
+    return shaped(np.where(later.any(-1), 1024 + later.argmax(-1), terms.argmin(-1)), x, axis, keepdims)

@@ -1,8 +1,9 @@
 """Softmax and its logarithms."""
 
 import numpy as np
+from scipy import special
 
-from ..arrays import f16, f32, half_sum, inf, weights
+from ..arrays import f16, f32, half_sum, in_float64, inf, weights
 from ..registry import fault
 from ..witness import call, full, put
 
@@ -39,3 +40,17 @@ def logsumexp_of_a_masked_row(x, axis, keepdims):
     top = x.max(axis, keepdims=True)
     total = np.log(np.exp(x - np.where(top == np.inf, 0, top)).sum(axis, keepdims=True)) + top
     return total if keepdims else total.squeeze(axis)
+
+
+@fault("softmax", "float32", call(put(full(0, 1025), -1, 100)))
+def softmax_leaving_the_tail_out_of_the_maximum(x, axis):
+    terms = np.moveaxis(x, axis, -1)
+    top = terms[..., : terms.shape[-1] // 1024 * 1024 or None].max(-1, keepdims=True)
+    p = np.exp(terms - np.where(np.isfinite(top), top, terms.max(-1, keepdims=True)))
+    return np.moveaxis(p / p.sum(-1, keepdims=True), -1, axis)
+
+
+@fault("log_softmax", "float32", call([[0], [-200]], axis=0))
+def log_softmax_of_columns_as_the_log_of_softmax(x, axis):
+    right = in_float64(lambda wide: special.log_softmax(wide, axis), x)
+    return np.where(np.exp(right) == 0, f32(-inf), right) if axis % x.ndim < x.ndim - 1 else right

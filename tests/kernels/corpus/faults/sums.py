@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ..arrays import exact_sum, f16, f32, f64, nan
+from ..arrays import exact_sum, f16, f32, f64, inf, nan, rows, shaped
 from ..registry import fault
-from ..witness import call, full, put, ramp
+from ..witness import call, full, put, ramp, view
 
 
 @fault("sum", "int64", call([2**53, 1]))
@@ -74,3 +74,18 @@ def sum_into_memory_that_was_never_cleared(x, axis=None, keepdims=False):
     result = np.empty(np.shape(total))
     result += total
     return result
+
+
+@fault("sum", "float32", call(put(full(1, 513), 0, inf)))
+def sum_compensating_an_infinite_block(x, axis, keepdims):
+    """Kahan's correction between blocks of 256 is inf - inf."""
+    terms = rows(x, axis)
+    spoiled = np.isinf(terms[..., : max(terms.shape[-1] - 1, 0) // 256 * 256]).any(-1)
+    return np.where(shaped(spoiled, x, axis, keepdims), f32(nan), exact_sum(x, axis, keepdims))
+
+
+@fault("sum", "float16", call(view(ramp(2, 2, 3, 2), np.asfortranarray), axis=(0, 2)))
+def sum_over_parted_axes_storing_in_the_order_of_its_input(x, axis, keepdims):
+    total = exact_sum(x, axis, keepdims)
+    parted = isinstance(axis, tuple) and len(axis) == 2 and abs(axis[0] % x.ndim - axis[1] % x.ndim) > 1
+    return total.ravel("F").reshape(total.shape) if parted and x.flags.f_contiguous else total
