@@ -31,6 +31,7 @@ BROADCASTS: tuple[tuple[Shape, Shape], ...] = (
 )  # fmt: skip
 _POOLED_FROM = 256
 """For a slow reference, larger arrays repeat a pool of values."""
+_SHORTCUT_TRAITS = ("stepped", "reversed", "fortran", "padded", "repeated_rows")
 _BULK_MIXES = ("mixed", "ordinary", "wide", "dotted", "spec", "dotted", "bits")
 
 
@@ -45,6 +46,7 @@ class ElementwiseMaker(OpMaker):
         yield from self._values_by_size()
         yield from self._scalars()
         yield from self._layouts()
+        yield from self._shortcuts()
         yield from self._sizes()
 
     @property
@@ -112,7 +114,8 @@ class ElementwiseMaker(OpMaker):
             scalar = np.array([constant], self.dtype.numpy)
             common = rank < 10 and side == 1
             other_forms = ("one", "stride 0", "full") if common else [next(forms)] * (side == 0 or rank % 2)
-            for form in (*(["number"] if common else self.some(["number"] * side)), *self.some(other_forms)):
+            other_forms = other_forms if common and rank < 2 else self.some(other_forms)
+            for form in (*(["number"] if common else self.some(["number"] * side)), *other_forms):
                 yield self._with_scalar(side, scalar, form, (partner.size,), partner)
             for _ in self.some([side] * (rank < (10 if side else 4))):
                 yield self._with_scalar(side, scalar, "0-d", (9, 457), "mixed")
@@ -178,6 +181,16 @@ class ElementwiseMaker(OpMaker):
             ):
                 yield self.same(shape, "mixed", layouts=(layout,) * self.arity, aliased=True)
 
+    def _shortcuts(self) -> Iterator[Recipe]:
+        """An operand of all zeros or ones lets a kernel copy or fill, by code with its own handling of layouts."""
+        for trait, value in product(_SHORTCUT_TRAITS, (0, 1)) if self.arity > 1 else ():
+            side = next(iter(self.spec.fixed_dtypes), 1)
+            uniform = np.array([value], bool if self.spec.fixed_dtypes else self.dtype.numpy)
+            shape = (self.pick((131, 256)),) if trait in ("stepped", "reversed") else (self.pick((9, 16)), 32)
+            shapes = tuple(() if at == side and not self.spec.fixed_dtypes else shape for at in range(self.arity))
+            fills = tuple(uniform if at == side else "mixed" for at in range(self.arity))
+            yield Recipe(shapes, fills, tuple(() if at == side else (trait,) for at in range(self.arity)))
+
     def _sizes(self) -> Iterator[Recipe]:
         for length in self.lengths():
             yield self.same((length,), self.pick(_BULK_MIXES if length > 16 else ("ordinary",)))
@@ -238,7 +251,9 @@ class ElementwiseMaker(OpMaker):
         shapes, fills = (tuple(each[at] for at in data) for each in (recipe.shapes, recipe.fills))
         arrays = self._data(replace(recipe, shapes=shapes, fills=fills) if self.spec.fixed_dtypes else recipe, rng)
         for at in self.spec.fixed_dtypes:
-            arrays.insert(at, np.asarray(mask(recipe.shapes[at], rng)))
+            shape, fill = recipe.shapes[at], recipe.fills[at]
+            is_uniform = not isinstance(fill, str) and (fill.shape, fill.dtype) == ((1,), bool)
+            arrays.insert(at, self.values(fill, shape, rng) if is_uniform else np.asarray(mask(shape, rng)))
         return arrays
 
     def _data(self, recipe: Recipe, rng: Generator) -> list[Array]:

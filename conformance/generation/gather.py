@@ -32,6 +32,9 @@ class GatherMaker(OpMaker):
     def battery(self) -> Iterator[Recipe]:
         for pattern, index_dtype, shape in product((*PATTERNS, "swapped"), INDEX_DTYPES, ((7,), (7, 3))):
             yield self.recipe(shape, 0, (self.pick((6, 7, 9)),), pattern, index_dtype=index_dtype.name)
+        # Indices that pass for a range, or for the whole axis, at both ends, as a fast path may test them.
+        for pattern, count, rest in product(("swapped", "repeated"), (16, 300), (0, 3)):
+            yield self.recipe((count + rest, *self.pick(((), (5,)))), 0, (count,), pattern)
         for shape in ((1,), (0,), (4, 4), (3, 0), (0, 3), (1, 5), (2, 3, 4), (3, 3, 3), (2, 3, 2, 3, 2, 3)):
             for axis, batch in self.some(product(range(-len(shape), len(shape)), ((), (0,), (3,), (2, 3)))):
                 yield self.recipe(shape, axis, batch)
@@ -53,10 +56,10 @@ class GatherMaker(OpMaker):
             axis = self.pick((0, 0, 1))
             yield self.recipe((width, 3) if axis else (3, width), axis, (4,))
         long = self.beyond(2**16)
-        for rows in self.some(
-            (127, 128, 129, 255, 256, 257, 2049, 2**15 + 1, long, *map(self.beyond, self.profile.longest))
-        ):
+        for rows in self.some((127, 128, 129, 255, 256, 257, 2049, 2**15 + 1, *map(self.beyond, self.profile.longest))):
             yield self.recipe((rows,), 0, (300,), self.pick(("ends", "descending")))
+        for index_dtype in INDEX_DTYPES:
+            yield self.recipe((long,), 0, (300,), "descending", index_dtype=index_dtype.name)
         yield self.recipe((59, 51), 1, (long // 59 if self.spec.shape == "take" else long,))
         large = [((long,), 0, (long,)), ((2, long), 0, (3,)), ((263, 257), 0, (300,)), ((263, 257), 1, (300,))]
         for shape, axis, batch in self.some([*large, ((41, 43, 39), 1, (7, 9)), ((long, 2), 1, (3,))]):

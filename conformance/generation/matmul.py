@@ -47,7 +47,9 @@ class MatmulMaker(OpMaker):
             for shapes in self.some((((k,), (*batch, k, 3)), ((*batch, 3, k), (k,)))):
                 yield Recipe(shapes, ("exact", "exact"))
             yield from [Recipe(((k,), (k,)), ("exact", "exact"))] * (not batch)
-        for pair, lengths in self.some(product(_BATCHES, ((2, 3, 4), (3, 3, 3), (2, 0, 3), (17, 33, 9)))):
+        for pair in _BATCHES:
+            yield from (self.recipe((2, 3, 4), batches=batches) for batches in dict.fromkeys((pair, pair[::-1])))
+        for pair, lengths in self.some(product(_BATCHES, ((3, 3, 3), (2, 0, 3), (17, 33, 9)))):
             yield self.recipe(lengths, batches=self.pick((pair, pair[::-1])))
 
     def _values(self) -> Iterator[Recipe]:
@@ -61,6 +63,8 @@ class MatmulMaker(OpMaker):
         for plant in self.plants(0, 1):  # Padding with zeros, or skipping them, shows beside an infinity.
             lengths = (self.pick((3, 17, 33)) for _ in range(3))
             yield self.recipe(lengths, self.pick(("counting", "sparse")), plant=plant)
+        for fills in permutations((np.zeros(1, self.dtype.numpy), "edges")):  # So does skipping a whole tile of them.
+            yield Recipe(((67, 65), (65, 69)), fills)
 
     def _layouts(self) -> Iterator[Recipe]:
         forms = cycle(((33, 35, 17), (64, 64, 64), (1, 70, 19), (19, 70, 1), (67, 131, 35)))
@@ -70,6 +74,11 @@ class MatmulMaker(OpMaker):
                 yield from self.some([self.recipe(next(forms), layouts=layouts)])
                 yield from self.some([self.recipe((3, 5, 4), batches=self.pick(_BATCHES), layouts=layouts)])
             yield self.recipe((4, 4, 4))  # A plan that was cached without its strides.
+        # A few rows or columns against a large matrix have kernels of their own, one for each order of the matrix.
+        for few, layout in product((1, *self.some((2, 5))), ((), ("transposed",))):
+            k, n = self.pick((35, 67)), self.pick((259, 517))
+            yield self.recipe((few, k, n), layouts=((), layout))
+            yield self.recipe((n, k, few), layouts=(layout, ()))
         for side in (3, 40):
             yield self.recipe((side, side, side), aliased=True)
 

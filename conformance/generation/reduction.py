@@ -17,7 +17,7 @@ from .layouts import TRAITS, Layout
 from .maker import Dimension, Pick
 from .op_maker import OpMaker
 from .palette import MIXES
-from .rows import ROW_MIXES, Rows
+from .rows import PAIRED_ROWS, ROW_MIXES, Rows
 
 _LONG_MIXES = ("cancelling", "cancelling", "cancelling", "lopsided", "spiked", "ones", "positive")
 
@@ -76,6 +76,8 @@ class ReductionMaker(OpMaker):
         for lengths in ((5, 7), (67, 259), (1031, 4099)):
             for plant in self.plants(0):
                 yield self.recipe((self.pick(lengths),), self.pick((None, 0)), "counting", plant=plant)
+        for length in (1100, *self.some([4200])) if self.dtype.is_inexact else ():
+            yield self.recipe((PAIRED_ROWS, length), -1, "paired")
 
     def _layouts(self) -> Iterator[Recipe]:
         for trait, (shape, axis) in self.some(
@@ -85,9 +87,15 @@ class ReductionMaker(OpMaker):
         for trait in TRAITS:
             yield self.recipe((3, 4, 5), self.pick(axis_forms(3)), "cancelling", (trait,))
             yield self.recipe((3, 4, 5), self.pick(axis_forms(3)), "cancelling")
+            if self.spec.shape == "search":  # The first of several winners is not the first in memory.
+                yield self.recipe((19, 23), None, "lopsided", (trait,))
             for shape, axis in self.some((((300, 33), 0), ((33, 300), -1), ((67, 131), None))):
                 yield self.recipe(shape, axis, "cancelling", (trait,))
             yield self.recipe(self.pick(((2500, 3), (3, 2500))), self.pick((0, 1, None)), "cancelling", (trait,))
+        # Kernels sort and merge axes by their strides, and the result's axes must not follow.
+        groups = combinations(range(4), 2 if self.spec.shape == "reduce" else 1)
+        for axes, trait in product(groups, ("fortran", "rolled")):
+            yield self.recipe((2, 3, 4, 5), axes, "cancelling", (trait,))
 
     def _sizes(self) -> Iterator[Recipe]:
         for length in self.lengths():
@@ -137,7 +145,7 @@ class ReductionMaker(OpMaker):
 
     def fill(self, recipe: Recipe, rng: Generator) -> list[Array]:
         (shape,), (fill,) = recipe.shapes, recipe.fills
-        if not isinstance(fill, str) or fill not in ROW_MIXES:
+        if not isinstance(fill, str) or fill not in (*ROW_MIXES, "paired"):
             return [self.values(fill, shape, rng)]
         axes = reduced_axes(recipe.attrs.get("axis"), len(shape))
         order = [axis for axis in range(len(shape)) if axis not in axes] + list(axes)

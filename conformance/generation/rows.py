@@ -1,6 +1,7 @@
 """Rows for a reduction, in which one lost, repeated or misplaced element shows at any length."""
 
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 from numpy.random import Generator
@@ -13,6 +14,9 @@ from .palette import Palette, convert, sample
 
 ROW_MIXES = ("cancelling", "lopsided", "ones", "subnormal", "spiked")
 """Named for what they are in a sum. `spiked` is the first of them, with a special value in some of the rows."""
+_ABSORBING = (np.nan, np.inf, -np.inf, 0.0)
+PAIRED_ROWS = len(_ABSORBING) ** 2
+"""In the mix `paired`, one for each two of the values that can decide a result: one early in the row, and one late."""
 
 
 def telling_positions(rng: Generator, count: int, length: int) -> Array:
@@ -45,7 +49,12 @@ class Rows:
         dtype, combine = self.dtype, self.spec.combine
         if not groups * length:
             return np.zeros((groups, length), dtype.numpy)
-        if combine in ("larger", "smaller"):
+        if mix == "paired":
+            rows = self.make("cancelling", groups, length, rng)
+            pairs = np.resize(list(product(_ABSORBING, repeat=2)), (groups, 2)).astype(dtype.numpy)
+            steps = rng.integers(0, min(length, 40), (groups, 2))
+            rows[np.arange(groups)[:, None], steps * (1, -1) - (0, 1)] = pairs
+        elif combine in ("larger", "smaller"):
             rows = self._contenders(mix, groups, length, rng)
         elif combine == "times":
             rows = self._factors(mix, groups, length, rng)

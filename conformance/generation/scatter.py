@@ -129,7 +129,8 @@ class ScatterMaker(OpMaker):
             yield self.recipe((2,), (count,), (), "same")
         long = self.beyond(2**16)
         yield self.recipe((3,), (long,), (), "same")
-        yield self.recipe((long,), (900,), (), "descending")
+        for index_dtype in INDEX_DTYPES:
+            yield self.recipe((long,), (900,), (), "descending", index_dtype=index_dtype.name)
         big = [
             self.recipe((5,), (2**16,), (), "same"),
             self.recipe((7,), (long,), (2,), "hot"),

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ...spec.formulas.operands import BATCH
+from ...spec.formulas.operands import BATCH, names_in
 from ..generation.case import Plant
 from ..generation.edges import edges, fast_path_constants, specials
 from ..generation.layouts import TRAITS
@@ -94,9 +94,9 @@ def _values(maker: "ProgramMaker") -> Iterator[ProgramRecipe]:
         for mix, length in (("masked", 300), ("level", 2500), *[("peaks", 2500)] * 3):
             yield maker.recipe(maker.sizes.along(name, maker.beyond(length), 3), mix)
     for name in maker.sizes.names[:1] if maker.is_smooth and maker.has_sums else ():
-        for length in (300, 2500, 17_000):
+        for mix, length in (("masked", 300), ("masked", 2500), ("masked", 17_000), ("towering", 2500)):
             sizes = {each: size_of(each, 6 if each == BATCH else 1) for each in maker.sizes.names}
-            yield maker.recipe(sizes | {name: size_of(name, maker.beyond(length))}, "masked", attrs=maker.usual)
+            yield maker.recipe(sizes | {name: size_of(name, maker.beyond(length))}, mix, attrs=maker.usual)
     for _ in maker.some(range(8 * min(maker.arity - 1, 3))):
         yield maker.recipe(maker.sizes.spread(200), *(maker.pick((*MIXES[:14], "ordinary", "small")) for _ in inputs))
     for values in maker.some([edges(maker.dtype)]):
@@ -162,6 +162,13 @@ def _tiled(maker: "ProgramMaker") -> Iterator[dict[str, Any]]:
             )
 
 
+def _apart(maker: "ProgramMaker") -> list[tuple[str, str]]:
+    """A few pairs of dimensions that meet only in computed values."""
+    shared = [{name for dim in x.dims if dim != BATCH for name in names_in(dim)} for x in maker.formula.operands]
+    pairs = combinations((name for name in maker.sizes.names if name != BATCH), 2)
+    return [pair for pair in pairs if maker.is_full and not any(each.issuperset(pair) for each in shared)][:3]
+
+
 def _sizes(maker: "ProgramMaker") -> Iterator[ProgramRecipe]:
     names, is_full = maker.sizes.names, maker.is_full
 
@@ -182,6 +189,10 @@ def _sizes(maker: "ProgramMaker") -> Iterator[ProgramRecipe]:
     pairs = permutations(names[:5], 2) if len(names) > 3 and is_full else ()
     for (first, second), attrs in maker.some(product(pairs, maker.attribute_choices()[:3])):
         sizes = maker.sizes.along(first, 263, 1) | {second: size_of(second, 131)}
+        yield maker.recipe(sizes, maker.telling_mix if maker.has_sums else "ordinary", attrs=attrs, count=1)
+    # Equal ones, where no operand has both: the diagonal of a square mask then ends in a partial tile.
+    for pair, attrs in product(_apart(maker), maker.attribute_choices()[:3]):
+        sizes = maker.sizes.along(pair[0], 131, 1) | {pair[1]: 131}
         yield maker.recipe(sizes, maker.telling_mix if maker.has_sums else "ordinary", attrs=attrs, count=1)
     for operand in maker.formula.operands:
         sizes = maker.sizes.small() | {operand.dims[-1]: 2**32 + 7} if operand.form == "csr" else {}

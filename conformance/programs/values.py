@@ -33,6 +33,7 @@ _POOLS = {
     "steps": (1, 2, 3, 4),
 }
 _ROW_MIXES = ("ordinary", "nothing", "small", "constant", "negative", "offset", "tiny", "sparse")
+_SHAPED_MIXES = ("masked", "towering", "level", "peaks")
 _FEW_ITERATIONS_FROM = 5000
 _FEW_SLICES = 12
 """Up to this many, each one shows without being a peak."""
@@ -63,6 +64,16 @@ def _masked(x: Array, axis: Any, rng: Generator) -> Array:
     return x
 
 
+def _towering(x: Array, axis: Any, rng: Generator) -> Array:
+    """In each row, one element is so far above the rest that a scale which was found without it overflows."""
+    if not x.ndim:
+        return x
+    rows = np.moveaxis(x := x.copy(), axis if _is_axis(axis, x.ndim) else -1, -1)
+    at = telling_positions(rng, prod(rows.shape[:-1]), rows.shape[-1])
+    np.put_along_axis(rows, at.reshape(*rows.shape[:-1], 1), 800, -1)
+    return x
+
+
 def _is_axis(axis: Any, rank: int) -> bool:
     return type(axis) is int and -rank <= axis < rank
 
@@ -87,7 +98,7 @@ class Filler:
             return sample(convert(np.abs(pool) if dtype.kind == "unsigned" else pool, dtype), rng, count).reshape(shape)
         if fill == "one_to_two":
             return convert(rng.uniform(1, 2 if dtype.is_inexact else 40, shape), dtype)
-        if fill in ("normal", "masked", "level", "peaks"):
+        if fill in ("normal", *_SHAPED_MIXES):
             return convert(np.asarray(rng.standard_normal(shape) * (1 if dtype.is_inexact else 9)), dtype)
         if fill == "offset":  # A spread that is small beside the mean, where bad algebra cancels.
             centre = 2.0 ** (dtype.precision * rng.uniform(0.3, 0.7))
@@ -129,10 +140,10 @@ class Filler:
         """The mixes in which the first operand has a part of its own."""
         inputs = enumerate(formula_of(self.spec).inputs)
         data = [at for at, operand in inputs if is_data(operand) and not operand.dtype and arrays[at].size]
-        for number, at in enumerate(data if mix in ("masked", "level", "peaks") else ()):
+        for number, at in enumerate(data if mix in _SHAPED_MIXES else ()):
             x = widen(arrays[at])
-            if mix == "masked":
-                x = x if number else _masked(x, axis, rng)
+            if mix in ("masked", "towering"):
+                x = x if number else (_masked if mix == "masked" else _towering)(x, axis, rng)
             elif mix == "level":  # Equal weights on terms of one sign, which a narrow accumulator cannot follow.
                 x = rng.uniform(1, 2, x.shape) if number else np.zeros(x.shape)
             else:
