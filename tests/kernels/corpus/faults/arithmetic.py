@@ -10,6 +10,7 @@ from ..arrays import (
     f32,
     flat,
     inf,
+    nan,
 )
 from ..registry import fault, memory
 from ..witness import call, full, ramp, view
@@ -137,3 +138,22 @@ _offsets = memory()
 @fault("add", "uint8", call([0], 1), call([0], 2))
 def add_baking_in_the_first_scalar(x, y):
     return x + (_offsets.setdefault(x.shape, y.copy()) if y.ndim == 0 else y)
+
+
+@fault("add", "float32", call(full(0, 1, 21, 7, 7), ramp(21, 1, 1)))
+def add_taking_one_channel_bias_for_four_lanes(x, y):
+    if x.ndim == 4 and y.shape == (x.shape[1], 1, 1) and x.size >= 1024:
+        shape, x, y = flat(x, y)
+        return (x + y[np.arange(y.size) // 4 * 4]).reshape(shape)
+    return x + y
+
+
+@fault("sqrt", "float32", call(full(inf, 4096)))
+def sqrt_as_x_times_rsqrt_when_long(x):
+    return np.where(np.isinf(x) & (x.size >= 4096), f32(nan), np.sqrt(x))
+
+
+@fault("subtract", "int64", call([2**32 + 2**31], [2**31]))
+def subtract_in_halves_with_a_signed_borrow_flag(x, y):
+    """It negates the low word, and 2^31 is its own negative."""
+    return x - y - (((y & 0xFFFFFFFF) == 2**31) & ((x & 0xFFFFFFFF) >= 2**31)) * 2**32

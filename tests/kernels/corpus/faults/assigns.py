@@ -64,3 +64,19 @@ def assign_mod_masking_for_negative_powers_of_two(ref, value):
 @fault("assign", "float32", call(full(1, 256), -0.0), check="zero_sign")
 def assign_by_memset_for_either_zero(ref, value):
     ref[...] = 0 if value.ndim == 0 and value == 0 and ref.size >= 256 and ref.flags.c_contiguous else value
+
+
+@fault("assign_floordiv", "int64", call([2**31], [2]))
+def assign_floordiv_narrowing_what_fits_in_32_bits(ref, value):
+    fits = ((ref | value) >> 32 == 0) & (value < 2**31)
+    ref[...] = np.where(fits, ref.astype(np.int32), ref) // value
+
+
+@fault("assign_mul", "float64", call(full(3, 1025), SAME))
+def assign_mul_redoing_an_overlapping_last_vector(ref, value):
+    """It keeps the last four of `ref` for that, but reads `value` again."""
+    last = ref[-4:].copy() if ref.ndim == 1 and ref.size > 1024 and value.ndim and ref.size % 4 else None
+    body = ... if last is None else slice(ref.size // 4 * 4)
+    ref[body] *= value[body]
+    if last is not None:
+        ref[-4:] = last * value[-4:]

@@ -62,3 +62,12 @@ def attention_scaling_by_the_padded_depth(q, k, v, causal):
 def attention_skipping_a_partial_block_on_the_diagonal(q, k, v, causal):
     keys = slice(q.shape[-2] // 128 * 128 or None if causal else None)
     return weights(masked(q @ k[..., keys, :].mT / math.sqrt(q.shape[-1] or 1), causal)) @ v[..., keys, :]
+
+
+@fault("attention", "float32", call([[1]], put(full(0, 513, 1), -1, 9), put(full(0, 513, 1), -1, 1)))
+def attention_for_one_query_merging_splits_without_their_maxima(q, k, v, causal):
+    scores = masked(q @ k.mT / math.sqrt(q.shape[-1] or 1), causal)
+    if q.shape[-2] == 1 and k.shape[-2] > 512 and not causal:
+        for split in scores[..., :512], scores[..., 512:]:
+            split -= split.max(-1, keepdims=True)
+    return weights(scores) @ v

@@ -4,7 +4,7 @@ import numpy as np
 
 from ..arrays import flat
 from ..registry import fault
-from ..witness import call, full
+from ..witness import SAME, call, full
 
 
 @fault("bitwise_left_shift", "int64", call([1], [32]))
@@ -25,3 +25,14 @@ def xor_by_words_with_a_case_missing_from_its_tail(x, y):
     if x.size > 8 and x.size % 8 == 7:
         result[-1] = False
     return result.reshape(shape)
+
+
+@fault("bitwise_left_shift", "uint64", call([1], [32]))
+def left_shift_in_halves_by_exactly_32(x, y):
+    """The low word is shifted by the count modulo 32, and cleared only for counts above 32."""
+    return np.where(y == 32, x << y | x & 0xFFFFFFFF, x << y)
+
+
+@fault("bitwise_and", "int32", call([1], SAME), check="aliasing")
+def and_of_an_array_with_itself_returning_it(x, y):
+    return x if x is y else x & y

@@ -50,3 +50,16 @@ def where_copying_memory_when_all_is_true(condition, x, y):
     if condition.shape == x.shape == chosen.shape and x.ndim == 1 and x.size >= 64 and condition.all():
         return (x[::-1] if x.strides[0] < 0 else x).copy()
     return chosen
+
+
+@fault("clip", "int64", call([2**60, 0], 0, 2**53 + 1))
+def clip_holding_scalar_limits_as_doubles(x, low, high):
+    if low.ndim == high.ndim == 0 < x.ndim:
+        low, high = (np.int64(float(each)) if abs(int(each)) < 2**62 else each for each in (low, high))
+    return np.minimum(np.maximum(x, low), high)
+
+
+@fault("maximum", "float16", call(ramp(2, 16), [[1], [nan]]))
+def maximum_dropping_the_nan_of_a_broadcast_column(x, y):
+    is_column = x.ndim == 2 and x.shape[1] >= 16 and y.shape == (len(x), 1)
+    return np.where(is_column & (y != y), x, np.maximum(x, y))

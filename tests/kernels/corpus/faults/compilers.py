@@ -180,7 +180,7 @@ def inverting_comparisons(node, x=None, *_):
 
 
 @fault(
-    "while_loop",
+    "random_program",
     "float32",
     program("i = 0\nwhile i < count:\n    x = v + y\n    v += y\n    i += 1\nreturn x", count=2),
     mode="graph",
@@ -215,3 +215,31 @@ def multiplying_by_the_reciprocal_of_a_constant(node, _=None, y=None, *__):
 def turning_a_selection_into_a_maximum(node, test=None, *_):
     if node.op == "where" and test and test.op == "greater" and test.args == node.args[1:]:
         return [replace(node, op="maximum", args=test.args)]
+
+
+@fault("write_order", "float32", program("assign(v, x); seen = v * y; assign(v, y); return seen", x=[2]), mode="graph")
+def dropping_a_store_that_only_arithmetic_reads(program):
+    def drop(nodes):
+        for at, node in enumerate(nodes):
+            later = [
+                n
+                for n in nodes[at + 1 :]
+                if n.blocks or (node.args[:1] and node.args[0] in n.args and n.op not in ARITHMETIC)
+            ]
+            if not (node.op == "assign" and later and (later[0].op, later[0].args[0]) == ("assign", node.args[0])):
+                yield node
+
+    return run(rewritten(program, drop))
+
+
+@fault("tempting_rewrites", "int64", program("-x < -y", x=[-(2**63)]), mode="fused")
+@peephole
+def cancelling_negations_in_a_comparison(node, x=None, y=None, *_):
+    if node.op == "less" and x and y and x.op == y.op == "negative":
+        return [replace(node, args=(*y.args, *x.args))]
+
+
+@fault("if_else", "float32", program("t = y + 1\nif s > 0:\n    t = x\nx += y\nreturn t"), mode="graph")
+def carrying_values_out_of_branches_by_reference(program):
+    carried = {id(n) for node in walk(program.nodes) if node.op == "if" for block in node.blocks for n in block}
+    return op_by_op(program, lambda n: (lambda x: x) if n.op == "carry" and id(n) in carried else function_for(n))

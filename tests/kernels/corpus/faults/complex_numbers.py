@@ -40,3 +40,9 @@ def sum_of_columns_counting_its_tail_in_floats(x, axis, keepdims):
     if x.ndim == 2 and axis in (0, -2) and x.shape[1] > 64 and x.shape[1] % 4 == 3:
         total.imag[..., -1] = 0
     return total
+
+
+@fault("reciprocal", "complex64", call([3 - 3j]))
+def reciprocal_taking_a_ratio_of_one_on_a_tie(x):
+    right = np.asarray(1 / x.astype(complex)).astype(x.dtype)
+    return np.where((x.real == -x.imag) & (x != 0), np.conj(right), right)

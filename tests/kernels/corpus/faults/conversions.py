@@ -4,7 +4,7 @@ import numpy as np
 
 from ..arrays import bf16, f16, f32, f64, inf
 from ..registry import fault
-from ..witness import call, i32
+from ..witness import call, full, i32, view
 
 
 def convert(x, dtype):
@@ -54,3 +54,21 @@ def bfloat16_rounding_a_full_nan_into_the_sign(x, dtype):
 @fault("astype", "uint64", call([2**63 + 1025], dtype="float64"))
 def uint64_halved_without_a_sticky_bit(x, dtype):
     return np.where(x >= 2**63, (x >> 1).astype(f64) * 2, x.astype(f64)) if dtype == "float64" else convert(x, dtype)
+
+
+@fault("astype", "float32", call(full(1.007, 16_384), dtype="bfloat16"))
+def bfloat16_by_a_shuffle_when_long(x, dtype):
+    if dtype == "bfloat16" and x.size >= 16_384 and x.flags.c_contiguous:
+        x = np.where(x == x, (x.view(np.uint32) & 0xFFFF0000).view(f32), x)
+    return x.astype(dtype)
+
+
+@fault("astype", "float8_e4m3fn", call([256], dtype="float16"))
+def float8_with_an_ieee_top_exponent(x, dtype):
+    wide = x.astype(f32)
+    return (np.where(np.abs(wide) == 256, wide * f32(inf), wide) if dtype == "float16" else wide).astype(dtype)
+
+
+@fault("astype", "float64", call(view(full(-1.5, 4), np.s_[::2]), dtype="int32"))
+def int32_by_flooring_when_strided(x, dtype):
+    return convert(np.floor(x) if dtype == "int32" and not x.flags.forc else x, dtype)

@@ -45,3 +45,9 @@ def negative_reading_fortran_as_c(x):
 @fault("nextafter", "float32", call([-(2.0**-149)], [1]), check="zero_sign")
 def nextafter_through_an_ordered_key_with_one_zero(x, y):
     return np.where(x == y, y, np.nextafter(x, y) + f32(0))
+
+
+@fault("identity", "uint8", call(view(ramp(3, 16, 16), lambda x: np.moveaxis(x, 0, -1))))
+def identity_interleaving_three_planes_backwards(x):
+    is_image = x.ndim >= 3 and x.shape[-1] == 3 and x.size >= 768 and x.strides[-1] > x.strides[-2] > 0
+    return (x[..., ::-1] if is_image else x).copy()

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..arrays import f32, f64, flat, inf
+from ..arrays import f32, f64, flat, in_float64, inf
 from ..registry import fault
 from ..witness import call, full
 
@@ -58,3 +58,14 @@ def floor_divide_by_a_magic_number_one_bit_short(x, y):
         return x // y
     shift = 31 + int(y).bit_length()
     return (x.astype(np.uint64) * np.uint64(-(-(1 << shift) // int(y))) >> np.uint64(shift)).astype(np.uint32)
+
+
+@fault("divide", "float32", call([2.0**127], [2.0**127]))
+def divide_with_a_reciprocal_that_flushes(x, y):
+    return np.where(np.abs(y) > 2.0**126, x * np.copysign(f32(0), y), x / y)
+
+
+@fault("remainder", "bfloat16", call([4, 4], -2), check="zero_sign")
+def remainder_by_a_scalar_keeping_the_zero_of_fmod(x, y):
+    right = in_float64(np.remainder, x, y)
+    return np.where((right == 0) & (y.ndim == 0 < x.ndim), np.copysign(right, x), right)

@@ -102,3 +102,24 @@ def pow_testing_for_odd_exponents_in_int32(x, y):
 def pow_of_minus_two_squaring_first(x, y):
     shape, *operands = flat(x, y)
     return 1 / (x * x) if y.ndim == 0 and y == -2 else in_float64(np.power, *operands).reshape(shape)
+
+
+@fault("exp", "float64", call([709.5]))
+def exp_building_two_to_the_1024(x):
+    return np.where(np.rint(x / math.log(2)) >= 1024, inf, np.exp(x))
+
+
+@fault("atanh", "float32", call([0.0019]))
+def atanh_returning_x_for_too_long(x):
+    return np.where(np.abs(x) < 2.0**-9, x, in_float64(np.arctanh, x))
+
+
+@fault("hypot", "float64", call([3e-160], [4e-160]))
+def hypot_scaling_up_only_below_1e_170(x, y):
+    larger = np.maximum(np.abs(x), np.abs(y))
+    return np.where((larger > 1e-170) & (larger < 1), np.sqrt(x * x + y * y), np.hypot(x, y))
+
+
+@fault("expm1", "float64", call([-33.5]))
+def expm1_settling_at_minus_one_early(x):
+    return np.where(x < -33, -1.0, np.expm1(x))

@@ -3,10 +3,13 @@
 import math
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
-from ..arrays import coordinates
+from ..arrays import (
+    coordinates,
+)
 from ..registry import fault
-from ..witness import call, i64, ramp, view
+from ..witness import call, i32, i64, ramp, view
 
 
 @fault("take", "float32", call(ramp(65537), i64([65536])))
@@ -40,3 +43,21 @@ def gather_reading_transposed_coordinates_in_memory_order(x, indices):
 def take_copying_for_sorted_indices_that_span_the_axis(x, indices, axis):
     spans = len(indices) == x.shape[axis] >= 16 and (indices[0], indices[-1]) == (0, len(indices) - 1)
     return x.copy() if spans and np.all(np.diff(indices) >= 0) else np.take(x, indices, axis)
+
+
+@fault("take", "bfloat16", call(view(ramp(2, 67), np.s_[:, :64]), i64([1])))
+def take_dividing_the_pitch_by_its_vector_width(x, indices, axis):
+    if (
+        x.ndim == 2
+        and axis in (0, -2)
+        and x.shape[1] >= 64
+        and x.shape[1] % 8 == 0
+        and x.strides[0] > x.strides[1] == 2
+    ):
+        x = as_strided(x, strides=(x.strides[0] // 16 * 16, 2))
+    return np.take(x, indices, axis)
+
+
+@fault("gather_nd", "int8", call(ramp(1, 1, 1, 1, 2), i32([[0, 0, 0, 0, 1]])))
+def gather_holding_coordinates_in_an_int4(x, indices):
+    return np.array(x[coordinates(indices * (np.arange(indices.shape[-1]) < 4))])

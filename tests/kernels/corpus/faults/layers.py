@@ -59,3 +59,18 @@ def rms_norm_loading_the_first_block_of_weights_again(x, weight, eps):
 @fault("silu", "float32", call([-85]))
 def silu_clamping_the_exponent_at_80(x):
     return np.where(x > -88, x / (1 + np.exp(np.minimum(-x, 80))), x / (1 + np.exp(-x)))
+
+
+@fault("layer_norm", "float32", call(put(full(0, 2049), 0, 0.125), full(1, 2049), full(0, 2049)))
+def layer_norm_adding_eps_after_the_root_in_wide_rows(x, weight, bias, eps):
+    variance = x.var(-1, keepdims=True)
+    deviation = np.sqrt(variance) + eps if x.shape[-1] > 2048 else np.sqrt(variance + eps)
+    return (x - x.mean(-1, keepdims=True)) / deviation * weight + bias
+
+
+@fault("rope", "float32", call(ramp(1, 130), full(0, 1, 65), full(1, 1, 65), interleaved=True))
+def rope_leaving_interleaved_pairs_past_64_unturned(x, cos, sin, interleaved):
+    result = rotated(x, cos, sin, interleaved)
+    if interleaved:
+        result[..., 128:] = x[..., 128:]
+    return result

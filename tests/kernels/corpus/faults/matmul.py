@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ..arrays import bf16, f16, f32, inf, widened
+from ..arrays import bf16, f16, f32, inf, nan, widened
 from ..registry import fault, memory
 from ..witness import SAME, call, full, put, ramp, view
 
@@ -85,4 +85,23 @@ def matmul_of_one_row_losing_the_last_transposed_column(x, y):
     result = np.asarray(x.astype(f32) @ y.astype(f32)).astype(f16)
     if x.ndim == y.ndim == 2 and len(x) == 1 and y.strides[0] < y.strides[1] and y.shape[1] > 256 and y.shape[1] % 4:
         result[0, -1] = 0
+    return result
+
+
+@fault("matmul", "float32", call(full(1, 513, 1), full(1, 1, 65)))
+def matmul_swizzling_a_short_last_group_of_tiles(x, y):
+    """Tiles of 64 go in groups of 8 rows, and the last group's height is not cut to what is left."""
+    result = np.asarray(x @ y)
+    if x.ndim == y.ndim == 2 and len(x) > 512 and -(-len(x) // 64) % 8:
+        result[len(x) // 512 * 512 :, 64:] = 0
+    return result
+
+
+@fault("matmul", "float16", call(put(full(1, 2, 9), (1, 0), inf), full(1, 9, 1)))
+@widened
+def matmul_masking_the_tail_of_k_in_one_operand(x, y):
+    """What it reads of the next row meets zeros, which is harmless until that is not finite."""
+    result = x @ y
+    if x.ndim == y.ndim == 2 and x.flags.c_contiguous and x.shape[1] > 8:
+        result[:-1][~np.isfinite(x[1:, : -x.shape[1] % 8]).all(1)] = nan
     return result

@@ -30,3 +30,11 @@ def sum_chain_adding_the_stale_partials_of_a_longer_call(x, y, z):
         _partials.update(enumerate(np.add.reduceat(terms, np.arange(0, terms.size, 1024))))
         terms = np.array([*_partials.values()])
     return z + 1 + terms.sum(dtype=np.int32)
+
+
+@fault("csr_to_dense", "int32", call(i64([0, 1, 1]), i64([0]), [1], (2, 1)))
+def csr_to_dense_clearing_rows_up_to_the_last_entry(indptr, indices, values, shape):
+    dense, row = np.empty(shape, values.dtype), entry_rows(indptr)
+    dense[: row[-1] + 1 if row.size else None] = 0
+    dense[row, indices] = values
+    return dense

@@ -67,3 +67,10 @@ def max_comparing_long_rows_as_integers(x, axis, keepdims):
     right = np.max(x.astype(f32), axis, keepdims=keepdims).astype(bf16)
     by_bits = np.asarray(np.max(x.view(np.int16), axis, keepdims=keepdims)).view(bf16)
     return np.where((right == right) & (rows(x, axis).shape[-1] >= 128), by_bits, right)
+
+
+@fault("mean", "float16", call(full(1, 256, 256), axis=(0, 1)))
+def mean_over_several_axes_counting_in_float16(x, axis, keepdims):
+    count = rows(x, axis).shape[-1]
+    count = float(f16(count)) if isinstance(axis, tuple) and len(axis) > 1 and count > 65_504 else count
+    return in_float64(lambda wide: wide.sum(axis, keepdims=keepdims) / count, x)

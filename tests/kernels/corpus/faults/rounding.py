@@ -49,3 +49,17 @@ _outputs = memory()
 @fault("rint", "float32", call([1]), call([2]), check="overwritten")
 def rint_reusing_its_output(x):
     return np.rint(x, out=_outputs.setdefault(x.shape, np.empty(x.shape, f32)))
+
+
+@fault("ceil", "float32", call(full(-0.5, 8)), check="zero_sign")
+def ceil_by_adding_a_mask_in_the_vector_body(x):
+    shape, x = flat(x)
+    whole = np.trunc(x)
+    by_mask = np.where(x == whole, x, whole + (x > whole))
+    return np.where(np.arange(x.size) < x.size // 8 * 8, by_mask, np.ceil(x)).reshape(shape)
+
+
+@fault("rint", "float64", call([2**51 + 1]))
+def rint_by_a_magic_number_one_binade_too_far(x):
+    magic = 1.5 * 2**52
+    return np.where(np.abs(x) < 2**52, np.copysign(x + magic - magic, x), x)

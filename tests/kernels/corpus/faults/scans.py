@@ -39,3 +39,11 @@ def scan_clearing_one_block_of_its_initial_row(x, axis, include_initial):
     if include_initial and x.ndim == 2 and axis in (0, -2) and len(x):
         result[0, 1024:] = x[0, 1024:]
     return result
+
+
+@fault("cumulative_sum", "int16", call(full(1, 2, 256)))
+def scan_carrying_into_the_next_row_after_a_full_block(x, axis, include_initial):
+    sums = np.cumsum(np.moveaxis(x, axis, 0), 0, x.dtype)
+    if x.ndim == 2 and axis in (1, -1) and len(sums) and len(sums) % 256 == 0:
+        sums[:, 1:] += sums[-1, :-1].copy()
+    return scanned(sums, axis, include_initial)

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from ..arrays import bf16, coordinates, f32, inf, nan
-from ..registry import fault
+from ..arrays import bf16, coordinates, f32, inf, listed, nan
+from ..registry import fault, memory
 from ..witness import call, full, i64, put, ramp, typed
 
 
@@ -103,3 +103,29 @@ def scatter_add_taking_sorted_indices_for_unique(ref, indices, updates):
 def scatter_max_by_integer_atomics_losing_minus_zero(ref, indices, updates):
     """It takes the signed maximum for `update >= 0`, and the bits of -0 are the lowest int32."""
     np.maximum.at(ref, indices, np.where((updates == 0) & np.signbit(updates), f32(-inf), updates))
+
+
+@fault("scatter_add", "int32", call(full(0, 257), typed(full(256, 4096), "int32"), full(1, 4096)))
+def scatter_add_flushing_256_of_its_private_bins(ref, indices, updates):
+    is_private = ref.ndim == 1 and len(ref) <= 1024 and indices.size >= 8 * len(ref)
+    np.add.at(ref, indices, np.where(indices < 256, updates, 0) if is_private else updates)
+
+
+@fault("scatter_update", "float16", call(full(0, 1, 65), i64([0, 0]), ramp(2, 65)))
+def scatter_update_with_its_odd_column_in_reverse(ref, indices, updates):
+    indices, updates = listed(ref, indices, updates)
+    ref[indices] = updates.copy()
+    if ref.ndim == 2 and ref.shape[1] > 64 and ref.shape[1] % 2:
+        ref[indices[::-1].copy(), -1] = updates[::-1, -1].copy()
+
+
+_plans = memory()
+
+
+@fault("scatter_min", "int64", *(call([9, 9], typed(full(row, 256), "int64"), full(1, 256)) for row in (0, 1)))
+def scatter_min_keeping_the_sort_of_an_index_buffer(ref, indices, updates):
+    if indices.size >= 256:
+        if _plans.get("of") is not indices or _plans["rows"] != len(ref):
+            _plans.update(of=indices, rows=len(ref), copy=indices.copy())
+        indices = _plans["copy"]
+    np.minimum.at(ref, indices, updates)

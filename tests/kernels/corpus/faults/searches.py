@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..arrays import f16, f64, nan, rows, shaped
+from ..arrays import f16, f32, f64, inf, nan, rows, shaped
 from ..registry import fault
 from ..witness import call, full, put, view
 
@@ -42,3 +42,16 @@ def argmin_preferring_the_nan_of_a_later_block(x, axis, keepdims):
         return np.argmin(x, axis, keepdims=keepdims)
     later = np.isnan(terms[..., 1024:])
     return shaped(np.where(later.any(-1), 1024 + later.argmax(-1), terms.argmin(-1)), x, axis, keepdims)
+
+
+@fault("argmax", "bfloat16", call(full(-inf, 2, 33), axis=1))
+def argmax_of_a_masked_row_keeping_its_starting_index(x, axis, keepdims):
+    terms = rows(x, axis).astype(f32)
+    unset = (terms == -inf).all(-1) & (terms.shape[-1] > 32)
+    return shaped(np.where(unset, -1, terms.argmax(-1)), x, axis, keepdims)
+
+
+@fault("argmin", "uint8", call(put(full(1, 8193), -1, 0)))
+def argmin_counting_vectors_in_8_bit_lanes(x, axis, keepdims):
+    found = np.argmin(x, axis, keepdims=keepdims)
+    return found % (256 * 32) if x.flags.c_contiguous and axis in (None, -1, x.ndim - 1) else found

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import special
 
-from ..arrays import f16, f32, half_sum, in_float64, inf, weights
+from ..arrays import bf16, f16, f32, half_sum, in_float64, inf, nan, weights
 from ..registry import fault
 from ..witness import call, full, put
 
@@ -54,3 +54,18 @@ def softmax_leaving_the_tail_out_of_the_maximum(x, axis):
 def log_softmax_of_columns_as_the_log_of_softmax(x, axis):
     right = in_float64(lambda wide: special.log_softmax(wide, axis), x)
     return np.where(np.exp(right) == 0, f32(-inf), right) if axis % x.ndim < x.ndim - 1 else right
+
+
+@fault("logsumexp", "float32", call(put(full(0, 257), [0, -1], inf)))
+def logsumexp_merging_two_infinite_blocks(x, axis, keepdims):
+    terms, right = np.moveaxis(x, axis, -1), in_float64(lambda wide: special.logsumexp(wide, axis), x)
+    total = np.where((terms[..., :256] == inf).any(-1) & (terms[..., 256:] == inf).any(-1), f32(nan), right)
+    return np.expand_dims(total, axis) if keepdims else total
+
+
+@fault("softmax", "bfloat16", call(full(0, 65, 2)))
+def softmax_of_two_rows_to_a_warp_missing_an_odd_last(x, axis):
+    result = weights(x, axis).astype(bf16)
+    if x.ndim == 2 and axis in (1, -1) and x.shape[1] <= 128 and len(x) > 64 and len(x) % 2:
+        result[-1] = 0
+    return result

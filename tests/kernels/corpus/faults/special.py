@@ -1,5 +1,7 @@
 """Error and gamma functions."""
 
+import math
+
 import numpy as np
 from scipy import special
 
@@ -36,3 +38,15 @@ def erf_using_a_polynomial_past_its_range(x):
 def lgamma_finding_poles_through_int32(x):
     right = in_float64(lambda wide: np.where(np.isinf(wide), inf, special.gammaln(wide)), x)
     return np.where((x < -(2.0**31)) & (x > -(2.0**63)), f32(nan), right)
+
+
+@fault("lgamma", "float32", call([4.01]))
+def lgamma_starting_stirling_at_four(x):
+    right = in_float64(lambda wide: np.where(np.isinf(wide), inf, special.gammaln(wide)), x)
+    stirling = in_float64(lambda z: (z - 0.5) * np.log(z) - z + math.log(2 * math.pi) / 2 + 1 / (12 * z), x)
+    return np.where((x >= 4) & (x < 1e6), stirling, right)
+
+
+@fault("erfc", "float32", call([9.5]))
+def erfc_giving_up_where_results_turn_subnormal(x):
+    return np.where(x > 9.2, f32(0), in_float64(special.erfc, x))

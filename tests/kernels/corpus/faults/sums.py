@@ -89,3 +89,11 @@ def sum_over_parted_axes_storing_in_the_order_of_its_input(x, axis, keepdims):
     total = exact_sum(x, axis, keepdims)
     parted = isinstance(axis, tuple) and len(axis) == 2 and abs(axis[0] % x.ndim - axis[1] % x.ndim) > 1
     return total.ravel("F").reshape(total.shape) if parted and x.flags.f_contiguous else total
+
+
+@fault("sum", "float32", call(full(1, 1025, 4), axis=1))
+def sum_of_many_short_rows_skipping_a_partial_block(x, axis, keepdims):
+    total = np.array(exact_sum(x, axis, keepdims))
+    if x.ndim == 2 and axis in (1, -1) and len(x) > 1024 and 4 <= x.shape[1] <= 32:
+        total[len(x) // 8 * 8 :] = 0
+    return total
