@@ -32,6 +32,7 @@ BROADCASTS: tuple[tuple[Shape, Shape], ...] = (
 _POOLED_FROM = 256
 """For a slow reference, larger arrays repeat a pool of values."""
 _SHORTCUT_TRAITS = ("stepped", "reversed", "fortran", "padded", "repeated_rows")
+_PER_CHANNEL = ((19, 1, 1), (7,))
 _BULK_MIXES = ("mixed", "ordinary", "wide", "dotted", "spec", "dotted", "bits")
 
 
@@ -43,10 +44,13 @@ class ElementwiseMaker(OpMaker):
         yield from self._shapes()
         for attrs in self.attribute_choices():
             yield from (replace(recipe, attrs=attrs) for recipe in self._value_tables())
+            if attrs:  # Each attribute may choose a kernel with a bulk path of its own.
+                yield self.same((self.beyond(2**16 if self.profile.longest else 2**14),), "dotted", attrs=attrs)
         yield from self._values_by_size()
         yield from self._scalars()
         yield from self._layouts()
         yield from self._shortcuts()
+        yield from self._images()
         yield from self._sizes()
 
     @property
@@ -190,6 +194,16 @@ class ElementwiseMaker(OpMaker):
             shapes = tuple(() if at == side and not self.spec.fixed_dtypes else shape for at in range(self.arity))
             fills = tuple(uniform if at == side else "mixed" for at in range(self.arity))
             yield Recipe(shapes, fills, tuple(() if at == side else (trait,) for at in range(self.arity)))
+
+    def _images(self) -> Iterator[Recipe]:
+        """Batches of images have paths of their own: for a few channels in either order, and for each broadcast."""
+        for channels in (3, *self.some((2, 4))):
+            for shape, trait in (((19, 23, channels), "fortran"), ((channels, 19, 23), "rolled")):
+                yield self.same(shape, "ordinary", layouts=self.one_operand(0, (trait,)))
+        if self.arity > 1 and self.spec.shape == "broadcast":
+            full = (2, 19, 5, 7)
+            for thin in (*_PER_CHANNEL, *self.some(product(*((n, 1) for n in full)))):
+                yield Recipe((full, thin, *[thin] * (self.arity - 2)), ("ordinary",) * self.arity)
 
     def _sizes(self) -> Iterator[Recipe]:
         for length in self.lengths():

@@ -95,6 +95,8 @@ class MatmulMaker(OpMaker):
                 yield self.recipe(lengths, self.pick(_LARGE_MIXES))
         for side in (64, 128, 144):  # Matrix units, which may keep fewer bits, start at some size.
             yield self.recipe((side, side, side), "climbing")
+        for lengths in self.some(((1031, 2, 131), (131, 2, 1031))):  # Enough tiles to be grouped, and a last group.
+            yield self.recipe(lengths)
         long = self.beyond(2**16)
         for lengths in ((2, long, 3), *self.some(((long, 2, 3), (2, 3, long), (1, long, 1), (17, 4099, 19)))):
             yield from (self.recipe(lengths, mix) for mix in _LARGE_MIXES[1 : 2 + (lengths[1] > 3)])

@@ -81,7 +81,7 @@ class ReductionMaker(OpMaker):
 
     def _layouts(self) -> Iterator[Recipe]:
         for trait, (shape, axis) in self.some(
-            product(TRAITS, (((37,), None), ((5, 7), None), ((9, 33), 0), ((9, 33), 1)))
+            product(TRAITS, (((37,), None), ((5, 7), None), ((9, 33), 0), ((9, 33), 1), ((8, 64), 0), ((8, 64), 1)))
         ):
             yield self.recipe(shape, axis, "cancelling", (trait,))
         for trait in TRAITS:
@@ -117,6 +117,8 @@ class ReductionMaker(OpMaker):
             (((2, long, 1), 1), ((41, 43, 39), (0, 2)), ((41, 43, 39), 1), ((263, 251), None))
         ):
             yield self.recipe(shape, axis, "cancelling", self.pick(((), ("fortran",), ("reversed",), ("stepped",))))
+        if self.spec.shape == "reduce":  # More terms than 16 bits can count, though no one axis has that many.
+            yield self.recipe((263, 251), (0, 1), "cancelling")
         # Long sums, many at a time, are where kernels tile both ways.
         tiled = [((4099, 67), 0), ((1031, 259), 0), ((131, 2051), 1), ((3, 1031, 35), 1), ((3, 35, 300), (0, 1))]
         for shape, axis in self.some([*tiled, *(((19, 270, 37), axis) for axis in self.pick(((0, 1), (1, 2))))]):

@@ -16,7 +16,6 @@ ROW_MIXES = ("cancelling", "lopsided", "ones", "subnormal", "spiked")
 """Named for what they are in a sum. `spiked` is the first of them, with a special value in some of the rows."""
 _ABSORBING = (np.nan, np.inf, -np.inf, 0.0)
 PAIRED_ROWS = len(_ABSORBING) ** 2
-"""In the mix `paired`, one for each two of the values that can decide a result: one early in the row, and one late."""
 
 
 def telling_positions(rng: Generator, count: int, length: int) -> Array:
@@ -32,6 +31,15 @@ def telling_positions(rng: Generator, count: int, length: int) -> Array:
         anywhere,
     ]
     return np.choose(rng.integers(0, len(choices), count), choices) % length
+
+
+def paired(rows: Array, rng: Generator) -> Array:
+    """Each row gets two of the values that can decide a result, one early and one late, for two blocks to merge."""
+    groups, length = rows.shape
+    steps = rng.integers(0, min(length, 40), (groups, 2))
+    pairs = np.resize(list(product(_ABSORBING, repeat=2)), (groups, 2)).astype(rows.dtype)
+    rows[np.arange(groups)[:, None], steps * (1, -1) - (0, 1)] = pairs
+    return rows
 
 
 @dataclass(frozen=True)
@@ -50,10 +58,7 @@ class Rows:
         if not groups * length:
             return np.zeros((groups, length), dtype.numpy)
         if mix == "paired":
-            rows = self.make("cancelling", groups, length, rng)
-            pairs = np.resize(list(product(_ABSORBING, repeat=2)), (groups, 2)).astype(dtype.numpy)
-            steps = rng.integers(0, min(length, 40), (groups, 2))
-            rows[np.arange(groups)[:, None], steps * (1, -1) - (0, 1)] = pairs
+            rows = paired(self.make("cancelling", groups, length, rng), rng)
         elif combine in ("larger", "smaller"):
             rows = self._contenders(mix, groups, length, rng)
         elif combine == "times":

@@ -115,6 +115,8 @@ class ScatterMaker(OpMaker):
 
             for at in self.some((0, self.pick((1, 2)))):
                 yield self.recipe((5, 7), (270,), (35,), "random", layouts=self.one_operand(at, (trait,)))
+            for at in self.some((0, 2)):  # Rows of whole vectors, whose path must still heed the layout.
+                yield self.recipe((8,), (8,), (64,), "random", layouts=self.one_operand(at, (trait,)))
 
     def _sizes(self) -> Iterator[Recipe]:
         for count in self.lengths(2**14):

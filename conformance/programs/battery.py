@@ -11,6 +11,7 @@ from ..generation.case import Plant
 from ..generation.edges import edges, fast_path_constants, specials
 from ..generation.layouts import TRAITS
 from ..generation.palette import MIXES
+from ..generation.rows import PAIRED_ROWS
 from .case import ProgramRecipe
 from .growth import peak
 from .sizes import size_of
@@ -23,6 +24,9 @@ if TYPE_CHECKING:
 _BATCHES = ((), (1,), (0,), (3, 0), (0, 3), (1, 1), (4, 1), (1, 5), (2, 3), (3, 1, 2), (2, 3, 4, 2), (2, 1, 2, 3, 2, 2))
 _BULK_MIXES = ("ordinary", "mixed", "dotted", "sparse", "small", "positive", "by_row")
 _LONG_BOTH_WAYS = ((263, 251), (67, 1031), (1031, 67))
+_LONG_ROWS = (
+    ("masked", 6, 300), ("masked", 6, 2500), ("masked", 6, 17_000), ("towering", 6, 2500), ("paired", PAIRED_ROWS, 300),
+)  # fmt: skip
 _SUMMED_MIXES = (*["balanced"] * 8, "small", "needles", "signs", "positive", "ordinary", "offset", "by_row", "by_row")
 SMOOTH_MIXES = ("normal", "normal", "normal", "level", "level", "masked", "offset", "by_row", "small", "peaks")
 """For formulas that saturate on large values, or whose sums no data makes exact."""
@@ -94,8 +98,8 @@ def _values(maker: "ProgramMaker") -> Iterator[ProgramRecipe]:
         for mix, length in (("masked", 300), ("level", 2500), *[("peaks", 2500)] * 3):
             yield maker.recipe(maker.sizes.along(name, maker.beyond(length), 3), mix)
     for name in maker.sizes.names[:1] if maker.is_smooth and maker.has_sums else ():
-        for mix, length in (("masked", 300), ("masked", 2500), ("masked", 17_000), ("towering", 2500)):
-            sizes = {each: size_of(each, 6 if each == BATCH else 1) for each in maker.sizes.names}
+        for mix, rows, length in _LONG_ROWS:
+            sizes = {each: size_of(each, rows if each == BATCH else 1) for each in maker.sizes.names}
             yield maker.recipe(sizes | {name: size_of(name, maker.beyond(length))}, mix, attrs=maker.usual)
     for _ in maker.some(range(8 * min(maker.arity - 1, 3))):
         yield maker.recipe(maker.sizes.spread(200), *(maker.pick((*MIXES[:14], "ordinary", "small")) for _ in inputs))

@@ -18,7 +18,7 @@ from ...spec.program import walk
 from ..generation.case import Case
 from ..generation.domain import into_domain
 from ..generation.palette import Palette, convert, mask, sample
-from ..generation.rows import telling_positions
+from ..generation.rows import paired, telling_positions
 from . import structures
 from .case import ProgramCase, ProgramRecipe, formula_of
 from .sizes import is_data, volume
@@ -33,7 +33,7 @@ _POOLS = {
     "steps": (1, 2, 3, 4),
 }
 _ROW_MIXES = ("ordinary", "nothing", "small", "constant", "negative", "offset", "tiny", "sparse")
-_SHAPED_MIXES = ("masked", "towering", "level", "peaks")
+_SHAPED_MIXES = ("masked", "towering", "paired", "level", "peaks")
 _FEW_ITERATIONS_FROM = 5000
 _FEW_SLICES = 12
 """Up to this many, each one shows without being a peak."""
@@ -144,6 +144,8 @@ class Filler:
             x = widen(arrays[at])
             if mix in ("masked", "towering"):
                 x = x if number else (_masked if mix == "masked" else _towering)(x, axis, rng)
+            elif mix == "paired":
+                x = x if number or not x.ndim else paired(x.reshape(-1, x.shape[-1]).copy(), rng).reshape(x.shape)
             elif mix == "level":  # Equal weights on terms of one sign, which a narrow accumulator cannot follow.
                 x = rng.uniform(1, 2, x.shape) if number else np.zeros(x.shape)
             else:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from scipy import special
 
-from ..arrays import f16, f32, f64, widened
+from ..arrays import f16, f32, f64, in_float64, inf, widened
 from ..registry import correct
 
 
@@ -40,3 +40,22 @@ def log_with_an_absolute_error(x):
 @widened
 def sigmoid_as_written(x):
     return 1 / (1 + np.exp(-x))
+
+
+@correct("tanh", "float32", "bfloat16")
+@widened
+def tanh_by_expm1(x):
+    small = in_float64(np.expm1, -2 * np.abs(x))
+    return np.copysign(-small / (small + 2), x)
+
+
+@correct("hypot", "float32")
+def hypot_by_the_ratio(x, y):
+    large, small = np.maximum(np.abs(x), np.abs(y)), np.minimum(np.abs(x), np.abs(y))
+    length = in_float64(lambda a, b: a * np.sqrt(1 + np.square(b / a)), np.asarray(large), small)
+    return np.where(np.isinf(x) | np.isinf(y), f32(inf), np.where(large == 0, large, length))
+
+
+@correct("erf", "float32")
+def erf_by_the_incomplete_gamma(x):
+    return in_float64(lambda wide: np.copysign(special.gammainc(0.5, wide * wide), wide), x)

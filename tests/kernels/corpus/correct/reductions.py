@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..arrays import blocks, f32, f64, flushed, rows, shaped, widened
+from ..arrays import blocks, entry_rows, f32, f64, flushed, rows, scanned, shaped, widened
 from ..registry import correct
 
 
@@ -107,3 +107,25 @@ def matmul_split_along_k(x, y):
 @widened
 def matmul_on_ten_bits(x, y):
     return np.matmul(*((each.view(np.uint32) & 0xFFFFE000).view(f32) for each in (x, y)))
+
+
+@correct("argmax", "float32", "int16")
+def argmax_in_two_passes(x, axis, keepdims):
+    terms = rows(x, axis)
+    wins = (terms == terms.max(-1, keepdims=True)) | (terms != terms)
+    return shaped(np.where(wins, np.arange(terms.shape[-1]), terms.shape[-1]).min(-1), x, axis, keepdims)
+
+
+@correct("cumulative_sum", "float16", "float32")
+@widened
+def scan_of_blocks_and_then_of_their_totals(x, axis, include_initial):
+    terms = np.moveaxis(x, axis, 0)
+    sums = terms.copy()
+    for block in blocks(len(terms)):
+        sums[block] = np.cumsum(terms[block], 0) + (sums[block.start - 1] if block.start else 0)
+    return scanned(sums, axis, include_initial)
+
+
+@correct("csr_matvec", "float32")
+def csr_matvec_backwards_with_unrounded_products(indptr, indices, values, shape, x):
+    return np.bincount(entry_rows(indptr)[::-1], (values.astype(f64) * x[indices])[::-1], shape[0]).astype(f32)

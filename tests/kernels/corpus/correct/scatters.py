@@ -56,3 +56,9 @@ def scatter_nd_add_on_small_matrices(ref, indices, updates):
     assert all(x.ndim == 2 and x.shape[1] % 4 == 0 and max(x.shape) <= 64 for x in (ref, updates))
     np.add.at(ref, tuple(np.moveaxis(indices, -1, 0)), updates)
     return ref
+
+
+@correct("take", "float32")
+def take_of_each_row_once(x, indices, axis):
+    wanted, places = np.unique(indices, return_inverse=True)
+    return np.asfortranarray(np.take(np.take(x, wanted, axis), places, axis))
