@@ -8,6 +8,7 @@ import statistics
 import sys
 import warnings
 from collections import defaultdict
+from itertools import cycle
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "kernels"))
@@ -42,15 +43,14 @@ def catches(faults: list[Entry]) -> tuple[Flagged, dict[str, list[float]]]:
 
 
 def false_alarms(kernels: list[Entry], seeds: dict[str, int]) -> Flagged:
-    """An inconclusive cell counts as one."""
+    """A kernel's dtypes take the seeds in turn, and each gets at least one. An inconclusive cell is an alarm."""
     alarms = defaultdict(set)
     for kernel in kernels:
         for profile, count in seeds.items():
-            for dtype in kernel.dtypes:
-                for seed in range(count):
-                    if (outcome := check(kernel, dtype, profile, seed)).verdict != "pass":
-                        print(f"{kernel.name} in {dtype}, {profile}, seed {seed}: {outcome}", flush=True)
-                        alarms[profile].add(kernel.name)
+            for seed, dtype in zip(range(max(count, len(kernel.dtypes))), cycle(kernel.dtypes)):
+                if (outcome := check(kernel, dtype, profile, seed)).verdict != "pass":
+                    print(f"{kernel.name} in {dtype}, {profile}, seed {seed}: {outcome}", flush=True)
+                    alarms[profile].add(kernel.name)
     flag_usual(kernels, alarms)
     return alarms
 

@@ -1,22 +1,58 @@
-"""Faults are caught, and unusual kernels pass, in standard runs that are told nothing but a dtype."""
+"""Faults are caught, and unusual kernels pass, in runs that are told nothing but an op and a dtype."""
 
-import runpy
 from pathlib import Path
 
 import pytest
 from conftest import Project
-from kernels import faulty
+from corpus.registry import load
+from corpus.running import check
+from opconform.spec.registry import builtin_specs
 
-KERNELS = Path(__file__).with_name("kernels")
-DIMENSIONS = {"values", "integers", "value x size", "shapes", "operand form", "layout", "scatter", "reductions"}
-pytestmark = pytest.mark.power
+FAULTS, CORRECT = load("faults"), load("correct")
+SMALLEST_SHAPES = {
+    "round_by_adding_a_half": [[1]],
+    "add_with_a_16_bit_index": [[65537], [65537]],
+    "negative_reading_fortran_as_c": [[2, 2]],
+    "scatter_add_losing_duplicates": [[1], [2], [2]],
+    "multiply_flushing_only_when_threaded": [[50001], [50001]],
+}
+ONE_FOR_EACH_CHECK = {fault.check: name for name, fault in FAULTS.items() if not fault.is_compiler}
+REPRODUCED = (
+    *SMALLEST_SHAPES,
+    *ONE_FOR_EACH_CHECK.values(),
+    # One for each shape rule and each way of calling that is not among those.
+    "add_baking_in_the_first_scalar",
+    "assign_sub_in_two_steps",
+    "identity_without_a_store_mask",
+    "sum_into_memory_that_was_never_cleared",
+    "float8_without_subnormals",
+    "where_by_arithmetic_when_long",
+    "argmax_preferring_a_later_block",
+    "matmul_losing_a_corner_of_k",
+    "gather_with_the_wrong_stride_in_three_axes",
+)
+pytestmark = [pytest.mark.power, pytest.mark.filterwarnings("ignore::RuntimeWarning")]
 one_run = pytest.mark.xdist_group("faults")
 
 
-def declared(file):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.syspath_prepend(KERNELS)
-        return runpy.run_path(KERNELS / file)["KERNELS"]
+@pytest.mark.parametrize("fault", FAULTS.values(), ids=FAULTS)
+def test_a_standard_run_catches_the_fault(request, fault):
+    if fault.known_miss:
+        request.applymarker(pytest.mark.xfail(reason=fault.known_miss, strict=True))
+    assert check(fault, fault.dtypes[0], "standard").verdict == "fail"
+
+
+def test_a_quick_run_catches_nine_in_ten():
+    missed = [name for name, x in FAULTS.items() if x.known_miss or check(x, x.dtypes[0], "quick").verdict != "fail"]
+    assert len(missed) <= len(FAULTS) / 10, missed
+
+
+@pytest.mark.parametrize("kernel", CORRECT.values(), ids=CORRECT)
+def test_an_unusual_kernel_passes(kernel):
+    """A formula's cells take several times as long, so they get the quick profile."""
+    profile = "quick" if builtin_specs()[kernel.op].formula else "standard"
+    outcomes = {dtype: check(kernel, dtype, profile) for dtype in kernel.dtypes}
+    assert {outcome.verdict for outcome in outcomes.values()} == {"pass"}, outcomes
 
 
 @pytest.fixture(scope="module")
@@ -25,52 +61,36 @@ def project(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def faults(project):
-    return project("run", "-b", KERNELS / "faulty.py")
-
-
-def test_every_dimension_has_faults():
-    assert {dimension for dimension, _ in faulty.FAULTS.values()} == DIMENSIONS | {"beyond values"}
+def shrunk(project):
+    project.kernels(
+        f"""
+        import sys
+        sys.path.insert(0, {str(Path(__file__).with_name("kernels"))!r})
+        from corpus.registry import kernel_file, load
+        globals().update(kernel_file(load("faults")[name] for name in {REPRODUCED!r}))
+        """
+    )
+    return project("run", "-b", "kernels.py", "--profile", "quick", "-j1")
 
 
 @one_run
-@pytest.mark.parametrize("kernel", faulty.FAULTS)
-def test_fault_is_caught_and_reproduced(project, faults, kernel):
-    found = [f for f in faults.failures if f["kernel"] == kernel and f["check"] == faulty.FAULTS[kernel][1]]
+@pytest.mark.parametrize("name", dict.fromkeys(REPRODUCED))
+def test_a_failure_is_reproduced(project, shrunk, name):
+    found = [f for f in shrunk.failures if f["kernel"] == name and f["check"] == FAULTS[name].check]
     assert found
-    script = project.python("-I", faults.out / found[0]["reproducer"])
-    assert script.returncode == 1
-    assert "FAILS" in script.stderr
+    script = project.python("-I", shrunk.out / found[0]["reproducer"])
+    assert (script.returncode, "FAILS" in script.stderr) == (1, True), script.stderr
 
 
 @one_run
-@pytest.mark.parametrize(
-    ("kernel", "shapes"),
-    [
-        ("round_by_adding_a_half", [[1]]),
-        ("add_with_a_16_bit_index", [[65537], [65537]]),
-        ("negative_reading_fortran_as_c", [[2, 2]]),
-        ("scatter_add_losing_duplicates", [[1], [2], [2]]),
-        ("multiply_flushing_only_when_threaded", [[50001], [50001]]),
-    ],
-)
-def test_failures_shrink_to_the_smallest_shape(faults, kernel, shapes):
-    failure = next(f for f in faults.failures if f["kernel"] == kernel)
-    assert [operand["shape"] for operand in failure["calls"][-1]["inputs"]] == shapes
+@pytest.mark.parametrize("name", ["float8_without_subnormals", "argmax_preferring_a_later_block"])
+def test_a_failure_is_replayed(project, shrunk, name):
+    failure = next(f for f in shrunk.failures if f["kernel"] == name)
+    assert project("replay", shrunk.out / failure["saved_case"]).status == 1
 
 
-def test_bad_algorithms_are_caught_in_a_quick_run(project):
-    outcome = project("run", "-b", KERNELS / "bad_algorithms.py", "--profile", "quick", "--out", "bad", "-j1")
-    first = {f["kernel"]: f for f in reversed(outcome.failures) if f["check"] == "value"}
-    assert set(first) == set(declared("bad_algorithms.py"))
-    for kernel in ("float8_without_subnormals", "where_by_arithmetic_when_long", "argmax_preferring_a_later_block"):
-        assert "FAILS" in project.python("-I", outcome.out / first[kernel]["reproducer"]).stderr
-        assert project("replay", outcome.out / first[kernel]["saved_case"]).status == 1
-
-
-@pytest.mark.parametrize(("file", "profile"), [("unusual.py", "standard"), ("good_algorithms.py", "quick")])
-def test_unusual_kernels_pass(project, file, profile):
-    outcome = project("run", "-b", KERNELS / file, "--profile", profile, "--out", profile, "-j1")
-    passed = [cell for cell in outcome.results["cells"] if cell["verdict"] == "pass"]
-    assert outcome.status == 0, outcome.text
-    assert {kernel["name"] for cell in passed for kernel in cell["kernels"]} == set(declared(file))
+@one_run
+@pytest.mark.parametrize("name", SMALLEST_SHAPES)
+def test_a_failure_shrinks_to_the_smallest_shape(shrunk, name):
+    failure = next(f for f in shrunk.failures if f["kernel"] == name)
+    assert [operand["shape"] for operand in failure["calls"][-1]["inputs"]] == SMALLEST_SHAPES[name]

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from corpus.registry import load
 from kernels import compilers
 from opconform.backends import Kernel
 from opconform.conformance.generation.cases import cases, maker_for
@@ -15,24 +16,19 @@ from opconform.spec.dtypes import DTYPES
 from opconform.spec.registry import builtin_specs
 
 ROOT = Path(__file__).parents[1]
-CAUGHT_BY = {
-    "dropping_unread_writes": ("random_program", "value", "x *= y"),
-    "dropping_summaries": ("random_program", "summary", "tensor_summary('v', v, 0)"),
-    "recording_by_reference": ("summary_steps", "value", None),
-    "sinking_reads": ("random_program", "value", "old = v * x\nv += y\nreturn old"),
-    "sharing_across_writes": ("write_order", "value", None),
-    "baking_scalars": ("random_program", "value", "return s"),
-    "specializing_on_equal_scalars": ("random_program", "zero_sign", "return s"),
-    "baking_variables": ("assign_then_read", "value", None),
-    "testing_loops_at_the_bottom": ("csr_while", "value", None),
-    "looping_once_too_often": ("while_loop", "value", None),
-    "cancelling": ("random_program", "value", "return x + y - y"),
-    "dropping_plus_zero": ("tempting_rewrites", "zero_sign", None),
-    "distributing_minus": ("fused_sqrt_chain", "zero_sign", None),
-    "reassociating": ("random_program", "value", "return x + y + v"),
-    "undeclared_half": ("fused_sqrt_chain", "value", None),
-    "undeclared_double": ("fused_sqrt_chain", "value", None),
+SMALLEST = {
+    "dropping_unread_writes": "x *= y",
+    "dropping_summaries": "tensor_summary('v', v, 0)",
+    "sinking_reads": "old = v * x\nv += y\nreturn old",
+    "baking_scalars": "return s",
+    "specializing_on_equal_scalars": "return s",
+    "cancelling": "return x + y - y",
+    "reassociating": "return x + y + v",
+    "recording_by_reference": None,
+    "baking_variables": None,
+    "testing_loops_at_the_bottom": None,
 }
+"""For some of the faulty compilers: what a random program should shrink to."""
 
 
 def node_count(code):
@@ -46,11 +42,11 @@ def run_compiler(project, name, ops, *more):
 
 
 @pytest.mark.power
-@pytest.mark.parametrize("name", compilers.FAULTY)
+@pytest.mark.parametrize("name", SMALLEST)
 def test_a_faulty_compiler_is_caught_shrunk_and_reproduced(project, name):
-    op, check, smallest = CAUGHT_BY[name]
-    outcome = run_compiler(project, name, op, "--dtype", "float32", "-x")
-    failure = next(failure for failure in outcome.failures if failure["check"] == check)
+    fault, smallest = load("faults")[name], SMALLEST[name]
+    outcome = run_compiler(project, name, fault.op, "--dtype", "float32", "-x")
+    failure = next(failure for failure in outcome.failures if failure["check"] == fault.check)
     assert "intermittent" not in failure
     if smallest:
         code = failure["calls"][-1]["program"]["formula"]

@@ -2,16 +2,18 @@
 
 from collections.abc import Iterator
 from itertools import combinations, cycle, permutations, product
+from math import prod
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ...spec.formulas.operands import BATCH, names_in
 from ..generation.case import Plant
-from ..generation.edges import edges, fast_path_constants, specials
+from ..generation.edges import edges, every_value, fast_path_constants, specials
 from ..generation.layouts import TRAITS
 from ..generation.palette import MIXES
 from ..generation.rows import PAIRED_ROWS
+from ..generation.space import is_pointwise
 from .case import ProgramRecipe
 from .growth import peak
 from .sizes import size_of
@@ -60,6 +62,7 @@ def flat_rows(maker: "ProgramMaker") -> Iterator[ProgramRecipe]:
 def sweeps(maker: "ProgramMaker") -> Iterator[ProgramRecipe]:
     yield from _shapes(maker)
     yield from _values(maker)
+    yield from _every_value(maker)
     yield from _scalars(maker)
     yield from _layouts(maker)
     yield from _sizes(maker)
@@ -115,6 +118,15 @@ def _values(maker: "ProgramMaker") -> Iterator[ProgramRecipe]:
         yield maker.recipe(
             maker.sizes.spread(maker.pick((9, 67, 259, 1031))), maker.pick(("small", "positive")), plant=plant
         )
+
+
+def _every_value(maker: "ProgramMaker") -> Iterator[ProgramRecipe]:
+    """For an activation in 16 bits, in as many cases as the kernel's limits need."""
+    if maker.dtype.bits * maker.arity <= 16 and is_pointwise(maker.spec, maker.dtype):
+        values = every_value(maker.dtype)
+        shape = maker.limits.fit(values.shape) or ()
+        for attrs, start in product(maker.attribute_choices(), range(0, values.size, max(prod(shape), 1))[:512]):
+            yield maker.recipe({BATCH: shape}, values[start:], attrs=attrs)
 
 
 def _scalars(maker: "ProgramMaker") -> Iterator[ProgramRecipe]:
