@@ -1,6 +1,7 @@
 """Cases for a conversion, whose attribute names the result's dtype."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,11 +11,19 @@ from ...oracle.conversion import fits
 from ...spec.dtypes import Array
 from ...spec.literals import widen
 from .case import Case, Recipe
+from .edges import integer_ties
 from .elementwise import ElementwiseMaker
 from .palette import convert
 
 
 class ConversionMaker(ElementwiseMaker):
+    def battery(self) -> Iterator[Recipe]:
+        yield from super().battery()
+        for attrs in self.attribute_choices() if self.dtype.is_integer else ():
+            (to,) = self.spec.results_for(self.dtype, attrs)
+            if to.kind == "float" and (ties := integer_ties(self.dtype, to.precision)).size:
+                yield from (replace(recipe, attrs=attrs) for recipe in self._table([ties]))
+
     def attribute_choices(self) -> list[Mapping[str, Any]]:
         sample = [np.zeros((), self.dtype.numpy)]
         return [attrs for attrs in super().attribute_choices() if not self.spec.undefined(self.dtype, sample, attrs)]

@@ -126,6 +126,13 @@ def ladder(dtype: DType) -> Array:
     return np.concatenate([edges(dtype), _with_neighbours(_table(_both_signs([*sizes, *_FLOAT_LIMITS]), dtype), dtype)])
 
 
+@cache
+def integer_ties(dtype: DType, precision: int) -> Array:
+    """In each binade, those halfway between two floats of this precision, with the neighbours that break the tie."""
+    halves = ((2**precision + odd) << shift for shift in range(dtype.bits - precision) for odd in (1, 3))
+    return _table((sign * half + step for half in halves for sign in (1, -1) for step in (0, 1, -1)), dtype)
+
+
 def odd_nans(dtype: DType) -> Array:
     """Signalling ones and full ones, which code that works on bits may turn into an infinity or a zero."""
     payloads = [payload for k in range(dtype.precision - 1) for payload in (2**k, 2 ** (k + 1) - 1)]

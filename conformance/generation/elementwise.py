@@ -94,7 +94,7 @@ class ElementwiseMaker(OpMaker):
                 yield Recipe(((self.pick((40, 131, 300)),),) * self.arity, (mixes * 2)[: self.arity])
 
     def _values_by_size(self) -> Iterator[Recipe]:
-        """Vector bodies, scalar tails and single elements are different code, so each edge meets all three."""
+        """Vector bodies, scalar tails, single elements and broadcasts are different code, so each edge meets all."""
         values = specials(self.dtype) if self.arity > 1 else edges(self.dtype)
         rows = list(zip(*self._product(values), strict=True))
         for row in self.some(rows):
@@ -104,6 +104,10 @@ class ElementwiseMaker(OpMaker):
                 yield Recipe((self.pick(((), (1,))),) * self.arity, fills)
         for _ in self.some(range(24)):
             yield self.same(self.pick(((), (), (1,), (3,), (7,))), self.pick(("spec", "edges", "mixed", "ordinary")))
+        for side in range(self.arity) if self.arity > 1 and self.spec.shape == "broadcast" else ():
+            for full, thin in (((values.size, 35), (values.size, 1)), ((35, values.size), (values.size,))):
+                shapes = tuple(thin if at == side else full for at in range(self.arity))
+                yield Recipe(shapes, tuple(values if at == side else "mixed" for at in range(self.arity)))
         for plant in self.plants(*range(self.arity)):
             length = self.pick((67, 128, 259, 1031))
             yield self.same((length,), self.pick(("ordinary", "positive", "counting")), plant=plant)

@@ -46,6 +46,8 @@ class GatherMaker(OpMaker):
             for shape in ((4, 5, 6), *self.some([(37,), (67, 35)])):
                 axis = self.pick(range(len(shape)))
                 yield self.recipe(shape, axis, self.pick(((7,), (3, 23))), layouts=self.one_operand(at, (trait,)))
+        for trait in TRAITS if self.spec.shape == "gather_nd" else ():  # A plain matrix of coordinates.
+            yield self.recipe((4, 5, 6), self.pick((1, 2)), (23,), layouts=((), (trait,)))
         for trait, axis in product(TRAITS, (0, 1)):  # Rows of whole vectors, whose path must still heed the layout.
             yield self.recipe((8, 64), axis, (8,), layouts=((trait,), ()))
         yield from self._sizes()

@@ -106,6 +106,8 @@ class ReductionMaker(OpMaker):
                     other = self.pick((2, 3, 5, 17) if length > 300 else (3, 8, 33, 65))
                     shape = (length, other) if axis == 0 else (other, length)
                     yield self.recipe(shape, axis if self.rng.random() < 0.75 else 1 - axis, self.pick(_LONG_MIXES))
+        for short in (8, *self.some([29])):  # Short rows go several to a block, and the last block is not full.
+            yield self.recipe((1031, short), 1, "cancelling")
         long = self.beyond(2**16)
         for shape, axis in (((2, 4201), 1), ((4201, 2), 0)):  # A second stage has a starting value of its own.
             yield self.recipe(shape, axis, "ones")
