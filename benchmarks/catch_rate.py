@@ -1,6 +1,6 @@
 """Faults caught and false alarms over the corpus in tests/kernels, for opconform and for the usual test.
 
-python benchmarks/catch_rate.py [--seeds N] [--names]        (takes about ten minutes)
+python benchmarks/catch_rate.py [--seeds N] [--standard-seeds N]        (takes ten minutes or more)
 """
 
 import argparse
@@ -8,7 +8,6 @@ import statistics
 import sys
 import warnings
 from collections import defaultdict
-from itertools import cycle
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "kernels"))
@@ -45,13 +44,15 @@ def catches(faults: list[Entry]) -> tuple[Flagged, dict[str, list[float]]]:
 def false_alarms(kernels: list[Entry], seeds: dict[str, int]) -> Flagged:
     """A kernel's dtypes take the seeds in turn, and each gets at least one. An inconclusive cell is an alarm."""
     alarms = defaultdict(set)
-    for kernel in kernels:
-        for profile, count in seeds.items():
-            for seed, dtype in zip(range(max(count, len(kernel.dtypes))), cycle(kernel.dtypes)):
-                if (outcome := check(kernel, dtype, profile, seed)).verdict != "pass":
-                    print(f"{kernel.name} in {dtype}, {profile}, seed {seed}: {outcome}", flush=True)
-                    alarms[profile].add(kernel.name)
     flag_usual(kernels, alarms)
+    for profile, count in seeds.items():
+        for seed in range(max(count, *(len(kernel.dtypes) for kernel in kernels))):
+            print(f"correct kernels: {profile}, seed {seed}", file=sys.stderr)
+            for kernel in (kernel for kernel in kernels if seed < max(count, len(kernel.dtypes))):
+                dtype = kernel.dtypes[seed % len(kernel.dtypes)]
+                if (outcome := check(kernel, dtype, profile, seed)).verdict != "pass":
+                    print(f"  {kernel.name} in {dtype}: {outcome}", file=sys.stderr)
+                    alarms[profile].add(kernel.name)
     return alarms
 
 
@@ -68,24 +69,25 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--seeds", type=int, default=1, help="for the correct kernels, in the quick profile")
     parser.add_argument("--standard-seeds", type=int, default=1, help="the same in the standard profile")
-    parser.add_argument("--names", action="store_true", help="list each column's misses and false alarms")
     options = parser.parse_args()
     warnings.simplefilter("ignore", RuntimeWarning)
     faults, kernels = list(load("faults").values()), list(load("correct").values())
-    caught, seconds = catches(faults)
-    alarms = false_alarms(kernels, {"quick": options.seeds, "standard": options.standard_seeds})
 
+    caught, seconds = catches(faults)
     print_row("", list(COLUMNS))
-    print_counts("caught, of {} faults", faults, caught)
-    relaxed = [kernel for kernel in kernels if kernel.declared.keys() & {"allows", "ulp", "mode"}]
-    print_counts("false alarms, of {} correct kernels", [x for x in kernels if x not in relaxed], alarms)
-    print_counts("and of {} that declare a relaxation", relaxed, alarms)
-    print_row("median CPU seconds to the first catch", [f"{statistics.median(seconds[x]):.2f}" for x in PROFILES])
-    print()
     for family in dict.fromkeys(fault.family for fault in faults):
         print_counts(family + ", of {}", [fault for fault in faults if fault.family == family], caught)
-    for column in COLUMNS if options.names else ():
-        print(f"\n{column} misses:", *(fault.name for fault in faults if fault.name not in caught[column]))
+    print_counts("caught, of {} faults", faults, caught)
+    print_row("median CPU seconds to the first catch", [f"{statistics.median(seconds[x]):.2f}" for x in PROFILES])
+    for profile in PROFILES:
+        print(f"{profile} misses:", *(fault.name for fault in faults if fault.name not in caught[profile]), flush=True)
+
+    alarms = false_alarms(kernels, {"standard": options.standard_seeds, "quick": options.seeds})
+    relaxed = [kernel for kernel in kernels if kernel.declared.keys() & {"allows", "ulp", "mode"}]
+    print_row("", list(COLUMNS))
+    print_counts("false alarms, of {} correct kernels", [x for x in kernels if x not in relaxed], alarms)
+    print_counts("and of {} that declare a relaxation", relaxed, alarms)
+    for column in filter(alarms.get, COLUMNS):
         print(f"{column} fails:", *sorted(alarms[column]))
 
 
