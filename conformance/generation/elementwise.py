@@ -31,6 +31,8 @@ BROADCASTS: tuple[tuple[Shape, Shape], ...] = (
 )  # fmt: skip
 _POOLED_FROM = 256
 """For a slow reference, larger arrays repeat a pool of values."""
+_SHORTCUT_TRAITS = ("stepped", "reversed", "fortran", "padded", "repeated_rows")
+_PER_CHANNEL = ((19, 1, 1), (7,))
 _BULK_MIXES = ("mixed", "ordinary", "wide", "dotted", "spec", "dotted", "bits")
 
 
@@ -42,9 +44,13 @@ class ElementwiseMaker(OpMaker):
         yield from self._shapes()
         for attrs in self.attribute_choices():
             yield from (replace(recipe, attrs=attrs) for recipe in self._value_tables())
+            if attrs:  # Each attribute may choose a kernel with a bulk path of its own.
+                yield self.same((self.beyond(2**16 if self.profile.longest else 2**14),), "dotted", attrs=attrs)
         yield from self._values_by_size()
         yield from self._scalars()
         yield from self._layouts()
+        yield from self._shortcuts()
+        yield from self._images()
         yield from self._sizes()
 
     @property
@@ -88,7 +94,7 @@ class ElementwiseMaker(OpMaker):
                 yield Recipe(((self.pick((40, 131, 300)),),) * self.arity, (mixes * 2)[: self.arity])
 
     def _values_by_size(self) -> Iterator[Recipe]:
-        """Vector bodies, scalar tails and single elements are different code, so each edge meets all three."""
+        """Vector bodies, scalar tails, single elements and broadcasts are different code, so each edge meets all."""
         values = specials(self.dtype) if self.arity > 1 else edges(self.dtype)
         rows = list(zip(*self._product(values), strict=True))
         for row in self.some(rows):
@@ -98,6 +104,10 @@ class ElementwiseMaker(OpMaker):
                 yield Recipe((self.pick(((), (1,))),) * self.arity, fills)
         for _ in self.some(range(24)):
             yield self.same(self.pick(((), (), (1,), (3,), (7,))), self.pick(("spec", "edges", "mixed", "ordinary")))
+        for side in range(self.arity) if self.arity > 1 and self.spec.shape == "broadcast" else ():
+            for full, thin in (((values.size, 35), (values.size, 1)), ((35, values.size), (values.size,))):
+                shapes = tuple(thin if at == side else full for at in range(self.arity))
+                yield Recipe(shapes, tuple(values if at == side else "mixed" for at in range(self.arity)))
         for plant in self.plants(*range(self.arity)):
             length = self.pick((67, 128, 259, 1031))
             yield self.same((length,), self.pick(("ordinary", "positive", "counting")), plant=plant)
@@ -112,7 +122,8 @@ class ElementwiseMaker(OpMaker):
             scalar = np.array([constant], self.dtype.numpy)
             common = rank < 10 and side == 1
             other_forms = ("one", "stride 0", "full") if common else [next(forms)] * (side == 0 or rank % 2)
-            for form in (*(["number"] if common else self.some(["number"] * side)), *self.some(other_forms)):
+            other_forms = other_forms if common and rank < 2 else self.some(other_forms)
+            for form in (*(["number"] if common else self.some(["number"] * side)), *other_forms):
                 yield self._with_scalar(side, scalar, form, (partner.size,), partner)
             for _ in self.some([side] * (rank < (10 if side else 4))):
                 yield self._with_scalar(side, scalar, "0-d", (9, 457), "mixed")
@@ -178,6 +189,26 @@ class ElementwiseMaker(OpMaker):
             ):
                 yield self.same(shape, "mixed", layouts=(layout,) * self.arity, aliased=True)
 
+    def _shortcuts(self) -> Iterator[Recipe]:
+        """An operand of all zeros or ones lets a kernel copy or fill, by code with its own handling of layouts."""
+        for trait, value in product(_SHORTCUT_TRAITS, (0, 1)) if self.arity > 1 else ():
+            side = next(iter(self.spec.fixed_dtypes), 1)
+            uniform = np.array([value], bool if self.spec.fixed_dtypes else self.dtype.numpy)
+            shape = (self.pick((131, 256)),) if trait in ("stepped", "reversed") else (self.pick((9, 16)), 32)
+            shapes = tuple(() if at == side and not self.spec.fixed_dtypes else shape for at in range(self.arity))
+            fills = tuple(uniform if at == side else "mixed" for at in range(self.arity))
+            yield Recipe(shapes, fills, tuple(() if at == side else (trait,) for at in range(self.arity)))
+
+    def _images(self) -> Iterator[Recipe]:
+        """Batches of images have paths of their own: for a few channels in either order, and for each broadcast."""
+        for channels in (3, *self.some((2, 4))):
+            for shape, trait in (((19, 23, channels), "fortran"), ((channels, 19, 23), "rolled")):
+                yield self.same(shape, "ordinary", layouts=self.one_operand(0, (trait,)))
+        if self.arity > 1 and self.spec.shape == "broadcast":
+            full = (2, 19, 5, 7)
+            for thin in (*_PER_CHANNEL, *self.some(product(*((n, 1) for n in full)))):
+                yield Recipe((full, thin, *[thin] * (self.arity - 2)), ("ordinary",) * self.arity)
+
     def _sizes(self) -> Iterator[Recipe]:
         for length in self.lengths():
             yield self.same((length,), self.pick(_BULK_MIXES if length > 16 else ("ordinary",)))
@@ -238,7 +269,9 @@ class ElementwiseMaker(OpMaker):
         shapes, fills = (tuple(each[at] for at in data) for each in (recipe.shapes, recipe.fills))
         arrays = self._data(replace(recipe, shapes=shapes, fills=fills) if self.spec.fixed_dtypes else recipe, rng)
         for at in self.spec.fixed_dtypes:
-            arrays.insert(at, np.asarray(mask(recipe.shapes[at], rng)))
+            shape, fill = recipe.shapes[at], recipe.fills[at]
+            is_uniform = not isinstance(fill, str) and (fill.shape, fill.dtype) == ((1,), bool)
+            arrays.insert(at, self.values(fill, shape, rng) if is_uniform else np.asarray(mask(shape, rng)))
         return arrays
 
     def _data(self, recipe: Recipe, rng: Generator) -> list[Array]:

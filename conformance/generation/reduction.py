@@ -17,7 +17,7 @@ from .layouts import TRAITS, Layout
 from .maker import Dimension, Pick
 from .op_maker import OpMaker
 from .palette import MIXES
-from .rows import ROW_MIXES, Rows
+from .rows import PAIRED_ROWS, ROW_MIXES, Rows
 
 _LONG_MIXES = ("cancelling", "cancelling", "cancelling", "lopsided", "spiked", "ones", "positive")
 
@@ -76,18 +76,26 @@ class ReductionMaker(OpMaker):
         for lengths in ((5, 7), (67, 259), (1031, 4099)):
             for plant in self.plants(0):
                 yield self.recipe((self.pick(lengths),), self.pick((None, 0)), "counting", plant=plant)
+        for length in (1100, *self.some([4200])) if self.dtype.is_inexact else ():
+            yield self.recipe((PAIRED_ROWS, length), -1, "paired")
 
     def _layouts(self) -> Iterator[Recipe]:
         for trait, (shape, axis) in self.some(
-            product(TRAITS, (((37,), None), ((5, 7), None), ((9, 33), 0), ((9, 33), 1)))
+            product(TRAITS, (((37,), None), ((5, 7), None), ((9, 33), 0), ((9, 33), 1), ((8, 64), 0), ((8, 64), 1)))
         ):
             yield self.recipe(shape, axis, "cancelling", (trait,))
         for trait in TRAITS:
             yield self.recipe((3, 4, 5), self.pick(axis_forms(3)), "cancelling", (trait,))
             yield self.recipe((3, 4, 5), self.pick(axis_forms(3)), "cancelling")
+            if self.spec.shape == "search":  # The first of several winners is not the first in memory.
+                yield self.recipe((19, 23), None, "lopsided", (trait,))
             for shape, axis in self.some((((300, 33), 0), ((33, 300), -1), ((67, 131), None))):
                 yield self.recipe(shape, axis, "cancelling", (trait,))
             yield self.recipe(self.pick(((2500, 3), (3, 2500))), self.pick((0, 1, None)), "cancelling", (trait,))
+        # Kernels sort and merge axes by their strides, and the result's axes must not follow.
+        groups = combinations(range(4), 2 if self.spec.shape == "reduce" else 1)
+        for axes, trait in product(groups, ("fortran", "rolled")):
+            yield self.recipe((2, 3, 4, 5), axes, "cancelling", (trait,))
 
     def _sizes(self) -> Iterator[Recipe]:
         for length in self.lengths():
@@ -98,6 +106,8 @@ class ReductionMaker(OpMaker):
                     other = self.pick((2, 3, 5, 17) if length > 300 else (3, 8, 33, 65))
                     shape = (length, other) if axis == 0 else (other, length)
                     yield self.recipe(shape, axis if self.rng.random() < 0.75 else 1 - axis, self.pick(_LONG_MIXES))
+        for short in (8, *self.some([29])):  # Short rows go several to a block, and the last block is not full.
+            yield self.recipe((1031, short), 1, "cancelling")
         long = self.beyond(2**16)
         for shape, axis in (((2, 4201), 1), ((4201, 2), 0)):  # A second stage has a starting value of its own.
             yield self.recipe(shape, axis, "ones")
@@ -109,6 +119,8 @@ class ReductionMaker(OpMaker):
             (((2, long, 1), 1), ((41, 43, 39), (0, 2)), ((41, 43, 39), 1), ((263, 251), None))
         ):
             yield self.recipe(shape, axis, "cancelling", self.pick(((), ("fortran",), ("reversed",), ("stepped",))))
+        if self.spec.shape == "reduce":  # More terms than 16 bits can count, though no one axis has that many.
+            yield self.recipe((263, 251), (0, 1), "cancelling")
         # Long sums, many at a time, are where kernels tile both ways.
         tiled = [((4099, 67), 0), ((1031, 259), 0), ((131, 2051), 1), ((3, 1031, 35), 1), ((3, 35, 300), (0, 1))]
         for shape, axis in self.some([*tiled, *(((19, 270, 37), axis) for axis in self.pick(((0, 1), (1, 2))))]):
@@ -137,7 +149,7 @@ class ReductionMaker(OpMaker):
 
     def fill(self, recipe: Recipe, rng: Generator) -> list[Array]:
         (shape,), (fill,) = recipe.shapes, recipe.fills
-        if not isinstance(fill, str) or fill not in ROW_MIXES:
+        if not isinstance(fill, str) or fill not in (*ROW_MIXES, "paired"):
             return [self.values(fill, shape, rng)]
         axes = reduced_axes(recipe.attrs.get("axis"), len(shape))
         order = [axis for axis in range(len(shape)) if axis not in axes] + list(axes)

@@ -1,6 +1,7 @@
 """Rows for a reduction, in which one lost, repeated or misplaced element shows at any length."""
 
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 from numpy.random import Generator
@@ -13,6 +14,8 @@ from .palette import Palette, convert, sample
 
 ROW_MIXES = ("cancelling", "lopsided", "ones", "subnormal", "spiked")
 """Named for what they are in a sum. `spiked` is the first of them, with a special value in some of the rows."""
+_ABSORBING = (np.nan, np.inf, -np.inf, 0.0)
+PAIRED_ROWS = len(_ABSORBING) ** 2
 
 
 def telling_positions(rng: Generator, count: int, length: int) -> Array:
@@ -30,6 +33,15 @@ def telling_positions(rng: Generator, count: int, length: int) -> Array:
     return np.choose(rng.integers(0, len(choices), count), choices) % length
 
 
+def paired(rows: Array, rng: Generator) -> Array:
+    """Each row gets two of the values that can decide a result, one early and one late, for two blocks to merge."""
+    groups, length = rows.shape
+    steps = rng.integers(0, min(length, 40), (groups, 2))
+    pairs = np.resize(list(product(_ABSORBING, repeat=2)), (groups, 2)).astype(rows.dtype)
+    rows[np.arange(groups)[:, None], steps * (1, -1) - (0, 1)] = pairs
+    return rows
+
+
 @dataclass(frozen=True)
 class Rows:
     spec: OpSpec
@@ -45,7 +57,9 @@ class Rows:
         dtype, combine = self.dtype, self.spec.combine
         if not groups * length:
             return np.zeros((groups, length), dtype.numpy)
-        if combine in ("larger", "smaller"):
+        if mix == "paired":
+            rows = paired(self.make("cancelling", groups, length, rng), rng)
+        elif combine in ("larger", "smaller"):
             rows = self._contenders(mix, groups, length, rng)
         elif combine == "times":
             rows = self._factors(mix, groups, length, rng)

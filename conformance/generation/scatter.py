@@ -115,6 +115,8 @@ class ScatterMaker(OpMaker):
 
             for at in self.some((0, self.pick((1, 2)))):
                 yield self.recipe((5, 7), (270,), (35,), "random", layouts=self.one_operand(at, (trait,)))
+            for at in self.some((0, 2)):  # Rows of whole vectors, whose path must still heed the layout.
+                yield self.recipe((8,), (8,), (64,), "random", layouts=self.one_operand(at, (trait,)))
 
     def _sizes(self) -> Iterator[Recipe]:
         for count in self.lengths(2**14):
@@ -129,7 +131,8 @@ class ScatterMaker(OpMaker):
             yield self.recipe((2,), (count,), (), "same")
         long = self.beyond(2**16)
         yield self.recipe((3,), (long,), (), "same")
-        yield self.recipe((long,), (900,), (), "descending")
+        for index_dtype in INDEX_DTYPES:
+            yield self.recipe((long,), (900,), (), "descending", index_dtype=index_dtype.name)
         big = [
             self.recipe((5,), (2**16,), (), "same"),
             self.recipe((7,), (long,), (2,), "hot"),

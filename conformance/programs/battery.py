@@ -2,15 +2,18 @@
 
 from collections.abc import Iterator
 from itertools import combinations, cycle, permutations, product
+from math import prod
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ...spec.formulas.operands import BATCH
+from ...spec.formulas.operands import BATCH, names_in
 from ..generation.case import Plant
-from ..generation.edges import edges, fast_path_constants, specials
+from ..generation.edges import edges, every_value, fast_path_constants, specials
 from ..generation.layouts import TRAITS
 from ..generation.palette import MIXES
+from ..generation.rows import PAIRED_ROWS
+from ..generation.space import is_pointwise
 from .case import ProgramRecipe
 from .growth import peak
 from .sizes import size_of
@@ -23,6 +26,9 @@ if TYPE_CHECKING:
 _BATCHES = ((), (1,), (0,), (3, 0), (0, 3), (1, 1), (4, 1), (1, 5), (2, 3), (3, 1, 2), (2, 3, 4, 2), (2, 1, 2, 3, 2, 2))
 _BULK_MIXES = ("ordinary", "mixed", "dotted", "sparse", "small", "positive", "by_row")
 _LONG_BOTH_WAYS = ((263, 251), (67, 1031), (1031, 67))
+_LONG_ROWS = (
+    ("masked", 6, 300), ("masked", 6, 2500), ("masked", 6, 17_000), ("towering", 6, 2500), ("paired", PAIRED_ROWS, 300),
+)  # fmt: skip
 _SUMMED_MIXES = (*["balanced"] * 8, "small", "needles", "signs", "positive", "ordinary", "offset", "by_row", "by_row")
 SMOOTH_MIXES = ("normal", "normal", "normal", "level", "level", "masked", "offset", "by_row", "small", "peaks")
 """For formulas that saturate on large values, or whose sums no data makes exact."""
@@ -56,6 +62,7 @@ def flat_rows(maker: "ProgramMaker") -> Iterator[ProgramRecipe]:
 def sweeps(maker: "ProgramMaker") -> Iterator[ProgramRecipe]:
     yield from _shapes(maker)
     yield from _values(maker)
+    yield from _every_value(maker)
     yield from _scalars(maker)
     yield from _layouts(maker)
     yield from _sizes(maker)
@@ -94,9 +101,9 @@ def _values(maker: "ProgramMaker") -> Iterator[ProgramRecipe]:
         for mix, length in (("masked", 300), ("level", 2500), *[("peaks", 2500)] * 3):
             yield maker.recipe(maker.sizes.along(name, maker.beyond(length), 3), mix)
     for name in maker.sizes.names[:1] if maker.is_smooth and maker.has_sums else ():
-        for length in (300, 2500, 17_000):
-            sizes = {each: size_of(each, 6 if each == BATCH else 1) for each in maker.sizes.names}
-            yield maker.recipe(sizes | {name: size_of(name, maker.beyond(length))}, "masked", attrs=maker.usual)
+        for mix, rows, length in _LONG_ROWS:
+            sizes = {each: size_of(each, rows if each == BATCH else 1) for each in maker.sizes.names}
+            yield maker.recipe(sizes | {name: size_of(name, maker.beyond(length))}, mix, attrs=maker.usual)
     for _ in maker.some(range(8 * min(maker.arity - 1, 3))):
         yield maker.recipe(maker.sizes.spread(200), *(maker.pick((*MIXES[:14], "ordinary", "small")) for _ in inputs))
     for values in maker.some([edges(maker.dtype)]):
@@ -111,6 +118,15 @@ def _values(maker: "ProgramMaker") -> Iterator[ProgramRecipe]:
         yield maker.recipe(
             maker.sizes.spread(maker.pick((9, 67, 259, 1031))), maker.pick(("small", "positive")), plant=plant
         )
+
+
+def _every_value(maker: "ProgramMaker") -> Iterator[ProgramRecipe]:
+    """For an activation in 16 bits, in as many cases as the kernel's limits need."""
+    if maker.dtype.bits * maker.arity <= 16 and is_pointwise(maker.spec, maker.dtype):
+        values = every_value(maker.dtype)
+        shape = maker.limits.fit(values.shape) or ()
+        for attrs, start in product(maker.attribute_choices(), range(0, values.size, max(prod(shape), 1))[:512]):
+            yield maker.recipe({BATCH: shape}, values[start:], attrs=attrs)
 
 
 def _scalars(maker: "ProgramMaker") -> Iterator[ProgramRecipe]:
@@ -162,6 +178,13 @@ def _tiled(maker: "ProgramMaker") -> Iterator[dict[str, Any]]:
             )
 
 
+def _apart(maker: "ProgramMaker") -> list[tuple[str, str]]:
+    """A few pairs of dimensions that meet only in computed values."""
+    shared = [{name for dim in x.dims if dim != BATCH for name in names_in(dim)} for x in maker.formula.operands]
+    pairs = combinations((name for name in maker.sizes.names if name != BATCH), 2)
+    return [pair for pair in pairs if maker.is_full and not any(each.issuperset(pair) for each in shared)][:3]
+
+
 def _sizes(maker: "ProgramMaker") -> Iterator[ProgramRecipe]:
     names, is_full = maker.sizes.names, maker.is_full
 
@@ -182,6 +205,10 @@ def _sizes(maker: "ProgramMaker") -> Iterator[ProgramRecipe]:
     pairs = permutations(names[:5], 2) if len(names) > 3 and is_full else ()
     for (first, second), attrs in maker.some(product(pairs, maker.attribute_choices()[:3])):
         sizes = maker.sizes.along(first, 263, 1) | {second: size_of(second, 131)}
+        yield maker.recipe(sizes, maker.telling_mix if maker.has_sums else "ordinary", attrs=attrs, count=1)
+    # Equal ones, where no operand has both: the diagonal of a square mask then ends in a partial tile.
+    for pair, attrs in product(_apart(maker), maker.attribute_choices()[:3]):
+        sizes = maker.sizes.along(pair[0], 131, 1) | {pair[1]: 131}
         yield maker.recipe(sizes, maker.telling_mix if maker.has_sums else "ordinary", attrs=attrs, count=1)
     for operand in maker.formula.operands:
         sizes = maker.sizes.small() | {operand.dims[-1]: 2**32 + 7} if operand.form == "csr" else {}
