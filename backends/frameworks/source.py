@@ -29,6 +29,8 @@ class Dialect:
     is_mutable: bool
     floats_only: Collection[str] = ()
     """Ops that the library defines otherwise for integers."""
+    takes_no_axes: bool = True
+    """Whether a reduction can be over no axes. In some libraries an empty tuple means all of them."""
     traces_control_flow: bool = False
     """Loops and branches become calls of `loop` and `branch`, which the library's module provides."""
 
@@ -142,6 +144,8 @@ class Source:
         if node.op in self._dialect.floats_only and not DTYPES[node.dtype].is_inexact:
             raise NotImplementedError(f"the library's {node.op} converts integers to floats")
         attrs, x = dict(node.attrs), args[0]
+        if attrs.get("axis") == () and not self._dialect.takes_no_axes:
+            raise NotImplementedError("the library has no reduction over no axes")
         fields = {name: repr(value) for name, value in attrs.items()} | {"dtype": self._dialect.dtype(node.dtype)}
         match node.op:
             case "carry":

@@ -128,7 +128,8 @@ class TorchBackend(Adapter):
         self.versions = {"torch": torch.__version__, "vector instructions": torch.backends.cpu.get_cpu_capability()}
         self.names = {"torch": torch, "F": torch.nn.functional, "loop": _loop, "branch": _branch}
         self.names |= {"prod": _prod, "cumulative_sum": _cumulative_sum, "take": _take, "csr_sum": _csr_sum}
-        self.dialect = Dialect(_TEMPLATES, {name: f"torch.{name}" for name in DTYPES}, is_mutable=True)
+        dtypes = {name: f"torch.{name}" for name in DTYPES}
+        self.dialect = Dialect(_TEMPLATES, dtypes, is_mutable=True, takes_no_axes=False)
 
     def declared(self, kernel: Kernel) -> Kernel:
         # index_put_ is documented as undefined for an index that occurs twice, unless it accumulates.
