@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from ..spec.dtypes import Array, DType, Shape
+from ..spec.dtypes import BOOL, Array, DType, Shape
 from ..spec.errors import SpecError
 from ..spec.freedoms import Freedoms
 from ..spec.op import OpSpec
 from ..spec.shapes import GATHERS, SCATTERS, result_shape
 from .accepted import Accepted
-from .elementwise import Pointwise, untouched
+from .elementwise import Pointwise, tabled, untouched
 from .folds import Fold
 from .groups import gathered
 from .programs.bounds import Bounds
@@ -99,8 +99,8 @@ class Question:
         for start, operands in self._chunks():
             yield start, pointwise.accept(operands)
 
-    def _chunks(self) -> Iterator[tuple[int, list[Array]]]:
-        step = CHUNK * (16 if self.dtype in self.spec.slow_dtypes else 1)
+    def _chunks(self, scale: int = 1) -> Iterator[tuple[int, list[Array]]]:
+        step = CHUNK * (16 if self.dtype in self.spec.slow_dtypes else scale)
         for start in range(0, prod(self.shape), step):
             yield start, [column[start : start + step] for column in self.columns]
 
@@ -108,10 +108,12 @@ class Question:
         """The flat best values of an elementwise op, which are the same under every mode and relaxation."""
         memo = {} if self.memo is None else self.memo
         if result not in memo:
+            is_tabled = self.spec.is_builtin and not self.spec.attrs and self.dtype.bits * len(self.inputs) <= 16
             pointwise = Pointwise(self.spec, self.dtype, result, self.attrs, self.freedoms)
+            lookup = tabled(self.spec, self.dtype, result) if is_tabled and self.dtype is not BOOL else pointwise.best
             best = np.empty(prod(self.shape), result.numpy)
-            for start, operands in self._chunks():
-                best[start : start + operands[0].size] = pointwise.best(operands)
+            for start, operands in self._chunks(scale=2):  # It has fewer temporaries.
+                best[start : start + operands[0].size] = lookup(operands)
             memo[result] = best
         return memo[result]
 
