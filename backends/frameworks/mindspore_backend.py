@@ -71,6 +71,7 @@ _TEMPLATES = {
     "csr_from_dense": "{0}.to_csr()",
     "csr_matvec": "{0}.mv({1}.reshape(-1, 1)).reshape(-1)",
 }
+del _TEMPLATES["signbit"]  # Documented as `x < 0`, which is another op.
 
 
 class MindSporeBackend(Adapter):

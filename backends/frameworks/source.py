@@ -141,12 +141,14 @@ class Source:
         return ""
 
     def _call(self, node: Node, args: Sequence[_Value]) -> str:
-        if node.op in self._dialect.floats_only and not DTYPES[node.dtype].is_inexact:
+        is_inexact = DTYPES[node.dtype].is_inexact
+        if node.op in self._dialect.floats_only and not is_inexact:
             raise NotImplementedError(f"the library's {node.op} converts integers to floats")
         attrs, x = dict(node.attrs), args[0]
         if attrs.get("axis") == () and not self._dialect.takes_no_axes:
             raise NotImplementedError("the library has no reduction over no axes")
         fields = {name: repr(value) for name, value in attrs.items()} | {"dtype": self._dialect.dtype(node.dtype)}
+        fields["unwidened"] = "None" if is_inexact else fields["dtype"]
         match node.op:
             case "carry":
                 return format(x)

@@ -3,6 +3,9 @@
 A template is the code for one op, in `str.format`'s notation: an expression, or a statement for an op that writes.
 `{0}` is the first operand as a tensor, and `{1:n}` the second, which stays a Python number if it is one. `{axis}` is an
 attribute, and `{dtype}` the operands' dtype. The template `tensor` makes a tensor of a Python number.
+
+`{unwidened}` keeps a reduction of integers in their dtype. For floats it is None, since naming a 16-bit dtype would
+also narrow JAX's accumulator.
 """
 
 
@@ -52,11 +55,11 @@ ARRAY_API = {
     "clip": "xp.clip({0}, {1}, {2})",
     "where": "xp.where({0}, {1}, {2})",
     "astype": "xp.astype({0}, {to})",
-    "sum": "xp.sum({0}, axis={axis}, keepdims={keepdims}, dtype={dtype})",
-    "prod": "xp.prod({0}, axis={axis}, keepdims={keepdims}, dtype={dtype})",
+    "sum": "xp.sum({0}, axis={axis}, keepdims={keepdims}, dtype={unwidened})",
+    "prod": "xp.prod({0}, axis={axis}, keepdims={keepdims}, dtype={unwidened})",
     **{op: f"xp.{op}({{0}}, axis={{axis}}, keepdims={{keepdims}})" for op in "mean max min argmax argmin".split()},  # noqa: SIM905
     "var": "xp.var({0}, axis={axis}, correction={correction}, keepdims={keepdims})",
-    "cumulative_sum": "xp.cumulative_sum({0}, axis={axis}, include_initial={include_initial}, dtype={dtype})",
+    "cumulative_sum": "xp.cumulative_sum({0}, axis={axis}, include_initial={include_initial}, dtype={unwidened})",
     "take": "xp.take({0}, {1}, axis={axis})",
     "gather_nd": f"xp.asarray({{0}}[{COORDINATES}], copy=True)",
     "arange": "xp.arange({0:n}, dtype=xp.int64)",
