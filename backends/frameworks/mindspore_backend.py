@@ -93,6 +93,8 @@ class MindSporeBackend(Adapter):
         r"'value' must have the same (rank|shape) as 'variable'",
         r"element of shape must be positive",
         r"the (value should not be empty|v rank must be greater than or equal to 1)",
+        # How a graph meets a loop that changes a shape, which is documented as not allowed. No program is recursive.
+        r"Exceed function call depth limit",
     )
 
     def __init__(self) -> None:
