@@ -135,11 +135,16 @@ def within_budget(
         found[signature].cases += 1
         found[signature].offers.update(traits, _attribute_forms(case))
     chosen = _chosen(found, ceil(maker.kernel.compilations * maker.profile.compilations))
-    return [
+    kept = [
         (case, recipe)
         for case, recipe, signature, _ in held
         if signature in chosen or any(x.shape in asked for x in case.inputs)
     ]
+    if maker.spec.combine == "mean":
+        # A fused mean of data that cancels proves little, and a budget may leave little else. These compile nothing.
+        magnitudes = (case.with_input(0, np.asarray(np.abs(case.inputs[0]))) for case, _ in kept)
+        kept += [(case, None) for case in magnitudes if maker.admits(case)]
+    return kept
 
 
 class Coverage:
