@@ -71,6 +71,7 @@ _TEMPLATES = {
     "csr_from_dense": "{0}.to_csr()",
     "csr_matvec": "{0}.mv({1}.reshape(-1, 1)).reshape(-1)",
 }
+del _TEMPLATES["signbit"]  # Documented as `x < 0`, which is another op.
 
 
 class MindSporeBackend(Adapter):
@@ -92,6 +93,8 @@ class MindSporeBackend(Adapter):
         r"'value' must have the same (rank|shape) as 'variable'",
         r"element of shape must be positive",
         r"the (value should not be empty|v rank must be greater than or equal to 1)",
+        # How a graph meets a loop that changes a shape, which is documented as not allowed. No program is recursive.
+        r"Exceed function call depth limit",
     )
 
     def __init__(self) -> None:
@@ -100,7 +103,7 @@ class MindSporeBackend(Adapter):
         self.versions = {"mindspore": ms.__version__}
         self.names = {"ms": ms, "ops": ms.ops}
         dtypes = {name: f"ms.{name}" for name in DTYPES if not DTYPES[name].is_float8} | {"bool": "ms.bool_"}
-        self.dialect = Dialect(_TEMPLATES, dtypes, is_mutable=True)
+        self.dialect = Dialect(_TEMPLATES, dtypes, is_mutable=True, takes_no_axes=False)
         self._mode = ""
         self._summaries: dict[str, Any] = {}
 
