@@ -40,7 +40,7 @@ class Guarded:
         size = np.dtype(dtype).itemsize
         steps, span, below = _extent(shape, strides, size)
         self.buffer = np.empty(span + 2 * GUARD + 64 + offset * size, np.uint8)
-        self.boundary = GUARD + -addressof(c_char.from_buffer(self.buffer)) % 64
+        self.boundary = GUARD + -addressof(c_char.from_buffer(self.buffer.data)) % 64
         """The aligned place in the buffer from which `offset` counts."""
         start = self.boundary + offset * size
         self.windows = [self.buffer]

@@ -245,7 +245,7 @@ class Discs(Accepted):
     def errors(self, got: Array, at: Array) -> Array:
         gap, ulp = got - self.centre.take(at), self.ulp.take(at)
         parts = np.empty(at.size, np.complex128)
-        parts.real, parts.imag = gap.real / ulp, gap.imag / ulp
+        parts.real, parts.imag = np.real(gap) / ulp, np.imag(gap) / ulp
         return np.fmin(np.abs(parts), np.inf)
 
     def limits(self, at: Array) -> Array:

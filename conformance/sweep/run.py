@@ -8,7 +8,7 @@ import os
 import signal
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
 from dataclasses import dataclass
@@ -138,7 +138,7 @@ def _digest(record: Run) -> str:
 
 def _in_processes(
     jobs: int, tasks: Sequence[Task], known: list[Any], plan: Plan, key: Key, attrs: Mapping[int, Mapping[str, Any]]
-) -> Iterator[Cell]:
+) -> Generator[Cell]:
     """A block is handed out only when a process is free, so that it gets the latest `known`."""
     waiting, running = list(reversed(tasks)), set[Future[Cell]]()
     pool = ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"), _start, (plan, key, attrs))
