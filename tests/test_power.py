@@ -36,14 +36,12 @@ one_run = pytest.mark.xdist_group("faults")
 
 
 @pytest.mark.parametrize("fault", FAULTS.values(), ids=FAULTS)
-def test_a_standard_run_catches_the_fault(request, fault):
-    if fault.known_miss:
-        request.applymarker(pytest.mark.xfail(reason=fault.known_miss, strict=True))
+def test_a_standard_run_catches_the_fault(fault):
     assert check(fault, fault.dtypes[0], "standard").verdict == "fail"
 
 
 def test_a_quick_run_catches_nine_in_ten():
-    missed = [name for name, x in FAULTS.items() if x.known_miss or check(x, x.dtypes[0], "quick").verdict != "fail"]
+    missed = [name for name, x in FAULTS.items() if check(x, x.dtypes[0], "quick").verdict != "fail"]
     assert len(missed) <= len(FAULTS) / 10, missed
 
 

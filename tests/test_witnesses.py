@@ -143,7 +143,7 @@ def test_the_witness_proves_the_fault(fault):
     check, op, inputs, attrs, got, want = (compiler_witness if fault.is_compiler else kernel_witness)(fault)
     assert check == fault.check
     assert_conforms(op, inputs, want, **attrs)
-    if check not in MEMORY_CHECKS and not fault.known_miss:
+    if check not in MEMORY_CHECKS:
         with pytest.raises(AssertionError, match="does not conform"):
             assert_conforms(op, inputs, got, **attrs)
 

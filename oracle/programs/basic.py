@@ -23,6 +23,10 @@ def _holds_zero(x: Bounds) -> Array:
     return (x.low <= 0) & (x.high >= 0)
 
 
+def _is_zero(x: Bounds) -> Array:
+    return (x.low == 0) & (x.high == 0)
+
+
 def _unbounded(x: Bounds) -> Array:
     return np.isinf(x.low) | np.isinf(x.high)
 
@@ -118,6 +122,9 @@ class Basic:
         pairs = [(a, a) for a in _ends(x)] if is_square else [(a, b) for a in _ends(x) for b in _ends(y)]
         corners = [ufunc(a, b) for a, b in pairs]
         result, spilled = self._raw(ufunc, least(*corners), greatest(*corners), x, y), None
+        if result.maybe_nan is not None:  # Zero times anything, or over it, is zero or NaN.
+            vanishes = (_is_zero(x) | _is_zero(y) & (ufunc is np.multiply)) & _unbounded(result)
+            result = result.between(np.where(vanishes, -0.0, result.low), np.where(vanishes, 0.0, result.high))
         matters = self.rounding.is_wide or self.rounding.flushes or self.limits
         if matters and not all(_is_normal(corner).all() for corner in corners):
             spills = (
@@ -162,7 +169,8 @@ class Basic:
     def divide(self, x: Bounds, y: Bounds) -> Bounds:
         result, spilled = self._corners(np.divide, x, y)
         if not (x.low is x.high and y.low is y.high) and (pole := _holds_zero(y)).any():
-            result = result.anything_where(pole & np.signbit(y.low) & ~np.signbit(y.high) & ~np.isnan(x.low))
+            crosses = pole & np.signbit(y.low) & ~np.signbit(y.high)
+            result = result.anything_where(crosses & ~np.isnan(x.low) & ~_is_zero(x))
             result = result.or_nan_where(pole & _holds_zero(x))
         return self._finish(
             result, (x, y), lambda: x.size_bound / np.minimum(np.abs(y.low), np.abs(y.high)), spilled=spilled

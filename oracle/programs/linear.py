@@ -55,7 +55,15 @@ def matmul(x: Bounds, y: Bounds, computed: tuple[bool, bool], accumulator: DType
     spread = 0 if left.radius is None else _rough(left.radius, right.size)
     spread = spread if right.radius is None else spread + _rough(left.size, right.radius)
     result = enclosed(dtype, total, error + spread * (1 + 2.0**-20), rounding)
-    return with_overflow(result, *overflows(total, size, error, accumulator), *_specials(left, right))
+    result = with_overflow(result, *overflows(total, size, error, accumulator), *_specials(left, right))
+    if x.is_point and y.is_point:
+        return result
+    return result.or_nan_where(_meet(_may_spoil(x, left), _may_spoil(y, right)) & ~np.isnan(result.low))
+
+
+def _may_spoil(x: Bounds, terms: Terms) -> Array:
+    """The elements that may make NaN even of a product with zero."""
+    return x.nan_flags if terms.unsure is None else x.nan_flags | terms.unsure
 
 
 def _keeps_ten_bits(dtype: DType, rounding: Rounding) -> bool:
@@ -63,7 +71,7 @@ def _keeps_ten_bits(dtype: DType, rounding: Rounding) -> bool:
 
 
 def _operand(x: Bounds, is_computed: bool, rounding: Rounding) -> Terms:
-    terms = Terms.of(x)
+    terms = Terms.of(replace(x, maybe_nan=None))
     if is_computed and rounding.is_wide:
         # A kernel may scale before or after the product, as flash attention does, so it rounds other numbers.
         grid = rounding.narrowest(x.dtype)
@@ -113,9 +121,9 @@ def _specials(left: Terms, right: Terms) -> tuple[Array | None, Array | None]:
 
     rises, falls = infinite(x, y) | infinite(-x, -y), infinite(x, -y) | infinite(-x, y)
     is_nan = _meet(np.isnan(x), np.isnan(y)) | some(np.isinf(x), y == 0) | some(x == 0, np.isinf(y)) | (rises & falls)
-    unsure = _meet(
-        *(np.zeros(each.middle.shape, bool) if each.unsure is None else each.unsure for each in (left, right))
-    )
+    # An unbounded factor frees the sum only if its partner may be other than zero, so a masked row stays out of it.
+    loose = [np.zeros(each.middle.shape, bool) if each.unsure is None else each.unsure for each in (left, right)]
+    unsure = some(loose[0], loose[1] | (y != 0) | (right.size > 0)) | some((x != 0) | (left.size > 0), loose[1])
     if right.radius is not None:
         unsure = unsure | some(np.isinf(x), (right.radius > 0) & (right.radius >= np.abs(right.middle)))
     if left.radius is not None:

@@ -150,6 +150,8 @@ edges:
   float:
     # Scores past exp's range, on either side.
     - {q: ["uniform(6, 12)", "uniform(-12, -6)"], k: "uniform(9, 12)"}
+    # Scores below a finite stand-in for -inf. Where they leave the weights open, zeros still show a masked value.
+    - {q: "uniform(64, 256)", k: "uniform(-256, -64)", v: [0, 1]}
 examples:
   - {inputs: [[[0], [0]], [[1], [2]], [[2], [4]]], expect: [[3], [3]]}
   - {inputs: [[[0], [0]], [[1], [2]], [[2], [4]]], attrs: {causal: true}, expect: [[2], [3]]}

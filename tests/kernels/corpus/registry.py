@@ -18,8 +18,6 @@ class Entry:
     """Calls in a row, the last of which goes wrong."""
     check: str = ""
     """The check that the witness fails."""
-    known_miss: str = ""
-    """Why a standard run does not catch it."""
 
     @property
     def name(self):
@@ -52,8 +50,8 @@ def _register(kind, declared, *more):
     return register
 
 
-def fault(op, dtype, *witness, check="value", known_miss="", **declared):
-    return _register("faults", {"op": op, "dtypes": [dtype], **declared}, witness, check, known_miss)
+def fault(op, dtype, *witness, check="value", **declared):
+    return _register("faults", {"op": op, "dtypes": [dtype], **declared}, witness, check)
 
 
 def correct(op, *dtypes, **declared):

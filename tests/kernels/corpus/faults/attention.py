@@ -8,8 +8,6 @@ from ..arrays import f16, f32, half_sum, masked, weights, widened
 from ..registry import fault
 from ..witness import call, full, put
 
-UNJUDGED = "it shows only where every visible score is near -10,000, and a 16-bit set then holds every value"
-
 
 @fault("attention", "float16", call([[0]], full(0, 4096, 1), full(1, 4096, 1)))
 def attention_with_a_float16_accumulator(q, k, v, causal):
@@ -34,7 +32,7 @@ def attention_losing_the_last_of_many_keys(q, k, v, causal):
     return (weights(masked(scores, causal)) @ v[..., keys, :]).astype(f16)
 
 
-@fault("attention", "float16", call([[128]], [[-128], [0]], [[1], [3]], causal=True), known_miss=UNJUDGED)
+@fault("attention", "float16", call([[128]], [[-128], [0]], [[0], [3]], causal=True))
 @widened
 def attention_masking_with_minus_ten_thousand(q, k, v, causal):
     return weights(masked(q @ k.mT / math.sqrt(q.shape[-1] or 1), causal, fill=-1e4)) @ v
