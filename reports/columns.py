@@ -1,7 +1,7 @@
 """A report's columns: one for each backend of each run, with what it declares and what is worst in it."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -84,11 +84,3 @@ def _each_declaration(kernel: Mapping[str, Any]) -> Iterator[str]:
     for key, value in kernel.items():
         if key != "allows" and (words := declared({key: value})):
             yield words
-
-
-def some(names: Sequence[str], most: int = 8) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
-
-
-def clipped(text: str, most: int) -> str:
-    return text if len(text) <= most else f"{text[:most]}… ({len(text) - most:,} more characters)"

@@ -11,9 +11,9 @@ from markupsafe import Markup
 from ..conformance.results import Results
 from ..conformance.wording import printable
 from ..spec.freedoms import RELAXATIONS
-from .columns import clipped, some
 from .html_data import LARGEST_SCRIPT, pack_details, pack_grid, pack_scripts
 from .html_matrix import STATES, Matrix
+from .wording import clipped, some
 
 PAGE_BUDGET = 4_800_000
 """Bytes. Reproducers get what everything else leaves of it."""

@@ -10,11 +10,11 @@ import msgspec
 from ..conformance.results import BLOCKING, Cell, Failure, Results
 from ..conformance.wording import failure_notes, input_lines, printable
 from ..spec.dtypes import short_name
-from .columns import Labels, clipped, severity
+from .columns import Labels, severity
 from .html_matrix import STATES, Matrix
 from .reproducer import script_data, script_runtime
 from .sweep import sweep_lines
-from .wording import coverage, declared
+from .wording import clipped, coverage, declared
 
 LARGEST_SCRIPT = 100_000
 """In characters, without the part that all scripts share."""

@@ -6,8 +6,8 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from ..conformance.results import BLOCKING, Cell, Change, Failure, Results
 from ..conformance.wording import failure_lines, printable
-from .columns import Column, Labels, clipped, columns_of, severity
-from .wording import coverage, declared
+from .columns import Column, Labels, columns_of, severity
+from .wording import clipped, coverage, declared
 
 _OUTCOMES = {
     "fail": "failure",

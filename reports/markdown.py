@@ -9,8 +9,8 @@ from collections.abc import Sequence
 
 from ..conformance.results import BLOCKING, Cell, Failure, Results
 from ..conformance.wording import failure_lines, printable
-from .columns import Column, Labels, clipped, columns_of, severity, some
-from .wording import VERDICTS, tally
+from .columns import Column, Labels, columns_of, severity
+from .wording import VERDICTS, clipped, some, tally, where
 
 # Together these keep a summary far below the 1 MiB at which GitHub drops it.
 _LONGEST_TEXT = 200
@@ -63,7 +63,7 @@ def _code(text: str) -> str:
 
 
 def _place(label: str, op: str, dtype: str, mode: str) -> str:
-    return f"{_code(f'{op} {dtype}')} on {_code(label if mode == 'eager' else f'{label}, {mode}')}"
+    return f"{_code(f'{op} {dtype}')} on {_code(where(label, mode))}"
 
 
 def _headline(results: Results) -> str:

@@ -27,9 +27,8 @@ from rich.text import Text
 from ..conformance.results import BLOCKING, BROKEN, BackendInfo, Cell, Failure, Results
 from ..conformance.wording import failure_lines, printable
 from ..spec.dtypes import DTYPES, short_name
-from .columns import some
 from .sweep import sweep_lines
-from .wording import declared, tally
+from .wording import declared, some, tally, where
 
 _MARKS = {
     "pass": ("ok", "green"),
@@ -243,10 +242,6 @@ class Terminal:
         self.say(f"{op}{kernel} {dtype}: {failure.title}  [{backend}]", "bold red")
         for line in failure_lines(failure):
             self.say(f"  {line}")
-
-
-def where(backend: str, mode: str) -> str:
-    return backend if mode == "eager" else f"{backend}, {mode}"
 
 
 def command(*words: str) -> str:

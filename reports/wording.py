@@ -1,7 +1,7 @@
 """Phrases that every report shares."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from ..conformance.results import Cell
@@ -33,3 +33,15 @@ def declared(kernel: Mapping[str, Any]) -> str:
         for key, value in limits.items()
     ]
     return ", ".join(parts)
+
+
+def some(names: Sequence[str], most: int = 8) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+
+
+def clipped(text: str, most: int) -> str:
+    return text if len(text) <= most else f"{text[:most]}… ({len(text) - most:,} more characters)"
+
+
+def where(backend: str, mode: str) -> str:
+    return backend if mode == "eager" else f"{backend}, {mode}"

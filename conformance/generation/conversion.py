@@ -2,18 +2,19 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.random import Generator
 
-from ...oracle.conversion import fits
 from ...spec.dtypes import Array
 from ...spec.literals import widen
 from .case import Case, Recipe
 from .edges import integer_ties
 from .elementwise import ElementwiseMaker
 from .palette import convert
+from .space import InputSpace
 
 
 class ConversionMaker(ElementwiseMaker):
@@ -25,6 +26,10 @@ class ConversionMaker(ElementwiseMaker):
                 yield from (replace(recipe, attrs=attrs) for recipe in self._table([ties]))
 
     def attribute_choices(self) -> list[Mapping[str, Any]]:
+        return self._defined_choices
+
+    @cached_property
+    def _defined_choices(self) -> list[Mapping[str, Any]]:
         sample = [np.zeros((), self.dtype.numpy)]
         return [attrs for attrs in super().attribute_choices() if not self.spec.undefined(self.dtype, sample, attrs)]
 
@@ -46,8 +51,7 @@ class ConversionMaker(ElementwiseMaker):
         return case
 
     def _outside(self, case: Case) -> Array:
-        (to,) = self.spec.results_for(self.dtype, case.attrs)
-        return ~fits(case.inputs[0], to) if self.dtype.is_inexact and to.is_integer else np.zeros((), bool)
+        return InputSpace(self.spec, self.dtype).outside(case.inputs, case.attrs)
 
     def admits(self, case: Case) -> bool:
         return super().admits(case) and not self._outside(case).any()

@@ -16,6 +16,7 @@ from .layouts import TRAITS, Layout
 from .maker import Dimension, Pick
 from .op_maker import OpMaker
 from .palette import MIXES, mask, sample
+from .space import TRIED_BITS
 
 SHAPES: tuple[Shape, ...] = (
     (), (1, 1), (0, 3), (3, 0), (0, 0), (2, 0, 3), (1, 0), (1, 5), (5, 1), (2, 3), (4, 4), (3, 1, 4), (3, 3, 3),
@@ -53,10 +54,6 @@ class ElementwiseMaker(OpMaker):
         yield from self._images()
         yield from self._sizes()
 
-    @property
-    def is_exhaustive(self) -> bool:
-        return self.dtype.bits * self.arity <= 16
-
     def _table(self, columns: Sequence[Array], layout: Layout = (), square: bool = False) -> Iterator[Recipe]:
         """Every row of the columns, in as many cases as the kernel's limits need."""
         size = columns[0].size
@@ -85,10 +82,10 @@ class ElementwiseMaker(OpMaker):
                 self.palette.draw(self.pick(("ordinary", "counting")), self.rng, rungs.size) for _ in range(self.arity)
             ]
             yield from self._table([*others[:position], rungs, *others[position + 1 :]])
-        if self.arity == 1 and self.dtype.kind == "float" and not self.is_exhaustive:
-            yield from self._table([np.tile(odd_nans(self.dtype), 5)])
-        if self.is_exhaustive:
+        if self.dtype.bits * self.arity <= TRIED_BITS:
             yield from self._table(self._product(every_value(self.dtype)))
+        elif self.arity == 1 and self.dtype.kind == "float":
+            yield from self._table([np.tile(odd_nans(self.dtype), 5)])
         for mixes in self.some(product(MIXES[:1] + MIXES[5:14], repeat=2) if self.arity > 1 else ()):
             if mixes[0] != mixes[1] and (self.rng.random() < 0.25 or {"counting", "positive"} & {mixes[1]}):
                 yield Recipe(((self.pick((40, 131, 300)),),) * self.arity, (mixes * 2)[: self.arity])

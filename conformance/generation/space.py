@@ -12,7 +12,7 @@ from ...spec.op import OpSpec
 from .case import Case
 from .maker import Maker
 
-_TRIED_BITS = 16
+TRIED_BITS = 16
 """The most for which an ordinary run tries every input."""
 
 
@@ -71,7 +71,7 @@ class Untried:
 
     def __init__(self, maker: Maker) -> None:
         self.space = space = InputSpace(maker.spec, maker.dtype)
-        self.is_counted = space.bits <= _TRIED_BITS and is_pointwise(maker.spec, maker.dtype)
+        self.is_counted = space.bits <= TRIED_BITS and is_pointwise(maker.spec, maker.dtype)
         self.left: dict[str, Array] = {}
         """For each choice of attributes that still has any."""
         for attrs in maker.attribute_choices() if self.is_counted else ():

@@ -13,7 +13,7 @@ from ..generation.edges import edges, every_value, fast_path_constants, specials
 from ..generation.layouts import TRAITS
 from ..generation.palette import MIXES
 from ..generation.rows import PAIRED_ROWS
-from ..generation.space import is_pointwise
+from ..generation.space import TRIED_BITS, is_pointwise
 from .case import ProgramRecipe
 from .growth import peak
 from .sizes import size_of
@@ -122,7 +122,7 @@ def _values(maker: "ProgramMaker") -> Iterator[ProgramRecipe]:
 
 def _every_value(maker: "ProgramMaker") -> Iterator[ProgramRecipe]:
     """For an activation in 16 bits, in as many cases as the kernel's limits need."""
-    if maker.dtype.bits * maker.arity <= 16 and is_pointwise(maker.spec, maker.dtype):
+    if maker.dtype.bits * maker.arity <= TRIED_BITS and is_pointwise(maker.spec, maker.dtype):
         values = every_value(maker.dtype)
         shape = maker.limits.fit(values.shape) or ()
         for attrs, start in product(maker.attribute_choices(), range(0, values.size, max(prod(shape), 1))[:512]):
