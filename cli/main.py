@@ -14,7 +14,8 @@ from ..conformance.plan import YOUNG_OBJECTS, Plan, backend_name
 from ..conformance.results import Results, SavedCase, exit_status, read_results
 from ..conformance.saved import read_json
 from ..reports.catalog import explanation, listing
-from ..reports.terminal import Terminal, where
+from ..reports.terminal import Terminal
+from ..reports.wording import where
 from ..spec.errors import OpconformError, UsageError
 from ..spec.paths import cache_folder
 from ..spec.program import MODES
