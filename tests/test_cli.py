@@ -95,7 +95,7 @@ def test_declined_cases_are_counted_and_shown(project):
     assert {op: v for (op, _), v in outcome.verdicts.items()} == {
         "negative": "pass",
         "floor": "unsupported",
-        "sqrt": "inconclusive",
+        "sqrt": "unsupported",
     }
     assert all(cell["declined"] for cell in outcome.results["cells"])
     assert "vectors only" in outcome.text

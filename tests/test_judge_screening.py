@@ -26,8 +26,10 @@ def screened(asked, got):
 @pytest.mark.parametrize("dtype", [np.int16, f32, np.complex64])
 def test_one_wrong_element_is_found_wherever_it_is(dtype, size):
     x = np.arange(1, size + 1).astype(dtype)
-    rejected, decisive, (piece,) = screened(question("negative", x), -x)
-    assert (rejected, decisive, piece.got.size + piece.unseen) == ([], size, size)
+    rejected, decisive, pieces = screened(question("negative", x), -x)
+    assert (rejected, decisive) == ([], size)
+    # Right integers have no error to measure.
+    assert [piece.got.size + piece.unseen for piece in pieces] == [size] * (dtype is not np.int16)
     for at in {0, size // 2, size - 1}:
         got = -x
         got[at] = 7
@@ -58,7 +60,8 @@ def test_a_long_wrong_result_is_rejected_and_shown_piece_by_piece():
     rejected, decisive, pieces = screened(question("negative", x), got)
     assert (rejected, decisive, len(pieces)) == (wrong.tolist(), x.size, 2)
     assert sum(piece.got.size + piece.unseen for piece in pieces) == x.size
-    sample = np.abs(np.concatenate([piece.got[piece.sample] for piece in pieces]))
+    assert pieces[1].sample is None
+    sample = np.abs(pieces[0].got[pieces[0].sample])
     (stride,) = set(np.diff(sample))
     assert (sample[0], 300 < sample.size < 500, stride % 2) == (1, True, 1)
 
