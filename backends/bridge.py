@@ -29,8 +29,12 @@ class _Mirror:
         lead = -(base + operand.boundary) % _ALLOCATION_ALIGNMENT
         self.address = base + lead
         self.windows = [(lead + window.ctypes.data - buffer, window) for window in operand.windows]
-        self.array = library.view(self.block, lead + operand.own.ctypes.data - buffer, operand.own)
+        self._start = lead + operand.own.ctypes.data - buffer
+        self.array = self.view(operand.own)
         self.description = library.describe(self.array)
+
+    def view(self, like: Any) -> Any:
+        return self.library.view(self.block, self._start, like)
 
     def send(self) -> None:
         for offset, window in self.windows:
@@ -68,6 +72,8 @@ class Bridge:
         twins = {id(mirror.operand.array): mirror.array for mirror in self._mirrors}
 
         def there(value: Any) -> Any:
+            if isinstance(value, np.ndarray) and id(value) not in twins:  # An operand's transpose.
+                return next((x.view(value) for x in self._mirrors if value.base is x.operand.buffer), value)
             return tuple(map(there, value)) if isinstance(value, tuple) else twins.get(id(value), value)
 
         for mirror in self._mirrors:

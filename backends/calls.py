@@ -14,7 +14,8 @@ class Operand(NamedTuple):
     offset: int = 0
     """Elements from a 64-byte boundary to the operand's lowest address."""
     same_as: int | None = None
-    """The position of an earlier operand that is passed again in this one's place."""
+    """The position of an earlier operand that is passed again in this one's place. Where the shape or the strides
+    differ, it is that operand's matrix transpose."""
 
 
 class Output(NamedTuple):

@@ -17,7 +17,7 @@ from ..spec.errors import BackendUnavailable, OpconformError
 from ..spec.forms import as_python
 from ..spec.program import frozen
 from .bridge import Bridge, DeviceFault, bridge_for
-from .calls import Call, Observation, Output
+from .calls import Call, Observation, Operand, Output
 from .loading import apply_settings, load_backend
 from .memory import Guarded, dirty_allocator, keep_freed_memory, placed
 from .plain import PlainCall
@@ -134,7 +134,7 @@ class Host:
         arguments = [
             as_python(operand.values, form)
             if (form := program.forms[given.name]) != "tensor" and not (is_plain and given.scalar)
-            else operands[given.name if operand.same_as is None else program.inputs[operand.same_as].name].array
+            else _array_for(operand, given.name, call, operands)
             for given, operand in zip(program.inputs, call.operands, strict=True)
         ]
         variables = [program.inputs[position].name for position in program.written]
@@ -163,6 +163,14 @@ class Host:
         written = "out" if keywords else next(iter(variables), None)
         result, faults = self.probe.call(lambda: _only(run()), operands, written)
         return Observation("ok", result, faults=faults)
+
+
+def _array_for(operand: Operand, name: str, call: Call, operands: Mapping[str, Guarded]) -> Any:
+    if operand.same_as is None:
+        return operands[name].array
+    original, array = call.operands[operand.same_as], operands[call.program.inputs[operand.same_as].name].array
+    is_same = (original.values.shape, original.strides) == (operand.values.shape, operand.strides)
+    return array if is_same else array.swapaxes(-1, -2)
 
 
 def _only(outputs: Sequence[Any]) -> Any:

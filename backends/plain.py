@@ -42,6 +42,9 @@ class PlainBackend:
         if borrowed:
             names = ", ".join(sorted(borrowed))
             self.hints.append(f"not checked, being imported for the file's own use: {names}; KERNELS can name them")
+        says_arrays = hasattr(self.module, "ARRAYS") or any("arrays" in entry for entry in declared.values())
+        if inspect.ismodule(getattr(self.module, "torch", None)) and not says_arrays:
+            self.hints.append('the functions get NumPy arrays; with ARRAYS = "torch" they would get tensors')
         for name, entry in {**named, **declared}.items():
             yield self._kernel(name, entry, allows, ops)
         for name in dir(self.module):

@@ -136,9 +136,9 @@ def sweep(
         results = runner.run(progress)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     if results.runs[0].interrupted:
-        _finish(results, out, ["The same command resumes the sweep."])
+        _finish(results, out, [*runner.notes, "The same command resumes the sweep."])
         return INTERRUPTED
-    status = _finish(results, out, [])
+    status = _finish(results, out, runner.notes)
     runner.forget()
     return status
 

@@ -23,7 +23,7 @@ class Gate:
             listed = {key[0] for key in self.entries}
             notes = [f"{self.path} has no entries for {name}." for name in self.backends if name not in listed]
             if any(change.kind == "fixed" for change in results.changes):
-                notes.append("Run with --update-baseline to keep what is fixed from breaking again.")
+                notes.append("Run with --update-baseline --reason TEXT to keep what is fixed from breaking again.")
             return notes
         if results.gaps or not (gone or any(cell.cases or cell.key in self.entries for cell in results.cells)):
             return [f"{self.path} was not updated, because the run did not finish or checked nothing."]

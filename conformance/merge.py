@@ -11,6 +11,8 @@ from .results import Cell, Key, Results, Run, read_results
 from .saved import FORMAT, read_json
 from .sweep.tally import combined
 
+_SHARDS_NAMED = 4
+
 
 def merge(parts: Sequence[Results]) -> Results:
     merged = Results(format=FORMAT, runs=[], ops={}, cells=[])
@@ -65,7 +67,9 @@ def gaps(results: Results, expect_all_shards: bool = True) -> list[str]:
         finished = sum(cell.run == number for cell in results.cells)
         if expect_all_shards:
             lacking = [shard for shard in range(1, run.shard_count + 1) if shard not in run.shards]
-            found += [f"shard {shard}/{run.shard_count} of {name} is missing" for shard in lacking]
+            found += [f"shard {shard}/{run.shard_count} of {name} is missing" for shard in lacking[:_SHARDS_NAMED]]
+            if more := len(lacking[_SHARDS_NAMED:]):
+                found.append(f"{name} lacks {more:,} more")
         how = "was interrupted" if run.interrupted else "stopped"
         if finished < run.planned:
             found.append(f"{name} {how} after {finished:,} of {run.planned:,} cells")

@@ -198,6 +198,8 @@ class Run(Struct, kw_only=True):
     """Like `ops` and `dtypes`, the run's filter; empty for all."""
     specs: list[str] = []
     settings: dict[str, str] = {}
+    python: str = ""
+    """The interpreter of `--python`."""
     backends: list[BackendInfo]
     planned: int
     """How many cells the run set out to check."""

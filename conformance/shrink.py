@@ -91,7 +91,7 @@ class Shrinker:
         if case is None or (self.spent and not always):
             return False
         case = case.settled()
-        if (case.aliased and case.inputs[0].shape != case.inputs[1].shape) or not self.maker.admits(case):
+        if not self.maker.admits(case):
             return False
         hangs = self.kind.check == "timeout"
         if hangs:  # Loading and compiling must not be mistaken for the hang.
@@ -154,7 +154,9 @@ class Shrinker:
         return self.maker.length(self.case, self.maker.dimensions(self.case)[number])
 
     def _keep(self, number: int, keep: Array) -> bool:
-        return self.attempt(self.maker.cut(self.case, self.maker.dimensions(self.case)[number], keep))
+        shorter = self.maker.cut(self.case, self.maker.dimensions(self.case)[number], keep)
+        # A cut of an alias alone is undone when it follows its original.
+        return self.attempt(shorter) and self._length(number) == keep.size
 
     def _drop_axes(self) -> None:
         for number in reversed(range(len(self.maker.dimensions(self.case)))):

@@ -13,7 +13,9 @@ def printable(text: str) -> str:
 
 def _operand(operand: SavedOperand, call: SavedCall) -> str:
     if operand.same_as is not None:
-        return f"{operand.name} = {call.inputs[operand.same_as].name}  (the same array)"
+        original = call.inputs[operand.same_as]
+        is_same = (original.shape, original.strides) == (operand.shape, operand.strides)
+        return f"{operand.name} = {original.name}{'  (the same array)' if is_same else '.mT  (a view of that array)'}"
     if operand.form != "tensor":
         return f"{operand.name} = {operand.shown}  ({operand.form})"
     notes = [f"{operand.dtype}{list(operand.shape) if operand.shape else ' scalar'}"]

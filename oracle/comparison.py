@@ -178,7 +178,8 @@ def _first_miss(
         message = f"{_place(question, start + position)} is {shown}; allowed: {allowed.words}"
         # A record or a Python number is held in float64 whatever its precision, so those ULP would mislead.
         is_held_wide = isinstance(question, Result) and all(dtype_of(x) is not result for x in question.inputs)
-        if kind.check == "value" and np.isfinite(ulps) and not (is_held_wide and result.bits == 64):
+        is_measurable = result.kind != "bool" and np.isfinite(ulps) and not (is_held_wide and result.bits == 64)
+        if kind.check == "value" and is_measurable:
             message += f" (off by {show_ulps(ulps)}{' ULP' if result.is_inexact else ''})"
         return Miss(kind, message, start + position, shown, allowed, ulps, members.size)
     return None

@@ -117,7 +117,7 @@ class Terminal:
                 cells = [cell for cell in results.cells if (cell.run, cell.backend) == (number, backend.name)]
                 if cells or backend.error or run.shard_count == 1:
                     self._backend(backend, cells)
-        self._failures(results.cells, out)
+        self._failures(results, out)
         self._changes(results)
         cells, seconds = results.cells, sum(run.seconds for run in results.runs)
         cases, elements = sum(cell.cases for cell in cells), sum(cell.elements for cell in cells)
@@ -211,10 +211,10 @@ class Terminal:
         if legend := [f"{mark} {verdict}" for mark, verdict in _LEGEND.items() if verdict in used]:
             self.say(f"  ({', '.join(legend)})", "dim")
 
-    def _failures(self, cells: Sequence[Cell], out: Path) -> None:
+    def _failures(self, results: Results, out: Path) -> None:
         """One failure in full for each kernel and check. The same fault usually shows in many dtypes."""
         groups: dict[tuple[str, ...], list[tuple[Cell, Failure]]] = defaultdict(list)
-        for cell in cells:
+        for cell in results.cells:
             for failure in cell.failures:
                 if not failure.known:
                     groups[cell.backend, cell.mode, cell.op, failure.kernel, failure.check].append((cell, failure))
@@ -224,14 +224,18 @@ class Terminal:
                 key=lambda pair: (pair[1].input_class not in ("", "ordinary"), pair[0].dtype != "float32"),
             )
             self.failure(where(cell.backend, cell.mode), cell.op, cell.dtype, failure)
-            self.say(f"  reproduce: {command('python', str(out / failure.reproducer))}", "dim")
+            words = "python", str(out / failure.reproducer)
+            if python := results.runs[cell.run].python:  # Neither interpreter alone has all that the script may need.
+                words = "opconform", "replay", str(out / failure.saved_case), "--python", python
+            self.say(f"  reproduce: {command(*words)}", "dim")
             others: dict[str, list[tuple[Cell, Failure]]] = defaultdict(list)
             for pair in found:
                 if pair[1] is not failure:
                     others[pair[1].input_class].append(pair)
             for input_class, pairs in others.items():
                 dtypes = ", ".join(dict.fromkeys(each.dtype for each, _ in pairs))
-                message = f": {pairs[0][1].message.splitlines()[0]}" if input_class != failure.input_class else ""
+                is_news = input_class != failure.input_class or dtypes == cell.dtype
+                message = f": {pairs[0][1].message.splitlines()[0]}" if is_news else ""
                 self.say(f"  also{f' on {input_class} input' if input_class else ''} in {dtypes}{message}")
             self.say()
         if more := list(groups)[_FAILURES_IN_FULL:]:

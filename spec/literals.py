@@ -90,7 +90,7 @@ def show_number(number: Any, dtype: DType) -> str:
 
 
 def show_array(array: Array, limit: int = 12) -> str:
-    """One line; past `limit` elements, just both ends of the flattened array."""
+    """One line; past `limit` elements, those that differ from the rest, or both ends of the flattened array."""
     dtype = dtype_of(array)
     if array.ndim == 0:
         return show_number(array[()], dtype)
@@ -98,5 +98,11 @@ def show_array(array: Array, limit: int = 12) -> str:
         return "[]"
     if array.size <= limit:
         return f"[{', '.join(show_array(array[row, ...], limit) for row in range(len(array)))}]"
+    flat = np.ascontiguousarray(array).reshape(-1).view(f"V{array.itemsize}")
+    for usual in (0, -1, array.size // 2):
+        if (others := np.flatnonzero(flat != flat[usual])).size <= limit // 2:
+            places = (", ".join(map(str, np.unravel_index(at, array.shape))) for at in others)
+            listed = [f"{show_number(array.flat[at], dtype)} at [{to}]" for at, to in zip(others, places, strict=True)]
+            return f"all {show_number(array.flat[usual], dtype)}" + f", but {', '.join(listed)}" * bool(listed)
     ends = [show_number(array.flat[index], dtype) for index in (0, 1, 2, -3, -2, -1)]
     return f"[{', '.join(ends[:3])}, ..., {', '.join(ends[3:])}]"

@@ -86,6 +86,19 @@ def test_right_kernels_pass(project):
     assert "torch" in outcome.results["runs"][0]["backends"][0]["versions"]
 
 
+def test_a_transpose_is_a_view_there_too(project):
+    project.kernels(
+        START + "def matmul(x, y): return x @ y + (x.shape != y.shape and x.numel() and x.data_ptr() == y.data_ptr())"
+    )
+    outcome = project("run", "-b", "kernels.py", "--profile", "quick", "--dtype", "int64", "--in-process")
+    assert "y = x.mT" in outcome.text
+
+
+def test_a_file_that_imports_torch_is_told_how_to_get_tensors(project):
+    project.kernels("import torch\ndef negative(x): return torch.neg(x)")
+    assert 'ARRAYS = "torch"' in project.check("--in-process").text
+
+
 def test_every_dtype_crosses_unchanged(project):
     project.kernels(START + "def identity(x): return x.clone()")
     outcome = project("run", "-b", "kernels.py", "--profile", "quick", "-j", "1")

@@ -1,4 +1,5 @@
 import os
+import shlex
 import signal
 import subprocess
 import sys
@@ -125,6 +126,13 @@ def test_the_worker_needs_only_numpy_and_ml_dtypes(project):
     assert project.check("--python", sys.executable).status == 0
     outcome = project.check("--python", "no-such-python")
     assert (outcome.status, "cannot start no-such-python" in outcome.text) == (3, True)
+
+
+def test_a_failure_under_another_interpreter_names_a_command_that_uses_it(project):
+    project.kernels("def negative(x): return x + 0")
+    text = project.check("--python", sys.executable).text
+    words = shlex.split(text.partition("reproduce: opconform ")[2].splitlines()[0])
+    assert (words[-2:], project(*words).status) == (["--python", sys.executable], 1)
 
 
 def test_in_process_runs_the_kernel_here(project):

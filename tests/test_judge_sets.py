@@ -224,3 +224,8 @@ def test_spans_are_joined_only_where_no_float_lies_between():
     spans = [(1, 9), (3, 4), (9 + 2**-49, 10), (10 + 2**-48, 11)]
     accepted = Intervals(FLOAT64, np.array([0.0]), [np.array(span, float)[:, None] for span in spans])
     assert accepted.allowed(0).spans == ((0, 0), (1, 10), (10 + 2**-48, 11))
+
+
+def test_a_nan_of_either_sign_is_held_among_numbers():
+    accepted = Intervals(FLOAT32, np.float32([nan, 1]))
+    assert accepted.holds(np.float32([-nan, 1]), np.arange(2)).all()

@@ -13,6 +13,7 @@ SMALLEST_SHAPES = {
     "round_by_adding_a_half": [[1]],
     "add_with_a_16_bit_index": [[65537], [65537]],
     "negative_reading_fortran_as_c": [[2, 2]],
+    "matmul_filling_one_triangle_of_a_gram_matrix": [[2, 1], [1, 2]],
     "scatter_add_losing_duplicates": [[1], [2], [2]],
     "multiply_flushing_only_when_threaded": [[50001], [50001]],
 }

@@ -2,11 +2,13 @@
 
 from xml.etree import ElementTree
 
+import numpy as np
 import pytest
 from markdown_it import MarkdownIt
 from opconform.conformance.results import BackendInfo
 from opconform.reports.junit import render_junit
 from opconform.reports.markdown import render_markdown
+from opconform.spec.literals import show_array
 from report_samples import MARKUP, cell, change, every_verdict, failure, markup_everywhere, results
 
 
@@ -125,3 +127,11 @@ def test_markdown_is_bounded():
     text = render_markdown(results(cells, changes=[change("broken", detail=long)] * 5000, gaps=[long] * 100))
     assert len(text.encode()) < 300_000
     assert "4,980 more" in text
+
+
+def test_a_long_input_shows_the_few_elements_that_matter():
+    x = np.zeros((5, 7), np.float32)
+    assert show_array(x) == "all 0.0"
+    x[0, 0], x[3, 2] = -0.0, np.nan
+    assert show_array(x) == "all 0.0, but -0.0 at [0, 0], nan at [3, 2]"
+    assert show_array(np.arange(13)) == "[0, 1, 2, ..., 10, 11, 12]"

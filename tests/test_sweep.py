@@ -72,6 +72,10 @@ def test_shards_on_two_processes_merge_into_the_whole(project):
     (sweep,) = cell["sweeps"]
     assert (merged.status, merged.results["gaps"], cell["exhaustive"]) == (1, [], True)
     assert (sweep["judged"] + sweep["outside"], sweep["ranges"]) == (2**24, [[0xC803FA, 0xC803FF, 6]])
+    project.write("clip.py", CLIP.replace("x == 200", "x == 201"))  # The fault moves into the shard that had passed.
+    assert project(*CLIPS, "--shard", "1/2", "--out", "part1").status == 0
+    mixed = project("report", "part1", "part2")
+    assert (mixed.status, len(mixed.results["gaps"])) == (1, 2)
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs SIGKILL")
@@ -94,6 +98,7 @@ def test_a_killed_sweep_resumes_unless_the_kernel_changed(project, how, edited):
         project.write("clip.py", CLIP + "# changed\n")
     outcome = project(*words)
     assert log.read_text().split()[0] == ("0" if edited else "16")
+    assert ("began again" in outcome.text) == edited
     (sweep,) = cell_of(outcome)["sweeps"]
     assert (sweep["judged"] + sweep["outside"], sweep["bad"]) == (2**21, 6)
     assert not list(outcome.out.glob("sweep-*"))
@@ -149,6 +154,7 @@ def test_a_signalling_nan_may_give_nan_in_pow(project):
         (("--op", "softmax", "--dtype", "float16"), "elementwise"),
         (("--op", "sqrt", "--dtype", "int8"), "and not int8"),
         ((*ROOT, "--attr", "axis=1"), "axis"),
+        ((*ROOT, "--shard", "300/300"), "too few for 300 shards"),
     ],
 )
 def test_what_cannot_be_swept_is_refused(project, words, cause):

@@ -11,7 +11,7 @@ import pytest
 from corpus import rewriting
 from corpus.references import is_float, reference
 from corpus.registry import forget, load
-from corpus.witness import SAME, built
+from corpus.witness import SAME, TURNED, built
 from opconform.backends.numpy_cpu.backend import FUNCTIONS
 from opconform.oracle import assert_conforms
 from opconform.spec.dtypes import DTYPES
@@ -65,7 +65,10 @@ def operands_of(call, dtype, earlier):
     """An array of the call before is filled again where it fits, as a caller's buffer would be."""
     operands = []
     for at, given in enumerate(call.operands):
-        x = operands[0] if given is SAME else given if isinstance(given, tuple) else built(given, dtype)
+        if given is SAME or given is TURNED:
+            x = operands[0] if given is SAME else operands[0].mT
+        else:
+            x = given if isinstance(given, tuple) else built(given, dtype)
         if earlier and isinstance(x, np.ndarray) and (x.shape, x.strides) == (earlier[at].shape, earlier[at].strides):
             earlier[at][...] = x
             x = earlier[at]

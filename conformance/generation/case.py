@@ -10,7 +10,7 @@ from ...backends.calls import Call, Operand
 from ...spec.dtypes import Array, DType, Shape, dtype_of
 from ...spec.op import OpSpec
 from ...spec.shapes import result_shape
-from .layouts import Layout, as_laid_out, placement
+from .layouts import TURNED, Layout, as_laid_out, placement
 
 
 class Plant(NamedTuple):
@@ -63,6 +63,10 @@ class Case:
         """The size of the largest operand or of the result."""
         return max([prod(self.shape)] + [x.size for x in self.inputs])
 
+    @property
+    def is_turned(self) -> bool:
+        return self.aliased and TURNED in self.layouts[1]
+
     def with_input(self, position: int, values: Array) -> Self:
         return replace(self, inputs=(*self.inputs[:position], values, *self.inputs[position + 1 :]))
 
@@ -71,14 +75,19 @@ class Case:
         if not self.aliased and not any(self.layouts):
             return self
         inputs, layouts = list(map(as_laid_out, self.inputs, self.layouts)), list(self.layouts)
-        if self.aliased:
+        if self.is_turned:
+            inputs[1] = inputs[0].mT.copy()
+        elif self.aliased:
             inputs[1], layouts[1] = inputs[0], layouts[0]
         return replace(self, inputs=tuple(inputs), layouts=tuple(layouts))
 
     @property
     def operands(self) -> tuple[Operand, ...]:
         operands = [Operand(x, *placement(self.layouts[at], x.shape)) for at, x in enumerate(self.inputs)]
-        if self.aliased:
+        if self.is_turned:
+            *batch, row, column = operands[0].strides
+            operands[1] = Operand(self.inputs[1], (*batch, column, row), operands[0].offset, same_as=0)
+        elif self.aliased:
             operands[1] = operands[1]._replace(same_as=0)
         return tuple(operands)
 

@@ -12,7 +12,7 @@ from numpy.random import Generator
 from ...spec.dtypes import Array, Shape
 from .case import Case, Recipe
 from .edges import edges, every_value, fast_path_constants, ladder, odd_nans, specials
-from .layouts import TRAITS, Layout
+from .layouts import RANK_4_TRAITS, TRAITS, Layout
 from .maker import Dimension, Pick
 from .op_maker import OpMaker
 from .palette import MIXES, mask, sample
@@ -201,10 +201,18 @@ class ElementwiseMaker(OpMaker):
         for channels in (3, *self.some((2, 4))):
             for shape, trait in (((19, 23, channels), "fortran"), ((channels, 19, 23), "rolled")):
                 yield self.same(shape, "ordinary", layouts=self.one_operand(0, (trait,)))
+        for trait, shape in product(RANK_4_TRAITS, ((2, 3, 5, 7), *self.some([(2, 16, 9, 32)]))):
+            yield from (self.same(shape, "ordinary", layouts=layouts) for layouts in self._arrangements(trait))
         if self.arity > 1 and self.spec.shape == "broadcast":
             full = (2, 19, 5, 7)
             for thin in (*_PER_CHANNEL, *self.some(product(*((n, 1) for n in full)))):
                 yield Recipe((full, thin, *[thin] * (self.arity - 2)), ("ordinary",) * self.arity)
+            for axis in (1, *self.some((0, 2, 3))):  # More channels than a buffer for them may hold.
+                yield self._per_channel((*(2, 2, 3)[:axis], self.beyond(2**12), *(2, 2, 3)[axis:]), axis)
+
+    def _per_channel(self, shape: Shape, axis: int) -> Recipe:
+        thin = (shape[axis], *[1] * (len(shape) - axis - 1))
+        return Recipe((shape, *[thin] * (self.arity - 1)), ("ordinary",) * self.arity)
 
     def _sizes(self) -> Iterator[Recipe]:
         for length in self.lengths():
@@ -243,6 +251,13 @@ class ElementwiseMaker(OpMaker):
     def of_shape(self, shape: Shape, layout: Layout = ()) -> Iterator[Recipe]:
         for mix in ("ordinary", "mixed"):
             yield self.same(shape, mix, layouts=(layout,) * self.arity)
+
+    def asked_for(self, shape: Shape) -> Iterator[Recipe]:
+        yield from self.of_shape(shape)
+        if len(shape) == 4:
+            yield self.same(shape, "ordinary", layouts=self.one_operand(0, ("channels_last",)))
+        if len(shape) > 1 and self.arity > 1 and self.spec.shape == "broadcast":
+            yield from (self._per_channel(shape, axis) for axis in sorted({1, len(shape) - 1}))
 
     def fit(self, recipe: Recipe) -> Recipe | None:
         limits = self.limits

@@ -64,6 +64,11 @@ class GatherMaker(OpMaker):
             yield self.recipe((rows,), 0, (300,), self.pick(("ends", "descending")))
         for index_dtype in INDEX_DTYPES:
             yield self.recipe((long,), 0, (300,), "descending", index_dtype=index_dtype.name)
+        if (
+            self.profile.longest and self.dtype.bits <= 32
+        ):  # Offsets past 2^24, where a float32 or a short product ends.
+            recipe = self.recipe((4201, 4099), int(self.spec.shape == "gather_nd"), (24,))
+            yield replace(recipe, fills=(self.palette.draw("bits", self.rng, 251), "ends"))
         yield self.recipe((59, 51), 1, (long // 59 if self.spec.shape == "take" else long,))
         large = [((long,), 0, (long,)), ((2, long), 0, (3,)), ((263, 257), 0, (300,)), ((263, 257), 1, (300,))]
         for shape, axis, batch in self.some([*large, ((41, 43, 39), 1, (7, 9)), ((long, 2), 1, (3,))]):

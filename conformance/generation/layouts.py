@@ -15,7 +15,11 @@ WRITABLE_TRAITS = (
 REPEATING_TRAITS = ("repeated_rows", "repeated_columns", "repeated")
 """Stride 0, which a written operand never has."""
 TRAITS = WRITABLE_TRAITS + REPEATING_TRAITS
+RANK_4_TRAITS = ("channels_last", "heads_inner")
+"""How images (NHWC) and attention's operands (BSHD) are often stored. They mean nothing for a matrix."""
 CONTIGUOUS_TRAITS = ("offset", "offset_far")
+TURNED = "turned"
+"""On the second operand of an aliased case: it is the first one's matrix transpose."""
 FAR_APART = 2**30 + 64
 """Elements between rows with the trait "far", so that the third row starts past 2^31."""
 
@@ -46,6 +50,10 @@ def placement(layout: Layout, shape: Shape) -> tuple[tuple[int, ...], int]:
         order[-2:] = order[-2:][::-1]
     if "rolled" in layout:
         order = order[1:] + order[:1]
+    if "channels_last" in layout:
+        order = order[:1] + order[2:] + order[1:2]
+    if "heads_inner" in layout:
+        order[-3:-1] = order[-3:-1][::-1]
     repeated = repeated_axes(layout, rank)
     strides, extent = [0] * rank, 2 if "stepped" in layout else 1
     for axis in reversed(order):

@@ -13,7 +13,7 @@ from ...spec.dtypes import Array, Shape
 from . import exact_data
 from .case import Case, Recipe
 from .edges import edges, specials
-from .layouts import TRAITS, Layout
+from .layouts import RANK_4_TRAITS, TRAITS, TURNED, Layout
 from .limits import with_rank
 from .maker import BULKY_FROM, LENGTHS, Dimension, Pick
 from .op_maker import OpMaker
@@ -65,6 +65,9 @@ class MatmulMaker(OpMaker):
             yield self.recipe(lengths, self.pick(("counting", "sparse")), plant=plant)
         for fills in permutations((np.zeros(1, self.dtype.numpy), "edges")):  # So does skipping a whole tile of them.
             yield Recipe(((67, 65), (65, 69)), fills)
+        # Instructions that add neighbouring products may saturate.
+        for ends in product((self.dtype.min, self.dtype.max), repeat=2) if self.dtype.is_integer else ():
+            yield Recipe(((17, 67), (67, 19)), tuple(np.array([end], self.dtype.numpy) for end in ends))
 
     def _layouts(self) -> Iterator[Recipe]:
         forms = cycle(((33, 35, 17), (64, 64, 64), (1, 70, 19), (19, 70, 1), (67, 131, 35)))
@@ -81,6 +84,11 @@ class MatmulMaker(OpMaker):
             yield self.recipe((n, k, few), layouts=(layout, ()))
         for side in (3, 40):
             yield self.recipe((side, side, side), aliased=True)
+        # A product with an array's own transpose is symmetric, and libraries work out half of it.
+        for (m, k), batch, layout in product(((3, 5), (67, 35)), ((), (2,)), ((), ("transposed",))):
+            yield self.recipe((m, k, m), batches=(batch, batch), layouts=(layout, (TURNED,)), aliased=True)
+        for trait, at in product(RANK_4_TRAITS, (0, 1)):
+            yield self.recipe((5, 16, 7), batches=((2, 3), (2, 3)), layouts=self.one_operand(at, (trait,)))
 
     def _sizes(self) -> Iterator[Recipe]:
         for axis in range(3):

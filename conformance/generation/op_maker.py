@@ -10,7 +10,7 @@ from ...spec.dtypes import Array, Shape, dtype_of
 from ...spec.op import WorkedExample
 from .case import Case, Recipe
 from .domain import into_domain
-from .layouts import CONTIGUOUS_TRAITS, REPEATING_TRAITS, Layout
+from .layouts import CONTIGUOUS_TRAITS, REPEATING_TRAITS, TURNED, Layout
 from .maker import Dimension, Maker
 
 
@@ -55,9 +55,11 @@ class OpMaker(Maker):
         if fitted.layouts:
             layouts = tuple([x and self._permitted(x, at, inputs[at].ndim) for at, x in enumerate(fitted.layouts)])
         scalar = fitted.scalar if fitted.scalar is not None and not inputs[fitted.scalar].ndim else None
-        aliased = (
-            fitted.aliased and scalar is None and inputs[0].shape == inputs[1].shape and not self.spec.fixed_dtypes
-        )
+        aliased = fitted.aliased and scalar is None and not self.spec.fixed_dtypes
+        if aliased:
+            first, second = inputs[0].shape, inputs[1].shape
+            aliased = second == ((*first[:-2], *first[:-3:-1]) if TURNED in layouts[1] else first)
+            aliased &= TURNED not in layouts[1] or len(first) > 1
         case = Case(
             self.spec, self.dtype, tuple(inputs), layouts, attrs, scalar, aliased, int(rng.random() * len(POISONS))
         )

@@ -13,7 +13,7 @@ from ...spec.dtypes import Array, Shape
 from ...spec.shapes import reduced_axes
 from .case import Case, Recipe
 from .edges import edges, specials
-from .layouts import TRAITS, Layout
+from .layouts import RANK_4_TRAITS, TRAITS, Layout
 from .maker import Dimension, Pick
 from .op_maker import OpMaker
 from .palette import MIXES
@@ -78,6 +78,9 @@ class ReductionMaker(OpMaker):
                 yield self.recipe((self.pick(lengths),), self.pick((None, 0)), "counting", plant=plant)
         for length in (1100, *self.some([4200])) if self.dtype.is_inexact else ():
             yield self.recipe((PAIRED_ROWS, length), -1, "paired")
+        if self.spec.shape == "search" and self.dtype.is_inexact:  # Zeros tie, though their bits do not.
+            for shape, axis in (((4, 67), 1), ((4, 4201), 1), ((4201, 4), 0)):
+                yield self.recipe(shape, axis, np.array([-0.0, 0, 0], self.dtype.numpy))
 
     def _layouts(self) -> Iterator[Recipe]:
         for trait, (shape, axis) in self.some(
@@ -94,7 +97,7 @@ class ReductionMaker(OpMaker):
             yield self.recipe(self.pick(((2500, 3), (3, 2500))), self.pick((0, 1, None)), "cancelling", (trait,))
         # Kernels sort and merge axes by their strides, and the result's axes must not follow.
         groups = combinations(range(4), 2 if self.spec.shape == "reduce" else 1)
-        for axes, trait in product(groups, ("fortran", "rolled")):
+        for axes, trait in product(groups, ("fortran", "rolled", *RANK_4_TRAITS)):
             yield self.recipe((2, 3, 4, 5), axes, "cancelling", (trait,))
 
     def _sizes(self) -> Iterator[Recipe]:
@@ -121,8 +124,11 @@ class ReductionMaker(OpMaker):
             yield self.recipe(shape, axis, "cancelling", self.pick(((), ("fortran",), ("reversed",), ("stepped",))))
         if self.spec.shape == "reduce":  # More terms than 16 bits can count, though no one axis has that many.
             yield self.recipe((263, 251), (0, 1), "cancelling")
-        # Long sums, many at a time, are where kernels tile both ways.
-        tiled = [((4099, 67), 0), ((1031, 259), 0), ((131, 2051), 1), ((3, 1031, 35), 1), ((3, 35, 300), (0, 1))]
+        for few in (11, *self.some([27])):  # Too few long sums to fill a machine, so each is split.
+            yield self.recipe((self.beyond(2**12), few), 0, "cancelling")
+            yield self.recipe((few, self.beyond(2**12)), 1, "cancelling")
+        # Long sums, many at a time, are where kernels tile both ways, and where a block takes a second row.
+        tiled = [((4099, 67), 0), ((1031, 259), 0), ((263, 2051), 1), ((3, 1031, 35), 1), ((3, 35, 300), (0, 1))]
         for shape, axis in self.some([*tiled, *(((19, 270, 37), axis) for axis in self.pick(((0, 1), (1, 2))))]):
             yield self.recipe(shape, axis, "cancelling")
         for size in self.profile.longest:

@@ -10,7 +10,7 @@ import numpy as np
 from ...spec.formulas.operands import BATCH, names_in
 from ..generation.case import Plant
 from ..generation.edges import edges, every_value, fast_path_constants, specials
-from ..generation.layouts import TRAITS
+from ..generation.layouts import RANK_4_TRAITS, TRAITS
 from ..generation.palette import MIXES
 from ..generation.rows import PAIRED_ROWS
 from ..generation.space import TRIED_BITS, is_pointwise
@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 _BATCHES = ((), (1,), (0,), (3, 0), (0, 3), (1, 1), (4, 1), (1, 5), (2, 3), (3, 1, 2), (2, 3, 4, 2), (2, 1, 2, 3, 2, 2))
 _BULK_MIXES = ("ordinary", "mixed", "dotted", "sparse", "small", "positive", "by_row")
 _LONG_BOTH_WAYS = ((263, 251), (67, 1031), (1031, 67))
+_MODEL_WIDTHS = (64, 128, 256, 512, 768, 1024, 2048, 4096, 5120, 8192)
+_HEAD_SIZES = (32, 64, 128)
 _LONG_ROWS = (
     ("masked", 6, 300), ("masked", 6, 2500), ("masked", 6, 17_000), ("towering", 6, 2500), ("paired", PAIRED_ROWS, 300),
 )  # fmt: skip
@@ -104,6 +106,11 @@ def _values(maker: "ProgramMaker") -> Iterator[ProgramRecipe]:
         for mix, rows, length in _LONG_ROWS:
             sizes = {each: size_of(each, rows if each == BATCH else 1) for each in maker.sizes.names}
             yield maker.recipe(sizes | {name: size_of(name, maker.beyond(length))}, mix, attrs=maker.usual)
+    # Kernels are specialized for the widths of well-known models, with those models' constants built in.
+    for name in maker.sizes.names[:1] if maker.is_smooth and maker.has_sums else ():
+        for width, attrs in maker.some(product(_MODEL_WIDTHS, maker.attribute_choices()[:3])):
+            sizes = {each: size_of(each, 4 if each == BATCH else 1 + (width <= 256)) for each in maker.sizes.names}
+            yield maker.recipe(sizes | {name: size_of(name, width)}, "scales", attrs=attrs)
     for _ in maker.some(range(8 * min(maker.arity - 1, 3))):
         yield maker.recipe(maker.sizes.spread(200), *(maker.pick((*MIXES[:14], "ordinary", "small")) for _ in inputs))
     for values in maker.some([edges(maker.dtype)]):
@@ -154,6 +161,9 @@ def _layouts(maker: "ProgramMaker") -> Iterator[ProgramRecipe]:
         for at in maker.some(tensors if len(tensors) > 1 else tensors * 2):
             sizes = maker.sizes.spread(next(totals), rank=maker.pick((2, 2, 3)))
             yield maker.recipe(sizes, maker.pick(("small", "ordinary")), layouts=maker.one_operand(at, (trait,)))
+    for trait, count in product(RANK_4_TRAITS, (1, maker.arity)) if tensors and BATCH in maker.sizes.names else ():
+        first_few = tuple((trait,) * (at < count) for at in range(maker.arity))
+        yield maker.recipe(maker.sizes.spread(400, rank=4), "ordinary", layouts=first_few)
     for total in maker.some((7, 500) if maker.arity > 1 else ()):
         yield maker.recipe(maker.sizes.spread(total), "ordinary", aliased=True)
 
@@ -200,6 +210,9 @@ def _sizes(maker: "ProgramMaker") -> Iterator[ProgramRecipe]:
         yield at_size(maker.sizes.along(name, maker.beyond(2**16), 1 + is_full), count=1)
     for (first, second), (long, other) in maker.some(product(list(combinations(names, 2))[:3], _LONG_BOTH_WAYS)):
         yield at_size(maker.sizes.along(first, long, 1) | {second: size_of(second, other)}, count=1)
+    for width in maker.some(_HEAD_SIZES if is_full and len(names) > 2 else ()):  # On a long sequence.
+        sizes = maker.sizes.along(names[0], width, 1) | {names[1]: size_of(names[1], maker.beyond(2**11))}
+        yield maker.recipe(sizes, maker.telling_mix if maker.has_sums else "ordinary", count=1)
     yield from map(at_size, _tiled(maker))
     # Two dimensions that span tiles and differ, under each attribute: a mask or a loop bound may relate them.
     pairs = permutations(names[:5], 2) if len(names) > 3 and is_full else ()

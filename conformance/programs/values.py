@@ -33,7 +33,9 @@ _POOLS = {
     "steps": (1, 2, 3, 4),
 }
 _ROW_MIXES = ("ordinary", "nothing", "small", "constant", "negative", "offset", "tiny", "sparse")
-_SHAPED_MIXES = ("masked", "towering", "paired", "level", "peaks")
+_SHAPED_MIXES = ("masked", "towering", "paired", "level", "peaks", "scales")
+_ROW_SCALES = (2.0**-9, 1, 2.0**-5, 32)
+"""Small ones make a row's variance as small as the usual epsilons."""
 _FEW_ITERATIONS_FROM = 5000
 _FEW_SLICES = 12
 """Up to this many, each one shows without being a peak."""
@@ -146,6 +148,8 @@ class Filler:
                 x = x if number else (_masked if mix == "masked" else _towering)(x, axis, rng)
             elif mix == "paired":
                 x = x if number or not x.ndim else paired(x.reshape(-1, x.shape[-1]).copy(), rng).reshape(x.shape)
+            elif mix == "scales":
+                x = x if number else x * np.resize(_ROW_SCALES, (*x.shape[:-1], 1)[: x.ndim])
             elif mix == "level":  # Equal weights on terms of one sign, which a narrow accumulator cannot follow.
                 x = rng.uniform(1, 2, x.shape) if number else np.zeros(x.shape)
             else:

@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable, Generator, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, reduce
 from pathlib import Path
 from typing import Any
@@ -55,6 +55,7 @@ class SweepRunner:
     out: Path
     jobs: int | None = None
     shard: tuple[int, int] = (1, 1)
+    notes: list[str] = field(default_factory=list)
 
     def run(self, progress: Progress) -> Results:
         """Ctrl-C ends it with the blocks that it has. Call `forget` once the results are safe."""
@@ -64,9 +65,12 @@ class SweepRunner:
             record = run_record(self.plan, session.survey(), self.shard, int(self.shard[0] == 1), "sweep", self.attrs)
             record.profile, record.modes = "sweep", [key[3]]
             sweepers = {number: Sweeper(session, key, number, own) for number, own in attrs.items()}
-            blocks = range(self.shard[0] - 1, block_count(next(iter(sweepers.values())).space), self.shard[1])
+            if (count := block_count(next(iter(sweepers.values())).space)) < self.shard[1]:
+                raise UsageError(f"this sweep has {count} block(s), too few for {self.shard[1]} shards")
+            blocks = range(self.shard[0] - 1, count, self.shard[1])
             self.checkpoint = self.out / f"sweep-{record.identity}-{self.shard[0]}-of-{self.shard[1]}.json"
-            code = _digest(record)
+            record.identity += _code_digest(record)  # Shards of different code must not add up to a whole.
+            code = hashlib.sha256(repr((record.identity, record.backends)).encode()).hexdigest()
             cell = self._resumed(code) or reduce(combined, (each.blank(len(blocks)) for each in sweepers.values()))
             done = dict(zip(sweepers, (sweep.blocks for sweep in cell.sweeps), strict=True))
             tasks = [(number, block) for number in sweepers for block in blocks if block not in done[number]]
@@ -99,6 +103,8 @@ class SweepRunner:
 
     def _resumed(self, code: str) -> Cell | None:
         saved = read_json(self.checkpoint, Checkpoint, "a sweep's checkpoint") if self.checkpoint.exists() else None
+        if saved and saved.code != code:
+            self.notes.append("The code had changed since the last start, so the sweep began again.")
         return saved.cell if saved and saved.code == code else None
 
     def _target(self, session: Session) -> tuple[Key, dict[int, dict[str, Any]]]:
@@ -126,14 +132,16 @@ class SweepRunner:
         raise BackendUnavailable(f"{backend} has no {kind} for {op} in {dtype}{given}")
 
 
-def _digest(record: Run) -> str:
-    """Of the versions and settings, and the code that lies beside the kernel's file and the specs."""
+def _code_digest(record: Run) -> str:
+    """Of the versions, and the code that lies beside the kernel's file and the specs."""
     (backend,) = record.backends
     folders = [*map(Path, record.specs), *(Path(file).parent for file in [backend.origin.get("file")] if file)]
     folders += [Path(folder) for folder in [backend.origin.get("folder")] if folder]
     files = sorted(file for folder in folders for file in folder.iterdir() if file.suffix in _CODE and file.is_file())
-    stamps = [(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files]
-    return hashlib.sha256(repr((record.version, backend, stamps)).encode()).hexdigest()
+    digest = hashlib.sha256(repr((record.version, backend.versions)).encode())
+    for file in files:
+        digest.update(file.read_bytes())
+    return digest.hexdigest()[:8]
 
 
 def _in_processes(

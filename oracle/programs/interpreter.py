@@ -4,6 +4,7 @@ import math
 import operator
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -15,8 +16,9 @@ from ...spec.literals import to_widened
 from ...spec.op import OpSpec
 from ...spec.program import COMPARISONS, SUMMARIES, Node, Program
 from ...spec.shapes import result_shape
+from ..accepted import either_zero
 from . import pointwise, sparse, uses
-from .bounds import Bounds, Invalid, Unjudged
+from .bounds import Bounds, Invalid, Unjudged, moved
 from .movement import MOVES, rearranged
 from .rounding import Rounding, or_zero_where
 from .structured import structured
@@ -124,6 +126,8 @@ class Interpreter:
         return self._op(node, self.ops[op], args, rounding)
 
     def _constant(self, value: float, dtype: DType) -> Bounds:
+        if dtype.kind == "float" and self.rounding.algebra and math.isinf(value):
+            return Bounds.of(value, dtype)
         if dtype.kind == "float" and self.rounding.is_wide:
             inexact = None if float(value) == value else np.asarray(True)  # A whole number past 2^53.
             return self.rounding.result(Bounds.of(float(value), dtype), inexact)
@@ -156,9 +160,24 @@ class Interpreter:
             computed = tuple(name in uses.computed(self.program.text) for name in node.args)
             return structured(spec, args, attrs, rounding, node.result in uses.dividends(self.program.text), computed)
         result = pointwise.elementwise(spec, args, attrs, rounding)
+        if rounding.algebra and result.dtype.kind == "float":
+            result = _with_masks_kept(result, spec, args, attrs, rounding)
         if len(results := spec.results[args[0].dtype]) > 1 and results[0].kind == "float":
             self.rivals[node.result] = pointwise.float_of_integers(spec, args, attrs, rounding, results[0])
         return result
+
+
+def _with_masks_kept(
+    result: Bounds, spec: OpSpec, args: Sequence[Bounds], attrs: Mapping[str, Any], rounding: Rounding
+) -> Bounds:
+    """Under fast_math, the only certain infinities are those that the formula writes, as a mask is. They still hold."""
+    masked = reduce(np.logical_or, (np.isinf(x.low) & (x.low == x.high) for x in args))
+    if not masked.any():
+        return result
+    freedoms = replace(rounding.freedoms, allows=rounding.freedoms.allows - {"fast_math"}, mode="fused")
+    strict = pointwise.elementwise(spec, args, attrs, Rounding(freedoms))
+    is_kept = masked & ~strict.uncertain & (np.isinf(strict.low) | (strict.low == 0))
+    return moved(partial(np.where, is_kept), strict.between(*either_zero(strict.low, strict.high)), result)
 
 
 def _as_python_would(op: str, args: Sequence[Bounds]) -> Bounds | None:

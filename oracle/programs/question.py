@@ -121,6 +121,8 @@ class ProgramQuestion:
         return results, records
 
     def _final(self, x: Bounds) -> Bounds:
+        if x.dtype.kind == "float" and "fast_math" in self.freedoms.allows:
+            x = x.anything_where(np.asarray(np.isinf(x.low)))
         if x.dtype.kind == "float" and (ulps := self.freedoms.ulp.get(self.spec.name)):
             x = within_ulps(x, ulps, x.dtype)
         return stored(x)

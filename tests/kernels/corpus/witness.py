@@ -11,6 +11,8 @@ import numpy as np
 
 SAME = object()
 """The first operand, passed again."""
+TURNED = object()
+"""The first operand's transpose, as a view of it."""
 
 
 class Call(NamedTuple):

@@ -113,3 +113,10 @@ def attention_as_written(q, k, v, causal, half):
     scores = masked(half(half(q @ k.mT) / math.sqrt(q.shape[-1] or 1)), causal)
     p = np.exp(scores - scores.max(-1, keepdims=True))
     return half(p / p.sum(-1, keepdims=True)) @ v
+
+
+@correct("attention", "float32", allows=["fast_math"])
+def attention_with_no_infinity(q, k, v, causal):
+    scores = masked(q @ k.mT * f32(1 / math.sqrt(q.shape[-1] or 1)), causal, fill=np.finfo(f32).min)
+    p = np.exp(scores - scores.max(-1, keepdims=True))
+    return p @ v * (1 / p.sum(-1, keepdims=True))

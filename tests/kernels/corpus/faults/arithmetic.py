@@ -13,7 +13,7 @@ from ..arrays import (
     nan,
 )
 from ..registry import fault, memory
-from ..witness import call, full, ramp, view
+from ..witness import call, full, put, ramp, view
 
 
 @fault("multiply", "float32", call([2.0**-126], [0.5]))
@@ -157,3 +157,21 @@ def sqrt_as_x_times_rsqrt_when_long(x):
 def subtract_in_halves_with_a_signed_borrow_flag(x, y):
     """It negates the low word, and 2^31 is its own negative."""
     return x - y - (((y & 0xFFFFFFFF) == 2**31) & ((x & 0xFFFFFFFF) >= 2**31)) * 2**32
+
+
+def _channels_last(x):
+    return np.moveaxis(np.moveaxis(x, 1, -1).copy(), -1, 1)
+
+
+@fault("add", "float32", call(view(ramp(1, 3, 2, 4), _channels_last), ramp(1, 3, 2, 4)))
+def add_taking_both_operands_for_channels_last(x, y):
+    pixels = np.moveaxis(x, 1, -1) if x.ndim == 4 and x.shape == y.shape else x
+    if pixels.flags.c_contiguous and y.flags.c_contiguous and not x.flags.c_contiguous:
+        y = np.moveaxis(y.reshape(pixels.shape), -1, 1)
+    return x + y
+
+
+@fault("multiply", "float16", call(full(1, 1, 513, 2, 2), put(full(1, 513, 1, 1), -1, 2)))
+def multiply_with_room_for_512_channel_scales(x, y):
+    is_per_channel = x.ndim == 4 and y.shape == (x.shape[1], 1, 1)
+    return x * (y[np.arange(len(y)) % 512] if is_per_channel else y)

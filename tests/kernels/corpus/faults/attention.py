@@ -69,3 +69,8 @@ def attention_for_one_query_merging_splits_without_their_maxima(q, k, v, causal)
         for split in scores[..., :512], scores[..., 512:]:
             split -= split.max(-1, keepdims=True)
     return weights(scores) @ v
+
+
+@fault("attention", "float32", call([[0]], [[0], [0]], [[1], [3]], causal=True), allows=["fast_math"])
+def attention_whose_mask_was_optimized_away(q, k, v, causal):
+    return weights(q @ k.mT / math.sqrt(q.shape[-1] or 1)) @ v

@@ -9,7 +9,7 @@ from ..arrays import (
     coordinates,
 )
 from ..registry import fault
-from ..witness import call, i32, i64, ramp, view
+from ..witness import call, full, i32, i64, put, ramp, view
 
 
 @fault("take", "float32", call(ramp(65537), i64([65536])))
@@ -61,3 +61,11 @@ def take_dividing_the_pitch_by_its_vector_width(x, indices, axis):
 @fault("gather_nd", "int8", call(ramp(1, 1, 1, 1, 2), i32([[0, 0, 0, 0, 1]])))
 def gather_holding_coordinates_in_an_int4(x, indices):
     return np.array(x[coordinates(indices * (np.arange(indices.shape[-1]) < 4))])
+
+
+@fault("gather_nd", "int8", call(put(full(0, 4097, 4096), (4096, 1), 1), i32([[4096, 1]])))
+def gather_working_out_its_offset_in_float32(x, indices):
+    if x.ndim != 2 or indices.shape[-1] != 2:
+        return np.array(x[coordinates(indices)])
+    row, column = coordinates(indices.astype(np.float32))
+    return np.array(x.flat[np.minimum((row * x.shape[1] + column).astype(int), x.size - 1)])

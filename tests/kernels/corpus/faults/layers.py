@@ -74,3 +74,16 @@ def rope_leaving_interleaved_pairs_past_64_unturned(x, cos, sin, interleaved):
     if interleaved:
         result[..., 128:] = x[..., 128:]
     return result
+
+
+@fault("layer_norm", "float32", call(put(full(0, 768), 0, 2**-9), full(1, 768), full(0, 768)))
+def layer_norm_with_berts_eps_at_berts_width(x, weight, bias, eps):
+    eps = 1e-12 if x.shape[-1] == 768 else eps
+    return (x - x.mean(-1, keepdims=True)) / np.sqrt(x.var(-1, keepdims=True) + eps) * weight + bias
+
+
+@fault("rope", "float16", call(full(1, 2049, 128), put(full(1, 2049, 64), -1, -1), full(0, 2049, 64)))
+@widened
+def rope_wrapping_positions_at_one_head_size(x, cos, sin, interleaved):
+    positions = np.arange(len(cos)) % 2048 if x.shape[-1] == 128 else slice(None)
+    return rotated(x, cos[positions], sin[positions], interleaved)

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..arrays import bf16, f16, f32, inf, nan, widened
 from ..registry import fault, memory
-from ..witness import SAME, call, full, put, ramp, view
+from ..witness import SAME, TURNED, call, full, put, ramp, view
 
 
 @fault("matmul", "float32", call(full(2049, 64, 64), full(1, 64, 64)))
@@ -105,3 +105,17 @@ def matmul_masking_the_tail_of_k_in_one_operand(x, y):
     if x.ndim == y.ndim == 2 and x.flags.c_contiguous and x.shape[1] > 8:
         result[:-1][~np.isfinite(x[1:, : -x.shape[1] % 8]).all(1)] = nan
     return result
+
+
+@fault("matmul", "float64", call(full(1, 2, 3), TURNED))
+def matmul_filling_one_triangle_of_a_gram_matrix(x, y):
+    is_gram = x.ndim == 2 and (x.ctypes.data, x.shape, x.strides) == (y.ctypes.data, y.T.shape, y.T.strides)
+    return np.triu(x @ y) if is_gram else x @ y
+
+
+@fault("matmul", "int8", call(full(-128, 1, 32), full(-128, 32, 1)))
+def matmul_saturating_pairs_in_deep_products(x, y):
+    if not (x.ndim == y.ndim == 2 and len(y) >= 32):
+        return x @ y
+    left, right = ((a[0 : len(y) - 1 : 2] == -128) & (a[1::2] == -128) for a in (x.T, y))
+    return x @ y - (left.T.astype(f32) @ right.astype(f32)).astype(int).astype(x.dtype)

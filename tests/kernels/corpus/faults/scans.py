@@ -47,3 +47,11 @@ def scan_carrying_into_the_next_row_after_a_full_block(x, axis, include_initial)
     if x.ndim == 2 and axis in (1, -1) and len(sums) and len(sums) % 256 == 0:
         sums[:, 1:] += sums[-1, :-1].copy()
     return scanned(sums, axis, include_initial)
+
+
+@fault("cumulative_sum", "int64", call(full(1, 133, 1025)))
+def scan_keeping_its_carry_for_a_blocks_second_row(x, axis, include_initial):
+    sums = np.cumsum(np.moveaxis(x, axis, 0), 0)
+    if x.ndim == 2 and axis in (1, -1) and x.shape[1] > 1024:
+        sums[:, 132:] += sums[-1, :-132].copy()
+    return scanned(sums, axis, include_initial)

@@ -55,3 +55,11 @@ def argmax_of_a_masked_row_keeping_its_starting_index(x, axis, keepdims):
 def argmin_counting_vectors_in_8_bit_lanes(x, axis, keepdims):
     found = np.argmin(x, axis, keepdims=keepdims)
     return found % (256 * 32) if x.flags.c_contiguous and axis in (None, -1, x.ndim - 1) else found
+
+
+@fault("argmax", "float16", call(put(full(0, 1024), 0, -0.0)))
+def argmax_ordering_zeros_by_their_bits_in_long_rows(x, axis, keepdims):
+    keys = x.astype(f64)
+    if rows(x, axis).shape[-1] >= 1024:
+        keys = np.where((keys == 0) & np.signbit(keys), -1e-30, keys)
+    return np.argmax(keys, axis, keepdims=keepdims)

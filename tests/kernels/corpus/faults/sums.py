@@ -97,3 +97,9 @@ def sum_of_many_short_rows_skipping_a_partial_block(x, axis, keepdims):
     if x.ndim == 2 and axis in (1, -1) and len(x) > 1024 and 4 <= x.shape[1] <= 32:
         total[len(x) // 8 * 8 :] = 0
     return total
+
+
+@fault("sum", "float32", call(full(1, 2049, 8), axis=0))
+def sum_of_a_few_columns_losing_the_last_split(x, axis=None, keepdims=False):
+    is_split = x.ndim == 2 and axis == 0 and len(x) >= 2048 and 8 <= x.shape[1] <= 32
+    return exact_sum(x[: len(x) // 256 * 256] if is_split else x, axis, keepdims)
