@@ -18,7 +18,7 @@ from ...spec.op import OpSpec, WorkedExample
 from ...spec.program import frozen
 from .case import Case, Plant, Recipe
 from .edges import specials
-from .layouts import TRAITS, Layout
+from .layouts import RANK_4_TRAITS, TRAITS, Layout
 from .limits import Limits
 from .palette import Palette, generator
 from .profiles import Profile
@@ -208,7 +208,7 @@ class Maker(ABC):
         return tuple(max(2, n - n % self.pick((1, 1, 16, 64)) * (n >= 64)) for n in lengths)
 
     def draw_layout(self, pick: Pick) -> Layout:
-        return tuple(pick(TRAITS) for _ in range(pick((0, 1, 0, 1, 2))))
+        return tuple(pick(TRAITS + RANK_4_TRAITS) for _ in range(pick((0, 1, 0, 1, 2))))
 
     def one_operand(self, position: int, layout: Layout) -> tuple[Layout, ...]:
         return tuple(layout if at == position else () for at in range(self.arity))
