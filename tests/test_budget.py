@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from opconform.backends.protocol import Kernel
-from opconform.conformance.generation.budget import TRAITS, Coverage
+from opconform.conformance.generation.budget import TRAITS, Coverage, within_budget
 from opconform.conformance.generation.cases import cases, maker_for
 from opconform.conformance.generation.edges import specials
 from opconform.spec.dtypes import FLOAT32
@@ -74,6 +74,15 @@ def test_a_budget_only_leaves_cases_of_a_reduction_out():
     every, some = contents(made("sum", None, "quick")), contents(made("sum", 40, "quick"))
     assert 10 <= len(some) < len(every)
     assert all(case in every for case in some)
+
+
+def test_a_loose_case_that_a_budget_keeps_is_outweighed_at_no_cost():
+    kernel = Kernel(op="silu", mode="fused", compilations=1, allows=("flush_subnormals",))
+    maker = maker_for(builtin_specs()["silu"], FLOAT32, kernel, "standard", 0)
+    loose = maker.filled(maker.recipe({"...": (300,)}, np.float32([1e-40])), maker.rng)
+    found = [case for case, _ in within_budget(maker, [(loose, None)], ())]
+    assert [case.tally for case in found] == [(0, 300), (300, 300), (300, 300)]
+    assert len(signatures(found)) == 1
 
 
 def test_reports_say_what_was_covered_whatever_the_hash_seed(project):

@@ -140,11 +140,9 @@ def within_budget(
         for case, recipe, signature, _ in held
         if signature in chosen or any(x.shape in asked for x in case.inputs)
     ]
-    if maker.spec.combine == "mean":
-        # A fused mean of data that cancels proves little, and a budget may leave little else. These compile nothing.
-        magnitudes = (case.with_input(0, np.asarray(np.abs(case.inputs[0]))) for case, _ in kept)
-        kept += [(case, None) for case in magnitudes if maker.admits(case)]
-    return kept
+    # A budget may leave mostly loose cases. Their twins compile nothing.
+    with np.errstate(all="ignore"):
+        return kept + [(twin, None) for case, _ in kept for twin in maker.decisive_twins(case) if maker.admits(twin)]
 
 
 class Coverage:

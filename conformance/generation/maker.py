@@ -115,6 +115,10 @@ class Maker(ABC):
         """Recipes for a shape that the user gave."""
         return self.of_shape(shape)
 
+    def decisive_twins(self, case: Case) -> list[Case]:
+        """For a case that may prove little: the same call, on values that prove more."""
+        return []
+
     def simpler(self, case: Case) -> Iterator[Mapping[str, Any]]:
         """Attributes to try in place of the case's."""
         for name, default in self.spec.defaults.items():

@@ -41,6 +41,10 @@ class ReductionMaker(OpMaker):
         case = super().build(recipe)
         return None if case and self.spec.undefined(self.dtype, case.inputs, case.attrs) else case
 
+    def decisive_twins(self, case: Case) -> list[Case]:
+        """A fused mean of data that cancels has a wide set."""
+        return [case.with_input(0, np.asarray(np.abs(case.inputs[0])))] if self.spec.combine == "mean" else []
+
     def battery(self) -> Iterator[Recipe]:
         yield from self._axes()
         yield from self._values()

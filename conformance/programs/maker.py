@@ -7,6 +7,7 @@ from itertools import cycle, product
 from math import prod
 from typing import Any
 
+import numpy as np
 from numpy.random import Generator
 
 from ...backends.memory import POISONS
@@ -207,6 +208,18 @@ class ProgramMaker(Maker):
         may_repeat = written and limited.isdisjoint(self.spec.inputs[at] for at in written)
         more = {"poison": int(rng.random() * len(POISONS)), "repeats": recipe.repeats if may_repeat else 1}
         return in_domain(replace(case, inputs=tuple(inputs), layouts=layouts, aliased=aliased, **more).settled())
+
+    def decisive_twins(self, case: Case) -> list[Case]:
+        assert isinstance(case, ProgramCase)
+        decisive, judged = case.tally
+        twins = []
+        for mix in ("one_to_two", "normal" if self.is_smooth else "steps") if 2 * decisive < judged else ():
+            inputs = (
+                self.filler.values(mix, dtype_of(x), x.shape, self.rng) if sizes.is_data(operand) else x
+                for operand, x in zip(self.formula.inputs, case.inputs, strict=True)
+            )
+            twins.append(in_domain(replace(case, inputs=tuple(map(np.asarray, inputs))).settled()))
+        return [twin for twin in twins if twin]
 
     def _may_be_loose(self, judged: int, is_drawn: bool) -> bool:
         """Loose cases still show special values and stray writes, but the cell as a whole must prove something."""
