@@ -48,7 +48,9 @@ _LEGEND = {
     "DIED": "crash",
     "HUNG": "timeout",
 }
-_LOG_SECONDS = 15
+_SWEEP_LOG_SECONDS = 15
+_RUN_LOG_SECONDS = 60
+"""Between lines of progress in a log, since some CI services stop a job that stays silent."""
 _FAILURES_IN_FULL = 20
 _CHANGES_LISTED = 30
 _ROWS_LISTED = 12
@@ -80,11 +82,15 @@ class Terminal:
     @contextmanager
     def progress(self) -> Iterator[Callable[[Cell | None, int], None]]:
         with self._bar(MofNCompleteColumn()) as update:
-            broken = 0
+            done = broken = 0
+            logged = time.monotonic()
 
             def advance(cell: Cell | None, total: int) -> None:
-                nonlocal broken
-                broken += bool(cell and cell.verdict in BROKEN)
+                nonlocal done, broken, logged
+                done, broken = done + bool(cell), broken + bool(cell and cell.verdict in BROKEN)
+                if time.monotonic() > logged + _RUN_LOG_SECONDS and not self.console.is_terminal:
+                    logged = time.monotonic()
+                    self.say(f"{done:,} of {total:,} cells, {broken:,} failing")
                 now = f"{cell.op} {cell.dtype}" if cell else ""
                 update(total=total, advance=bool(cell), description=f"{broken} failing  {now}" if broken else now)
 
@@ -102,7 +108,7 @@ class Terminal:
             if first is None and (first := done):
                 self.say(f"Resuming after {done} of {total} blocks.")
             words = f"{sum(each.bad for each in cell.sweeps):,} wrong"
-            if done > first and time.monotonic() > logged + _LOG_SECONDS and not self.console.is_terminal:
+            if done > first and time.monotonic() > logged + _SWEEP_LOG_SECONDS and not self.console.is_terminal:
                 logged = time.monotonic()
                 left = timedelta(seconds=round((logged - started) * (total - done) / (done - first)))
                 self.say(f"{done} of {total} blocks, {words}, {left} left")

@@ -48,7 +48,8 @@ def addends(rng: Generator, terms: Array, width: int, dtype: DType) -> Array:
     unit = (random_bits(rng, terms.size * width, word) | 1).reshape(terms.size, width) * 2.0 ** (1 - 8 * word.itemsize)
     sizes = np.abs(unit)
     if room.min(initial=1) >= 1:
-        return np.copysign(np.ceil(sizes * np.floor(room)), unit)
+        sizes *= np.floor(room)
+        return np.copysign(np.ceil(sizes, out=sizes), unit, out=sizes)
     kept = sizes < room
     kept[:1] = kept[-1:] = True
     return np.copysign(np.where(room < 1, kept, np.ceil(sizes * np.floor(room))), unit)
