@@ -1,5 +1,6 @@
 import json
 import os
+import signal
 import subprocess
 import sys
 import textwrap
@@ -18,6 +19,8 @@ os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 COMMAND = [sys.executable, "-m", "opconform.cli"]
 QUICK = ("--profile", "quick", "--dtype", "float32")
+# A shell's background job inherits an ignored SIGINT, which a terminal's foreground job does not.
+AS_FOREGROUND_JOB = {"preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL), "start_new_session": True}
 
 
 @dataclass

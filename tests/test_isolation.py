@@ -7,7 +7,7 @@ import time
 
 import psutil
 import pytest
-from conftest import COMMAND, QUICK, Outcome
+from conftest import AS_FOREGROUND_JOB, COMMAND, QUICK, Outcome
 
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="uses POSIX signals")
 GOOD = "def negative(x): return -x\n"
@@ -99,9 +99,7 @@ def test_stopping_a_run_keeps_finished_cells_and_leaves_nothing(project, jobs, s
     )
     command = [*COMMAND, "run", "-b", "kernels.py", *QUICK, "-j", jobs]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-    # A shell's background job inherits an ignored SIGINT, which a terminal's foreground job does not.
-    reset = {"preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL), "start_new_session": True}
-    with subprocess.Popen(command, cwd=project.folder, **pipes, **reset) as run:
+    with subprocess.Popen(command, cwd=project.folder, **pipes, **AS_FOREGROUND_JOB) as run:
         while not (project.folder / "hanging").exists():
             assert run.poll() is None
             time.sleep(0.05)

@@ -8,6 +8,7 @@ import time
 
 import numpy as np
 import pytest
+from conftest import AS_FOREGROUND_JOB, COMMAND
 from opconform.conformance.generation.space import InputSpace, operands_of
 from opconform.conformance.results import Sweep
 from opconform.conformance.sweep.tally import MOST_RANGES, coarse_ranges
@@ -84,9 +85,7 @@ def test_a_killed_sweep_resumes_unless_the_kernel_changed(project, how, edited):
     project.write("clip.py", CLIP)
     hold, log = project.write("hold", ""), project.write("calls.txt", "")
     words = *CLIPS, "--shard", "1/8", "-j1"
-    child = subprocess.Popen(
-        [sys.executable, "-m", "opconform.cli", *words], cwd=hold.parent, stdout=subprocess.DEVNULL
-    )
+    child = subprocess.Popen([*COMMAND, *words], cwd=hold.parent, stdout=subprocess.DEVNULL, **AS_FOREGROUND_JOB)
     while "16" not in log.read_text().split():
         assert child.poll() is None
         time.sleep(0.05)
