@@ -75,6 +75,15 @@ def fast_path_constants(dtype: DType) -> Array:
 
 
 @cache
+def full_width(dtype: DType) -> Array:
+    """Values that a narrower type, or a float in place of an integer, would change."""
+    if dtype.is_inexact:
+        return _table([1 / 3, -1 / 3], dtype)
+    widths = (dtype.bits, dtype.bits - 4, dtype.bits // 2 + 4)
+    return _table(_both_signs([2**width // 3 | 1 for width in widths]), dtype)
+
+
+@cache
 def edges(dtype: DType) -> Array:
     """About a hundred values, whose full product is tried on ops of two operands."""
     if dtype.kind == "complex":

@@ -11,7 +11,7 @@ from numpy.random import Generator
 
 from ...spec.dtypes import Array, Shape
 from .case import Case, Recipe
-from .edges import edges, every_value, fast_path_constants, ladder, odd_nans, specials
+from .edges import edges, every_value, fast_path_constants, full_width, ladder, odd_nans, specials
 from .layouts import RANK_4_TRAITS, TRAITS, Layout
 from .maker import Dimension, Pick
 from .op_maker import OpMaker
@@ -53,6 +53,7 @@ class ElementwiseMaker(OpMaker):
         yield from self._shortcuts()
         yield from self._images()
         yield from self._sizes()
+        yield from self._full_width_scalars()
 
     def _table(self, columns: Sequence[Array], layout: Layout = (), square: bool = False) -> Iterator[Recipe]:
         """Every row of the columns, in as many cases as the kernel's limits need."""
@@ -131,6 +132,15 @@ class ElementwiseMaker(OpMaker):
         # Division by a constant, for one, is compiled to other code for each kind of constant.
         for side, mix in self.some(product(sides + sides[:1], ("ordinary", "wide", "ladder", "short", "bits"))):
             yield self._with_scalar(side, mix, self.pick(("0-d", "0-d", "one")), (5, 61), "mixed")
+
+    def _full_width_scalars(self) -> Iterator[Recipe]:
+        """A scalar is passed by other code than an array, often in a type that drops some of its bits."""
+        places = {2: [(1,), (0,)] if self.spec.shape == "broadcast" else [(1,)], 3: [(1,), (2,), (1, 2)]}
+        partner, values = edges(self.dtype), full_width(self.dtype)
+        for smalls, value, is_number in self.some(product(places.get(self.arity, ()), values[:, None], (False, True))):
+            shapes = tuple(() if at in smalls else partner.shape for at in range(self.arity))
+            fills = tuple(value if at in smalls else partner for at in range(self.arity))
+            yield Recipe(shapes, fills, scalar=smalls[-1] if is_number else None)
 
     def _with_scalar(self, side: int, scalar: str | Array, form: str, shape: Shape, other: str | Array) -> Recipe:
         small = () if form in ("number", "0-d") else (1,) if form == "one" else shape
