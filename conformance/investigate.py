@@ -55,7 +55,8 @@ class Investigator:
                 shrinkers[-1].run(lead.recipe, self.passing)
         failures = []
         for number, (lead, shrinker) in enumerate(zip(leads, shrinkers, strict=True)):
-            if not number or shrinkers[0].history:
+            # A compiler picks code by the shapes it has met, so one failure's call could bring out the next.
+            if not number or shrinkers[0].history or self.judge.kernel.compilations:
                 self.judge.client.restart()
             failures.append(self._confirm(lead, shrinker.sighting))
         # A faulty kernel may have damaged its process, which must not cost another cell.
