@@ -85,6 +85,36 @@ def test_a_loose_case_that_a_budget_keeps_is_outweighed_at_no_cost():
     assert len(signatures(found)) == 1
 
 
+@pytest.mark.parametrize("seed", range(2))
+def test_a_budgeted_variance_is_conclusive(project, seed):
+    project.kernels(
+        """
+        KERNELS = {"var": {"compilations": 12, "allows": ["flush_subnormals"]}}
+        def var(x, axis, correction, keepdims):
+            return np.var(x, axis, np.float64, ddof=correction, keepdims=keepdims).astype(x.dtype)
+        """
+    )
+    (cell,) = project("run", "-b", "kernels.py", "--dtype", "float32", "--seed", str(seed)).results["cells"]
+    assert (cell["verdict"], cell["compilations"]) == ("pass", 12)
+
+
+def test_each_reproducer_of_a_compiler_stands_alone(project):
+    project.kernels(
+        """
+        KERNELS = {"negative": {"compilations": 16}}
+        vectorized = []
+        def negative(x):
+            if x.size > 1000:
+                vectorized.append(True)
+                return np.where(x == 1, x, 0 - x)
+            return 0 - x if vectorized else -x
+        """
+    )
+    outcome = project.check()
+    assert {failure["check"] for failure in outcome.failures} == {"value", "zero_sign"}
+    assert [project.python(outcome.out / failure["reproducer"]).returncode for failure in outcome.failures] == [1, 1]
+
+
 def test_reports_say_what_was_covered_whatever_the_hash_seed(project):
     project.kernels(
         'KERNELS = {"sum": {"compilations": 40}}\nsum = lambda x, axis, keepdims: x.sum(axis, None, None, keepdims)'

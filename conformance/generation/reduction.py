@@ -42,8 +42,13 @@ class ReductionMaker(OpMaker):
         return None if case and self.spec.undefined(self.dtype, case.inputs, case.attrs) else case
 
     def decisive_twins(self, case: Case) -> list[Case]:
-        """A fused mean of data that cancels has a wide set."""
-        return [case.with_input(0, np.asarray(np.abs(case.inputs[0])))] if self.spec.combine == "mean" else []
+        """A fused mean of data that cancels has a wide set, and so has a variance of extreme or equal values."""
+        (x,) = case.inputs
+        if self.spec.combine == "variance":
+            has_spread = x.size > prod(case.shape)  # The error bound of a lone term shrinks with its size.
+            plainer = self.values("ordinary", x.shape, self.rng) if has_spread else np.zeros_like(x)
+            return [case.with_input(0, plainer).settled()]
+        return [case.with_input(0, np.asarray(np.abs(x)))] if self.spec.combine == "mean" else []
 
     def battery(self) -> Iterator[Recipe]:
         yield from self._axes()
