@@ -1,10 +1,13 @@
 """Development tasks: `nox -l` lists them."""
 
+import os
 from pathlib import Path
 
 import nox
 
 nox.options.sessions = ["lint", "types", "tests"]
+# Installs compile nothing, so Python must keep the bytecode of what is imported.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 ROOT = Path(__file__).resolve().parent
 PROJECT = nox.project.load_toml("pyproject.toml")
 BASELINE = ".ci/baseline.json"
@@ -36,7 +39,7 @@ FRAMEWORKS_IN_CI = (
 
 
 def install(session: nox.Session, *groups: str) -> None:
-    session.install("-e", ".[numba]", *nox.project.dependency_groups(PROJECT, *groups))
+    session.install("--no-compile", "-e", ".[numba]", *nox.project.dependency_groups(PROJECT, *groups))
 
 
 def run_tests(session: nox.Session, *arguments: str) -> None:
@@ -85,7 +88,8 @@ def lint(session: nox.Session) -> None:
 def types(session: nox.Session) -> None:
     """Pyright, on the source."""
     install(session, "types")
-    session.run("basedpyright", "--pythonpath", f"{session.bin}/python")
+    python = session.run("python", "-c", "import sys; print(sys.executable, end='')", silent=True)
+    session.run("basedpyright", "--pythonpath", str(python))
 
 
 @nox.session
