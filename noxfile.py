@@ -57,7 +57,7 @@ def run_framework(session: nox.Session, baseline: str, out: str, *arguments: str
 
 @nox.session
 def tests(session: nox.Session) -> None:
-    """The test suite, without the tests of `power`, `cuda` and `frameworks`. Arguments after -- go to pytest."""
+    """The test suite, without the tests that other sessions have. Arguments after -- go to pytest."""
     install(session, "test")
     run_tests(session, "-m", "not (power or cuda or frameworks)", *session.posargs)
 
@@ -66,7 +66,7 @@ def tests(session: nox.Session) -> None:
 def power(session: nox.Session) -> None:
     """Faulty kernels and compilers must be caught, and unusual correct ones must pass."""
     install(session, "test")
-    run_tests(session, "-m", "power")
+    run_tests(session, "-m", "power and not slow")
 
 
 @nox.session

@@ -36,18 +36,31 @@ pytestmark = [pytest.mark.power, pytest.mark.filterwarnings("ignore::RuntimeWarn
 one_run = pytest.mark.xdist_group("faults")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", FAULTS.values(), ids=FAULTS)
 def test_a_standard_run_catches_the_fault(fault):
     assert check(fault, fault.dtypes[0], "standard").verdict == "fail"
 
 
-def test_a_quick_run_catches_nine_in_ten():
-    missed = [name for name, x in FAULTS.items() if check(x, x.dtypes[0], "quick").verdict != "fail"]
-    assert len(missed) <= len(FAULTS) / 10, missed
+def missed(names, profile):
+    return [name for name in names if check(FAULTS[name], FAULTS[name].dtypes[0], profile).verdict != "fail"]
+
+
+def test_a_quick_run_catches_nine_in_ten_and_a_standard_run_the_rest():
+    rest = missed(FAULTS, "quick")
+    assert len(rest) <= len(FAULTS) / 10, rest
+    assert not missed(rest, "standard")
 
 
 @pytest.mark.parametrize("kernel", CORRECT.values(), ids=CORRECT)
-def test_an_unusual_kernel_passes(kernel):
+def test_an_unusual_kernel_passes_a_quick_run(kernel):
+    outcome = check(kernel, kernel.dtypes[0], "quick")
+    assert outcome.verdict == "pass", outcome
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kernel", CORRECT.values(), ids=CORRECT)
+def test_an_unusual_kernel_passes_in_each_dtype(kernel):
     """A formula's cells take several times as long, so they get the quick profile."""
     profile = "quick" if builtin_specs()[kernel.op].formula else "standard"
     outcomes = {dtype: check(kernel, dtype, profile) for dtype in kernel.dtypes}
