@@ -145,7 +145,7 @@ def test_fused_sum_chain_is_two_loops_and_allocates_only_its_output():
 
 
 def test_no_memory_is_lost_in_a_loop_or_to_an_error():
-    x = np.ones((3, 1 << 14), np.float32)
+    x = np.ones((3, 1 << 17), np.float32)  # Large enough that the interpreter's own caches do not count.
     run = compiled(formula(LOOP), "graph")
     left, peak = traced(lambda: run(*operands(x=x, y=x, count=np.array(50, np.int32))))
     assert left < x.nbytes / 10 and peak < 3 * x.nbytes
