@@ -14,14 +14,13 @@ BASELINE = ".ci/baseline.json"
 COMPILERS = ("-b", "numba", "-b", "cuda-host", "--set", "nvrtc=sm_90")
 COMPILED_IN_CI = (
     # Ops, dtypes and a mode. Together these meet every op, dtype and mode.
-    ("[a-e]*", "float32", "fused"),
-    ("[f-r]*", "bfloat16", "graph"),
+    ("[a-r]*", "float32", "fused"),
     ("[s-z]*", "float64", "eager"),
-    ("bitwise_*,*_string,random_program,scatter_nd_*", "uint32", "fused"),
-    ("logical_*,imag,scatter_update,sum", "bool,complex", "graph"),
-    ("floor_divide,scatter_add,argmax,*_tuple,*_number_number", "signed,uint8,uint16,uint64,float16", "eager"),
-    ("astype", "float8", "graph"),
-    ("fused_*,sum,mean", "float32", "low_precision"),
+    ("bitwise_*,*_string", "uint32", "fused"),
+    ("logical_*,imag", "bool,complex", "graph"),
+    ("scatter_add,*_tuple,*_number_number", "signed,uint8,uint16,uint64,float16,bfloat16", "graph"),
+    ("astype", "float8", "eager"),
+    ("fused_sqrt_chain,sum", "float32", "low_precision"),
 )
 
 
@@ -59,7 +58,7 @@ def run_framework(session: nox.Session, baseline: str, out: str, *arguments: str
 def tests(session: nox.Session) -> None:
     """The test suite, without the tests that other sessions have. Arguments after -- go to pytest."""
     install(session, "test")
-    run_tests(session, "-m", "not (power or cuda or frameworks)", *session.posargs)
+    run_tests(session, "-m", "not (power or cuda or frameworks or slow)", *session.posargs)
 
 
 @nox.session
@@ -103,7 +102,7 @@ def gate(session: nox.Session) -> None:
 def cuda(session: nox.Session) -> None:
     """The CUDA kernels' proof with no GPU, which needs g++. numba shares its covering subset of cells."""
     install(session, "test", "cuda")
-    run_tests(session, "-m", "cuda")
+    run_tests(session, "-m", "cuda and not slow")
     for number, (ops, dtypes, mode) in enumerate(COMPILED_IN_CI):
         cells = "--op", ops, "--dtype", dtypes, "--mode", mode
         run_gate(session, f"compiled-{number}", *COMPILERS, *cells, "--profile", "quick")

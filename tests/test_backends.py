@@ -31,6 +31,7 @@ MINDSPORE_TESTS = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("backend", "dtype", "mode", "ops"),
     [

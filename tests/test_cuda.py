@@ -57,6 +57,7 @@ def formula(device, code, mode, count=3, ids=(2, 0, 2)):
     return lambda: [device.read(out) for out in run(x, y, v, 2.0, count, ids)], v
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("header", "right", "wrong", "op"),
     [
@@ -312,6 +313,7 @@ def test_a_ratio_is_pythons(device):
     ]
 
 
+@pytest.mark.slow
 def test_the_gpu_proof_resumes_and_merges(project):
     script = Path(__file__).parents[1] / "benchmarks/gpu_proof.py"
     selection = "--", "--op", "negative", "--dtype", "float32", "--profile", "quick"

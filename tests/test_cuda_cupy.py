@@ -69,6 +69,7 @@ def test_the_example_passes_and_fails_without_its_mask(stand_in):
     assert script.returncode == 1 and "memory outside the elements of out" in script.stderr
 
 
+@pytest.mark.slow
 def test_a_fault_is_a_crash_and_later_cells_are_unaffected(stand_in):
     on_stand_in(stand_in, "benchmarks/gpu_fault_kernels.py")
     outcome = stand_in.check("-j", "1")

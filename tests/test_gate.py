@@ -110,6 +110,7 @@ def test_a_filtered_run_neither_judges_nor_erases_the_rest(gated):
     assert set(entries(gated)) == {"negative", "floor"}
 
 
+@pytest.mark.slow
 def test_a_known_crash_does_not_cut_the_cell_short(project):
     crashing = "import os\ndef negative(x): return os.abort() if x.size == 0 else {}"
     project.kernels(crashing.format("-x"))

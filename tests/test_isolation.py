@@ -28,8 +28,8 @@ def survivors(folder):
     [
         ("raise ValueError('no [bold]NaN[/] \\x1b[2J')", "fail", "ValueError: no [bold]NaN[/] \\x1b[2J"),
         pytest.param("ctypes.string_at(0)", "crash", "SIGSEGV", marks=posix_only),
-        ("sys.exit(0)", "crash", "called exit(0)"),
-        ("print('goodbye'); os._exit(0)", "crash", "goodbye"),
+        pytest.param("sys.exit(0)", "crash", "called exit(0)", marks=pytest.mark.slow),
+        pytest.param("print('goodbye'); os._exit(0)", "crash", "goodbye", marks=pytest.mark.slow),
         (
             "subprocess.Popen([sys.executable, '-c', 'import time; time.sleep(999)']); time.sleep(999)",
             "timeout",

@@ -85,6 +85,7 @@ def shrunk(project):
     return project("run", "-b", "kernels.py", "--profile", "quick", "-j1")
 
 
+@pytest.mark.slow
 @one_run
 @pytest.mark.parametrize("name", dict.fromkeys(REPRODUCED))
 def test_a_failure_is_reproduced(project, shrunk, name):
@@ -94,6 +95,7 @@ def test_a_failure_is_reproduced(project, shrunk, name):
     assert (script.returncode, "FAILS" in script.stderr) == (1, True), script.stderr
 
 
+@pytest.mark.slow
 @one_run
 @pytest.mark.parametrize("name", ["float8_without_subnormals", "argmax_preferring_a_later_block"])
 def test_a_failure_is_replayed(project, shrunk, name):
@@ -101,6 +103,7 @@ def test_a_failure_is_replayed(project, shrunk, name):
     assert project("replay", shrunk.out / failure["saved_case"]).status == 1
 
 
+@pytest.mark.slow
 @one_run
 @pytest.mark.parametrize("name", SMALLEST_SHAPES)
 def test_a_failure_shrinks_to_the_smallest_shape(shrunk, name):

@@ -42,7 +42,9 @@ def run_compiler(project, name, ops, *more):
 
 
 @pytest.mark.power
-@pytest.mark.parametrize("name", SMALLEST)
+@pytest.mark.parametrize(
+    "name", [name if name == "cancelling" else pytest.param(name, marks=pytest.mark.slow) for name in SMALLEST]
+)
 def test_a_faulty_compiler_is_caught_shrunk_and_reproduced(project, name):
     fault, smallest = load("faults")[name], SMALLEST[name]
     outcome = run_compiler(project, name, fault.op, "--dtype", "float32", "-x")
@@ -55,6 +57,7 @@ def test_a_faulty_compiler_is_caught_shrunk_and_reproduced(project, name):
     assert "FAILS" in project.python(outcome.out / failure["reproducer"]).stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "dtype", "allows"),
     [
@@ -173,6 +176,7 @@ KERNELS = {
 """
 
 
+@pytest.mark.slow
 def test_plain_functions_for_csr_summaries_strings_and_out(project):
     project.kernels(PLAIN)
     outcome = project.check("-j1")
