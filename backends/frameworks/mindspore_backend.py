@@ -91,6 +91,7 @@ class MindSporeBackend(Adapter):
         r"The dtype of \w+ only support \w+",
         r"[Uu]nsupported op \[\w+\] on \w+",
         r"'value' must have the same (rank|shape) as 'variable'",
+        r"For 'Assign', the 'x' and 'y' must have the same dimension",
         r"element of shape must be positive",
         r"the (value should not be empty|v rank must be greater than or equal to 1)",
         # How a graph meets a loop that changes a shape, which is documented as not allowed. No program is recursive.
