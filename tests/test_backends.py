@@ -83,3 +83,10 @@ def test_numpy_plans_a_graph_once():
     assert resolved == planned
     assert "multiply" not in planned
     assert isinstance(NumpyBackend().compile(program, Kernel(op="random_program", mode="graph")), Replay)
+
+
+def test_a_large_case_of_loose_results_leaves_a_cell_conclusive(project):
+    """The variance of a lone term is 0, with a set that has some width."""
+    cell = "--op", "var", "--dtype", "float32", "--mode", "eager"
+    outcome = project("run", "-b", "numpy", *cell, "--profile", "quick", "--shape", "100000,1")
+    assert outcome.verdicts == {("var", "float32"): "pass"}

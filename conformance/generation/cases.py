@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
+from math import prod
 
 import numpy as np
 
@@ -34,6 +35,7 @@ _MAKERS: dict[str, type[Maker]] = {
     "formula": ProgramMaker,
 }
 """By shape rule."""
+_MANY_RESULTS = 1000
 Drawn = tuple[Case, Recipe | None]
 """A case, with its recipe if Hypothesis drew that."""
 
@@ -73,11 +75,20 @@ def _with_further_calls(maker: Maker, shapes: Sequence[Shape]) -> Iterator[Drawn
     wanting: dict[str, list[Recipe]] = {}
     for case, recipe in _valid_cases(maker, shapes):
         yield case, recipe
+        yield from ((twin, None) for twin in _counterweights(maker, case))
         text = case.call.program.text
         wanting[text] = wanting[text][1:] if text in wanting else maker.further_calls(case)
     with np.errstate(all="ignore"):
         further = [maker.build(recipe) for recipes in wanting.values() for recipe in recipes]
     yield from ((case, None) for case in further if case)
+
+
+def _counterweights(maker: Maker, case: Case) -> list[Case]:
+    """One case can have more results than all the others, and if they are loose it must not decide the cell."""
+    if maker.spec.formula or prod(case.shape) < _MANY_RESULTS:  # A formula's maker weighs its own cases.
+        return []
+    with np.errstate(all="ignore"):
+        return list(filter(maker.admits, maker.decisive_twins(case)))
 
 
 def _next_few(battery: Iterator[Case]) -> list[Case]:
