@@ -54,9 +54,10 @@ class Investigator:
             if not lead.case.call.invalid:
                 shrinkers[-1].run(lead.recipe, self.passing)
         failures = []
-        for number, (lead, shrinker) in enumerate(zip(leads, shrinkers, strict=True)):
-            # A compiler picks code by the shapes it has met, so one failure's call could bring out the next.
-            if not number or shrinkers[0].history or self.judge.kernel.compilations:
+        for lead, shrinker in zip(leads, shrinkers, strict=True):
+            # One failure's call could bring out the next: a compiler picks code by the shapes it has met, and an
+            # exception can leave state behind.
+            if not failures or shrinkers[0].history or self.judge.kernel.compilations or failures[-1].check == "raised":
                 self.judge.client.restart()
             failures.append(self._confirm(lead, shrinker.sighting))
         # A faulty kernel may have damaged its process, which must not cost another cell.

@@ -136,3 +136,20 @@ def test_a_failure_under_another_interpreter_names_a_command_that_uses_it(projec
 def test_in_process_runs_the_kernel_here(project):
     project.kernels("import sys\ndef negative(x): return -x if 'click' in sys.modules else x + 0")
     assert (project.check("--in-process").status, project.check().status) == (0, 1)
+
+
+def test_a_failure_that_needs_an_earlier_exception_is_saved_with_that_call(project):
+    project.kernels(
+        """
+        spoiled = False
+        def negative(x):
+            global spoiled
+            spoiled |= x.size == 0
+            if x.size == 0 or (spoiled and x.ndim == 0):
+                raise ValueError("no elements")
+            return -x
+        """
+    )
+    outcome = project.check()
+    assert len(outcome.failures) == 2
+    assert [project("replay", outcome.out / failure["saved_case"]).status for failure in outcome.failures] == [1, 1]
