@@ -141,8 +141,7 @@ def within_budget(
         if signature in chosen or any(x.shape in asked for x in case.inputs)
     ]
     # A budget may leave mostly loose cases. Their twins compile nothing.
-    with np.errstate(all="ignore"):
-        return kept + [(twin, None) for case, _ in kept for twin in maker.decisive_twins(case) if maker.admits(twin)]
+    return kept + [(twin, None) for case, _ in kept for twin in maker.admitted_twins(case)]
 
 
 class Coverage:

@@ -87,8 +87,7 @@ def _counterweights(maker: Maker, case: Case) -> list[Case]:
     """One case can have more results than all the others, and if they are loose it must not decide the cell."""
     if maker.spec.formula or prod(case.shape) < _MANY_RESULTS:  # A formula's maker weighs its own cases.
         return []
-    with np.errstate(all="ignore"):
-        return list(filter(maker.admits, maker.decisive_twins(case)))
+    return maker.admitted_twins(case)
 
 
 def _next_few(battery: Iterator[Case]) -> list[Case]:

@@ -7,6 +7,7 @@ from itertools import product, starmap
 from math import prod
 from typing import Any, TypeVar
 
+import numpy as np
 from numpy.random import Generator
 
 from ...backends.calls import Call
@@ -118,6 +119,10 @@ class Maker(ABC):
     def decisive_twins(self, case: Case) -> list[Case]:
         """For a case that may prove little: the same call, on values that prove more."""
         return []
+
+    def admitted_twins(self, case: Case) -> list[Case]:
+        with np.errstate(all="ignore"):
+            return list(filter(self.admits, self.decisive_twins(case)))
 
     def simpler(self, case: Case) -> Iterator[Mapping[str, Any]]:
         """Attributes to try in place of the case's."""
