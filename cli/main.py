@@ -10,6 +10,7 @@ from typing import Any
 import click
 
 from ..conformance.generation.profiles import PROFILES
+from ..conformance.interrupts import repeat_lost_interrupts
 from ..conformance.plan import YOUNG_OBJECTS, Plan, backend_name
 from ..conformance.results import Results, SavedCase, exit_status, read_results
 from ..conformance.saved import read_json
@@ -218,6 +219,7 @@ def main() -> None:
     os.environ.setdefault("HYPOTHESIS_STORAGE_DIRECTORY", str(cache_folder() / "hypothesis"))
     gc.set_threshold(YOUNG_OBJECTS)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    repeat_lost_interrupts()
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[attr-defined]
     try:
         sys.exit(cli(prog_name="opconform", standalone_mode=False))

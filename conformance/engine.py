@@ -17,6 +17,7 @@ import msgspec
 import pytest
 
 from ..spec.errors import BackendUnavailable, OpconformError, UsageError
+from .interrupts import repeat_lost_interrupts
 from .plan import YOUNG_OBJECTS, Plan
 from .results import Cell, Failure, Key
 from .session import Session, Survey
@@ -28,7 +29,7 @@ Task = tuple[Key, list[Failure]]
 # Under these, pytest sees none of the user's configuration or plugins.
 _ISOLATED = (
     *(f"--config-file={os.devnull}", "--rootdir=.", "--noconftest", "--disable-plugin-autoload"),
-    *("-pxdist.plugin", f"-p{__name__}", "-pno:cacheprovider", "-pno:faulthandler"),
+    *("-pxdist.plugin", f"-p{__name__}", "-pno:cacheprovider", "-pno:faulthandler", "-pno:unraisableexception"),
     *("--assert=plain", "--capture=no", "--tb=native", "--quiet", "--dist=loadscope"),
 )
 
@@ -84,6 +85,7 @@ def pytest_collection(session: pytest.Session) -> bool | None:
     if not hasattr(config, "workerinput"):
         return None
     gc.set_threshold(YOUNG_OBJECTS)
+    repeat_lost_interrupts()
     worker = _Worker(msgspec.json.decode(config.workerinput["opconform"], type=Job))
     config.add_cleanup(worker.cleanup.close)
     session.items = [

@@ -113,6 +113,24 @@ def test_stopping_a_run_keeps_finished_cells_and_leaves_nothing(project, jobs, s
         assert set(outcome.verdicts.values()) == {"pass"}
 
 
+@posix_only
+def test_an_interrupt_that_lands_in_a_finalizer_still_stops_the_run(project):
+    project.kernels(
+        """
+        import signal, time
+        class Interrupted:
+            def __del__(self): signal.raise_signal(signal.SIGINT)
+        def negative(x):
+            Interrupted()
+            time.sleep(30)
+            return x
+        """
+    )
+    command = [*COMMAND, "run", "-b", "kernels.py", *QUICK, "--in-process"]
+    done = subprocess.run(command, cwd=project.folder, capture_output=True, text=True, timeout=120, **AS_FOREGROUND_JOB)
+    assert (done.returncode, "interrupted" in done.stdout, "Traceback" in done.stderr) == (130, True, False)
+
+
 def test_the_worker_needs_only_numpy_and_ml_dtypes(project):
     project.kernels(
         f"""
