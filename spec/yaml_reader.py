@@ -7,6 +7,7 @@ a file past a limit is refused before it is expanded.
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -42,7 +43,7 @@ class Document:
     data: Any = None
     lines: dict[Location, int] = field(default_factory=dict)
 
-    @property
+    @cached_property
     def is_builtin(self) -> bool:
         return self.file.parent == BUILTIN_FOLDER
 

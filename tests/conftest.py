@@ -9,6 +9,7 @@ from pathlib import Path
 
 import hypothesis
 import pytest
+from launcher import forked
 
 hypothesis.settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=100)
 hypothesis.settings.load_profile("seeded")
@@ -62,10 +63,13 @@ class Project:
         return self.write(name, "import numpy as np\n" + textwrap.dedent(text))
 
     def __call__(self, *arguments, **environment):
-        done = self.python(*COMMAND[1:], *arguments, **environment)
+        words = [str(argument) for argument in arguments]
+        if environment or sys.platform == "win32":  # Python reads some variables only as it starts.
+            done = self.python(*COMMAND[1:], *words, **environment)
+        else:
+            done = forked(words, self.folder)
         text = done.stdout + done.stderr
         assert "Traceback" not in text, text
-        words = [str(argument) for argument in arguments]
         out = words[words.index("--out") + 1] if "--out" in words else "opconform-out"
         return Outcome(done.returncode, text, self.folder / out)
 

@@ -67,9 +67,10 @@ def test_a_missing_import_names_the_file_the_cause_and_the_interpreter(project):
 def test_published_schema_is_current_and_takes_every_spec():
     published = json.loads((BUILTIN_FOLDER.parent / "op.schema.json").read_text())
     assert published == json_schema(), "run `nox -s schema`"
+    validator = jsonschema.validators.validator_for(published)(published)
     for file in BUILTIN_FOLDER.glob("*.yaml"):
         for document in read_documents(file):
-            jsonschema.validate(document.data, published)
+            validator.validate(document.data)
     with pytest.raises(jsonschema.ValidationError):
         jsonschema.validate({"op": "x", "acuracy": "exact"}, published)
 
