@@ -102,6 +102,11 @@ def test_what_a_library_lacks_is_declined(name, op, dtype, reason):
         compiled(adapter(name), op, dtype=dtype)(*[np.ones(2, dtype)] * len(SPECS[op].inputs))
 
 
+def test_a_sparse_result_is_declined_under_torch_compile():
+    with pytest.raises(NotImplementedError, match="sparse"):
+        compiled(adapter("torch"), "csr_from_dense", "fused")(X[0])
+
+
 def test_any_other_exception_is_a_failure():
     with pytest.raises(RuntimeError, match="must match"):
         compiled(adapter("torch"), "add")(np.ones(2, np.float32), np.ones(3, np.float32))

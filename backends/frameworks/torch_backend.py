@@ -119,6 +119,7 @@ class TorchBackend(Adapter):
     }
     refusals = (
         r"[^\n:(]*not (supported|implemented).*",
+        r"torch.compile does not support sparse Tensors",
         r"Higher order ops do not support [\w ]+",
         r"Expected \w+ and \w+ to have same metadata",
     )
