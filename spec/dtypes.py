@@ -151,6 +151,8 @@ def parse_dtype(name: str) -> DType:
     word = name.strip().lower().rpartition(".")[2]
     if dtype := DTYPES.get(_ALIASES.get(word, word)):
         return dtype
+    if word in GROUPS:
+        raise UsageError(f"{name!r} is a group of dtypes; choose one of {', '.join(map(str, GROUPS[word]))}")
     raise UsageError(unknown("dtype", name, DTYPES))
 
 

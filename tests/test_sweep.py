@@ -152,6 +152,7 @@ def test_a_signalling_nan_may_give_nan_in_pow(project):
         (("--op", "add", "--dtype", "float32"), "has 2^64 inputs"),
         (("--op", "softmax", "--dtype", "float16"), "elementwise"),
         (("--op", "sqrt", "--dtype", "int8"), "and not int8"),
+        (("--op", "sqrt", "--dtype", "float"), "is a group of dtypes; choose one of float16"),
         ((*ROOT, "--attr", "axis=1"), "axis"),
         ((*ROOT, "--shard", "300/300"), "too few for 300 shards"),
     ],
