@@ -132,6 +132,7 @@ class MindSporeBackend(Adapter):
         """The mode belongs to the process, and cells of all modes share one."""
         if not self._mode:
             ms.set_device(self.settings["device_target"])
+            ms.runtime.synchronize()  # On a CPU, the first call returns without waiting.
         if mode != self._mode:
             ms.set_context(mode=ms.PYNATIVE_MODE if mode == "eager" else ms.GRAPH_MODE)
             ms.set_context(enable_graph_kernel=mode == "fused")
