@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from opconform.backends.numpy_cpu.backend import NumpyBackend, function_for
+from opconform.backends.numpy_cpu.ops import FUNCTIONS
 from opconform.backends.numpy_cpu.replay import Replay
 from opconform.backends.protocol import Kernel
 from opconform.conformance.plan import Plan
@@ -83,6 +84,11 @@ def test_numpy_plans_a_graph_once():
     assert resolved == planned
     assert "multiply" not in planned
     assert isinstance(NumpyBackend().compile(program, Kernel(op="random_program", mode="graph")), Replay)
+
+
+@pytest.mark.parametrize(("op", "x", "right"), [("log", 0.7821045, -0.245766926), ("log10", 0.7499303, -0.124979086)])
+def test_numpy_avoids_the_vector_loops_that_pass_the_limit(op, x, right):
+    assert FUNCTIONS[op](np.float32([x])) == np.float32(right)
 
 
 def test_a_large_case_of_loose_results_leaves_a_cell_conclusive(project):

@@ -164,7 +164,7 @@ def _update_at(ref: Array, where: tuple[Array, ...], updates: Array) -> None:
 
 _AS_NUMPY_NAMES_THEM = (
     *COMPARISONS, "abs", "sign", "signbit", "copysign", "positive", "conj", "maximum", "minimum", "hypot",
-    "exp", "expm1", "log1p", "log2", "log10", "logaddexp", "sinh", "cosh", "tanh",
+    "exp", "expm1", "log1p", "log2", "logaddexp", "sinh", "cosh", "tanh",
     "isnan", "isinf", "isfinite", "logical_and", "logical_or", "logical_xor", "logical_not",
     "bitwise_and", "bitwise_or", "bitwise_xor",
 )  # fmt: skip
@@ -195,7 +195,8 @@ _ELEMENTWISE: dict[str, Function] = {
     "real": lambda x: np.array(x.real),
     "imag": lambda x: np.array(x.imag),
     "rsqrt": lambda x: 1 / np.sqrt(x),
-    "log": via_float64(np.log),  # NumPy's float32 loop reaches 3.5 ULP.
+    # NumPy's float32 loops pass 3 ULP, that of log10 only with AVX-512.
+    **{name: via_float64(getattr(np, name)) for name in ("log", "log10")},
     "sigmoid": via_float64(lambda x: 1 / (1 + np.exp(-x))),
     **{name: via_float64(getattr(special, name)) for name in ("erf", "erfc", "lgamma", "igamma", "igammac")},
 }
