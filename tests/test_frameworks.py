@@ -107,6 +107,11 @@ def test_a_sparse_result_is_declined_under_torch_compile():
         compiled(adapter("torch"), "csr_from_dense", "fused")(X[0])
 
 
+def test_what_the_adapter_declines_is_declined_under_torch_compile_too():
+    with pytest.raises(NotImplementedError, match=r"^torch\.cumsum has no initial zero$"):
+        compiled(adapter("torch"), "cumulative_sum", "fused", axis=0, include_initial=True)(X[0])
+
+
 def test_any_other_exception_is_a_failure():
     with pytest.raises(RuntimeError, match="must match"):
         compiled(adapter("torch"), "add")(np.ones(2, np.float32), np.ones(3, np.float32))

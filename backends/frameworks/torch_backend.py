@@ -119,6 +119,7 @@ class TorchBackend(Adapter):
     }
     refusals = (
         r"[^\n:(]*not (supported|implemented).*",
+        r"(?<=raised exception NotImplementedError\(').*(?='\))",  # As torch.compile reports one that it traced.
         r"torch.compile does not support sparse Tensors",
         r"Higher order ops do not support [\w ]+",
         r"Expected \w+ and \w+ to have same metadata",
