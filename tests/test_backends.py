@@ -96,3 +96,11 @@ def test_a_large_case_of_loose_results_leaves_a_cell_conclusive(project):
     cell = "--op", "var", "--dtype", "float32", "--mode", "eager"
     outcome = project("run", "-b", "numpy", *cell, "--profile", "quick", "--shape", "100000,1")
     assert outcome.verdicts == {("var", "float32"): "pass"}
+
+
+@pytest.mark.parametrize("op", ["min", "max"])
+def test_extremes_in_low_precision_get_values_that_float16_tells_apart(op):
+    with Session(Plan(backends=["numba"])) as session:
+        cell = session.check(("numba", op, "float32", "low_precision"))
+    assert cell.verdict == "pass"
+    assert cell.decisive > 0.9 * cell.judged
