@@ -74,7 +74,10 @@ class Investigator:
         for sighting in [shrunk] if shrunk is lead.sighting else [shrunk, lead.sighting]:
             size = max(operand.values.size for operand in sighting.calls[-1].operands)
             repeats = 2 if kind.check == "crash" else max(2, min(_REPEATS, _REPEATED_ELEMENTS // max(size, 1)))
-            again = [judge.sight(sighting.calls, kind, confirm=False) for _ in range(repeats)]
+            again: list[Sighting | None] = []
+            # One hit and one miss settle it, and each further miss could be a hang that an exception left behind.
+            while len(again) < repeats and (all(again) or not any(again)):
+                again.append(judge.sight(sighting.calls, kind, confirm=False))
             seen = next(filter(None, again), None)
             if seen and (misses := judge.verdict(seen.calls[-1], seen.seen, kind.__eq__).misses):
                 return judge.failure(Sighting(seen.calls, seen.seen, misses[0]), intermittent=not all(again))
