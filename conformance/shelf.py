@@ -12,8 +12,8 @@ from .generation.cases import Drawn, case_mode, cases
 from .generation.maker import Maker
 from .plan import Plan
 
-_MOST_ELEMENTS = 1 << 23
-"""A larger cell is made again each time, so that memory stays flat."""
+_MOST_ELEMENTS = 3 << 22
+"""Room for a standard cell of `attention`. A larger one is made again each time, so that memory stays flat."""
 
 
 class Shelf:
