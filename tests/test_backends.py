@@ -99,8 +99,21 @@ def test_a_large_case_of_loose_results_leaves_a_cell_conclusive(project):
 
 
 @pytest.mark.parametrize("op", ["min", "max"])
-def test_extremes_in_low_precision_get_values_that_float16_tells_apart(op):
+def test_extremes_in_low_precision_are_conclusive(op):
     with Session(Plan(backends=["numba"])) as session:
-        cell = session.check(("numba", op, "float32", "low_precision"))
-    assert cell.verdict == "pass"
-    assert cell.decisive > 0.9 * cell.judged
+        assert session.check(("numba", op, "float32", "low_precision")).verdict == "pass"
+
+
+def test_extremes_in_low_precision_meet_long_rows_past_the_range_of_float16(tmp_path):
+    (file := tmp_path / "kernels.py").write_text("""
+import numpy as np
+KERNELS = {"min": {"mode": "low_precision"}}
+def min(x, axis=None, keepdims=False):
+    least = np.array(np.min(x, axis=axis, keepdims=keepdims))
+    if x.size > 1000 * least.size:
+        least[np.isfinite(least) & (least < -65504)] = -65504
+    return least
+""")
+    with Session(Plan(backends=[str(file)])) as session:
+        cell = session.check((str(file), "min", "float32", "low_precision"))
+    assert {failure.check for failure in cell.failures} == {"value"}

@@ -48,6 +48,9 @@ class ReductionMaker(OpMaker):
             has_spread = x.size > prod(case.shape)  # The error bound of a lone term shrinks with its size.
             plainer = self.values("ordinary", x.shape, self.rng) if has_spread else np.zeros_like(x)
             return [case.with_input(0, plainer).settled()]
+        if self.spec.combine in ("larger", "smaller") and self.kernel.mode == "low_precision":
+            # Most of the range of float32 may become zero or infinite there.
+            return [case.with_input(0, self.values("ordinary", x.shape, self.rng)).settled()]
         return [case.with_input(0, np.asarray(np.abs(x)))] if self.spec.combine == "mean" else []
 
     def battery(self) -> Iterator[Recipe]:

@@ -116,9 +116,6 @@ class Rows:
         if mix == "ones":  # What a kernel starts from may be no match for these.
             worst = [*[-side * np.inf] * dtype.is_inexact, dtype.min if side > 0 else dtype.max]
             return np.repeat(np.resize(np.array(worst, dtype.numpy), (groups, 1)), length, axis=1)
-        if self.is_narrow:  # In float16 the least step of float32 is a tie, and most of its range is zero or infinite.
-            narrow = Rows(self.spec, Palette(self.spec, FLOAT16, self.palette.seed), is_narrow=False)
-            return narrow._contenders(mix, groups, length, rng).astype(dtype.numpy)
         usual = ("negative", "positive", "ordinary", "huge", "wide")[rng.integers(5)]
         rows = self._drawn({"lopsided": "counting", "subnormal": "tiny"}.get(mix, usual), groups, length, rng)
         if mix == "lopsided":
