@@ -31,7 +31,7 @@ class Output(NamedTuple):
     """Whether it may share memory with an input."""
 
 
-@dataclass(frozen=True)
+@dataclass  # Freezing it would triple the cost of making one.
 class Call:
     program: Program
     operands: tuple[Operand, ...]

@@ -1,7 +1,6 @@
 """The harness's end of a backend: calls go in, observations come out, and a death is one of them."""
 
 import math
-import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,13 +8,12 @@ from typing import Any
 from ..spec.errors import BackendUnavailable, UsageError
 from .calls import Call, Observation
 from .host import Host
-from .process import WorkerProcess
+from .process import Deadline, WorkerProcess
 from .protocol import Kernel, kernel_from_json
 
 COMPILE_SECONDS = 20
 """The least extra time for loading a backend and for a call of a new signature, which may compile."""
 ELEMENTS_PER_TIMEOUT = 1 << 18
-_QUICKEST_CALL_SECONDS = 1e-4
 
 
 @dataclass(frozen=True)
@@ -57,13 +55,13 @@ class Client:
         process = self._process = WorkerProcess(self._python)
         limit = self.timeout + 2 * self._compile_seconds
         try:
-            process.allow(limit)
+            process.deadline = Deadline([limit])
             process.channel.send(self._load)
             reply = process.channel.receive()[0]
             process.unlink_shared()
-            process.allow(math.inf)
+            process.deadline = None
         except (EOFError, OSError):
-            cause = f"it was still loading after {limit:g} s" if process.timed_out else process.last_words()
+            cause = f"it was still loading after {limit:g} s" if process.missed else process.last_words()
             reply = {"error": f"it failed to load: {cause}", "exit_status": BackendUnavailable.exit_status}
         except BaseException:
             self.restart()
@@ -86,11 +84,13 @@ class Client:
     def observe(
         self, kernel: int, calls: Sequence[Call], *, continues: bool = False, limit: float | None = None
     ) -> list[Observation]:
-        """One observation for each call, up to the first that kills the process.
+        """One observation for each call, up to the first that kills the process. A `result` lasts until the next batch.
 
         With `continues`, the last batch's last result must survive this batch's first call.
         `limit` replaces the usual time limit for each call.
         """
+        if not calls:
+            return []
         if self._host:
             return list(self._host.observe(kernel, calls, continues))
         if not self._process:
@@ -98,23 +98,23 @@ class Client:
         process = self._process
         assert process
         seen: list[Observation] = []
-        seconds = 0.0
+        limits = [limit or self._time_limit(kernel, call) for call in calls]
         try:
             process.clear_output()
-            process.allow(self.timeout + self._compile_seconds)
+            process.deadline = Deadline([self.timeout + self._compile_seconds])
             process.channel.send_calls(kernel, calls, continues)
-            if len(calls) > 4:  # Lets replies pile up, since waking for each one costs a tenth of a run.
-                time.sleep(len(calls) * _QUICKEST_CALL_SECONDS)
-            for call in calls:
-                process.allow(seconds := limit or self._time_limit(kernel, call))
-                seen.append(process.channel.receive_observation(call))
-                if seen[-1].status == "crash":  # The process lives, but after a CUDA fault nothing in it works.
+            process.deadline = Deadline(limits, process.channel.returned)
+            for observation in process.channel.receive_observations(calls):
+                seen.append(observation)
+                if observation.status == "crash":  # The process lives, but after a CUDA fault nothing in it works.
                     self.restart()
                     break
-            process.allow(math.inf)
+            process.deadline = None
         except (EOFError, OSError):
-            if process.timed_out:
-                seen.append(Observation("timeout", detail=f"the kernel was still running after {seconds:.3g} s"))
+            del seen[len(calls) - 1 :]
+            if missed := process.missed:
+                detail = f"the kernel was still running after {missed.limits[missed.step]:.3g} s"
+                seen[missed.step :] = [Observation("timeout", detail=detail)]
             else:
                 seen.append(Observation("crash", detail=process.last_words()))
             self.restart()

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from ..spec.dtypes import DTYPES
+from ..spec.dtypes import DTYPES, Array
 from ..spec.errors import BackendUnavailable, OpconformError
 from ..spec.forms import as_python
 from ..spec.program import frozen
@@ -44,7 +44,14 @@ def describe_exception(error: BaseException) -> str:
 
 
 class Host:
-    def __init__(self, source: str, ops: Mapping[str, Mapping[str, Any]], settings: Mapping[str, str]) -> None:
+    def __init__(
+        self,
+        source: str,
+        ops: Mapping[str, Mapping[str, Any]],
+        settings: Mapping[str, str],
+        keep: Callable[[Array], Array] = np.ndarray.copy,
+    ) -> None:
+        self._keep = keep
         signatures = {
             name: replace(
                 Signature(**{key: frozen(value) for key, value in op.items()}),
@@ -85,7 +92,7 @@ class Host:
         self._forget_earlier_calls()
 
     def _forget_earlier_calls(self) -> None:
-        self.probe, self.program_probe = Probe(), ProgramProbe()
+        self.probe, self.program_probe = Probe(self._keep), ProgramProbe()
         self.operands: dict[str, Guarded] = {}
 
     def _place(self, call: Call, bridge: Bridge | None) -> dict[str, Guarded]:

@@ -15,6 +15,7 @@ POISONS = (0xFF, 0xA5, 0x5A, 0x3D, 0xC3)
 """As floats: NaN, tiny, huge and two ordinary sizes. Any single one would hide some stray read or `+=`."""
 SPARSE_FROM = 1 << 30
 """Past this gap in bytes between rows, only the bytes near each row are touched."""
+_COMPARED_IN_PLACE_FROM = 1 << 16
 
 
 @lru_cache(maxsize=4096)
@@ -27,6 +28,22 @@ def _extent(shape: tuple[int, ...], strides: tuple[int, ...], size: int) -> tupl
     return steps, size + sum(map(abs, reaches)), -sum(reach for reach in reaches if reach < 0)
 
 
+@lru_cache(maxsize=64)
+def _poisoned(byte: int, size: int) -> bytes:
+    return bytes([byte]) * size
+
+
+def same_bytes(x: Any, y: Any) -> bool:
+    if (
+        x.nbytes < _COMPARED_IN_PLACE_FROM
+        or x.nbytes != y.nbytes
+        or not (x.flags.c_contiguous and y.flags.c_contiguous)
+    ):
+        return x.tobytes() == y.tobytes()
+    x, y, words = x.reshape(-1).view(np.uint8), y.reshape(-1).view(np.uint8), x.nbytes // 8 * 8
+    return same_bytes(x[words:], y[words:]) and bool((x[:words].view(np.uint64) == y[:words].view(np.uint64)).all())
+
+
 class Guarded:
     def __init__(
         self,
@@ -37,48 +54,52 @@ class Guarded:
         poison: int,
         values: Any,
     ) -> None:
-        size = np.dtype(dtype).itemsize
+        """Without `values`, the elements are poisoned too."""
+        size = dtype.itemsize
         steps, span, below = _extent(shape, strides, size)
-        self.buffer = np.empty(span + 2 * GUARD + 64 + offset * size, np.uint8)
-        self.boundary = GUARD + -addressof(c_char.from_buffer(self.buffer.data)) % 64
+        buffer = self.buffer = np.empty(span + 2 * GUARD + 64 + offset * size, np.uint8)
+        self.boundary = GUARD + -addressof(c_char.from_buffer(buffer)) % 64  # type: ignore[arg-type]
         """The aligned place in the buffer from which `offset` counts."""
         start = self.boundary + offset * size
-        self.windows = [self.buffer]
+        self.windows = [buffer]
         if span > SPARSE_FROM and (gap := max(map(abs, steps))) >= SPARSE_FROM:
             rows = range(start, start + span, gap)
-            self.windows = [self.buffer[row - GUARD : row + span % gap + GUARD] for row in rows]
-        self.own = np.ndarray(shape, dtype, self.buffer, start + below, steps)
-        self.array = np.ndarray(shape, dtype, self.buffer, start + below, steps)
+            self.windows = [buffer[row - GUARD : row + span % gap + GUARD] for row in rows]
+        self.own = np.ndarray(shape, dtype, buffer, start + below, steps)
+        self.array = self.own.view()
         """The view for the kernel, which may tamper with it."""
         is_dense = span == self.own.nbytes and 0 not in steps and span <= SPARSE_FROM
-        self.margins = (self.buffer[:start], self.buffer[start + span :]) if is_dense else None
+        self.margins = (buffer[:start], buffer[start + span :]) if is_dense else None
         """All the guard bytes, where none lie between the elements."""
         self.geometry = shape, dtype, strides, offset
         self.fill(poison, values)
 
     def fill(self, poison: int, values: Any) -> None:
+        byte = POISONS[poison % len(POISONS)]
         for window in self.margins if self.margins and values is not None else self.windows:
-            window.fill(POISONS[poison % len(POISONS)])
+            window.fill(byte)
         if values is not None:
             self.own[...] = values
         self.values = self.own.copy() if values is None else values
-        self.before = [window.tobytes() for window in self.windows]
+        if self.margins:
+            self.before = [_poisoned(byte, self.buffer.size - self.own.nbytes)] * 2
+        else:
+            self.before = [window.tobytes() for window in self.windows]
 
     def _untouched(self) -> bool:
-        return all(map(bytes.startswith, self.before, self.windows))  # type: ignore[arg-type]  # compares with no copy
+        return all(map(bytes.startswith, self.before, self.margins or self.windows))  # type: ignore[arg-type]  # no copy
 
-    def changes(self) -> tuple[Any, bool]:
-        """The elements if any of them changed, else None; and whether any byte around or between them did."""
-        if self._untouched():
-            return None, False
-        after = self.own.copy()
+    def changes(self) -> tuple[bool, bool]:
+        """Whether any element changed, and whether any byte around or between them did."""
         if self.margins:
-            strayed = not (self.before[0].startswith(self.margins[0]) and self.before[0].endswith(self.margins[1]))  # type: ignore[arg-type]
-        else:
-            self.own[...] = self.values
-            strayed = not self._untouched()
-            self.own[...] = after
-        return (None if strayed and after.tobytes() == self.values.tobytes() else after), strayed
+            return not same_bytes(self.own, self.values), not self._untouched()
+        if self._untouched():
+            return False, False
+        after = self.own.copy()
+        self.own[...] = self.values
+        strayed = not self._untouched()
+        self.own[...] = after
+        return not (strayed and same_bytes(after, self.values)), strayed
 
     def reshaped(self) -> bool:
         own, array = self.own, self.array
@@ -96,9 +117,11 @@ def placed(last: Guarded | None, values: Any, strides: tuple[int, ...], offset: 
 
 def dirty_allocator(size: int, poison: int) -> None:
     """Frees poisoned blocks of `size` bytes, so that `np.empty` returns poison and not an old, right answer."""
-    blocks, byte = [np.empty(size, np.uint8) for _ in range(8 if size <= 1024 else 2)], POISONS[poison % len(POISONS)]
+    blocks, byte = [np.empty(size, np.uint8), np.empty(size, np.uint8)], POISONS[poison % len(POISONS)]
     for block in blocks:
         block.fill(byte)
+    if size <= 1024:  # NumPy keeps seven of each small size for itself.
+        blocks += map(np.ndarray.copy, blocks * 3)
 
 
 def keep_freed_memory() -> None:

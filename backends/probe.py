@@ -9,13 +9,15 @@ from typing import Any
 import numpy as np
 
 from ..spec.returned import Faults, read_array
-from .memory import Guarded
+from .memory import Guarded, same_bytes
 
 
 class Probe:
-    def __init__(self) -> None:
-        self.earlier: tuple[Any, bytes] | None = None
-        """The last call's result and its bytes, which must survive this call."""
+    def __init__(self, keep: Callable[[Any], Any] = np.ndarray.copy) -> None:
+        """`keep` copies a result, to a place that lasts until it copies the next."""
+        self.keep = keep
+        self.earlier: tuple[Any, Any] | None = None
+        """The last call's result and its copy. They must still agree after this call."""
 
     def call(
         self, function: Callable[[], Any], operands: dict[str, Guarded], written: str | None
@@ -28,20 +30,19 @@ class Probe:
         changed = checked_operands(operands, [written], faults)
         if written:
             result = _written_result(written, operands[written], changed[written], result, faults)
-        if earlier and not earlier[1].startswith(np.ascontiguousarray(earlier[0])):  # type: ignore[arg-type]  # no copy
+        if earlier and not same_bytes(*earlier):
             faults.append(("overwritten", "this call changed the result that the call before it had returned"))
+        kept = None if result is None else self.keep(result)
         if result is not None and not written:
             shared = [name for name, operand in operands.items() if np.may_share_memory(result, operand.buffer)]
             if shared:
                 faults.append(("aliasing", f"the result shares memory with the input {shared[0]}"))
-            content = result.tobytes()
-            self.earlier = None if shared else (result, content)
-            result = np.frombuffer(content, result.dtype).reshape(result.shape)
-        return result, faults
+            self.earlier = None if shared else (result, kept)
+        return kept, faults
 
 
-def checked_operands(operands: dict[str, Guarded], written: Collection[str | None], faults: Faults) -> dict[str, Any]:
-    """Each operand's elements if they changed, else None."""
+def checked_operands(operands: dict[str, Guarded], written: Collection[str | None], faults: Faults) -> dict[str, bool]:
+    """For each operand, whether its elements changed."""
     changed = {}
     for name, operand in operands.items():
         changed[name], strayed = operand.changes()
@@ -49,7 +50,7 @@ def checked_operands(operands: dict[str, Guarded], written: Collection[str | Non
             faults.append(("guard", f"memory outside the elements of {name} was written"))
         if operand.reshaped():
             faults.append(("input_changed", f"the shape, strides or dtype of {name} was changed"))
-        if name not in written and changed[name] is not None:
+        if name not in written and changed[name]:
             faults.append(("input_changed", f"the input {name} was changed"))
     return changed
 
@@ -67,12 +68,12 @@ def invalid_call(function: Callable[[], Any], operands: dict[str, Guarded], reas
     return [*faults, *[("no_error", f"the kernel must raise, and did not: {reason}")] * must_raise]
 
 
-def _written_result(name: str, operand: Guarded, after: Any, returned: Any, faults: Faults) -> Any:
+def _written_result(name: str, operand: Guarded, is_changed: bool, returned: Any, faults: Faults) -> Any:
     """Returning None or an equal copy is harmless, so only the values count."""
-    held = operand.values if after is None else after
-    if returned is None or returned is operand.array or _same(returned, operand.own):
+    held = operand.own
+    if returned is None or returned is operand.array or _same(returned, held):
         return held
-    if after is None:
+    if not is_changed:
         faults.append(("in_place", f"the kernel returned a new array and did not write {name}"))
         return returned
     faults.append(("in_place", f"the kernel wrote {name} but returned something else"))
@@ -82,6 +83,6 @@ def _written_result(name: str, operand: Guarded, after: Any, returned: Any, faul
 def _same(x: Any, y: Any) -> bool:
     if (x.shape, x.dtype) != (y.shape, y.dtype):
         return False
-    if x.tobytes() == y.tobytes():
+    if same_bytes(x, y):
         return True
     return bool(np.all((x == y) | ((x != x) & (y != y))))

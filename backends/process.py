@@ -1,7 +1,7 @@
 """Starts a worker process, watches it, and leaves nothing of it behind."""
 
+import atexit
 import contextlib
-import math
 import os
 import signal
 import subprocess
@@ -9,6 +9,7 @@ import sys
 import tempfile
 import threading
 import time
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from ..spec.errors import BackendUnavailable
@@ -26,6 +27,24 @@ main()
 _OUTPUT_SHOWN = 1500
 _OUTPUT_KEPT = 1 << 24
 _POLL_SECONDS = 0.05
+
+
+def _unlink(path: str) -> None:
+    with contextlib.suppress(OSError):
+        os.unlink(path)
+
+
+class Deadline:
+    """Time limits for steps that follow one another. `done` says how many steps are over."""
+
+    def __init__(self, limits: Sequence[float], done: Callable[[], int] = lambda: 0) -> None:
+        self.limits, self._done = limits, done
+        self.step, self._since = 0, time.monotonic()
+
+    def is_past(self) -> bool:
+        if (step := min(self._done(), len(self.limits) - 1)) > self.step:
+            self.step, self._since = step, time.monotonic()
+        return time.monotonic() - self._since > self.limits[self.step]
 
 
 class WorkerProcess:
@@ -58,25 +77,21 @@ class WorkerProcess:
             self._lifeline = subprocess.Popen(
                 reaper, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, start_new_session=True
             )
-        self.timed_out = False
-        self._deadline = math.inf
+        self.deadline: Deadline | None = None
+        """Past it the worker is killed, which ends any read or write that waits on it."""
+        self.missed: Deadline | None = None
         self._closing = threading.Event()
         self._watchdog = threading.Thread(target=self._watch, daemon=True)
         self._watchdog.start()
 
     def unlink_shared(self) -> None:
         """Once the worker has mapped the file. Windows only lets go of it at the end."""
-        with contextlib.suppress(OSError):
-            os.unlink(self._shared)
-
-    def allow(self, seconds: float) -> None:
-        """Kills the worker after this long, which ends any read or write that waits on it."""
-        self._deadline = time.monotonic() + seconds
+        _unlink(self._shared)
 
     def _watch(self) -> None:
         while not self._closing.wait(_POLL_SECONDS) and self._child.poll() is None:
-            if time.monotonic() > self._deadline:
-                self.timed_out = True
+            if (deadline := self.deadline) and deadline.is_past():
+                self.missed = deadline
                 break
             if os.fstat(self._output.fileno()).st_size > _OUTPUT_KEPT:
                 self.clear_output()
@@ -133,5 +148,7 @@ class WorkerProcess:
             for stream in (self.requests, self.replies, self._output):
                 with contextlib.suppress(OSError):
                     stream.close()
-            del self.channel
+            del self.channel, self.deadline, self.missed
             self.unlink_shared()
+            if os.path.exists(self._shared):  # On Windows, while a result still maps it.
+                atexit.register(_unlink, self._shared)

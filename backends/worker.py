@@ -22,7 +22,7 @@ def main() -> None:
 
     channel = Channel(requests, replies, sys.argv.pop(), is_worker=True)
     try:
-        host = Host(**channel.receive()[0])
+        host = Host(**channel.receive()[0], keep=channel.keep)
     except OpconformError as error:
         channel.send({"error": str(error), "exit_status": error.exit_status})
         return
@@ -32,5 +32,4 @@ def main() -> None:
             kernel, calls, continues = channel.receive_calls()
         except EOFError:
             return
-        for call, seen in zip(calls, host.observe(kernel, calls, continues), strict=True):
-            channel.send_observation(call, seen)
+        channel.send_observations(calls, host.observe(kernel, calls, continues))

@@ -31,13 +31,17 @@ Wanted = Callable[[Kind], bool]
 Memo = Callable[[Call], dict[Any, Any] | None]
 
 
-@dataclass(frozen=True)
+@dataclass
 class Sighting:
     """One kind of failure, seen on the last of some calls."""
 
     calls: Sequence[Call]
     seen: Observation
     miss: Miss
+
+    def __post_init__(self) -> None:
+        if self.seen.result is not None:  # The next batch's results take its place.
+            self.seen = replace(self.seen, result=self.seen.result.copy())
 
 
 @dataclass

@@ -37,7 +37,7 @@ class ProgramRecipe(Recipe):
     """The sizes are the user's own, so they stay however large the values get."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class ProgramCall(Call):
     question: ProgramQuestion = field(kw_only=True)
     dtype: DType = field(kw_only=True)
