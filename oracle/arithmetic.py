@@ -7,28 +7,15 @@ rounding harmless. For float64 each operation also recovers its own rounding err
 import numpy as np
 
 from ..spec.dtypes import FLOAT64, Array, DType
-from .reals import Paired, Plain, Real, two_sum
+from .reals import Paired, Plain, Real, two_product, two_sum
 
 _SHORT_QUOTIENT = 2.0**28
 """Times a float32, it still fits float64's significand."""
 
 
-def _halves(x: Array) -> tuple[Array, Array]:
-    spread = x * (2.0**27 + 1)
-    high = spread - (spread - x)
-    return high, x - high
-
-
-def _two_product(x: Array, y: Array) -> tuple[Array, Array]:
-    """Dekker's error-free product, for operands near 1."""
-    (x_high, x_low), (y_high, y_low) = _halves(x), _halves(y)
-    rounded = x * y
-    return rounded, ((x_high * y_high - rounded) + x_high * y_low + x_low * y_high) + x_low * y_low
-
-
 def _residual(target: Array, x: Array, y: Array) -> Array:
     """target - x * y, exactly, where the two nearly cancel."""
-    rounded, error = _two_product(x, y)
+    rounded, error = two_product(x, y)
     return (target - rounded) - error
 
 
@@ -44,7 +31,7 @@ def product(dtype: DType, x: Array, y: Array) -> Real:
     if dtype is not FLOAT64:
         return Plain(x * y)
     (x, x_scale), (y, y_scale) = np.frexp(x), np.frexp(y)
-    return Paired(*_two_product(x, y), x_scale + y_scale)
+    return Paired(*two_product(x, y), x_scale + y_scale)
 
 
 def quotient(dtype: DType, x: Array, y: Array) -> Real:

@@ -167,6 +167,19 @@ def two_sum(x: Array, y: Array) -> tuple[Array, Array]:
     return total, (x - (total - from_y)) + (y - from_y)
 
 
+def _halves(x: Array) -> tuple[Array, Array]:
+    spread = x * (2.0**27 + 1)
+    high = spread - (spread - x)
+    return high, x - high
+
+
+def two_product(x: Array, y: Array) -> tuple[Array, Array]:
+    """Dekker's error-free product, for operands far from overflow and underflow."""
+    (x_high, x_low), (y_high, y_low) = _halves(x), _halves(y)
+    rounded = x * y
+    return rounded, ((x_high * y_high - rounded) + x_high * y_low + x_low * y_high) + x_low * y_low
+
+
 def wide_type(dtype: DType) -> Any:
     """The NumPy type in which references compute for `dtype`."""
     if dtype.kind == "complex":

@@ -18,6 +18,7 @@ from ..spec.program import COMPARISONS
 from . import arithmetic, divisions, erf, gamma, igamma, integers, selections
 from .accepted import Intervals
 from .kinds import Truth
+from .power import power
 from .reals import as_real, from_multiprecision, wide_type
 
 
@@ -63,16 +64,6 @@ def _square(x: Any) -> Any:
 
 def _inverse(x: Any) -> Any:
     return 1 / x
-
-
-def _power(x: Array, y: Array) -> Array:
-    """The sign is worked out here, because glibc's powl(-inf, -2^63) is infinite."""
-    size = np.abs(x) ** y
-    negative = np.flatnonzero(np.signbit(x))
-    x, y = x[negative].astype(np.float64), y[negative].astype(np.float64)
-    whole, even = np.floor(y) == y, np.floor(y / 2) * 2 == y
-    size[negative] *= np.where(whole, np.where(even, 1, -1), np.where((x == 0) | np.isinf(x), 1, np.nan))
-    return size
 
 
 def _in_mpmath(name: str) -> Callable[..., Any]:
@@ -140,7 +131,7 @@ REFERENCES: dict[str, Reference] = {
     "floor_divide": Reference(
         real=arithmetic.floor_quotient, integer=integers.floor_quotient, also=divisions.floor_divide
     ),
-    "pow": Reference(_power, 2, operator.pow, integer=integers.power),
+    "pow": Reference(power, 2, operator.pow, integer=integers.power),
     "igamma": Reference(igamma.estimate, precise=igamma.precise),
     "igammac": Reference(partial(igamma.estimate, upper=True), precise=partial(igamma.precise, upper=True)),
     **{name: _elementary(name) for name in ("exp", "expm1", "log", "log1p", "log10", "hypot", "sinh", "cosh", "tanh")},

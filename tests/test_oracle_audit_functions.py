@@ -9,6 +9,7 @@ import exact
 import mpmath
 import numpy as np
 import pytest
+from opconform.conformance.generation.edges import edges
 from opconform.conformance.generation.palette import Palette
 from opconform.oracle import assert_conforms, evaluate, igamma
 from opconform.oracle.references import REFERENCES
@@ -47,6 +48,29 @@ def test_functions_round_the_true_value_once(op, dtype):
     assert len(checked) > 30
     for at, row, true in checked:
         assert got[at] == exact.rounded(true, dtype), row
+
+
+def test_long_double_pow_keeps_its_error_bound_where_the_exponent_magnifies_the_logarithm():
+    rng, reference = np.random.default_rng(0), REFERENCES["pow"]
+    near_one = 1 + rng.uniform(-1, 1, 1500) * 2.0 ** -rng.integers(0, 52, 1500)
+    x = np.concatenate([near_one, rng.uniform(0.7, 1.42, 1500), 2 ** rng.uniform(-1074, 1023, 1000)])
+    x = x[x != 1]
+    y = rng.uniform(-1020, 1020, x.size) / np.log2(x)
+    values, bound = reference.wide(x.astype(np.longdouble), y.astype(np.longdouble)), np.finfo(np.longdouble).eps
+    with mpmath.workprec(200):
+        for value, *row in zip(values, x.tolist(), y.tolist(), strict=True):
+            error = exact.fraction(mpmath.power(*row)) / Fraction(*value.as_integer_ratio()) - 1
+            assert abs(error) <= reference.error * float(bound), row
+
+
+def test_long_double_pow_is_the_same_in_bulk_at_the_edges():
+    x, y = (each.ravel().astype(np.longdouble) for each in np.meshgrid(*[edges(FLOAT64)] * 2))
+    bulk = REFERENCES["pow"].wide(x, y)
+    alone = np.concatenate([REFERENCES["pow"].wide(x[at : at + 1], y[at : at + 1]) for at in range(x.size)])
+    np.testing.assert_allclose(bulk.astype(float), alone.astype(float), rtol=2.0**-52)
+    assert (np.signbit(bulk) == np.signbit(alone))[~np.isnan(alone)].all()
+    is_power_of_two = np.abs(np.frexp(alone)[0]) == 0.5  # Just below one, a ULP is half as large.
+    assert (bulk == alone)[is_power_of_two & (np.abs(np.frexp(x)[0]) == 0.5) & (y == np.floor(y))].all()
 
 
 @pytest.mark.parametrize("kind", [np.float64, np.longdouble])
