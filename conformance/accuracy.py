@@ -12,7 +12,6 @@ HISTOGRAM_BINS = 14
 _BANDS = 16
 _SAMPLED_FROM = 2000
 _SAMPLE = 256
-_EXPONENTS = 1100
 
 
 class ErrorMeter:
@@ -24,12 +23,13 @@ class ErrorMeter:
         # Bands widen away from 1, so that ordinary magnitudes get as many as the extremes.
         steps = np.unique(np.rint(np.geomspace(1, reach, _BANDS // 2 + 1)))
         self.exponents = np.concatenate([-steps[::-1], [0], steps[:-1]]).astype(int)
-        every = np.arange(-_EXPONENTS, _EXPONENTS)
-        self._band_of = np.maximum(np.searchsorted(self.exponents, every - 1, "right") - 1, 0)
+        self._band_of = np.maximum(np.searchsorted(self.exponents, np.arange(2048) - 1023, "right") - 1, 0)
+        """By a float64's exponent bits."""
         self.worst_by_band = np.full(self.exponents.size, -1.0)
         self.limit_by_band = np.zeros(self.exponents.size)
         self.histogram = np.zeros(HISTOGRAM_BINS, np.int64)
         self.worst, self.worst_at = -1.0, ""
+        self.has_floats = False
         self.unmeasured = 0
         """Accepted results that are neither the best value nor decisive."""
 
@@ -37,11 +37,11 @@ class ErrorMeter:
         accepted, got = piece.accepted, piece.got
         if not accepted.dtype.is_inexact:
             return
-        counts = piece.decisive
+        self.has_floats, counts = True, piece.decisive
         if piece.rejected.size:
             counts = counts.copy()
             counts[piece.rejected] = True
-        at = piece.differing[counts[piece.differing]]
+        at = piece.differing if counts.all() else piece.differing[counts[piece.differing]]
         self.unmeasured += piece.differing.size - at.size
         self.histogram[0] += np.count_nonzero(counts) - at.size + piece.unseen
         differing, sample = at.size, piece.sample
@@ -56,8 +56,8 @@ class ErrorMeter:
         bins = ((np.minimum(errors[:differing], 1e300).view(np.int64) - 1 >> 52) - 1021).clip(0, HISTOGRAM_BINS - 1)
         self.histogram += np.bincount(bins, minlength=HISTOGRAM_BINS)
         measured = question.columns[0][piece.start + at] if self.is_pointwise else accepted.best[at]
-        bands = self._band_of.take(np.frexp(np.abs(widen(measured)).astype(np.float64))[1] + _EXPONENTS)
-        records = np.flatnonzero((errors > self.worst_by_band[bands]) & (errors < 1e300))
+        bands = self._band_of.take(np.abs(widen(measured)).astype(np.float64, copy=False).view(np.int64) >> 52 & 2047)
+        records = np.flatnonzero((errors > self.worst_by_band.take(bands)) & (errors < 1e300))
         if not records.size:
             return
         np.maximum.at(self.worst_by_band, bands[records], errors[records])
@@ -72,12 +72,13 @@ class ErrorMeter:
                 inputs = f"updates that come to {show_number(accepted.best[at[top]], accepted.dtype)}"
             self.worst_at = f"{inputs} gave {show_number(got[at[top]], accepted.dtype)}"
 
-    def summary(self, digits: int = 3) -> Accuracy | None:
-        if self.worst < 0:
-            return None
+    def summary(self) -> Accuracy | None:
+        return self.so_far(digits=3) if self.worst >= 0 else None
+
+    def so_far(self, digits: int) -> Accuracy:
         rows = zip(self.exponents.tolist(), self.worst_by_band.tolist(), self.limit_by_band.tolist(), strict=True)
         return Accuracy(
-            worst=_brief(self.worst, digits),
+            worst=_brief(max(self.worst, 0), digits),
             worst_at=self.worst_at,
             histogram=np.trim_zeros(self.histogram, "b").tolist(),
             by_magnitude=[(exponent, _brief(worst), _brief(limit)) for exponent, worst, limit in rows if worst >= 0],

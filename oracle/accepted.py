@@ -107,7 +107,16 @@ class Intervals(Accepted):
     def holds(self, got: Array, at: Array) -> Array:
         if self.dtype.kind != "float":
             return got.astype(self.dtype.numpy) == self.best[at]
-        place = ordinals(widen(got))
+        got, inside = widen(got), np.zeros(at.size, bool)
+        for low, high in self.spans:
+            inside |= (low[at] <= got) & (got <= high[at])
+        # Comparing floats says nothing of a NaN, or of a zero's sign.
+        if (unsure := np.flatnonzero(~inside | (got == 0))).size:
+            inside[unsure] = self._holds_by_order(got[unsure], at[unsure])
+        return inside
+
+    def _holds_by_order(self, got: Array, at: Array) -> Array:
+        place = ordinals(got)
         inside = place == ordinals(widen(self.best[at]))
         for low, high in self.spans:
             inside |= (ordinals(low[at]) <= place) & (place <= ordinals(high[at]))
@@ -140,6 +149,8 @@ class Intervals(Accepted):
             distance = self.truth[at].ulps_from(got, self.dtype)
         if self.rival is not None:
             distance = np.fmin(distance, np.abs(got - self.rival[at]) / spacing(self.rival[at], self.dtype))
+        if np.isfinite(distance).all() and np.isfinite(best).all():
+            return distance
         same_special = ~np.isfinite(best) & ((got == best) | (np.isnan(got) & np.isnan(best)))
         return np.where(same_special, 0.0, np.where(np.isnan(distance), np.inf, distance))
 

@@ -39,7 +39,7 @@ def _input(sweep: Sweep, number: int) -> str:
 
 
 def _accuracy_lines(accuracy: Accuracy, unmeasured: int) -> Iterator[str]:
-    if any(accuracy.histogram[1:]):
+    if accuracy.worst and any(accuracy.histogram[1:]):
         yield f"worst error: {accuracy.worst:,.4f} ULP, where {accuracy.worst_at}"
     labels = ["correctly rounded", *(f"up to {2**power:,} ULP" for power in range(HISTOGRAM_BINS - 2)), "more"]
     rows = [*zip(labels, accuracy.histogram, strict=False), ("in a set too wide to measure by", unmeasured)]

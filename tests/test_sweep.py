@@ -64,6 +64,14 @@ def test_the_histogram_and_the_worst_error_are_those_of_every_input(project):
     assert cell["accuracy"]["worst"] == pytest.approx(errors.max(), rel=1e-7)
 
 
+def test_the_histogram_counts_blocks_in_which_no_error_is_finite(project):
+    # In the first block every result underflows, and in the second every result is wrong.
+    project.write("nans.py", "import numpy as np\ndef exp(x): return np.where(x > 0, np.nan, x * -0.0)")
+    for shard, histogram in (("200/256", [2**24]), ("64/256", [0] * 13 + [2**24])):
+        cell = cell_of(project("sweep", "-b", "nans.py", "--op", "exp", "--dtype", "f32", "--shard", shard))
+        assert cell["accuracy"]["histogram"] == histogram
+
+
 def test_shards_on_two_processes_merge_into_the_whole(project):
     project.write("clip.py", CLIP)
     parts = [project(*CLIPS, "--shard", f"{n}/2", "-j", str(n), "--out", f"part{n}") for n in (1, 2)]

@@ -28,7 +28,7 @@ from .tally import coarse_ranges, with_verdict
 
 BLOCKS = 256
 _SMALLEST_BLOCK = 1 << 16
-_BATCH = 1 << 20
+_BATCH = 1 << 19
 """Inputs in one trip to the worker. Fewer pay more for the trip, and more leave the cache."""
 _FORMULA_BATCH = 1 << 14
 _MOST_CALLS = 256
@@ -52,7 +52,6 @@ class Sweeper:
         most = min(self.block_size, _FORMULA_BATCH if self.spec.formula else _BATCH)
         self.shape = self._shape(most)
         self.batch = prod(self.shape) * min(max(1, most // prod(self.shape)), _MOST_CALLS)
-        self._steps = np.arange(self.batch, dtype=np.uint32)
 
     def _shape(self, size: int) -> Shape:
         """Every call has this one, so that a compiler compiles once."""
@@ -79,7 +78,7 @@ class Sweeper:
         end = (block + 1) * self.block_size
         with np.errstate(all="ignore"):
             for start in range(block * self.block_size, end, self.batch):
-                if not check.run(self._steps[: end - start] + np.uint32(start)):
+                if not check.run(np.arange(start, min(start + self.batch, end), dtype=np.uint32)):
                     break
             else:
                 check.sweep.blocks = [block]
@@ -177,11 +176,11 @@ class _BlockCheck:
         if self.leads:
             investigator = Investigator(self.judge, self.sweeper.maker, lambda: iter(()), None)
             cell.failures = investigator.failures(list(self.leads.values()))
-        if accuracy := self.meter.summary(digits=9):
+        if self.meter.has_floats:
+            accuracy = cell.accuracy = self.meter.so_far(digits=9)
             # The meter only estimates how many of the correctly rounded results are decisive.
             self.sweep.unmeasured, inexact = self.meter.unmeasured, accuracy.histogram[1:]
             accuracy.histogram = [cell.judged - self.sweep.unmeasured - sum(inexact), *inexact]
-        cell.accuracy = accuracy
         return with_verdict(cell)
 
 
