@@ -113,8 +113,8 @@ class Question:
             best = tabled(spec, dtype, result)
         else:
             best = Pointwise(spec, dtype, result, self.attrs, self.freedoms).best
-        # With fewer temporaries than the sets have, twice as many elements fit the cache.
-        found = ((start, best(operands)) for start, operands in self._chunks(scale=2))
+        # With fewer temporaries than the sets have, more elements fit the cache.
+        found = ((start, best(operands)) for start, operands in self._chunks(scale=2 if result.bits > 32 else 4))
         return found if self.memo is None else self.memo.setdefault(result, list(found))
 
     def reconsidered(self, result: DType, index: int) -> Accepted | None:

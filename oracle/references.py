@@ -234,7 +234,9 @@ def wide_values(
     values = values.reshape(-1)
     if error is None or values.dtype.kind not in "fc":
         return values, None
-    return values, np.broadcast_to(error * _epsilon(values.dtype), values.shape)
+    error = np.asarray(error * _epsilon(values.dtype))
+    # One bound for all is repeated with a stride of 0, as `np.broadcast_to` would in ten times as long.
+    return values, error.reshape(-1) if error.ndim else np.ndarray(values.shape, error.dtype, error, 0, (0,))
 
 
 @cache
