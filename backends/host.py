@@ -8,14 +8,14 @@ from dataclasses import asdict, replace
 from functools import partial
 from math import prod
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..spec.dtypes import DTYPES, Array
 from ..spec.errors import BackendUnavailable, OpconformError
 from ..spec.forms import as_python
-from ..spec.program import frozen
+from ..spec.program import Program, frozen
 from .bridge import Bridge, DeviceFault, bridge_for
 from .calls import Call, Observation, Operand, Output
 from .loading import apply_settings, load_backend
@@ -41,6 +41,19 @@ def describe_exception(error: BaseException) -> str:
     if isinstance(error, SyntaxError):
         lines.append(f"  {error.filename}:{error.lineno}: {(error.text or '').strip()}")
     return "\n".join(lines).encode(errors="backslashreplace").decode()
+
+
+class _Compiled(NamedTuple):
+    function: Callable[..., Sequence[Any]]
+    forms: list[tuple[str, str]]
+    """Each input's name, and the form in which the function takes it."""
+    variables: list[str]
+
+
+def _compiled(program: Program, function: Callable[..., Sequence[Any]]) -> _Compiled:
+    is_plain = isinstance(function, PlainCall)
+    forms = [(x.name, "tensor" if is_plain and x.scalar else program.forms[x.name]) for x in program.inputs]
+    return _Compiled(function, forms, [program.inputs[position].name for position in program.written])
 
 
 class Host:
@@ -88,7 +101,7 @@ class Host:
             "is_on_gpu": any(library.is_on_gpu for library in libraries),
         }
         keep_freed_memory()
-        self.compiled: dict[tuple[int, str], Callable[..., Sequence[Any]]] = {}
+        self.compiled: dict[tuple[int, str], _Compiled] = {}
         self._forget_earlier_calls()
 
     def _forget_earlier_calls(self) -> None:
@@ -134,17 +147,13 @@ class Host:
 
     def _observe(self, kernel: int, call: Call, operands: dict[str, Guarded], bridge: Bridge | None) -> Observation:
         program = call.program
-        if (kernel, program.text) not in self.compiled:
-            self.compiled[kernel, program.text] = self.backend.compile(program, self.kernels[kernel])
-        function = self.compiled[kernel, program.text]
-        is_plain = isinstance(function, PlainCall)
+        if (key := (kernel, program.text)) not in self.compiled:
+            self.compiled[key] = _compiled(program, self.backend.compile(program, self.kernels[kernel]))
+        function, forms, variables = self.compiled[key]
         arguments = [
-            as_python(operand.values, form)
-            if (form := program.forms[given.name]) != "tensor" and not (is_plain and given.scalar)
-            else _array_for(operand, given.name, call, operands)
-            for given, operand in zip(program.inputs, call.operands, strict=True)
+            _array_for(operand, name, call, operands) if form == "tensor" else as_python(operand.values, form)
+            for (name, form), operand in zip(forms, call.operands, strict=True)
         ]
-        variables = [program.inputs[position].name for position in program.written]
         out_dtype, poison, keywords = DTYPES[call.out_dtype].numpy, call.poison + len(call.operands), {}
         if isinstance(function, PlainCall) and function.takes_out:
             outputs = call.outputs or [Output("out", "tensor", call.out_dtype, call.out_shape, "", False)]
@@ -158,8 +167,7 @@ class Host:
                 return Observation("no_memory")
         if not keywords and (call.outputs or not variables):
             (bridge.dirty_allocator if bridge else dirty_allocator)(prod(call.out_shape) * out_dtype.itemsize, poison)
-        run = partial(bridge.call, function) if bridge else function
-        run = partial(run, *arguments, **keywords)
+        run = partial(partial(bridge.call, function) if bridge else function, *arguments, **keywords)
         if call.invalid:
             return Observation("ok", faults=invalid_call(run, operands, call.invalid, call.must_raise))
         if program.formula:

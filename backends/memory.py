@@ -4,7 +4,7 @@ Reproducers include this file's code, so it uses nothing but NumPy.
 """
 
 from ctypes import addressof, c_char
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -124,9 +124,11 @@ def dirty_allocator(size: int, poison: int) -> None:
         blocks += map(np.ndarray.copy, blocks * 3)
 
 
-def keep_freed_memory() -> None:
-    """Freeing one large block makes glibc keep smaller ones, which otherwise page-fault anew in every case."""
-    np.empty(31 << 20, np.uint8)
+@cache
+def keep_freed_memory() -> Any:
+    """Makes glibc keep freed blocks, which otherwise page-fault anew in every case. None of these is touched."""
+    np.empty(31 << 20, np.uint8)  # Once this is freed, smaller blocks come from the heap,
+    return [np.empty(30 << 20, np.uint8) for _ in range(8)][-1]  # and it cannot shrink below one that is in use.
 
 
 def c_strides(shape: tuple[int, ...]) -> tuple[int, ...]:

@@ -1,14 +1,14 @@
 """One call of an op, as the oracle sees it: the way from a program and its inputs to accepted sets."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from math import prod
 from typing import Any
 
 import numpy as np
 
-from ..spec.dtypes import BOOL, Array, DType, Shape
+from ..spec.dtypes import BOOL, FLOAT32, Array, DType, Shape
 from ..spec.errors import SpecError
 from ..spec.freedoms import Freedoms
 from ..spec.op import OpSpec
@@ -24,6 +24,10 @@ from .programs.structured import structured
 
 CHUNK = 1 << 14
 """Elements judged at a time, so that the float64 temporaries stay in cache."""
+
+
+def _repeated(value: Array, operands: Sequence[Array]) -> Array:
+    return np.full(operands[0].size, value[0])
 
 
 @dataclass(frozen=True)
@@ -113,9 +117,27 @@ class Question:
             best = tabled(spec, dtype, result)
         else:
             best = Pointwise(spec, dtype, result, self.attrs, self.freedoms).best
+        if self._is_constant(best):
+            best = partial(_repeated, best([self.columns[0][:1]]))
         # With fewer temporaries than the sets have, more elements fit the cache.
         found = ((start, best(operands)) for start, operands in self._chunks(scale=2 if result.bits > 32 else 4))
         return found if self.memo is None else self.memo.setdefault(result, list(found))
+
+    def _is_constant(self, best: Callable[[Sequence[Array]], Array]) -> bool:
+        """A monotonic op rounds to one value between two that do, as `exp` does over most stretches of a sweep."""
+        spec, x = self.spec, self.columns[0]
+        if (
+            x.size <= CHUNK
+            or spec.turns is None
+            or not spec.is_builtin
+            or len(self.inputs) > 1
+            or self.dtype is not FLOAT32
+        ):
+            return False
+        low, high = ends = np.sort(x[[0, -1]])
+        if any(low <= turn <= high for turn in (0, *spec.turns)) or np.not_equal(*best([ends])):
+            return False
+        return bool(low == x.min() and high == x.max())
 
     def reconsidered(self, result: DType, index: int) -> Accepted | None:
         """One element's set again, from multiprecision, if the fast tier only estimates this op."""

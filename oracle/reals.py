@@ -113,7 +113,7 @@ class Paired:
         )
 
     def approximate(self) -> Array:
-        return np.ldexp(self._sum(), self.scale)
+        return np.ldexp(self._sum(), self.scale) if self.scale.any() else self._sum()
 
     def moved(self, ulps: Array | float, dtype: DType) -> "Paired":
         head, tail, scale, step = self._normal

@@ -1,4 +1,7 @@
-"""A recipe says how to make a case; a case is the arrays and layouts of one call."""
+"""A recipe says how to make a case; a case is the arrays and layouts of one call.
+
+Neither changes once it is made. They are not frozen only because that triples the cost of making one.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -10,7 +13,7 @@ from ...backends.calls import Call, Operand
 from ...spec.dtypes import Array, DType, Shape, dtype_of
 from ...spec.op import OpSpec
 from ...spec.shapes import result_shape
-from .layouts import TURNED, Layout, as_laid_out, placement
+from .layouts import REPEATING_TRAITS, TURNED, Layout, as_laid_out, placement
 
 
 class Plant(NamedTuple):
@@ -26,7 +29,7 @@ class Plant(NamedTuple):
             values.flat[int(self.where * (values.size - 1))] = self.value
 
 
-@dataclass(frozen=True)
+@dataclass
 class Recipe:
     shapes: tuple[Shape, ...]
     fills: tuple[str | Array, ...]
@@ -43,7 +46,7 @@ class Recipe:
     """For a drawn recipe, which must give the same case whenever it is built."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class Case:
     spec: OpSpec
     dtype: DType
@@ -72,7 +75,7 @@ class Case:
 
     def settled(self) -> Self:
         """With the values that stride 0 and aliasing imply."""
-        if not self.aliased and not any(self.layouts):
+        if not self.aliased and not any(trait in REPEATING_TRAITS for layout in self.layouts for trait in layout):
             return self
         inputs, layouts = list(map(as_laid_out, self.inputs, self.layouts)), list(self.layouts)
         if self.is_turned:

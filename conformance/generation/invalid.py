@@ -20,7 +20,7 @@ _OF_A_KIND = {False: 60, True: 8}
 """The most cases from one shape and one way of spoiling it, by whether the shape is large. Programs share them."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class InvalidCase(Case):
     valid: Call = field(kw_only=True)
     reason: str = ""

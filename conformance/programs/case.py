@@ -21,7 +21,7 @@ _VIEWS = ("carry", "slice", "take", "reshape", "transpose", "expand_dims")
 """In Python these give a view or the same array, so a kernel's output may be one too."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class ProgramRecipe(Recipe):
     """`fills` repeat over the inputs, and `sizes` give their shapes."""
 
@@ -72,7 +72,7 @@ def _outputs(question: ProgramQuestion) -> Iterator[Output]:
         yield Output(result.slot[1], form, result.results[-1].name, result.shape, variable, shares)
 
 
-@dataclass(frozen=True)
+@dataclass
 class ProgramCase(Case):
     freedoms: Freedoms = field(default_factory=Freedoms)
     repeats: int = 1
