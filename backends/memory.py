@@ -89,17 +89,21 @@ class Guarded:
     def _untouched(self) -> bool:
         return all(map(bytes.startswith, self.before, self.margins or self.windows))  # type: ignore[arg-type]  # no copy
 
-    def changes(self) -> tuple[bool, bool]:
-        """Whether any element changed, and whether any byte around or between them did."""
-        if self.margins:
-            return not same_bytes(self.own, self.values), not self._untouched()
+    def changed(self) -> bool:
+        """Whether any element did."""
+        return (bool(self.margins) or not self._untouched()) and not same_bytes(self.own, self.values)
+
+    def strayed(self) -> bool:
+        """Whether any byte around or between the elements changed."""
         if self._untouched():
-            return False, False
+            return False
+        if self.margins:
+            return True
         after = self.own.copy()
         self.own[...] = self.values
         strayed = not self._untouched()
         self.own[...] = after
-        return not (strayed and same_bytes(after, self.values)), strayed
+        return strayed
 
     def reshaped(self) -> bool:
         own, array = self.own, self.array

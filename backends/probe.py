@@ -27,9 +27,9 @@ class Probe:
         returned = function()
         faults: Faults = []
         result = read_array(returned, faults) if returned is not None or not written else None
-        changed = checked_operands(operands, [written], faults)
+        check_operands(operands, [written], faults)
         if written:
-            result = _written_result(written, operands[written], changed[written], result, faults)
+            result = _written_result(written, operands[written], result, faults)
         if earlier and not same_bytes(*earlier):
             faults.append(("overwritten", "this call changed the result that the call before it had returned"))
         kept = None if result is None else self.keep(result)
@@ -41,18 +41,14 @@ class Probe:
         return kept, faults
 
 
-def checked_operands(operands: dict[str, Guarded], written: Collection[str | None], faults: Faults) -> dict[str, bool]:
-    """For each operand, whether its elements changed."""
-    changed = {}
+def check_operands(operands: dict[str, Guarded], written: Collection[str | None], faults: Faults) -> None:
     for name, operand in operands.items():
-        changed[name], strayed = operand.changes()
-        if strayed:
+        if operand.strayed():
             faults.append(("guard", f"memory outside the elements of {name} was written"))
         if operand.reshaped():
             faults.append(("input_changed", f"the shape, strides or dtype of {name} was changed"))
-        if name not in written and changed[name]:
+        if name not in written and operand.changed():
             faults.append(("input_changed", f"the input {name} was changed"))
-    return changed
 
 
 def invalid_call(function: Callable[[], Any], operands: dict[str, Guarded], reason: str, must_raise: bool) -> Faults:
@@ -64,16 +60,16 @@ def invalid_call(function: Callable[[], Any], operands: dict[str, Guarded], reas
         raise
     except Exception:
         must_raise = False
-    checked_operands(operands, operands, faults)
+    check_operands(operands, operands, faults)
     return [*faults, *[("no_error", f"the kernel must raise, and did not: {reason}")] * must_raise]
 
 
-def _written_result(name: str, operand: Guarded, is_changed: bool, returned: Any, faults: Faults) -> Any:
+def _written_result(name: str, operand: Guarded, returned: Any, faults: Faults) -> Any:
     """Returning None or an equal copy is harmless, so only the values count."""
     held = operand.own
     if returned is None or returned is operand.array or _same(returned, held):
         return held
-    if not is_changed:
+    if not operand.changed():
         faults.append(("in_place", f"the kernel returned a new array and did not write {name}"))
         return returned
     faults.append(("in_place", f"the kernel wrote {name} but returned something else"))

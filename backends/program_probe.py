@@ -10,7 +10,7 @@ import numpy as np
 
 from ..spec.returned import Faults, read_output, read_records
 from .memory import Guarded, c_strides
-from .probe import checked_operands
+from .probe import check_operands
 
 
 def out_operands(outputs: Sequence[Any], dtype_named: Callable[[str], Any], poison: int) -> dict[str, Guarded]:
@@ -59,7 +59,7 @@ class ProgramProbe:
                 last = ", the last being its list of records" * records
                 faults.append(("dtype", f"the kernel must return a tuple of {count} item(s){last}"))
                 break
-            checked_operands(operands, [*variables, *(output[0] for output in outputs)], faults)
+            check_operands(operands, [*variables, *(output[0] for output in outputs)], faults)
             if any(array.tobytes() != content for array, content in earlier):
                 faults.append(("overwritten", "this call changed a result that the call before it had returned"))
             for value, output in zip(returned, outputs, strict=False):

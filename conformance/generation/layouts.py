@@ -4,6 +4,7 @@ from functools import lru_cache
 
 import numpy as np
 
+from ...backends.memory import c_strides
 from ...spec.dtypes import Array, Shape
 
 Layout = tuple[str, ...]
@@ -42,6 +43,8 @@ def as_laid_out(values: Array, layout: Layout) -> Array:
 @lru_cache(maxsize=4096)
 def placement(layout: Layout, shape: Shape) -> tuple[tuple[int, ...], int]:
     """Strides and offset, in elements."""
+    if not layout:
+        return c_strides(shape), 0
     rank = len(shape)
     order = list(range(rank))
     if "fortran" in layout:
