@@ -55,6 +55,7 @@ Status = Literal["ok", "declined", "no_memory", "raised", "crash", "timeout"]
 class Observation:
     status: Status
     result: Array | None = None
+    """From a worker, it lasts only until the next batch of calls."""
     detail: str = ""
     """The exception, signal or reason, where the status is not ok."""
     faults: list[tuple[str, str]] = field(default_factory=list)

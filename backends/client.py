@@ -107,9 +107,10 @@ class Client:
             for observation in process.channel.receive_observations(calls):
                 seen.append(observation)
                 if observation.status == "crash":  # The process lives, but after a CUDA fault nothing in it works.
-                    self.restart()
                     break
             process.deadline = None
+            if seen[-1].status == "crash" or process.missed:  # A limit can run out just as the last reply comes.
+                self.restart()
         except (EOFError, OSError):
             del seen[len(calls) - 1 :]
             if missed := process.missed:

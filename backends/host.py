@@ -16,10 +16,11 @@ from ..spec.dtypes import DTYPES, Array
 from ..spec.errors import BackendUnavailable, OpconformError
 from ..spec.forms import as_python
 from ..spec.program import Program, frozen
+from .allocator import keep_freed_memory
 from .bridge import Bridge, DeviceFault, bridge_for
 from .calls import Call, Observation, Operand, Output
 from .loading import apply_settings, load_backend
-from .memory import Guarded, dirty_allocator, keep_freed_memory, placed
+from .memory import Guarded, dirty_allocator, placed
 from .plain import PlainCall
 from .probe import Probe, invalid_call
 from .program_probe import ProgramProbe, out_operands

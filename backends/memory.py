@@ -4,7 +4,7 @@ Reproducers include this file's code, so it uses nothing but NumPy.
 """
 
 from ctypes import addressof, c_char
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -81,7 +81,7 @@ class Guarded:
         if values is not None:
             self.own[...] = values
         self.values = self.own.copy() if values is None else values
-        if self.margins:
+        if self.margins:  # Each is a prefix of this.
             self.before = [_poisoned(byte, self.buffer.size - self.own.nbytes)] * 2
         else:
             self.before = [window.tobytes() for window in self.windows]
@@ -126,13 +126,6 @@ def dirty_allocator(size: int, poison: int) -> None:
         block.fill(byte)
     if size <= 1024:  # NumPy keeps seven of each small size for itself.
         blocks += map(np.ndarray.copy, blocks * 3)
-
-
-@cache
-def keep_freed_memory() -> Any:
-    """Makes glibc keep freed blocks, which otherwise page-fault anew in every case. None of these is touched."""
-    np.empty(31 << 20, np.uint8)  # Once this is freed, smaller blocks come from the heap,
-    return [np.empty(30 << 20, np.uint8) for _ in range(8)][-1]  # and it cannot shrink below one that is in use.
 
 
 def c_strides(shape: tuple[int, ...]) -> tuple[int, ...]:

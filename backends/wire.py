@@ -5,6 +5,7 @@ No array is pickled, because the worker may be another interpreter with another 
 
 import json
 import mmap
+import os
 import pickle
 import struct
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -132,6 +133,7 @@ class Channel:
             kept, offset = self._kept
             is_usual = kept is not None and seen.result is kept and not seen.faults
             if is_usual and (kept.shape, _dtype_name(kept.dtype)) == (call.out_shape, call.out_dtype):  # type: ignore[union-attr]
+                os.get_inheritable(self._outgoing.fileno())  # Raises if this call closed it, so that it gets the blame.
                 self._board[at] = offset
                 continue
             arrays = [*seen.results.values()] if seen.results else [] if seen.result is None else [seen.result]
@@ -160,7 +162,11 @@ class Channel:
 
     def _from_board(self, calls: Sequence[Call], start: int, end: int) -> Iterator[Observation]:
         for call, offset in zip(calls[start:end], self._board[start:end].tolist(), strict=True):
-            yield Observation("ok", np.ndarray(call.out_shape, _dtype_named(call.out_dtype), self._read_only, offset))
+            dtype = _dtype_named(call.out_dtype)
+            if _HALF <= offset <= SHARED_BYTES - prod(call.out_shape) * dtype.itemsize:
+                yield Observation("ok", np.ndarray(call.out_shape, dtype, self._read_only, offset))
+            else:
+                yield Observation("crash", detail="a wild write reached the memory that carries the replies")
 
 
 def _observation(arrays: Sequence[Array], status: Any, detail: str, faults: Any, slots: Any) -> Observation:

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from ..backends.allocator import keep_freed_memory
 from ..backends.client import Client
-from ..backends.memory import keep_freed_memory
 from ..oracle.comparison import compare
 from ..oracle.question import Question
 from ..spec.dtypes import DTYPES, parse_dtypes

@@ -22,7 +22,8 @@ def negative(x):
     if order == 102: time.sleep(999)
     if order == 103: time.sleep(0.4)
     if order == 104: return -x[:1]
-    return -x if order < 105 else x + 0
+    if order == 105: os.closerange(3, 64)
+    return -x if order < 106 else x + 0
 """
 NEGATIVE = builtin_specs()["negative"]
 
@@ -44,7 +45,7 @@ def outcomes(observations):
     return [seen.status if seen.result is None else seen.result.tolist()[:2] for seen in observations]
 
 
-@pytest.mark.parametrize(("order", "status"), [(101, "crash"), (102, "timeout")])
+@pytest.mark.parametrize(("order", "status"), [(101, "crash"), (102, "timeout"), (105, "crash")])
 def test_the_calls_before_a_death_keep_their_replies(client, order, status):
     seen = client.observe(0, calls(1, 100, 2, 104, 3, 4, order, 5))
     assert outcomes(seen) == [[-1, -1], "raised", [-2, -2], [-104], [-3, -3], [-4, -4], status]

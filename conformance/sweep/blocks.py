@@ -115,7 +115,7 @@ class _BlockCheck:
             sweep.outside += numbers.size - inside.size
             numbers, operands = numbers[inside], [x[inside] for x in operands]
         cases, size = list(self.sweeper.cases(operands)), prod(self.sweeper.shape)
-        observations = self.judge.observe([case.call for case in cases], continues=True) if cases else []
+        observations = self.judge.observe([case.call for case in cases], continues=True)
         for at, (case, seen) in enumerate(zip(cases, observations, strict=False)):
             own = numbers[at * size : (at + 1) * size]
             if seen.status in ("declined", "no_memory"):
