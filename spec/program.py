@@ -12,6 +12,8 @@ from typing import Any
 MODES = ("eager", "graph", "fused", "low_precision")
 SUMMARIES = ("scalar_summary", "image_summary", "tensor_summary", "histogram_summary")
 COMPARISONS = ("less", "less_equal", "greater", "greater_equal", "equal", "not_equal")
+VIEWS = ("carry", "slice", "take", "reshape", "transpose", "expand_dims", "csr_attribute")
+"""In Python these can give a view or the same array, so a kernel's output may be one too."""
 CSR_PARTS = ("indptr", "indices", "values", "shape")
 
 Slot = tuple[int, str, str]

@@ -8,13 +8,13 @@ import pytest
 from opconform.backends.eager import op_by_op
 from opconform.backends.numpy_cpu.backend import function_for
 from opconform.conformance.generation.palette import Palette
-from opconform.conformance.programs.random_code import random_code
 from opconform.oracle import evaluate
 from opconform.oracle.programs.comparison import compare_program
 from opconform.oracle.programs.question import ProgramQuestion
 from opconform.spec.dtypes import DTYPES, FLOAT32, FLOAT64, INT64
 from opconform.spec.formulas.formula import RANDOM_OPS
 from opconform.spec.formulas.functions import NODE_NAMES
+from opconform.spec.formulas.random_code import random_code
 from opconform.spec.freedoms import Freedoms
 from opconform.spec.program import walk
 from opconform.spec.registry import builtin_specs, load_specs

@@ -8,12 +8,12 @@ import legal
 import numpy as np
 import pytest
 from exact import floats
-from opconform.conformance.programs.random_code import random_code
 from opconform.oracle import assert_conforms, evaluate
 from opconform.oracle.programs.bounds import Bounds, Unjudged
 from opconform.oracle.programs.comparison import compare_program
 from opconform.oracle.programs.question import ProgramQuestion
 from opconform.spec.dtypes import DTYPES, FLOAT32, GROUPS, dtype_of
+from opconform.spec.formulas.random_code import random_code
 from opconform.spec.freedoms import Freedoms
 from opconform.spec.registry import builtin_specs
 

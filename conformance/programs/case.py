@@ -14,11 +14,8 @@ from ...spec.formulas.formula import Formula
 from ...spec.formulas.operands import INDEX, Sizes
 from ...spec.freedoms import Freedoms
 from ...spec.op import OpSpec
-from ...spec.program import Program, walk
+from ...spec.program import VIEWS, Program, walk
 from ..generation.case import Case, Recipe
-
-_VIEWS = ("carry", "slice", "take", "reshape", "transpose", "expand_dims")
-"""In Python these give a view or the same array, so a kernel's output may be one too."""
 
 
 @dataclass
@@ -68,7 +65,7 @@ def _outputs(question: ProgramQuestion) -> Iterator[Output]:
     for number, name in enumerate(program.outputs):
         result, form = results[program.label(number)], program.forms[name]
         variable = name * any(given.name == name for given in program.inputs)
-        shares = bool(variable) or form != "tensor" or makers[name] in (*_VIEWS, "csr_attribute")
+        shares = bool(variable) or form != "tensor" or makers[name] in VIEWS
         yield Output(result.slot[1], form, result.results[-1].name, result.shape, variable, shares)
 
 

@@ -7,6 +7,7 @@ from ...backends.protocol import Kernel
 from ...spec.dtypes import DType
 from ...spec.errors import UsageError
 from ...spec.formulas.formula import VARIANT
+from ...spec.formulas.random_code import random_code
 from ...spec.op import OpSpec
 from ...spec.program import walk
 from ..generation.case import Case, Recipe
@@ -15,7 +16,6 @@ from ..generation.profiles import Profile
 from . import battery
 from .case import ProgramCase
 from .maker import ProgramMaker
-from .random_code import random_code
 from .simplify import smaller_codes
 
 

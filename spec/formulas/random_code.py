@@ -1,9 +1,13 @@
 """Writes short well-typed formulas over the operands of the random program's spec."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
-from ...spec.dtypes import DType
-from ..generation.maker import Pick
+from ..dtypes import DType
+
+Pick = Callable[[Sequence[Any]], Any]
+"""Chooses one of the options, which are listed simplest first."""
 
 _TEMPTING = (
     "({a} + {b}) - {b}", "{a} + 0", "{a} * 0", "{a} - {a}", "0 - {a}", "{a} * 1", "-({a} + {b})", "-({a} - {b})",
