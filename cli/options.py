@@ -72,7 +72,7 @@ jobs = click.option(
     "-j", "--jobs", type=click.IntRange(1, 1024), metavar="N", help="Workers.  [default: up to the cores]"
 )
 shard = click.option("--shard", default="1/1", metavar="I/N", callback=_shard, help="Run part I of N, from 1.")
-specs = click.option("--spec", "specs", multiple=True, metavar="DIR", help="A folder of your own op specs.")
+specs = click.option("--spec", "specs", multiple=True, metavar="PATH", help="A file or folder of your own op specs.")
 out = click.option(
     "--out", type=click.Path(file_okay=False, path_type=Path), default="opconform-out", show_default=True, metavar="DIR"
 )

@@ -10,7 +10,9 @@ from .reals import two_product, two_sum
 
 _STEPS = 2048
 """In the table of logarithms, for each unit. With fewer, the series would need more than float64 in its second term."""
-_FIRST = 1448
+_FIRST = int(_STEPS * 0.5**0.5)
+_X87_FRACTION_BITS = 63
+_FASTER_FROM = 100
 _DIGITS = Context(prec=40)
 _LN_2 = _DIGITS.ln(2)
 
@@ -28,7 +30,7 @@ def power(x: Array, y: Array) -> Array:
 
 def _power_of_size(x: Array, y: Array) -> Array:
     """x86's powl takes 650 ns. For float64 operands, exp2l of a product of pairs is as good in a quarter of that."""
-    if np.finfo(x.dtype).nmant != 63 or x.size < 100:
+    if np.finfo(x.dtype).nmant != _X87_FRACTION_BITS or x.size < _FASTER_FROM:
         return x**y
     base, exponent = x.astype(np.float64), y.astype(np.float64)
     others = np.flatnonzero(~(np.isfinite(base) & np.isfinite(exponent) & (base > 0) & (base == x) & (exponent == y)))

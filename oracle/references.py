@@ -236,7 +236,7 @@ def wide_values(
         return values, None
     error = np.asarray(error * _epsilon(values.dtype))
     # One bound for all is repeated with a stride of 0, as `np.broadcast_to` would in ten times as long.
-    return values, error.reshape(-1) if error.ndim else np.ndarray(values.shape, error.dtype, error, 0, (0,))
+    return values, error.reshape(-1) if error.ndim else np.ndarray(values.shape, error.dtype, error.tobytes(), 0, (0,))
 
 
 @cache

@@ -82,7 +82,7 @@ function accuracySection(accuracy) {
   const words = accuracy.worst
     ? paragraph("Worst error measured: ", worst, ", where ", html("code", {}, accuracy.where))
     : paragraph("Worst error measured: ", worst);
-  return section("Accuracy", words, plots(accuracy));
+  return section("Accuracy", accuracy.where !== "" && words, plots(accuracy));
 }
 
 async function detailBody(place) {
