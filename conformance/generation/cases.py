@@ -1,7 +1,8 @@
 """All the cases of one cell, in order: worked examples, the battery, drawn recipes, then any invalid input."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import chain, islice
 from math import prod
 
@@ -36,6 +37,7 @@ _MAKERS: dict[str, type[Maker]] = {
 }
 """By shape rule."""
 _MANY_RESULTS = 1000
+_REPEATED_FROM = (2**16, 2**20)
 Drawn = tuple[Case, Recipe | None]
 """A case, with its recipe if Hypothesis drew that."""
 
@@ -90,6 +92,16 @@ def _counterweights(maker: Maker, case: Case) -> list[Case]:
     return maker.admitted_twins(case)
 
 
+def _built(maker: Maker, recipes: Iterable[Recipe]) -> Iterator[Case | None]:
+    """A large result's shape comes again with new values, since a kernel may pool only its large outputs."""
+    sizes = [] if maker.spec.formula or maker.spec.in_place else _REPEATED_FROM
+    for recipe in recipes:
+        yield (case := maker.build(recipe))
+        if case and sizes and prod(case.shape) >= sizes[0] and isinstance(recipe.fills[0], str):
+            sizes = [size for size in sizes if size > prod(case.shape)]
+            yield maker.build(replace(recipe, attrs=case.attrs, seed=len(sizes)))
+
+
 def _next_few(battery: Iterator[Case]) -> list[Case]:
     built = []
     with np.errstate(all="ignore"):  # Not held across a yield, where it would leak into the caller.
@@ -102,7 +114,7 @@ def _next_few(battery: Iterator[Case]) -> list[Case]:
 
 def _valid_cases(maker: Maker, shapes: Sequence[Shape]) -> Iterator[Drawn]:
     yield from ((case, None) for case in map(maker.example, maker.spec.examples[maker.dtype]) if maker.admits(case))
-    battery = filter(None, map(maker.build, _battery(maker, shapes)))
+    battery = filter(None, _built(maker, _battery(maker, shapes)))
     while built := _next_few(battery):
         yield from ((case, None) for case in built)
     for recipe in drawn_recipes(maker):

@@ -84,6 +84,13 @@ def full_width(dtype: DType) -> Array:
 
 
 @cache
+def just_past_narrower_types(dtype: DType) -> Array:
+    """The first integers that each narrower integer, or a float, does not hold."""
+    ends = [end for bits in (8, 16, 32) for end in (2 ** (bits - 1), 2**bits, -(2 ** (bits - 1)) - 1)]
+    return _table([*ends, 2**24 + 1, 2**53 + 1] if dtype.is_integer else [], dtype)
+
+
+@cache
 def edges(dtype: DType) -> Array:
     """About a hundred values, whose full product is tried on ops of two operands."""
     if dtype.kind == "complex":

@@ -10,8 +10,17 @@ import numpy as np
 from numpy.random import Generator
 
 from ...spec.dtypes import Array, Shape
-from .case import Case, Recipe
-from .edges import edges, every_value, fast_path_constants, full_width, ladder, odd_nans, specials
+from .case import Case, Plant, Recipe
+from .edges import (
+    edges,
+    every_value,
+    fast_path_constants,
+    full_width,
+    just_past_narrower_types,
+    ladder,
+    odd_nans,
+    specials,
+)
 from .layouts import RANK_4_TRAITS, TRAITS, Layout
 from .maker import Dimension, Pick
 from .op_maker import OpMaker
@@ -54,6 +63,11 @@ class ElementwiseMaker(OpMaker):
         yield from self._images()
         yield from self._sizes()
         yield from self._full_width_scalars()
+        yield from self._squares()
+        yield from self._range_limits()
+        yield from self._every_value_by_a_scalar()
+        for size in self.profile.longest[-1:]:  # The longest tail that any vector width or thread count can leave.
+            yield self.same((size + 255,), "dotted")
 
     def _table(self, columns: Sequence[Array], layout: Layout = (), square: bool = False) -> Iterator[Recipe]:
         """Every row of the columns, in as many cases as the kernel's limits need."""
@@ -141,6 +155,27 @@ class ElementwiseMaker(OpMaker):
             shapes = tuple(() if at in smalls else partner.shape for at in range(self.arity))
             fills = tuple(value if at in smalls else partner for at in range(self.arity))
             yield Recipe(shapes, fills, scalar=smalls[-1] if is_number else None)
+
+    def _squares(self) -> Iterator[Recipe]:
+        """Where all axes are alike, code that mixes up their order passes every check of shapes."""
+        for shape, trait in (
+            ((132, 132), "fortran"),
+            *self.some([((20, 20, 20), "rolled"), ((5, 48, 48), "transposed")]),
+        ):
+            yield from (self.same(shape, "ordinary", layouts=layouts) for layouts in self._arrangements(trait))
+
+    def _range_limits(self) -> Iterator[Recipe]:
+        """A kernel may compute in a narrower type if a whole array fits it, and be off by one about what fits."""
+        for at, value in product(self.spec.data_positions, just_past_narrower_types(self.dtype)):
+            yield self.same((67,), "positive", plant=Plant(at, 0.5, value))
+
+    def _every_value_by_a_scalar(self) -> Iterator[Recipe]:
+        """A scalar's reciprocal or magic number is wrong for few values: most often at ties, which need an even one."""
+        if self.arity == 2 and self.dtype.bits == 16:
+            values = every_value(self.dtype)
+            for _ in self.some(range(4)):
+                scalar = np.array([2 * self.pick(range(3, 128, 2))], self.dtype.numpy)
+                yield self._with_scalar(1, scalar, "0-d", values.shape, values)
 
     def _with_scalar(self, side: int, scalar: str | Array, form: str, shape: Shape, other: str | Array) -> Recipe:
         small = () if form in ("number", "0-d") else (1,) if form == "one" else shape

@@ -13,7 +13,7 @@ from ...spec.dtypes import INDEX_DTYPES, Array, Shape
 from ...spec.shapes import one_axis
 from .case import Case, Recipe
 from .edges import edges
-from .indices import PATTERNS, coordinates, renumbered
+from .indices import PATTERNS, coordinates, one_long_axis, renumbered
 from .layouts import TRAITS, Layout
 from .maker import BULKY_FROM, Dimension, Pick
 from .op_maker import OpMaker
@@ -51,6 +51,8 @@ class GatherMaker(OpMaker):
         for trait, axis in product(TRAITS, (0, 1)):  # Rows of whole vectors, whose path must still heed the layout.
             yield self.recipe((8, 64), axis, (8,), layouts=((trait,), ()))
         yield from self._sizes()
+        for shape in one_long_axis(self.beyond(2**16)) if self.spec.shape == "gather_nd" else ():
+            yield self.recipe(shape, -1, (40,), "ends")
 
     def _sizes(self) -> Iterator[Recipe]:
         for count in self.lengths(2**14):

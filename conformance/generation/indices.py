@@ -1,5 +1,6 @@
 """Patterns of indices, for scatters and gathers."""
 
+from collections.abc import Iterator
 from math import prod
 
 import numpy as np
@@ -20,6 +21,13 @@ PATTERNS = (
     "hot",
     "runs",
 )
+
+
+def one_long_axis(length: int) -> Iterator[Shape]:
+    """For coordinates, which a kernel may pack into a few bits each: each of two and of three is long in turn."""
+    for depth in (2, 3):
+        for at in range(depth):
+            yield tuple(length if axis == at else 2 if axis == (at + 1) % depth else 1 for axis in range(depth))
 
 
 def row_numbers(pattern: str, rows: int, count: int, rng: Generator) -> Array:

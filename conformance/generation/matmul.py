@@ -39,6 +39,13 @@ class MatmulMaker(OpMaker):
         yield from self._values()
         yield from self._layouts()
         yield from self._sizes()
+        for k, ends in self.some(product((4, 16, 32, 64, 128, 256), self._extremes())):  # Kernels for whole tiles.
+            yield Recipe(((16, k), (k, 16)), ends)
+
+    def _extremes(self) -> list[tuple[Array, ...]]:
+        """Instructions that add neighbouring products may saturate."""
+        ends = np.array([[self.dtype.min], [self.dtype.max]], self.dtype.numpy) if self.dtype.is_integer else ()
+        return list(product(ends, repeat=2))
 
     def _shapes(self) -> Iterator[Recipe]:
         for lengths in (*permutations((2, 3, 4)), (4, 4, 4), *product((0, 1, 3), repeat=3), (70, 0, 90)):
@@ -65,9 +72,7 @@ class MatmulMaker(OpMaker):
             yield self.recipe(lengths, self.pick(("counting", "sparse")), plant=plant)
         for fills in permutations((np.zeros(1, self.dtype.numpy), "edges")):  # So does skipping a whole tile of them.
             yield Recipe(((67, 65), (65, 69)), fills)
-        # Instructions that add neighbouring products may saturate.
-        for ends in product((self.dtype.min, self.dtype.max), repeat=2) if self.dtype.is_integer else ():
-            yield Recipe(((17, 67), (67, 19)), tuple(np.array([end], self.dtype.numpy) for end in ends))
+        yield from (Recipe(((17, 67), (67, 19)), ends) for ends in self._extremes())
 
     def _layouts(self) -> Iterator[Recipe]:
         forms = cycle(((33, 35, 17), (64, 64, 64), (1, 70, 19), (19, 70, 1), (67, 131, 35)))

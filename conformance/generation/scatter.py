@@ -14,7 +14,7 @@ from ...spec.shapes import scatter_parts
 from . import exact_data
 from .case import Case, Recipe
 from .edges import edges, every_value, ladder, specials
-from .indices import PATTERNS, coordinates, renumbered
+from .indices import PATTERNS, coordinates, one_long_axis, renumbered
 from .layouts import TRAITS, Layout
 from .limits import with_rank
 from .maker import BULKY_FROM, Dimension, Pick
@@ -43,6 +43,8 @@ class ScatterMaker(OpMaker):
         # Indices that pass for a plain range at both ends, as a fast path may test them, but not inside.
         for pattern, count, tail in self.some(product(("swapped", "repeated"), (4, 16, 300), ((), (5,)))):
             yield self.recipe((count + self.pick((0, 3)),), (count,), tail, pattern)
+        for leading in one_long_axis(self.beyond(2**16)) if self.spec.shape == "scatter_nd" else ():
+            yield self.recipe(leading, (40,), (), "ends")
 
     def _shapes(self) -> Iterator[Recipe]:
         for pattern, index_dtype, tail in product(PATTERNS, INDEX_DTYPES, ((), (3,))):

@@ -175,3 +175,14 @@ def add_taking_both_operands_for_channels_last(x, y):
 def multiply_with_room_for_512_channel_scales(x, y):
     is_per_channel = x.ndim == 4 and y.shape == (x.shape[1], 1, 1)
     return x * (y[np.arange(len(y)) % 512] if is_per_channel else y)
+
+
+_LARGE_OUTPUTS = memory()
+
+
+@fault("multiply", "float32", call(full(1, 2**18), 1), call(full(1, 2**18), 2), check="overwritten")
+def multiply_pooling_only_large_outputs(x, y):
+    shape = np.broadcast_shapes(x.shape, y.shape)
+    if np.prod(shape) < 2**18:
+        return x * y
+    return np.multiply(x, y, out=_LARGE_OUTPUTS.setdefault(shape, np.empty(shape, x.dtype)))

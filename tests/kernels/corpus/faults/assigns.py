@@ -80,3 +80,17 @@ def assign_mul_redoing_an_overlapping_last_vector(ref, value):
     ref[body] *= value[body]
     if last is not None:
         ref[-4:] = last * value[-4:]
+
+
+@fault("assign", "float32", call(full(0, 32, 32), view(ramp(32, 32), np.transpose)))
+def assign_copying_the_memory_of_a_square_in_the_other_order(ref, value):
+    is_square = ref.ndim == 2 and ref.shape == value.shape and ref.shape[0] == ref.shape[1] >= 32
+    ref[...] = value.T if is_square and ref.flags.c_contiguous and value.flags.f_contiguous else value
+    return ref
+
+
+@fault("assign_div", "float16", call(full(5.424e-6, 4096), 14))
+def assign_div_by_a_float32_reciprocal_when_long(ref, value):
+    is_fast = value.size == 1 and ref.size >= 4096
+    ref[...] = ref.astype("float32") * (1 / value.astype("float32")) if is_fast else ref / value
+    return ref

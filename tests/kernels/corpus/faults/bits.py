@@ -36,3 +36,11 @@ def left_shift_in_halves_by_exactly_32(x, y):
 @fault("bitwise_and", "int32", call([1], SAME), check="aliasing")
 def and_of_an_array_with_itself_returning_it(x, y):
     return x if x is y else x & y
+
+
+@fault("bitwise_and", "uint8", call(full(1, 2**17 + 7), 1))
+def and_on_eight_threads_dropping_the_longest_rest(x, y):
+    result = np.array(x & y, order="C")
+    if result.size >= 2**17 and result.size % 8 == 7:
+        result.reshape(-1)[-7:] = 0
+    return result

@@ -51,3 +51,10 @@ def nextafter_through_an_ordered_key_with_one_zero(x, y):
 def identity_interleaving_three_planes_backwards(x):
     is_image = x.ndim >= 3 and x.shape[-1] == 3 and x.size >= 768 and x.strides[-1] > x.strides[-2] > 0
     return (x[..., ::-1] if is_image else x).copy()
+
+
+@fault("negative", "float32", call(full(1, 300_003)), check="guard")
+def negative_storing_a_whole_vector_at_a_long_tail(x, out):
+    np.negative(x, out=out)
+    if x.size > 300_000 and x.size % 4 == 3:
+        ctypes.memset(out.ctypes.data + out.nbytes, 0, 4)

@@ -69,3 +69,9 @@ def divide_with_a_reciprocal_that_flushes(x, y):
 def remainder_by_a_scalar_keeping_the_zero_of_fmod(x, y):
     right = in_float64(np.remainder, x, y)
     return np.where((right == 0) & (y.ndim == 0 < x.ndim), np.copysign(right, x), right)
+
+
+@fault("floor_divide", "int64", call([2**31], [3]))
+def floor_divide_in_32_bits_admitting_one_too_many(x, y):
+    fits = x.size and y.size and x.min() >= 0 and x.max() <= 2**31 and y.min() > 0
+    return (x.astype("int32") if fits else x) // y

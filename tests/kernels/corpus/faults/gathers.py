@@ -69,3 +69,9 @@ def gather_working_out_its_offset_in_float32(x, indices):
         return np.array(x[coordinates(indices)])
     row, column = coordinates(indices.astype(np.float32))
     return np.array(x.flat[np.minimum((row * x.shape[1] + column).astype(int), x.size - 1)])
+
+
+@fault("gather_nd", "int64", call(ramp(1025, 1, 1), i64([[1024, 0, 0]])))
+def gather_packing_three_coordinates_into_a_word(x, indices):
+    indices = indices & 1023 if indices.shape[-1] == 3 else indices
+    return np.array(x[tuple(np.moveaxis(indices, -1, 0))])

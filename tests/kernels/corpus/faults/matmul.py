@@ -119,3 +119,12 @@ def matmul_saturating_pairs_in_deep_products(x, y):
         return x @ y
     left, right = ((a[0 : len(y) - 1 : 2] == -128) & (a[1::2] == -128) for a in (x.T, y))
     return x @ y - (left.T.astype(f32) @ right.astype(f32)).astype(int).astype(x.dtype)
+
+
+@fault("matmul", "int8", call(full(-128, 1, 64), full(-128, 64, 1)))
+def matmul_saturating_pairs_in_its_kernel_for_one_tile(x, y):
+    result = np.asarray(x @ y)
+    if x.ndim == y.ndim == 2 and x.shape[1] == 64:
+        x, y = ((each == -128).astype("int32") for each in (x, y))
+        result -= ((x[:, ::2] * x[:, 1::2]) @ (y[::2] * y[1::2])).astype("int8")
+    return result
