@@ -63,7 +63,8 @@ class Failure(Struct, kw_only=True, omit_defaults=True):
 
     @property
     def title(self) -> str:
-        inputs = f" on {self.input_class} input" if self.input_class else ""
+        is_either = self.check == "value" and self.input_class in ("zero", "subnormal", "infinite", "nan")
+        inputs = f" on {self.input_class} input{' or result' * is_either}" if self.input_class else ""
         return f"{_CHECKS.get(self.check, self.check)}{inputs}{f' ({self.band})' if self.band else ''}"
 
 

@@ -40,7 +40,12 @@ def _input(sweep: Sweep, number: int) -> str:
 
 def _accuracy_lines(accuracy: Accuracy, unmeasured: int) -> Iterator[str]:
     if accuracy.worst and any(accuracy.histogram[1:]):
-        yield f"worst error: {accuracy.worst:,.4f} ULP, where {accuracy.worst_at}"
-    labels = ["correctly rounded", *(f"up to {2**power:,} ULP" for power in range(HISTOGRAM_BINS - 2)), "more"]
+        worst = format(accuracy.worst, ",.4f" if accuracy.worst < 1e9 else ".3g")
+        yield f"worst error: {worst} ULP, where {accuracy.worst_at}"
+    labels = [
+        "correctly rounded",
+        *(f"up to {2**power:,} ULP" for power in range(HISTOGRAM_BINS - 2)),
+        f"over {2 ** (HISTOGRAM_BINS - 3):,} ULP",
+    ]
     rows = [*zip(labels, accuracy.histogram, strict=False), ("in a set too wide to measure by", unmeasured)]
     yield from (f"{count:15,}  {label}" for label, count in rows if count)

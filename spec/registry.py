@@ -89,7 +89,7 @@ class Registry(Mapping[str, OpSpec]):
         for pattern in patterns:
             matches = [name for name in self if fnmatchcase(name, pattern)]
             if not matches:
-                raise UsageError(unknown("op", pattern, self))
+                raise UsageError(unknown("op", pattern, self) + " (an op of your own needs --spec)")
             chosen.update(matches)
         return [name for name in self if name in chosen]
 

@@ -67,9 +67,9 @@ def test_the_histogram_and_the_worst_error_are_those_of_every_input(project):
 def test_the_histogram_counts_blocks_in_which_no_error_is_finite(project):
     # In the first block every result underflows, and in the second every result is wrong.
     project.write("nans.py", "import numpy as np\ndef exp(x): return np.where(x > 0, np.nan, x * -0.0)")
-    for shard, histogram in (("200/256", [2**24]), ("64/256", [0] * 13 + [2**24])):
-        cell = cell_of(project("sweep", "-b", "nans.py", "--op", "exp", "--dtype", "f32", "--shard", shard))
-        assert cell["accuracy"]["histogram"] == histogram
+    for shard, status, histogram in (("200/256", 0, [2**24]), ("64/256", 1, [0] * 13 + [2**24])):
+        outcome = project("sweep", "-b", "nans.py", "--op", "exp", "--dtype", "f32", "--shard", shard)
+        assert (outcome.status, cell_of(outcome)["accuracy"]["histogram"]) == (status, histogram)
 
 
 def test_shards_on_two_processes_merge_into_the_whole(project):

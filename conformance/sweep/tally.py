@@ -46,8 +46,11 @@ def combined(first: Cell, second: Cell) -> Cell:
 
 
 def with_verdict(cell: Cell) -> Cell:
-    """A sweep cannot choose decisive inputs, so it is inconclusive only if it met none."""
-    unfailed = "unsupported" if not cell.cases else "pass" if cell.decisive else "inconclusive"
+    """A sweep cannot choose decisive inputs, so it is inconclusive only if all of it, not one shard, met none."""
+    is_over = all(sweep.judged + sweep.outside + sweep.declined == sweep.inputs for sweep in cell.sweeps)
+    unfailed = "unsupported" if not cell.cases else "pass" if cell.decisive or not is_over else "inconclusive"
+    if unfailed == "inconclusive":
+        cell = replace(cell, reason="no result had an accepted set narrow enough to prove anything")
     is_whole = all(sweep.judged + sweep.outside == sweep.inputs for sweep in cell.sweeps)
     return replace(cell, verdict=failing_verdict(cell.failures) or unfailed, exhaustive=is_whole, programs=1)
 
