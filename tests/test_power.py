@@ -17,7 +17,9 @@ SMALLEST_SHAPES = {
     "scatter_add_losing_duplicates": [[1], [2], [2]],
     "multiply_flushing_only_when_threaded": [[50001], [50001]],
 }
-ONE_FOR_EACH_CHECK = {fault.check: name for name, fault in FAULTS.items() if not fault.is_compiler}
+ONLY_WHEN_LARGE = ("negative_storing_a_whole_vector_at_a_long_tail", "multiply_pooling_only_large_outputs")
+"""Past the sizes of the quick profile."""
+ONE_FOR_EACH_CHECK = {x.check: name for name, x in FAULTS.items() if not x.is_compiler and name not in ONLY_WHEN_LARGE}
 REPRODUCED = (
     *SMALLEST_SHAPES,
     *ONE_FOR_EACH_CHECK.values(),
@@ -72,27 +74,42 @@ def project(tmp_path_factory):
     return Project(tmp_path_factory.mktemp("power"))
 
 
-@pytest.fixture(scope="module")
-def shrunk(project):
+def run_faults(project, names, profile):
     project.kernels(
         f"""
         import sys
         sys.path.insert(0, {str(Path(__file__).with_name("kernels"))!r})
         from corpus.registry import kernel_file, load
-        globals().update(kernel_file(load("faults")[name] for name in {REPRODUCED!r}))
+        globals().update(kernel_file(load("faults")[name] for name in {names!r}))
         """
     )
-    return project("run", "-b", "kernels.py", "--profile", "quick", "-j1")
+    return project("run", "-b", "kernels.py", "--profile", profile, "-j1")
+
+
+@pytest.fixture(scope="module")
+def shrunk(project):
+    return run_faults(project, REPRODUCED, "quick")
+
+
+def assert_reproduced(project, outcome, name):
+    found = [f for f in outcome.failures if f["kernel"] == name and f["check"] == FAULTS[name].check]
+    assert found
+    script = project.python("-I", outcome.out / found[0]["reproducer"])
+    assert (script.returncode, "FAILS" in script.stderr) == (1, True), script.stderr
 
 
 @pytest.mark.slow
 @one_run
 @pytest.mark.parametrize("name", dict.fromkeys(REPRODUCED))
 def test_a_failure_is_reproduced(project, shrunk, name):
-    found = [f for f in shrunk.failures if f["kernel"] == name and f["check"] == FAULTS[name].check]
-    assert found
-    script = project.python("-I", shrunk.out / found[0]["reproducer"])
-    assert (script.returncode, "FAILS" in script.stderr) == (1, True), script.stderr
+    assert_reproduced(project, shrunk, name)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ONLY_WHEN_LARGE)
+def test_a_failure_of_a_large_array_is_reproduced(tmp_path, name):
+    project = Project(tmp_path)
+    assert_reproduced(project, run_faults(project, (name,), "standard"), name)
 
 
 @pytest.mark.slow
