@@ -31,7 +31,7 @@ class Output(NamedTuple):
     """Whether it may share memory with an input."""
 
 
-@dataclass  # Freezing it would triple the cost of making one.
+@dataclass  # Not frozen, which would slow the making of each.
 class Call:
     program: Program
     operands: tuple[Operand, ...]

@@ -26,7 +26,7 @@ _HALF = SHARED_BYTES // 2
 _LENGTH = struct.Struct("<q")
 _ON_PIPE = -1
 _parse_program = lru_cache(maxsize=1024)(Program.parse)
-# For the headers of calls, which hold only built-in types and are most of the traffic. It is three times JSON's speed.
+# For the headers of calls, which hold only built-in types and are most of the traffic. JSON would lose their tuples.
 _pickled = partial(pickle.dumps, protocol=4)
 
 

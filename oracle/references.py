@@ -235,7 +235,7 @@ def wide_values(
     if error is None or values.dtype.kind not in "fc":
         return values, None
     error = np.asarray(error * _epsilon(values.dtype))
-    # One bound for all is repeated with a stride of 0, as `np.broadcast_to` would in ten times as long.
+    # One bound for all is repeated with a stride of 0, as `np.broadcast_to` would, but sooner.
     return values, error.reshape(-1) if error.ndim else np.ndarray(values.shape, error.dtype, error.tobytes(), 0, (0,))
 
 

@@ -1,6 +1,6 @@
 """A recipe says how to make a case; a case is the arrays and layouts of one call.
 
-Neither changes once it is made. They are not frozen only because that triples the cost of making one.
+Neither changes once it is made. They are not frozen only because that would slow the making of each.
 """
 
 from collections.abc import Mapping, Sequence
