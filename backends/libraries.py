@@ -8,9 +8,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from ..spec.errors import BackendUnavailable
+from ..spec.returned import from_torch, numpy_dtype
 
 INSTALL_CUPY = "pip install cupy-cuda13x 'nvidia-cuda-nvrtc==13.0.*' 'nvidia-cuda-runtime==13.0.*'"
 
@@ -184,18 +183,7 @@ class TorchTensors(Library):
         return value.data_ptr(), tuple(value.shape), strides, numpy_dtype(str(value.dtype).removeprefix("torch."))
 
     def read(self, value: Any) -> Any:
-        dense = self.torch.empty(value.numel(), dtype=value.dtype, device="cpu")
-        dense.view(value.shape).copy_(value.detach())
-        dtype = numpy_dtype(str(value.dtype).removeprefix("torch."))
-        if not value.numel():
-            return np.empty(value.shape, dtype)
-        return dense.view(self.torch.uint8).numpy().view(dtype).reshape(value.shape)
-
-
-def numpy_dtype(name: str) -> Any:
-    if name.startswith(("bfloat", "float8")):
-        return np.dtype(getattr(importlib.import_module("ml_dtypes"), name))
-    return np.dtype(name)
+        return from_torch(value)
 
 
 LIBRARIES: dict[str, Callable[[], Library]] = {

@@ -98,6 +98,8 @@ class Accuracy(Struct, kw_only=True):
     """Correctly rounded, then errors up to 1, 2, 4 and so on; the last bin has no upper end."""
     by_magnitude: list[tuple[int, float, float]]
     """(e, worst error, the limit there) for a band of magnitudes that starts at 2**e."""
+    non_finite: int = 0
+    """Wrong results with no error in ULP: a NaN or infinity where it does not belong, or missing."""
 
 
 class Sweep(Struct, kw_only=True):
@@ -122,6 +124,33 @@ class Sweep(Struct, kw_only=True):
     """The first and the last number of a stretch, and how many bad inputs it has."""
 
 
+class SpecContract(Struct, kw_only=True, omit_defaults=True):
+    """What one spec asks of a kernel in one dtype, in a form that shows which of two asks for less."""
+
+    file: str = ""
+    replaces: bool = False
+    """It takes the place of the built-in op of its name."""
+    words: str = ""
+    limits: dict[str, float] = {}
+    """A larger number accepts more."""
+    definition: dict[str, str] = {}
+    """What decides the right result. A change here has no direction."""
+    domain: list[str] = []
+    tried: list[str] = []
+    """The attribute values and edges that the cases include."""
+
+
+class Contract(Struct, kw_only=True, omit_defaults=True):
+    """What a cell was judged by, besides the built-in specs and its kernels' declarations."""
+
+    specs: dict[str, SpecContract] = {}
+    """By op, the user's own: the cell's, and those that its formula uses."""
+    settings: dict[str, str] = {}
+    """Given with `--set`."""
+    at_default: list[str] = []
+    """Those of the settings that were given their default value."""
+
+
 class Cell(Struct, kw_only=True):
     backend: str
     op: str
@@ -139,6 +168,8 @@ class Cell(Struct, kw_only=True):
     covered: list[str] = []
     """The kinds of case that they ran."""
     declined: int = 0
+    dropped: int = 0
+    """Cases that never reached the kernel, or found no memory there."""
     failed_cases: int = 0
     judged: int = 0
     """Result elements, of which `decisive` had a set narrow enough to prove something."""
@@ -148,6 +179,10 @@ class Cell(Struct, kw_only=True):
     sweeps: list[Sweep] = []
     seconds: float = 0.0
     reason: str = ""
+    inconclusive: str = ""
+    """Why too little was judged for a pass. A cell that fails, or has a known failure, may have this too."""
+    contract: Contract | None = None
+    """None where the file does not say."""
     kernels: list[dict[str, Any]] = []
     """What each kernel declared, without the defaults."""
     failures: list[Failure] = []
@@ -176,6 +211,17 @@ class BackendInfo(Struct, kw_only=True):
     given: dict[str, str] = {}
     """The settings that `--set` changed."""
     hints: list[str] = []
+    code: dict[str, str] = {}
+    """A digest of each file that its workers loaded from the user's project; empty for one that they made."""
+
+    def differences(self, other: "BackendInfo") -> list[str]:
+        """The files and libraries that both loaded, in different versions."""
+        mine, theirs = ({**each.versions, **each.code} for each in (self, other))
+        shared = (name for name in mine if mine[name] and theirs.get(name) and name not in _OF_THE_MACHINE)
+        return [name for name in shared if mine[name] != theirs[name]]
+
+
+_OF_THE_MACHINE = ("python", "gpu", "cuda driver")
 
 
 class OpInfo(Struct, kw_only=True):
@@ -247,6 +293,8 @@ class Results(Struct, kw_only=True):
     changes: list[Change] = []
     gaps: list[str] = []
     """Why these results are not whole: a missing shard, an interrupted run."""
+    unchecked: list[str] = []
+    """What was asked for by name, and was not checked."""
 
 
 class SavedCase(Struct, kw_only=True):

@@ -3,6 +3,8 @@
 Reproducers include this file's code, so it uses nothing but NumPy.
 """
 
+import importlib
+import sys
 from collections.abc import Mapping
 from typing import Any
 
@@ -13,6 +15,25 @@ Faults = list[tuple[str, str]]
 
 def _kind_of(value: Any) -> str:
     return "None" if value is None else f"a {type(value).__name__}"
+
+
+def numpy_dtype(name: str) -> Any:
+    if name.startswith(("bfloat", "float8")):
+        return np.dtype(getattr(importlib.import_module("ml_dtypes"), name))
+    return np.dtype(name)
+
+
+def from_torch(value: Any) -> Any:
+    """A NumPy copy of a torch tensor, whatever its dtype, device or gradient. Anything else stays as it is."""
+    torch = sys.modules.get("torch")
+    if torch is None or not isinstance(value, torch.Tensor):
+        return value
+    dtype = numpy_dtype(str(value.dtype).removeprefix("torch."))
+    if not value.numel():
+        return np.empty(value.shape, dtype)
+    dense = torch.empty(value.numel(), dtype=value.dtype, device="cpu")
+    dense.view(value.shape).copy_(value.detach())
+    return dense.view(torch.uint8).numpy().view(dtype).reshape(value.shape)
 
 
 def read_array(returned: Any, faults: Faults, label: str = "the result") -> Any:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any, ClassVar
 
 from ...spec.dtypes import DTYPES, Array
-from ..libraries import numpy_dtype
+from ...spec.returned import numpy_dtype
 from ..protocol import Kernel
 from .adapter import Adapter, Function
 from .source import Dialect

@@ -70,5 +70,6 @@ def _accuracies(first: Accuracy | None, second: Accuracy | None) -> Accuracy | N
     return replace(
         max(first, second, key=lambda each: (each.worst, each.worst_at)),
         histogram=[x + y for x, y in zip_longest(first.histogram, second.histogram, fillvalue=0)],
+        non_finite=first.non_finite + second.non_finite,
         by_magnitude=list({row[0]: row for row in sorted(first.by_magnitude + second.by_magnitude)}.values()),
     )
