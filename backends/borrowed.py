@@ -1,6 +1,7 @@
 """Tells a kernel file's imports, such as `from scipy.special import erf`, from its kernels."""
 
 import ast
+import inspect
 import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -14,6 +15,14 @@ _ALWAYS_KERNELS = (
     "divide", "remainder", "floor_divide", "pow", "sum", "igamma",
 )  # fmt: skip
 """Baselines may list an array library's function under these names, and would lose its cells."""
+
+
+def is_from_a_library(value: object) -> bool:
+    """Whether a library defined it. A decorator's wrapper has the module of the function that it wraps."""
+    if not (inspect.isroutine(value) or inspect.isclass(value)):
+        return False
+    package = str(getattr(value, "__module__", "")).partition(".")[0]
+    return package in (*_SCALAR_LIBRARIES, *_ARRAY_LIBRARIES, *sys.stdlib_module_names)
 
 
 def borrowed_names(module: object) -> set[str]:

@@ -46,9 +46,12 @@ class Call:
     invalid: str = ""
     """Why the input is outside the contract, if it is."""
     must_raise: bool = False
+    wraps: bool = False
+    """Its only fault is negative indices. If the kernel does not raise, it must count them from the end."""
 
 
-Status = Literal["ok", "declined", "no_memory", "raised", "crash", "timeout"]
+Status = Literal["ok", "declined", "no_memory", "unavailable", "refused", "raised", "crash", "timeout"]
+"""With "refused", a device's assertion stopped an invalid call, which is right but leaves the process of no use."""
 
 
 @dataclass

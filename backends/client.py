@@ -3,17 +3,26 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from ..spec.errors import BackendUnavailable, UsageError
 from .calls import Call, Observation
 from .host import Host
-from .process import Deadline, WorkerProcess
+from .loading import is_builtin
+from .process import Deadline, WorkerProcess, temporary_space
 from .protocol import Kernel, kernel_from_json
+from .provenance import add_code
 
 COMPILE_SECONDS = 20
 """The least extra time for loading a backend and for a call of a new signature, which may compile."""
 ELEMENTS_PER_TIMEOUT = 1 << 18
+_DEVICE_IS_LOST = ("crash", "refused")
+"""A worker that says so still lives, but after a CUDA fault nothing in it works."""
+
+
+def changed_during_the_run(files: Sequence[str]) -> str:
+    return f"{', '.join(files)} changed during the run, so its results would be of different code; run it again"
 
 
 @dataclass(frozen=True)
@@ -22,6 +31,8 @@ class Description:
     origin: Mapping[str, str]
     versions: Mapping[str, str]
     settings: Mapping[str, str]
+    defaults: Mapping[str, str]
+    """Of the settings."""
     hints: Sequence[str]
     is_on_gpu: bool
 
@@ -38,14 +49,44 @@ class Client:
         in_process: bool = False,
     ) -> None:
         """Raises UsageError or BackendUnavailable if the backend does not load."""
-        self._load = {"source": source, "ops": ops, "settings": dict(settings)}
+        with temporary_space():
+            self._scratch = None if is_builtin(source) else TemporaryDirectory(prefix="opconform-")
+        scratch = self._scratch.name if self._scratch else ""
+        self._load = {"source": source, "ops": ops, "settings": dict(settings), "scratch": scratch}
+        self.loaded: dict[str, str] = {}
+        """A digest of each of the user's files that its processes loaded, as of the last `note_loaded_code`."""
         self._python = python
         self.timeout = timeout
         self._host = Host(**self._load) if in_process else None
         self._process: WorkerProcess | None = None
         self._compiled: set[Any] = set()
         fields: Any = self._host.description if self._host else self._start()
+        self._add_code(fields.pop("code"))
         self.description = Description(**fields | {"kernels": [kernel_from_json(k) for k in fields["kernels"]]})
+
+    def _add_code(self, loaded: Mapping[str, str]) -> None:
+        if changed := add_code(self.loaded, loaded):
+            self.restart()
+            raise BackendUnavailable(changed_during_the_run(changed))
+
+    def note_loaded_code(self) -> None:
+        """For what the kernels load only when they are called."""
+        if self._host:
+            self._add_code(self._host.code())
+        elif (process := self._process) and self._scratch:
+            try:
+                process.deadline = Deadline([self.timeout + self._compile_seconds])
+                process.channel.send_calls(0, [], False)
+                loaded, process.deadline = process.channel.receive()[0], None
+            except (EOFError, OSError):
+                self.restart()
+            else:
+                self._add_code(loaded)
+
+    @property
+    def given_settings(self) -> dict[str, str]:
+        """Those of the backend's that the user gave, as it read them."""
+        return {key: value for key, value in self.description.settings.items() if key in self._load["settings"]}
 
     @property
     def _compile_seconds(self) -> float:
@@ -91,14 +132,22 @@ class Client:
         """
         if not calls:
             return []
-        if self._host:
-            return list(self._host.observe(kernel, calls, continues))
+        seen = (
+            list(self._host.observe(kernel, calls, continues))
+            if self._host
+            else self._ask(kernel, calls, continues, limit)
+        )
+        if stopped := next((each for each in seen if each.status == "unavailable"), None):
+            raise BackendUnavailable(stopped.detail)
+        return seen
+
+    def _ask(self, kernel: int, calls: Sequence[Call], continues: bool, limit: float | None) -> list[Observation]:
         if not self._process:
-            self._start()
+            self._add_code(self._start()["code"])
         process = self._process
         assert process
         seen: list[Observation] = []
-        limits = [limit or self._time_limit(kernel, call) for call in calls]
+        limits = [limit or self._next_limit(kernel, call) for call in calls]
         try:
             process.clear_output()
             process.deadline = Deadline([self.timeout + self._compile_seconds])
@@ -106,10 +155,12 @@ class Client:
             process.deadline = Deadline(limits, process.channel.returned)
             for observation in process.channel.receive_observations(calls):
                 seen.append(observation)
-                if observation.status == "crash":  # The process lives, but after a CUDA fault nothing in it works.
+                if observation.status in _DEVICE_IS_LOST:
                     break
             process.deadline = None
-            if seen[-1].status == "crash" or process.missed:  # A limit can run out just as the last reply comes.
+            if (
+                seen[-1].status in _DEVICE_IS_LOST or process.missed
+            ):  # A limit can run out just as the last reply comes.
                 self.restart()
         except (EOFError, OSError):
             del seen[len(calls) - 1 :]
@@ -124,15 +175,18 @@ class Client:
             raise
         return seen
 
-    def _time_limit(self, kernel: int, call: Call) -> float:
-        size = math.prod(call.out_shape)
+    def time_limit(self, call: Call) -> float:
+        """Without the time for compiling."""
+        size = max([math.prod(call.out_shape)] + [operand.values.size for operand in call.operands])
+        return self.timeout * (1 + size // ELEMENTS_PER_TIMEOUT)
+
+    def _next_limit(self, kernel: int, call: Call) -> float:
         # What JIT compilers specialize on: the program, and each operand's rank and kind of layout.
         signature: tuple[Any, ...] = kernel, call.program.text
         for operand in call.operands:
-            size, strides = max(size, operand.values.size), operand.strides
+            strides = operand.strides
             signature += (len(strides), strides[0] == 1, strides[-1] == 1) if strides else (0,)
-        seconds = self.timeout * (1 + size // ELEMENTS_PER_TIMEOUT)
         if signature in self._compiled:
-            return seconds
+            return self.time_limit(call)
         self._compiled.add(signature)
-        return seconds + self._compile_seconds
+        return self.time_limit(call) + self._compile_seconds

@@ -4,6 +4,7 @@ import platform
 import sys
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict, replace
 from functools import partial
 from math import prod
@@ -19,15 +20,18 @@ from ..spec.program import Program, frozen
 from .allocator import keep_freed_memory
 from .bridge import Bridge, DeviceFault, bridge_for
 from .calls import Call, Observation, Operand, Output
-from .loading import apply_settings, load_backend
+from .loading import apply_settings, is_builtin, load_backend
 from .memory import Guarded, dirty_allocator, placed
-from .plain import PlainCall
+from .plain import PlainBackend, PlainCall
 from .probe import Probe, invalid_call
 from .program_probe import ProgramProbe, out_operands
 from .protocol import Signature, checked
+from .provenance import Provenance
 
 _OUR_FOLDER = str(Path(__file__).parent)
 MAX_DETAIL = 2000
+_WORKING_BYTES = 64
+"""For each element of a call: what a kernel may well need for its temporaries."""
 
 
 def describe_exception(error: BaseException) -> str:
@@ -63,6 +67,7 @@ class Host:
         source: str,
         ops: Mapping[str, Mapping[str, Any]],
         settings: Mapping[str, str],
+        scratch: str,
         keep: Callable[[Array], Array] = np.ndarray.copy,
     ) -> None:
         self._keep = keep
@@ -73,10 +78,13 @@ class Host:
             )
             for name, op in ops.items()
         }
+        self._provenance = None if is_builtin(source) else Provenance()
         try:
-            self.backend, origin = load_backend(source)
-            applied = apply_settings(self.backend, settings)
-            self.kernels = [checked(kernel, signatures) for kernel in self.backend.kernels(signatures)]
+            with self._watching():
+                self.backend, self._origin = load_backend(source, scratch)
+                defaults = {str(key): repr(value) for key, value in getattr(self.backend, "settings", {}).items()}
+                applied = apply_settings(self.backend, settings)
+                self.kernels = [checked(kernel, signatures) for kernel in self.backend.kernels(signatures)]
             versions = {"python": platform.python_version(), "numpy": np.__version__}
             kinds = dict.fromkeys(kernel.arrays for kernel in self.kernels)
             self.bridges = {arrays: bridge_for(arrays, self.backend) for arrays in kinds}
@@ -95,7 +103,9 @@ class Host:
             raise BackendUnavailable(f"it failed to load: {describe_exception(error)}") from None
         self.description = {
             "kernels": [asdict(kernel) for kernel in self.kernels],
-            "origin": origin,
+            "origin": self._origin,
+            "code": self.code(),
+            "defaults": defaults,
             "versions": {str(name): str(version) for name, version in versions.items()},
             "settings": {str(key): repr(value) for key, value in applied.items()},
             "hints": getattr(self.backend, "hints", []),
@@ -104,6 +114,14 @@ class Host:
         keep_freed_memory()
         self.compiled: dict[tuple[int, str], _Compiled] = {}
         self._forget_earlier_calls()
+
+    def _watching(self) -> AbstractContextManager[None]:
+        return self._provenance.watching() if self._provenance else nullcontext()
+
+    def code(self) -> dict[str, str]:
+        """A digest of each of the user's files that has been loaded so far."""
+        module = self.backend.module if isinstance(self.backend, PlainBackend) else self.backend
+        return self._provenance.digests(self._origin["root"], module) if self._provenance else {}
 
     def _forget_earlier_calls(self) -> None:
         self.probe, self.program_probe = Probe(self._keep), ProgramProbe()
@@ -123,7 +141,7 @@ class Host:
         if not continues:
             self._forget_earlier_calls()
         # Overflow and NaN are what the inputs ask for; a warning for each would bury the kernel's own output.
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), self._watching():
             for call in calls:
                 yield self._attempt(kernel, call)
 
@@ -136,7 +154,12 @@ class Host:
         try:
             return self._observe(kernel, call, operands, bridge)
         except DeviceFault as error:
-            return Observation("crash", detail=str(error))
+            is_refusal = call.invalid and "device-side assert" in str(error)
+            return Observation("refused" if is_refusal else "crash", detail=str(error))
+        except BackendUnavailable as error:
+            return Observation("unavailable", detail=str(error))
+        except MemoryError as error:
+            detail = describe_exception(error)
         except NotImplementedError as error:
             return Observation("declined", detail=describe_exception(error).partition("\n")[0].partition(": ")[2])
         except SystemExit as error:
@@ -145,6 +168,8 @@ class Host:
             raise
         except BaseException as error:
             return Observation("raised", detail=describe_exception(error))
+        # Only here is what the kernel had allocated free again.
+        return Observation("raised", detail=detail) if _has_room_for(call, bridge) else Observation("no_memory")
 
     def _observe(self, kernel: int, call: Call, operands: dict[str, Guarded], bridge: Bridge | None) -> Observation:
         program = call.program
@@ -169,16 +194,31 @@ class Host:
         if not keywords and (call.outputs or not variables):
             (bridge.dirty_allocator if bridge else dirty_allocator)(prod(call.out_shape) * out_dtype.itemsize, poison)
         run = partial(partial(bridge.call, function) if bridge else function, *arguments, **keywords)
-        if call.invalid:
-            return Observation("ok", faults=invalid_call(run, operands, call.invalid, call.must_raise))
         if program.formula:
-            results, faults = self.program_probe.call(
-                run, operands, variables, call.outputs, program.records, call.repeats
+            probed = partial(
+                self.program_probe.call, run, operands, variables, call.outputs, program.records, call.repeats
             )
-            return Observation("ok", faults=faults, results=results)
-        written = "out" if keywords else next(iter(variables), None)
-        result, faults = self.probe.call(lambda: _only(run()), operands, written)
-        return Observation("ok", result, faults=faults)
+        else:
+            written = "out" if keywords else next(iter(variables), None)
+            probed = partial(self.probe.call, lambda: _only(run()), operands, written)
+        if call.invalid:
+            outcome, faults = invalid_call(probed if call.wraps else run, operands, call.invalid, call.must_raise)
+            returned, faults = outcome if call.wraps and outcome else (None, faults)
+        else:
+            returned, faults = probed()
+        if isinstance(returned, dict):
+            return Observation("ok", faults=faults, results=returned)
+        return Observation("ok", returned, faults=faults)
+
+
+def _has_room_for(call: Call, bridge: Bridge | None) -> bool:
+    """A kernel that runs out of memory is at fault only if there is plenty for a call of this size."""
+    size = _WORKING_BYTES * max(prod(call.out_shape), *(operand.values.size for operand in call.operands))
+    try:
+        bridge.library.allocate(size) if bridge else np.empty(size, np.uint8)
+    except MemoryError:
+        return False
+    return True
 
 
 def _array_for(operand: Operand, name: str, call: Call, operands: Mapping[str, Guarded]) -> Any:

@@ -1,16 +1,18 @@
 """From the name after `-b` to a backend object."""
 
 import importlib
-import importlib.util
 import json
 import os
 import sys
 from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from types import ModuleType
 from typing import Any
 
 from ..spec.errors import BackendUnavailable, UsageError, nearest, unknown
+from .importing import distrust_caches, import_file, import_root
 from .plain import PlainBackend
 from .protocol import Backend
 
@@ -42,21 +44,34 @@ def file_source(path: Path) -> str:
     return name if is_file(name) else f"./{name}"
 
 
-def load_backend(source: str) -> tuple[Backend, dict[str, str]]:
-    """The backend and its origin: a `backend` name that works from anywhere, and a plain one's `file` or `module`."""
-    origin: dict[str, str] = {}
+def load_backend(source: str, scratch: str = "") -> tuple[Backend, dict[str, str]]:
+    """The backend and its origin. `scratch` is a folder that lasts for the run.
+
+    The origin has a `backend` name that works from the `folder` in which it was loaded, the `root` of its project,
+    and a plain one's `file` or `module`.
+    """
+    origin, plain = {"backend": source}, {}
     if is_builtin(source):
         found = _builtin(source)
-    elif is_file(source):
-        found, origin = _import_file(Path(source)), {"file": str(Path(source).resolve())}
     else:
-        found = _installed(source)
-        origin = {"module": found.__name__, "folder": os.getcwd()} if isinstance(found, ModuleType) else {}
+        distrust_caches(scratch := scratch or _own_scratch().name)
+        origin |= {"folder": os.getcwd(), "root": os.getcwd()}
+        if is_file(source):
+            file = _existing(Path(source))
+            found, plain = import_file(file, scratch), {"file": str(file)}
+            origin |= {"backend": str(file), "root": str(import_root(file))}
+        else:
+            found = _installed(source)
+            plain = {"module": found.__name__} if isinstance(found, ModuleType) else {}
     found = getattr(found, "BACKEND", found)
     if isinstance(found, type):
         found = found()
-    anywhere = {"backend": origin.get("file", source)}
-    return (found, anywhere) if isinstance(found, Backend) else (PlainBackend(found), anywhere | origin)
+    return (found, origin) if isinstance(found, Backend) else (PlainBackend(found), origin | plain)
+
+
+@cache
+def _own_scratch() -> TemporaryDirectory[str]:
+    return TemporaryDirectory(prefix="opconform-", ignore_cleanup_errors=True)
 
 
 def _builtin(name: str) -> Any:
@@ -71,21 +86,12 @@ def _builtin(name: str) -> Any:
         raise BackendUnavailable(f"the package {error.name} is not installed: pip install {error.name}") from None
 
 
-def _import_file(path: Path) -> ModuleType:
+def _existing(path: Path) -> Path:
     if not path.is_file():
         match = nearest(path.name, (sibling.name for sibling in path.parent.glob("*.py")))
         hint = f"; did you mean {path.with_name(match)}?" if match else ""
         raise UsageError(f"there is no file {path}{hint}")
-    path = path.resolve()
-    taken = path.stem in sys.modules or not path.stem.isidentifier() or importlib.util.find_spec(path.stem)
-    module = ModuleType(f"opconform_kernels_{path.stem.replace('.', '_')}" if taken else path.stem)
-    module.__file__ = str(path)
-    sys.modules[module.__name__] = module
-    # A file named after a library, such as numba.py, must still be able to import that library.
-    sys.path.insert(len(sys.path) if taken else 0, str(path.parent))
-    # Cached bytecode would miss an edit that keeps the size and falls within the same second.
-    exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))
-    return module
+    return path.resolve()
 
 
 def _installed(name: str) -> Any:

@@ -1,18 +1,25 @@
 """A module of functions named after ops, as a backend."""
 
 import inspect
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from ..spec.errors import UsageError, nearest, unknown
 from ..spec.freedoms import parse_allows
 from ..spec.program import Program
-from .borrowed import borrowed_names
+from .borrowed import borrowed_names, is_from_a_library
 from .program_probe import plain_outputs
 from .protocol import Kernel, Signature
 
 _KEYS = [key.name for key in fields(Kernel) if key.name != "name"]
+_CONVENTIONS: dict[str, Any] = {
+    **dict.fromkeys(("KERNELS", "SETTINGS", "VERSIONS"), Mapping),
+    "ALLOWS": Collection,
+    "ARRAYS": str,
+    "BACKEND": type,
+}
+"""The other names that mean something in a file, with what they hold."""
 
 
 def _keywords(function: Callable[..., Any], attrs: Iterable[str]) -> set[str]:
@@ -23,6 +30,16 @@ def _keywords(function: Callable[..., Any], attrs: Iterable[str]) -> set[str]:
         return set(attrs)
     takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
     return {name for name in attrs if takes_any or name in parameters} | ({"out"} & parameters.keys())
+
+
+def _op_meant_by(name: str, value: Any, ops: Collection[str], implemented: set[Any]) -> str | None:
+    """An op that it misspells, or one with no kernel that is a word of its name, as in `my_exp`."""
+    if is_from_a_library(value):
+        return None
+    within = [op for op in ops if op not in implemented and f"_{op}_" in f"_{name.lower()}_"]
+    if any(f"_{op}_" in f"_{name.lower()}_" for op in implemented):  # A part of that kernel, such as `exp_kernel`.
+        return None
+    return max(within, key=len, default=None) or nearest(name, ops, 0.8)
 
 
 class PlainBackend:
@@ -47,10 +64,20 @@ class PlainBackend:
             self.hints.append('the functions get NumPy arrays; with ARRAYS = "torch" they would get tensors')
         for name, entry in {**named, **declared}.items():
             yield self._kernel(name, entry, allows, ops)
-        for name in dir(self.module):
-            is_other = not name.startswith("_") and name not in ops and name not in declared
-            if is_other and inspect.isfunction(vars(self.module).get(name)) and (op := nearest(name, ops, 0.8)):
-                self.hints.append(f"{name}() is not an op and was not checked; did you mean {op}?")
+        implemented = {*named, *(entry.get("op") for entry in declared.values() if isinstance(entry.get("op"), str))}
+        self.hints += self._near_misses(ops, {*declared, *borrowed_names(self.module)}, implemented)
+
+    def _near_misses(self, ops: Collection[str], accounted_for: set[str], implemented: set[Any]) -> Iterator[str]:
+        """Names that look as if they were meant to be read, and are not."""
+        lacking = [name for name in _CONVENTIONS if not hasattr(self.module, name)]
+        for name, value in getattr(self.module, "__dict__", {}).items():
+            if name.startswith("_") or name in (*ops, *_CONVENTIONS) or name in accounted_for:
+                continue
+            meant = nearest(name, map(str.lower, lacking), 0.8)
+            if meant and isinstance(value, _CONVENTIONS[meant.upper()]):
+                yield f"{name} is ignored; did you mean {meant.upper()}?"
+            elif callable(value) and (op := _op_meant_by(name, value, ops, implemented)):
+                yield f"{name}() is not an op and was not checked; did you mean {op}? KERNELS can give it that op"
 
     def _kernel(
         self, name: str, entry: Mapping[str, Any], allows: tuple[str, ...], ops: Mapping[str, Signature]

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ..spec.errors import BackendUnavailable
 from ..spec.returned import Faults, read_array
 from .memory import Guarded, same_bytes
 
@@ -51,17 +52,22 @@ def check_operands(operands: dict[str, Guarded], written: Collection[str | None]
             faults.append(("input_changed", f"the input {name} was changed"))
 
 
-def invalid_call(function: Callable[[], Any], operands: dict[str, Guarded], reason: str, must_raise: bool) -> Faults:
-    """Any exception will do, and the operands may hold anything afterwards; the memory around them may not."""
+def invalid_call(
+    function: Callable[[], Any], operands: dict[str, Guarded], reason: str, must_raise: bool
+) -> tuple[Any, Faults]:
+    """What it returned, or None, and the faults. Any exception will do, and only the operands' elements may change."""
     faults: Faults = []
+    returned = None
     try:
-        function()
-    except NotImplementedError:
+        returned = function()
+    except (NotImplementedError, BackendUnavailable):
         raise
     except Exception:
         must_raise = False
     check_operands(operands, operands, faults)
-    return [*faults, *[("no_error", f"the kernel must raise, and did not: {reason}")] * must_raise]
+    if must_raise:
+        faults.append(("no_error", f"the kernel must raise, and did not: {reason}"))
+    return returned, faults
 
 
 def _written_result(name: str, operand: Guarded, returned: Any, faults: Faults) -> Any:

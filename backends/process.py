@@ -9,7 +9,7 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from ..spec.errors import BackendUnavailable
@@ -34,6 +34,30 @@ def _unlink(path: str) -> None:
         os.unlink(path)
 
 
+@contextlib.contextmanager
+def temporary_space() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        needs = f"each worker needs {SHARED_BYTES >> 20} MB in the temporary folder {tempfile.tempdir or ''}".rstrip()
+        raise BackendUnavailable(f"{needs}: {error.strerror}; set TMPDIR to a folder with room") from None
+
+
+def _shared_file() -> str:
+    """Its space is taken now, since a write to a mapped page that the disk has no room for kills the process."""
+    handle, path = tempfile.mkstemp(prefix="opconform-")
+    try:
+        with open(handle, "wb") as file:
+            if hasattr(os, "posix_fallocate"):
+                os.posix_fallocate(handle, 0, SHARED_BYTES)
+            else:
+                file.write(bytes(SHARED_BYTES))
+    except OSError:
+        _unlink(path)
+        raise
+    return path
+
+
 class Deadline:
     """Time limits for steps that follow one another. `done` says how many steps are over."""
 
@@ -49,10 +73,9 @@ class Deadline:
 
 class WorkerProcess:
     def __init__(self, python: str | None) -> None:
-        self._output = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115
-        handle, self._shared = tempfile.mkstemp(prefix="opconform-")
-        os.ftruncate(handle, SHARED_BYTES)
-        os.close(handle)
+        with temporary_space():
+            self._shared = _shared_file()
+            self._output = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115
         command = [python or sys.executable, "-u", "-c", _BOOTSTRAP, self._shared, str(Path(__file__).parents[1])]
         try:
             self._child = subprocess.Popen(

@@ -148,6 +148,7 @@ def _checked(kernel: Kernel, ops: Mapping[str, Signature]) -> Kernel:
 
 
 def kernel_from_json(fields: Mapping[str, Any]) -> Kernel:
-    attrs = {name: frozen(value) for name, value in fields.get("attrs", {}).items()}
+    given = fields.get("attrs", {}).items()
+    attrs = {name: float(value["float"]) if isinstance(value, dict) else frozen(value) for name, value in given}
     arguments: dict[str, Any] = {key: frozen(value) for key, value in fields.items()}
     return replace(Kernel(**arguments), attrs=attrs)

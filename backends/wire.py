@@ -110,6 +110,7 @@ class Channel:
                 call.repeats,
                 call.invalid,
                 call.must_raise,
+                call.wraps,
             )
             for call in calls
         ]

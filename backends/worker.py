@@ -17,6 +17,9 @@ def main() -> None:
         import resource
 
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        # A forked child that outlives this process must not hold the channel open, or our death would go unnoticed.
+        private = requests.fileno(), replies.fileno()
+        os.register_at_fork(after_in_child=lambda: [os.dup2(0, each, inheritable=False) for each in private])
     from .host import Host
     from .wire import Channel
 
@@ -32,4 +35,7 @@ def main() -> None:
             kernel, calls, continues = channel.receive_calls()
         except EOFError:
             return
-        channel.send_observations(calls, host.observe(kernel, calls, continues))
+        if calls:
+            channel.send_observations(calls, host.observe(kernel, calls, continues))
+        else:  # The harness asks what has been loaded.
+            channel.send(host.code())

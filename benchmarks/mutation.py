@@ -38,6 +38,8 @@ FILES = (
     "oracle/kinds.py",
     "oracle/accepted.py",
     "oracle/comparison.py",
+    "oracle/classes.py",
+    "oracle/advice.py",
     "oracle/screening.py",
     "oracle/programs/rounding.py",
     "oracle/programs/bounds.py",

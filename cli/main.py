@@ -4,6 +4,7 @@ import gc
 import os
 import signal
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,12 +18,12 @@ from ..conformance.saved import read_json
 from ..reports.catalog import explanation, listing
 from ..reports.terminal import Terminal
 from ..reports.wording import where
-from ..spec.errors import OpconformError, UsageError
+from ..spec.errors import BackendUnavailable, OpconformError, UsageError
 from ..spec.paths import cache_folder
 from ..spec.program import MODES
 from ..spec.registry import load_specs
 from . import options
-from .settings import project_defaults
+from .settings import project_defaults, sweep_target
 
 INTERRUPTED = 130
 
@@ -39,6 +40,7 @@ def cli(context: click.Context) -> None:
     defaults = project_defaults(run)
     shared = {key: value for key, value in defaults.items() if key in ("specs", "out", "python", "timeout")}
     context.default_map = dict.fromkeys(cli.commands, shared) | {"run": defaults}
+    context.obj = defaults
 
 
 @cli.command()
@@ -87,26 +89,31 @@ def run(
     """Check backends against the oracle."""
     from ..conformance.gate import Gate
     from ..conformance.run import Runner
+    from ..reports.output import check_output_folder, check_writable
 
     if update_baseline and not (baseline and reason and reason.strip()):
         raise click.UsageError("--update-baseline needs --baseline FILE and --reason TEXT")
     if reason and not update_baseline:
         raise click.UsageError("--reason goes with --update-baseline")
-    _prepare(out)
+    check_output_folder(out, kept=[Path(baseline)] if baseline else [])
     if update_baseline:
-        _prepare(Path(str(baseline)).parent)
+        check_writable(Path(str(baseline)).parent)
     plan = Plan(backends=tuple(dict.fromkeys(map(backend_name, backends))), past_deaths=update_baseline, **asked)
     gate = Gate(Path(baseline), plan.backends, reason) if baseline else None
     runner = Runner(plan, jobs, gateways, send, shard, gate.entries if gate else None)
     with Terminal(stderr=True).progress() as progress:
         results = runner.run(progress)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # A second Ctrl-C must not lose the finished cells.
-    status = _finish(results, out, gate.close(results, runner.gone) if gate else [])
+    try:
+        notes, unwritten = gate.close(results, runner.gone) if gate else [], []
+    except OSError as error:
+        notes, unwritten = [], [f"cannot update {baseline}: {error.strerror}"]
+    status = _finish(results, out, notes, unwritten)
     return INTERRUPTED if results.runs[0].interrupted else status
 
 
 @cli.command()
-@click.option("-b", "--backend", default="numpy", show_default=True, metavar="BACKEND", help="As for run.")
+@click.option("-b", "--backend", metavar="BACKEND", help="As for run.  [default: the project's, or numpy]")
 @click.option("--op", required=True, metavar="NAME", help="An elementwise op with up to 2^32 inputs.")
 @click.option("--dtype", required=True, metavar="NAME")
 @click.option("--mode", type=click.Choice(MODES), help="[default: the backend's first]")
@@ -116,8 +123,10 @@ def run(
 @options.shard
 @options.out
 @options.worker
+@click.pass_obj
 def sweep(
-    backend: str,
+    project: dict[str, Any],
+    backend: str | None,
     op: str,
     dtype: str,
     mode: str | None,
@@ -129,10 +138,12 @@ def sweep(
 ) -> int:
     """Try every input of one op. After a kill, the same command resumes."""
     from ..conformance.sweep.run import SweepRunner
+    from ..reports.output import check_output_folder
 
-    _prepare(out)
+    check_output_folder(out)
+    backend, asked["settings"] = sweep_target(project, backend, asked["settings"])
     modes = (mode,) if mode else ()
-    plan = Plan(backends=(backend_name(backend),), ops=(op,), dtypes=(dtype,), modes=modes, **asked)
+    plan = Plan(backends=(backend,), ops=(op,), dtypes=(dtype,), modes=modes, **asked)
     runner = SweepRunner(plan, attrs, out, jobs, shard)
     with Terminal(stderr=True).sweep_progress() as progress:
         results = runner.run(progress)
@@ -141,7 +152,8 @@ def sweep(
         _finish(results, out, [*runner.notes, "The same command resumes the sweep."])
         return INTERRUPTED
     status = _finish(results, out, runner.notes)
-    runner.forget()
+    if (out / "summary.md").exists():  # The last report to be written.
+        runner.forget()
     return status
 
 
@@ -152,27 +164,37 @@ def sweep(
 def report(files: tuple[Path, ...], against: Path | None, out: Path) -> int:
     """Merge results and write every report."""
     from ..conformance.merge import compare_with, merge
+    from ..reports.output import RESULTS, check_output_folder
 
-    _prepare(out)
-    results = merge([read_results(file / "results.json" if file.is_dir() else file) for file in files])
-    if against:
-        compare_with(results, against / "results.json" if against.is_dir() else against)
-    return _finish(results, out, [])
+    inputs = [file / RESULTS if file.is_dir() else file for file in files]
+    earlier = against / RESULTS if against and against.is_dir() else against
+    check_output_folder(out, kept=[earlier] if earlier else [])
+    results = merge(list(map(read_results, inputs)))
+    if earlier:
+        compare_with(results, earlier)
+    return _finish(results, out, [], inputs=inputs)
 
 
-def _finish(results: Results, out: Path, notes: list[str]) -> int:
+def _finish(
+    results: Results, out: Path, notes: Sequence[str], unwritten: Sequence[str] = (), inputs: Sequence[Path] = ()
+) -> int:
+    """The verdicts are shown even if no file can be written. `unwritten` says which could not be so far."""
     from ..reports.output import write_reports
 
-    write_reports(results, out)
-    Terminal().results(results, out, notes)
-    return exit_status(results)
-
-
-def _prepare(out: Path) -> None:
-    """Finds out before a long run that its results could not be kept."""
-    existing = next(folder for folder in (out.absolute(), *out.absolute().parents) if folder.exists())
-    if not existing.is_dir() or not os.access(existing, os.W_OK):
-        raise UsageError(f"cannot write to {out}: {existing} is not a writable folder")
+    problem = ""
+    try:
+        write_reports(results, out, inputs)
+    except OSError as error:
+        problem = (
+            f"cannot write the reports in {out}: {error.strerror}{f': {error.filename}' if error.filename else ''}"
+        )
+    except UsageError as error:
+        problem = str(error)
+    Terminal().results(results, out, notes, is_written=not problem)
+    problems = list(filter(None, [*unwritten, problem]))
+    for each in problems:
+        Terminal(stderr=True).say(f"error: {each}", "red")
+    return exit_status(results) or (BackendUnavailable.exit_status if problems else 0)
 
 
 @cli.command("list")
@@ -193,26 +215,28 @@ def explain(op: str, specs: tuple[str, ...]) -> int:
 
 
 @cli.command()
-@click.argument("case", type=click.Path(path_type=Path))
+@click.argument("cases", metavar="CASE...", nargs=-1, required=True, type=click.Path(path_type=Path))
 @click.option("-b", "--backend", metavar="BACKEND", help="In place of the backend that failed.")
 @options.specs
 @options.worker
-def replay(case: Path, backend: str | None, specs: tuple[str, ...], settings: dict[str, str], **worker: Any) -> int:
-    """Run a saved case again."""
+def replay(
+    cases: tuple[Path, ...], backend: str | None, specs: tuple[str, ...], settings: dict[str, str], **worker: Any
+) -> int:
+    """Run saved cases again."""
     from ..conformance.replay import replay
-    from ..conformance.session import Session
 
-    saved = read_json(case.with_suffix(".json") if case.suffix == ".py" else case, SavedCase, "a saved case")
-    backend, dtype = backend_name(backend or saved.backend), saved.failure.calls[-1].dtype
-    plan = Plan(backends=(backend,), specs=specs or tuple(saved.specs), settings=saved.settings | settings, **worker)
-    with Session(plan) as session:
-        failures = replay(session, saved)
-    terminal = Terminal()
-    for failure in failures:
-        terminal.failure(where(backend, saved.mode), saved.op, dtype, failure)
-    if not failures:
-        terminal.say(f"{saved.op} {dtype}: pass  [{backend}]", "green")
-    return 1 if failures else 0
+    terminal, status = Terminal(), 0
+    files = dict.fromkeys(case.with_suffix(".json") if case.suffix == ".py" else case for case in cases)
+    for saved in [read_json(file, SavedCase, "a saved case") for file in files]:
+        name, dtype = backend_name(backend or saved.backend), saved.failure.calls[-1].dtype
+        plan = Plan(backends=(name,), specs=specs or tuple(saved.specs), settings=saved.settings | settings, **worker)
+        failures = replay(plan, saved, "" if backend else saved.folder)
+        for failure in failures:
+            terminal.failure(where(name, saved.mode), saved.op, dtype, failure)
+            status = 1
+        if not failures:
+            terminal.say(f"{saved.op} {dtype}: pass  [{name}]", "green")
+    return status
 
 
 def main() -> None:
@@ -227,6 +251,9 @@ def main() -> None:
     except click.ClickException as error:
         error.show()
         sys.exit(error.exit_code)
+    except MemoryError:
+        Terminal(stderr=True).say("error: there is not enough memory for what was asked; use smaller shapes", "red")
+        sys.exit(UsageError.exit_status)
     except click.Abort:
         sys.exit(INTERRUPTED)
     except (OpconformError, OSError) as error:

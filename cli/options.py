@@ -56,6 +56,10 @@ def _seconds(_context: click.Context, _parameter: click.Parameter, seconds: floa
 
 
 def _settings(_context: click.Context, _parameter: click.Parameter, values: Sequence[str]) -> dict[str, str]:
+    return parse_settings(values)
+
+
+def parse_settings(values: Sequence[str]) -> dict[str, str]:
     if bad := [value for value in values if "=" not in value]:
         raise click.BadParameter(f"{bad[0]!r} is not KEY=VALUE")
     return {key.strip(): text for key, _, text in (value.partition("=") for value in values)}

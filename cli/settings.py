@@ -2,13 +2,16 @@
 
 import os
 import tomllib
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import click
 
 from ..backends.loading import is_file
+from ..conformance.plan import backend_name
 from ..spec.errors import UsageError, unknown
+from .options import parse_settings
 
 _PATHS = ("specs", "out", "baseline", "send")
 _ONE_RUN_ONLY = ("update_baseline", "reason")
@@ -35,6 +38,19 @@ def project_defaults(command: click.Command) -> dict[str, Any]:
         except (UsageError, click.BadParameter) as error:
             raise UsageError(f"{file}: [tool.opconform] {key}: {error}") from None
     return defaults
+
+
+def sweep_target(
+    project: Mapping[str, Any], backend: str | None, settings: Mapping[str, str]
+) -> tuple[str, dict[str, str]]:
+    """The backend to sweep, and its settings. The project's settings go with the project's backends."""
+    own = list(dict.fromkeys(map(backend_name, project.get("backends") or ["numpy"])))
+    if backend is None and len(own) > 1:
+        raise UsageError(f"a sweep takes one backend: choose one of the project's with -b ({', '.join(own)})")
+    chosen = backend_name(backend) if backend else own[0]
+    if chosen not in own or settings:
+        return chosen, dict(settings)
+    return chosen, parse_settings(project.get("settings", ()))
 
 
 def _value(option: click.Parameter, value: Any, folder: Path) -> Any:

@@ -10,11 +10,14 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ..backends.loading import file_source, is_file
+from ..oracle.classes import INPUT_CLASSES, LARGE
+from ..spec.dtypes import DTYPES
 from ..spec.errors import UsageError
 from ..spec.paths import write_atomically
+from ..spec.registry import builtin_specs
 from .plan import backend_name
-from .results import Cell, Failure, Key
-from .saved import FORMAT, read_json
+from .results import Cell, Contract, FailingCases, Failure, Key
+from .saved import FORMAT, read_json, to_json
 
 
 class Entry(Struct, kw_only=True, omit_defaults=True):
@@ -26,16 +29,49 @@ class Entry(Struct, kw_only=True, omit_defaults=True):
     reason: str = ""
     """Why an inconclusive cell was accepted. Each failure has its own."""
     kernels: list[dict[str, Any]] = []
+    contract: Contract | None = None
     digest: str = ""
     cases: int = 0
     declined: int = 0
     failed_cases: int = 0
     worst_ulp: float | None = None
+    failing: list[FailingCases] = []
     failures: list[Failure] = []
 
     @property
     def key(self) -> Key:
         return self.backend, self.op, self.dtype, self.mode
+
+    @property
+    def is_inconclusive(self) -> bool:
+        return self.verdict == "inconclusive" or bool(self.reason)
+
+    @property
+    def is_race(self) -> bool:
+        return any(failure.intermittent for failure in self.failures)
+
+    def covers(self, old: Failure, new: Failure) -> bool:
+        """Whether one of its failures excuses a later one.
+
+        An entry that records no contract is older than the classes that large and unusual inputs give a failure, so
+        each of its classes stands for the later ones too.
+        """
+        if self.contract is None and old.input_class in self._classes_once_given(new):
+            new = replace(new, input_class=old.input_class)
+        return old.covers(new)
+
+    def _classes_once_given(self, failure: Failure) -> Sequence[str]:
+        """An elementwise op has always had the classes of its operands, but for large floats."""
+        if failure.input_class not in INPUT_CLASSES[LARGE:]:
+            return ()
+        is_elementwise = self.op in builtin_specs() and builtin_specs()[self.op].is_elementwise
+        if is_elementwise and (failure.input_class != "large" or not DTYPES[self.dtype].is_inexact):
+            return ()
+        return INPUT_CLASSES[: INPUT_CLASSES.index(failure.input_class)]
+
+    def reason_for(self, failure: Failure) -> str:
+        """Empty if the failure is new."""
+        return next((old.known for old in self.failures if self.covers(old, failure)), "")
 
 
 class BaselineFile(Struct, kw_only=True):
@@ -51,21 +87,28 @@ def entry_of(cell: Cell) -> Entry | None:
     if cell.verdict in ("unsupported", "unavailable"):
         return None
     # Paths and tracebacks differ between machines, and would make every update a large diff.
-    failures = [replace(f, reproducer="", saved_case="", message=f.message.partition("\n")[0]) for f in cell.failures]
+    failures: dict[tuple[str, ...], Failure] = {}
+    for f in sorted(cell.failures, key=lambda failure: failure.regressed):
+        plain = replace(f, reproducer="", saved_case="", message=f.message.partition("\n")[0], regressed=False)
+        if (first := failures.setdefault(f.kind, plain)) is not plain:  # A whole case, beside a shrunk one of its kind.
+            first.known = "; ".join(dict.fromkeys(filter(None, [*first.known.split("; "), f.known])))
+            first.intermittent |= f.intermittent
     return Entry(
         backend=cell.backend,
         op=cell.op,
         dtype=cell.dtype,
         mode=cell.mode,
         verdict="known" if failures else "pass" if cell.verdict == "pass" else "inconclusive",
-        reason=cell.accepted_because,
+        reason=cell.accepted_because or cell.inconclusive,
         kernels=cell.kernels,
+        contract=cell.contract,
         digest=cell.digest,
         cases=cell.cases,
         declined=cell.declined,
         failed_cases=cell.failed_cases,
         worst_ulp=cell.accuracy.worst if cell.accuracy and not failures else None,
-        failures=sorted(failures, key=lambda failure: failure.kind),
+        failing=cell.failing,
+        failures=[failures[kind] for kind in sorted(failures)],
     )
 
 
@@ -98,8 +141,8 @@ def accept(cells: Iterable[Cell], reason: str) -> None:
     for cell in cells:
         for failure in cell.failures:
             failure.known = failure.known or reason
-        if cell.verdict == "inconclusive":
-            cell.accepted_because = reason
+        if cell.inconclusive:
+            cell.accepted_because = cell.accepted_because or reason
         if cell.failures or cell.accepted_because:
             cell.verdict = "known"
 
@@ -121,7 +164,7 @@ def _lines(entry: Entry) -> str:
     """One line for a cell, and one more for each of its failures, which starts with the reason."""
 
     def line(fields: Any) -> str:
-        return msgspec.json.format(msgspec.json.encode(fields), indent=0).decode()
+        return to_json(fields).decode()
 
     cell = line(replace(entry, failures=[]))
     if not entry.failures:

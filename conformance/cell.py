@@ -9,21 +9,27 @@ from typing import Any
 from ..backends.calls import Observation
 from ..backends.client import Client
 from ..backends.protocol import Kernel
-from ..oracle.comparison import Kind
-from ..oracle.programs.bounds import Unjudged
+from ..oracle.advice import RelaxationsThatPass
+from ..oracle.classes import is_pointwise
+from ..oracle.comparison import Asked, Kind, Piece
 from ..spec.dtypes import DTYPES
 from ..spec.op import OpSpec
 from ..spec.program import MODES
 from .accuracy import ErrorMeter
+from .baseline import Entry
+from .contracts import contract_of
+from .evidence import NO_MEMORY, Evidence
 from .generation.budget import Coverage
 from .generation.case import Case, Recipe
 from .generation.cases import Drawn, cases, maker_for
 from .generation.maker import Maker
-from .generation.space import Untried, is_pointwise
+from .generation.space import Untried
 from .investigate import Investigator, Lead
 from .judge import HANG_SECONDS, Judge, Sighting
-from .results import Cell, Failure, Key, failing_verdict
-from .saved import load_call
+from .known import KnownFailures
+from .regression import FailureLog
+from .results import Cell, Contract, Failure, Key, failing_verdict
+from .saved import jsonable
 from .shelf import Shelf
 
 _BATCH_CASES = 160
@@ -40,22 +46,36 @@ def declaration(kernel: Kernel) -> dict[str, Any]:
     """What a kernel declares that changes its cases or what is accepted."""
     plain = Kernel(op=kernel.op)
     keys = (key.name for key in fields(Kernel) if key.name not in ("mode", "dtypes"))
-    return {key: getattr(kernel, key) for key in keys if getattr(kernel, key) != getattr(plain, key)}
+    declared = {key: getattr(kernel, key) for key in keys if getattr(kernel, key) != getattr(plain, key)}
+    if kernel.attrs:
+        declared["attrs"] = {name: jsonable(value) for name, value in kernel.attrs.items()}
+    return declared
 
 
-def check_cell(client: Client, spec: OpSpec, key: Key, shelf: Shelf, known: Sequence[Failure] = ()) -> Cell:
+def cell_contract(client: Client, spec: OpSpec, dtype: str) -> Contract:
+    return contract_of(spec, DTYPES[dtype], client.given_settings, client.description.defaults)
+
+
+def check_cell(client: Client, spec: OpSpec, key: Key, shelf: Shelf, entry: Entry | None = None) -> Cell:
+    """`entry` is the baseline's."""
     backend, op, dtype, mode = key
     started = time.perf_counter()
     cell = Cell(backend=backend, op=op, dtype=dtype, mode=mode, verdict="pass", exhaustive=True)
+    cell.contract = cell_contract(client, spec, dtype)
     meter = ErrorMeter(DTYPES[dtype], is_pointwise(spec, DTYPES[dtype]))
     for number, kernel in enumerate(client.description.kernels):
         if claims(kernel, op, dtype, mode):
+            twins = sum(each["name"] == kernel.name for each in cell.kernels)
             cell.kernels.append(declaration(kernel))
-            own = [failure for failure in known if failure.kernel == kernel.name]
-            _KernelCheck(Judge(client, number, spec, shelf.memo), shelf, cell, meter, own).run()
+            label = f"{kernel.name} #{twins + 1}" if twins else kernel.name
+            _KernelCheck(Judge(client, number, spec, shelf.memo), label, shelf, cell, meter, entry).run()
+    if cell.inconclusive and entry and entry.is_inconclusive:
+        cell.accepted_because = entry.reason or "inconclusive in the baseline"
     if verdict := failing_verdict(cell.failures):
         cell.verdict = verdict
-    elif cell.failures:
+    elif cell.inconclusive and not cell.accepted_because:
+        cell.verdict, cell.reason = "inconclusive", cell.inconclusive
+    elif cell.failures or cell.accepted_because:
         cell.verdict = "known"
     elif not cell.cases or (cell.declined and not cell.judged):  # Empty arrays often return before a dtype is checked.
         cell.verdict = "unsupported"
@@ -79,10 +99,14 @@ def _batches(drawn: Iterable[Drawn]) -> Iterator[list[Drawn]]:
 
 
 class _KernelCheck:
-    def __init__(self, judge: Judge, shelf: Shelf, cell: Cell, meter: ErrorMeter, known: Sequence[Failure]) -> None:
-        self.judge, self.shelf, self.cell, self.meter, self.known = judge, shelf, cell, meter, known
+    def __init__(
+        self, judge: Judge, label: str, shelf: Shelf, cell: Cell, meter: ErrorMeter, entry: Entry | None
+    ) -> None:
+        self.judge, self.shelf, self.cell, self.meter = judge, shelf, cell, meter
         self.plan = shelf.plan
-        self.replayed: dict[Kind, Failure] = {}
+        self.known = KnownFailures(judge, label, entry)
+        self.evidence, self.log = Evidence(label), FailureLog(label, self.plan.profile)
+        self.relaxations = RelaxationsThatPass(judge.spec, DTYPES[cell.dtype], judge.freedoms)
         self.leads: dict[Kind, Lead] = {}
         self.programs: set[str] = set()
         self.coverage = Coverage()
@@ -97,29 +121,48 @@ class _KernelCheck:
         return maker_for(self.judge.spec, dtype, self.judge.kernel, self.plan.profile, self.plan.seed)
 
     def run(self) -> None:
-        cell, maker = self.cell, self.maker
-        self._replay_known(maker)
-        cases_before, judged_before, decisive_before = cell.cases, cell.judged, cell.decisive
+        cell, maker, evidence = self.cell, self.maker, self.evidence
+        cell.dodged += self.known.replay(maker)
         for batch in _batches(self.shelf.cases(maker, keep=self._has_siblings())):
             sketch = str([case.elements for case, _ in batch])
             cell.digest = f"{zlib.crc32((cell.digest + sketch).encode()):08x}"
             self._run_batch(batch)
-            if self.stopped or (self.leads and self.plan.exit_first and not self.known):
+            self.stopped |= bool(self.leads and self.plan.exit_first and not self.known.failures)
+            if self.stopped:
                 break
+        self.judge.client.note_loaded_code()
+        evidence.made, evidence.unmade = maker.made, maker.unmade
+        cell.dropped += maker.unmade
+        cell.judged += evidence.judged
+        cell.decisive += evidence.decisive
         cell.exhaustive &= self.untried.is_exhausted
         cell.compilations += self.coverage.compilations
         cell.covered = self.coverage.joined(cell.covered)
-        judged, decisive = cell.judged - judged_before, cell.decisive - decisive_before
-        if self.leads or self.replayed:
-            found = Investigator(self.judge, maker, self._all_cases, self.passing).failures(list(self.leads.values()))
-            for failure in found:
-                failure.known = next((old.known for old in self.known if old.covers(failure)), "")
-            cell.failures += [*found, *self.replayed.values()]
+        if failures := self._failures():
+            cell.failures += failures
+            cell.failing.append(self.log.record())
         elif not self.number:
             cell.reason = "no generated input fits both the kernel's declaration and the op's domain"
-        elif cell.cases > cases_before and 2 * decisive < max(judged, not cell.declined):
-            cell.verdict = "inconclusive"
-            cell.reason = f"only {decisive:,} of {judged:,} results had an accepted set narrow enough to prove anything"
+        if not self.stopped:
+            cell.inconclusive = cell.inconclusive or evidence.shortfall(bool(failures))
+
+    def _failures(self) -> list[Failure]:
+        known, failures = self.known, []
+        investigator = Investigator(self.judge, self.maker, self._all_cases, self.passing, known.replayed)
+        if self.leads or known.replayed:
+            failures = investigator.failures(list(self.leads.values()))
+            for failure in failures:
+                failure.known = known.reason_for(failure)
+        if all(failure.known for failure in failures) and (lead := known.regression(self.log.record())):
+            failures.append(investigator.as_found(lead))
+            failures[-1].regressed = True
+        failures += known.replayed.values()
+        # A known failure whose input no case repeats has not been tried under the relaxations.
+        for sighting in known.sightings:
+            self.judge.narrow(self.relaxations, sighting.calls[-1], sighting.seen)
+        for failure in failures:
+            failure.passes_with = [] if self.stopped else self.relaxations.names
+        return failures
 
     def _has_siblings(self) -> bool:
         """Whether another check in the plan may have the same cases."""
@@ -127,26 +170,12 @@ class _KernelCheck:
         alike = [each for each in kernels if each.op == cell.op and each.mode in (self.plan.modes or MODES)]
         return len(self.plan.backends) > 1 or len(alike) > 1
 
-    def _replay_known(self, maker: Maker) -> None:
-        """A known failure that its saved input still shows needs no shrinking."""
-        judge = self.judge
-        for old in self.known:
-            kind = Kind(*old.kind[1:])
-            try:
-                calls = [load_call(call, judge.spec, judge.freedoms) for call in old.calls]
-            except Unjudged:  # The formula, or what the kernel declares, has changed since.
-                continue
-            if not all(map(maker.takes, calls)):
-                continue
-            if len(calls) > 1:
-                judge.client.restart()
-            failures = judge.replay(calls, old.intermittent, kind.__eq__)
-            self.cell.dodged += [old.title] * (failures is None)
-            for failure in failures or ():
-                self.replayed[kind], failure.known = failure, old.known
-
     def _all_cases(self) -> Iterator[Case]:
         yield from (case for case, _ in cases(self._fresh_maker(), self.plan.shapes, self.plan.invalid))
+
+    def _observe(self, question: Asked, piece: Piece) -> None:
+        self.meter(question, piece)
+        self.log.observe(question, piece)
 
     def _run_batch(self, batch: Sequence[Drawn]) -> None:
         while batch and not self.stopped:
@@ -156,24 +185,38 @@ class _KernelCheck:
                 self.judge.observe([self.passing.call] if self.passing else [])
             calls = [case.call for case, _ in batch]
             observations = self.judge.observe(calls, self.number > 0, limit)
-            screened = self.judge.screen(calls, observations, self.meter)
-            self.cell.judged += screened.judged
-            self.cell.decisive += screened.decisive
+            screened = self.judge.screen(calls, observations, self._observe)
+            self.evidence.judged += screened.judged
+            self.evidence.decisive += screened.decisive
             for at, ((case, recipe), seen) in enumerate(zip(batch, observations, strict=False)):
-                self._record(case, recipe, seen, screened.passes.get(at))
+                has_run = self._count(case, seen)
+                has_failed = (
+                    has_run and not screened.passes.get(at) and self._fails(case, recipe, seen, at in screened.passes)
+                )
+                if has_run and not has_failed:
+                    self.passing = self.passing or case
+                self.log.add(self.number, case, has_run, has_failed)
                 self.number += 1
             batch = batch[len(observations) :]
 
-    def _is_new(self, kind: Kind) -> bool:
-        return kind not in self.leads and kind not in self.replayed and not (self.hangs and kind.check == "timeout")
-
-    def _record(self, case: Case, recipe: Recipe | None, seen: Observation, passes: bool | None) -> None:
-        """`passes` is None for a case that was not screened."""
-        cell = self.cell
-        if seen.status in ("declined", "no_memory"):
-            cell.declined += seen.status == "declined"
+    def _count(self, case: Case, seen: Observation) -> bool:
+        """Whether the kernel took the case."""
+        cell, evidence, shapes = self.cell, self.evidence, [x.shape for x in case.inputs]
+        counts = not case.call.invalid and all(x.size for x in case.inputs if x.ndim)
+        asked = [shape for shape in self.plan.shapes if shape in shapes and not case.call.invalid]
+        if seen.status == "declined":
+            cell.declined += 1
             cell.reason = cell.reason or seen.detail
-            return
+            evidence.declined[seen.detail] += counts
+            return False
+        if seen.status == "no_memory":
+            cell.dropped += 1
+            cell.reason = cell.reason or f"{NO_MEMORY} for some cases"
+            evidence.no_memory += counts
+            evidence.shapes_with_no_memory.update(asked)
+            return False
+        evidence.ran += counts
+        cell.shapes += [shape for shape in asked if shape not in cell.shapes]
         cell.cases += 1
         cell.elements += case.elements
         cell.programs += case.call.program.text not in self.programs
@@ -181,19 +224,31 @@ class _KernelCheck:
         self.untried.add(case)
         if self.judge.kernel.compilations:
             self.coverage.add(case)
-        if passes:
-            self.passing = self.passing or case
-            return
-        comparison = self.judge.verdict(case.call, seen, self._is_new, observer=self.meter if passes is None else None)
-        if passes is None:
-            cell.judged += comparison.judged
-            cell.decisive += comparison.decisive
-        cell.failed_cases += not comparison.conforms
-        if comparison.conforms and not self.passing:
-            self.passing = case
+        return True
+
+    def _is_new(self, kind: Kind) -> bool:
+        is_known = kind in self.leads or kind in self.known.replayed
+        return not is_known and not (self.hangs and kind.check == "timeout")
+
+    def _fails(self, case: Case, recipe: Recipe | None, seen: Observation, was_screened: bool) -> bool:
+        passed_before = self.known.passed(self.number)
+        wanted = (lambda _: True) if passed_before else self._is_new
+        comparison = self.judge.verdict(case.call, seen, wanted, observer=None if was_screened else self._observe)
+        if not was_screened:
+            self.evidence.judged += comparison.judged
+            self.evidence.decisive += comparison.decisive
+        if comparison.conforms:
+            return False
+        self.cell.failed_cases += 1
+        self.judge.narrow(self.relaxations, case.call, seen)
         for miss in comparison.misses:
-            self.leads[miss.kind] = Lead(Sighting([case.call], seen, miss), case, recipe, self.number)
+            lead = Lead(Sighting([case.call], seen, miss), case, recipe, self.number)
+            if self._is_new(miss.kind):
+                self.leads[miss.kind] = lead
+            if passed_before:
+                self.known.suspect(lead)
         self.crashes += seen.status == "crash"
         self.hangs += seen.status == "timeout"
-        if not self.plan.past_deaths and not any(old.check == seen.status for old in self.known):
+        if not self.plan.past_deaths and not any(old.check == seen.status for old in self.known.failures):
             self.stopped |= seen.status == "timeout" or (seen.status == "crash" and self.crashes >= _MOST_CRASHES)
+        return True

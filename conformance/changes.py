@@ -8,8 +8,10 @@ from typing import Any
 from ..backends.protocol import Kernel, kernel_from_json
 from ..spec.dtypes import parse_dtypes
 from .baseline import Baseline, Entry
+from .contracts import loosenings
 from .generation.limits import Limits
 from .plan import Plan
+from .regression import has_grown, regressions
 from .results import BackendInfo, Cell, Change, ChangeKind, Key, Run
 
 
@@ -45,16 +47,20 @@ def _differences(cell: Cell, entry: Entry | None) -> Iterator[tuple[ChangeKind, 
     if cell.verdict == "unavailable":
         return
     known = entry.failures if entry else []
-    for failure in cell.failures:
-        if not any(old.covers(failure) for old in known):
-            yield "broken", f"new {'kind of ' * bool(known)}failure: {failure.title}"
+    new = [f for f in cell.failures if not f.regressed and not (entry and any(entry.covers(old, f) for old in known))]
+    for failure in new:
+        yield "broken", f"new {'kind of ' * bool(known)}failure: {failure.title}"
     if entry is None:
         return
-    if cell.verdict == "unsupported" or (cell.verdict == "inconclusive" and entry.verdict != "inconclusive"):
-        yield "lost", f"was {entry.verdict}, is now {cell.verdict}"
+    if known:
+        for detail in _more_failures(cell, entry):
+            yield "broken", detail
+    is_inconclusive = cell.verdict == "inconclusive" or bool(cell.inconclusive)
+    if cell.verdict == "unsupported" or (is_inconclusive and not entry.is_inconclusive):
+        yield "lost", f"was {entry.verdict}, is now {'inconclusive' if is_inconclusive else cell.verdict}"
         return
     same_cases = cell.digest == entry.digest
-    narrowings = list(_narrowings(entry.kernels, cell.kernels))
+    narrowings = [*_narrowings(entry.kernels, cell.kernels), *loosenings(entry.contract, cell.contract, cell.dtype)]
     share, old_share = (each.declined / max(each.cases + each.declined, 1) for each in (cell, entry))
     # Other cases move the share by chance: allow four standard deviations, which is nothing if it was zero.
     chance = 0 if same_cases else 4 * sqrt(old_share * (1 - old_share) / max(entry.cases + entry.declined, 1))
@@ -65,15 +71,28 @@ def _differences(cell: Cell, entry: Entry | None) -> Iterator[tuple[ChangeKind, 
         yield "narrowed", detail
     for old in known:
         still_there = any(kernel["name"] == old.kernel for kernel in cell.kernels)
-        if still_there and not narrowings and not any(old.covers(failure) for failure in cell.failures):
+        if still_there and not narrowings and not any(entry.covers(old, failure) for failure in cell.failures):
             yield "fixed", f"{'not seen this time' if old.intermittent else 'no longer fails'}: {old.title}"
-    if known and same_cases and cell.failed_cases > 1.25 * entry.failed_cases + 2:
-        yield "less_accurate", f"{cell.failed_cases:,} cases fail, was {entry.failed_cases:,}"
     if cell.verdict == entry.verdict == "pass" and cell.accuracy and entry.worst_ulp is not None:
         # Other cases find another worst error, so between those only a doubling counts.
         threshold = max(entry.worst_ulp, 0.5) * (1.02 if same_cases else 2)
         if cell.accuracy.worst > threshold:
             yield "less_accurate", f"worst error {cell.accuracy.worst:g} ULP, was {entry.worst_ulp:g}"
+
+
+def _more_failures(cell: Cell, entry: Entry) -> Iterator[str]:
+    """Where either side has only the counts of the whole cell, those are compared."""
+    if entry.failing and cell.failing:
+        earlier = {record.kernel: record for record in entry.failing}
+        for record in cell.failing:
+            if record.kernel in earlier:
+                details = regressions(earlier[record.kernel], record, entry.is_race)
+                yield from (detail if record.kernel == cell.op else f"{record.kernel}: {detail}" for detail in details)
+        return
+    counts = entry.failed_cases, entry.cases, cell.failed_cases, cell.cases
+    is_exact = cell.digest == entry.digest and not entry.is_race
+    if cell.failed_cases > entry.failed_cases if is_exact else has_grown(*counts):
+        yield f"{cell.failed_cases:,} of {cell.cases:,} cases fail, was {entry.failed_cases:,} of {entry.cases:,}"
 
 
 def _narrowings(before: Sequence[Mapping[str, Any]], after: Sequence[Mapping[str, Any]]) -> Iterator[str]:

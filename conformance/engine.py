@@ -7,7 +7,7 @@ import contextlib
 import gc
 import io
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -17,14 +17,18 @@ import msgspec
 import pytest
 
 from ..spec.errors import BackendUnavailable, OpconformError, UsageError
+from .baseline import Entry
 from .interrupts import repeat_lost_interrupts
 from .plan import YOUNG_OBJECTS, Plan
-from .results import Cell, Failure, Key
-from .session import Session, Survey
+from .results import Cell, Key
+from .saved import from_json, to_json
+from .session import Session, Survey, unchecked_cell
 from .shipping import Parcel, mirrored, unpacked
 
-Task = tuple[Key, list[Failure]]
-"""A cell, and its known failures."""
+Task = tuple[Key, Entry | None]
+"""A cell, and what the baseline has of it."""
+Finished = Callable[[Cell, Mapping[str, str]], bool]
+"""Gets a cell and the code that its worker has loaded, and says whether to go on."""
 
 # Under these, pytest sees none of the user's configuration or plugins.
 _ISOLATED = (
@@ -61,9 +65,9 @@ class _Worker:
 
     def answer(self, task: Task | None) -> bytes:
         session = self.session = self.session or self._start()
-        answer = msgspec.json.encode(session.check(*task) if task else session.survey())
+        answer = to_json((session.check(*task), session.code(task[0][0])) if task else session.survey())
         # Messages and reproducers should name the sender's files, not the copies.
-        return answer.replace(msgspec.json.encode(str(self.root))[1:-1], b"") if self.root else answer
+        return answer.replace(to_json(str(self.root))[1:-1], b"") if self.root else answer
 
 
 class _Item(pytest.Item):
@@ -75,7 +79,7 @@ class _Item(pytest.Item):
         try:
             self.user_properties.append(("answer", self.worker.answer(self.task)))
         except OpconformError as error:
-            self.user_properties.append(("error", str(error).replace(str(self.worker.root or "\0"), "")))
+            self.user_properties.append(("error", to_json(str(error).replace(str(self.worker.root or "\0"), ""))))
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -86,7 +90,7 @@ def pytest_collection(session: pytest.Session) -> bool | None:
         return None
     gc.set_threshold(YOUNG_OBJECTS)
     repeat_lost_interrupts()
-    worker = _Worker(msgspec.json.decode(config.workerinput["opconform"], type=Job))
+    worker = _Worker(from_json(config.workerinput["opconform"], Job))
     config.add_cleanup(worker.cleanup.close)
     session.items = [
         # xdist gives items of one scope, the part before "::", to one worker, which can then share their cases.
@@ -110,20 +114,20 @@ class _Controller:
         self.scheduler: Any = session.config.pluginmanager.get_plugin("dsession")
 
     def pytest_configure_node(self, node: Any) -> None:
-        node.workerinput["opconform"] = msgspec.json.encode(self.job)
+        node.workerinput["opconform"] = to_json(self.job)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         sent: dict[str, Any] = dict(report.user_properties)
         if report.failed:
             reason = f"the harness itself failed: {report.longreprtext[-2000:]}"
             if self.job.tasks:
-                backend, op, dtype, mode = self.job.tasks[int(report.nodeid.rpartition("::")[2])][0]
-                cell = Cell(backend=backend, op=op, dtype=dtype, mode=mode, verdict="unavailable", reason=reason)
-                self.answered(msgspec.json.encode(cell))
+                cell = unchecked_cell(self.job.tasks[int(report.nodeid.rpartition("::")[2])][0], reason)
+                cell.reason = reason
+                self.answered(to_json((cell, {})))
             else:
                 self.error = BackendUnavailable(reason)
         elif "error" in sent:
-            self.error, self.stopped = UsageError(sent["error"]), True
+            self.error, self.stopped = UsageError(from_json(sent["error"], str)), True
         elif report.when == "call" and not self.answered(sent["answer"]):
             self.stopped = True
         if self.stopped:
@@ -141,11 +145,11 @@ class Workers:
         answers: list[bytes] = []
         count, _, rest = self.gateways[0].partition("*")
         self._run(None, [rest if count.isdigit() else self.gateways[0]], lambda answer: not answers.append(answer))
-        return msgspec.json.decode(answers[0], type=Survey)
+        return from_json(answers[0], Survey)
 
-    def check(self, tasks: list[Task], finished: Callable[[Cell], bool]) -> None:
+    def check(self, tasks: list[Task], finished: Finished) -> None:
         """Calls `finished` with each cell until it returns False."""
-        self._run(tasks, self.gateways, lambda answer: finished(msgspec.json.decode(answer, type=Cell)))
+        self._run(tasks, self.gateways, lambda answer: finished(*from_json(answer, tuple[Cell, dict[str, str]])))
 
     def _run(self, tasks: list[Task] | None, gateways: Sequence[str], answered: Callable[[bytes], bool]) -> None:
         controller = _Controller(Job(self.plan, tasks, self.parcel, version("opconform")), answered)

@@ -1,11 +1,16 @@
 """A run's dealings with its baseline file."""
 
+import copy
 from collections.abc import Sequence
 from pathlib import Path
 
 from ..spec.errors import UsageError
-from .baseline import accept, read_baseline, write_baseline
-from .results import BLOCKING, Key, Results
+from .baseline import Entry, accept, read_baseline, write_baseline
+from .results import BLOCKING, Cell, Contract, Key, Results
+
+
+def _says_too_little(entry: Entry, cell: Cell) -> bool:
+    return entry.contract is None and (bool(entry.failures) or cell.contract not in (None, Contract()))
 
 
 class Gate:
@@ -22,15 +27,23 @@ class Gate:
         if not self.reason:
             listed = {key[0] for key in self.entries}
             notes = [f"{self.path} has no entries for {name}." for name in self.backends if name not in listed]
-            if any(change.kind == "fixed" for change in results.changes):
+            kinds = {change.kind for change in results.changes}
+            if "fixed" in kinds and kinds.isdisjoint(BLOCKING):
                 notes.append("Run with --update-baseline --reason TEXT to keep what is fixed from breaking again.")
+            if any((old := self.entries.get(cell.key)) and _says_too_little(old, cell) for cell in results.cells):
+                notes.append(
+                    f"{self.path} does not record which cases failed, or the specs and settings that they ran with. "
+                    "Run with --update-baseline --reason TEXT for a stricter gate."
+                )
             return notes
         if results.gaps or not (gone or any(cell.cases or cell.key in self.entries for cell in results.cells)):
             return [f"{self.path} was not updated, because the run did not finish or checked nothing."]
-        accept(results.cells, self.reason.encode(errors="replace").decode())
+        cells = copy.deepcopy(results.cells)  # Nothing counts as known unless the file is written.
+        accept(cells, self.reason.encode(errors="replace").decode())
         # Read again, since another run may have updated other entries in the meantime.
         current = read_baseline(self.path, self.backends) if self.path.exists() else {}
-        write_baseline(self.path, current, results.cells, gone)
+        write_baseline(self.path, current, cells, gone)
+        results.cells = cells
         accepted = [change for change in results.changes if change.kind in BLOCKING]
         results.changes = [change for change in results.changes if change.kind not in BLOCKING]
         narrowed = [f"Accepted: {c.op} {c.dtype} {c.detail}" for c in accepted if c.kind != "broken"]

@@ -1,9 +1,12 @@
 """From the first sight of a failure to one that a fresh process reproduces."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from ..oracle.comparison import BANDS, INPUT_CLASSES, Kind
+import numpy as np
+
+from ..oracle.classes import INPUT_CLASSES, LARGE, made_ordinary
+from ..oracle.comparison import BANDS, Kind
 from .generation.case import Case, Recipe
 from .generation.maker import Maker
 from .judge import Judge, Sighting
@@ -25,6 +28,10 @@ class Lead:
     number: int
     """How many of the cell's cases came before it."""
 
+    @property
+    def is_classed_by_call(self) -> bool:
+        return self.sighting.miss.is_classed_by_call and self.sighting.miss.kind.inputs in INPUT_CLASSES
+
 
 def importance(kind: Kind) -> tuple[int, int, int]:
     """Sorts what is most worth a person's time first."""
@@ -36,42 +43,81 @@ def importance(kind: Kind) -> tuple[int, int, int]:
 
 class Investigator:
     def __init__(
-        self, judge: Judge, maker: Maker, all_cases: Callable[[], Iterator[Case]], passing: Case | None
+        self,
+        judge: Judge,
+        maker: Maker,
+        all_cases: Callable[[], Iterator[Case]],
+        passing: Case | None,
+        known: Collection[Kind] = (),
     ) -> None:
-        self.judge, self.maker, self.passing = judge, maker, passing
+        self.judge, self.maker, self.passing, self.known = judge, maker, passing, known
         self.searches_left = _HISTORY_SEARCHES
         self._later_cases, self._earlier_cases = all_cases(), list[Case]()
 
     def failures(self, leads: Sequence[Lead]) -> list[Failure]:
-        leads = sorted(leads, key=lambda lead: importance(lead.sighting.miss.kind))
-        budget, shrinkers = Budget(), []
+        leads = [lead for lead, _ in self._distinct([(lead, lead) for lead in leads])]
+        budget, pairs = Budget(), []
         # A compiler's fault often needs an earlier call, and the program can only shrink if that call comes along.
         remembers = bool(self.judge.spec.formula)
         for lead in leads:
             history = self._needed_history(lead) if remembers else []
             remembers = bool(history)
-            shrinkers.append(Shrinker(self.judge, self.maker, budget, lead.case, lead.sighting, history))
+            shrinker = Shrinker(self.judge, self.maker, budget, lead.case, lead.sighting, history)
             if not lead.case.call.invalid:
-                shrinkers[-1].run(lead.recipe, self.passing)
-        failures = []
-        for lead, shrinker in zip(leads, shrinkers, strict=True):
-            # One failure's call could bring out the next: a compiler picks code by the shapes it has met, and an
-            # exception can leave state behind.
-            if not failures or shrinkers[0].history or self.judge.kernel.compilations or failures[-1].check == "raised":
-                self.judge.client.restart()
-            failures.append(self._confirm(lead, shrinker.sighting))
+                shrinker.run(lead.recipe, self.passing)
+            pairs.append((lead, replace(lead, case=shrinker.case, sighting=shrinker.sighting)))
+        failures = [self._confirm(lead, shrunk.sighting) for lead, shrunk in self._distinct(pairs)]
         # A faulty kernel may have damaged its process, which must not cost another cell.
         self.judge.client.restart()
         return failures
 
+    def as_found(self, lead: Lead) -> Failure:
+        """Confirmed, and not shrunk."""
+        failure = self._confirm(lead, lead.sighting)
+        self.judge.client.restart()
+        return failure
+
+    def _distinct(self, pairs: Sequence[tuple[Lead, Lead]]) -> list[tuple[Lead, Lead]]:
+        """Without those that repeat another's fault in a call that merely holds an unusual value.
+
+        Each pair is a lead and its simplest form so far.
+        """
+        found = {pair[1].sighting.miss.kind: pair for pair in pairs if not pair[1].is_classed_by_call}
+        for lead, simplest in pairs:
+            if simplest.is_classed_by_call:
+                plainer = self._with_ordinary_values(simplest)
+                kind = plainer.sighting.miss.kind
+                if plainer is simplest:
+                    found.setdefault(kind, (lead, simplest))
+                elif all(kind[:2] != other[:2] for other in (*found, *self.known)):
+                    found[kind] = plainer, plainer
+        return sorted(found.values(), key=lambda pair: importance(pair[1].sighting.miss.kind))
+
+    def _with_ordinary_values(self, lead: Lead) -> Lead:
+        """In the plainest class of input in which it still fails."""
+        own = INPUT_CLASSES.index(lead.sighting.miss.kind.inputs)
+        for first_class in range(LARGE, own + 1):
+            with np.errstate(all="ignore"):
+                case = replace(lead.case, inputs=tuple(made_ordinary(x, first_class) for x in lead.case.inputs))
+                if not self.maker.admits(case):
+                    continue
+            (seen,) = self.judge.observe([case.call])
+            for miss in self.judge.verdict(case.call, seen, lambda kind: kind.inputs in INPUT_CLASSES[:own]).misses:
+                return Lead(Sighting([case.call], seen, miss), case, None, lead.number)
+        return lead
+
     def _confirm(self, lead: Lead, shrunk: Sighting) -> Failure:
+        """In a fresh process, as a reproducer has: any earlier call may be what brings a failure out."""
         kind, judge = shrunk.miss.kind, self.judge
+        judge.client.restart()
         if kind.check == "timeout":
             if shrunk is not lead.sighting and self.passing:
                 judge.observe([self.passing.call])
                 return judge.failure(judge.sight(shrunk.calls, kind, limit=judge.client.timeout) or lead.sighting)
             return judge.failure(lead.sighting)
         for sighting in [shrunk] if shrunk is lead.sighting else [shrunk, lead.sighting]:
+            if sighting is not shrunk:
+                judge.client.restart()
             size = max(operand.values.size for operand in sighting.calls[-1].operands)
             repeats = 2 if kind.check == "crash" else max(2, min(_REPEATS, _REPEATED_ELEMENTS // max(size, 1)))
             again: list[Sighting | None] = []
@@ -81,8 +127,11 @@ class Investigator:
             seen = next(filter(None, again), None)
             if seen and (misses := judge.verdict(seen.calls[-1], seen.seen, kind.__eq__).misses):
                 return judge.failure(Sighting(seen.calls, seen.seen, misses[0]), intermittent=not all(again))
-        found = self._search(lead)
-        return judge.failure(found[1]) if found else judge.failure(lead.sighting, intermittent=True)
+        if found := self._search(lead):
+            return judge.failure(found[1])
+        failure = judge.failure(lead.sighting, intermittent=True)
+        failure.unconfirmed = True
+        return failure
 
     def _needed_history(self, lead: Lead) -> list[Case]:
         if lead.sighting.miss.kind.check == "timeout":
@@ -108,7 +157,22 @@ class Investigator:
         alike = [each for each in earlier if [x.shape for x in each.inputs] == [x.shape for x in case.inputs]]
         same = [each for each in earlier if _program_of(each) == _program_of(case)]
         tried = set()
-        for history in (earlier[-1:], same[:1], alike[:1], alike[-1:], earlier[:1], same[:3], earlier[-8:], earlier):
+        # Whether a call gets the address of an earlier one is luck, unless that came just before in the same layout.
+        in_its_arrays = [
+            replace(case, inputs=each.inputs).settled() for each in alike if _dtypes(each) == _dtypes(case)
+        ]
+        refilled = [[each] for each in (*in_its_arrays[:1], *in_its_arrays[1:][-1:]) if self.maker.admits(each)]
+        for history in (
+            *refilled,
+            earlier[-1:],
+            same[:1],
+            alike[:1],
+            alike[-1:],
+            earlier[:1],
+            same[:3],
+            earlier[-8:],
+            earlier,
+        ):
             identity = tuple(map(id, history))
             if history and identity not in tried and sum(each.elements for each in history) <= _HISTORY_ELEMENTS:
                 tried.add(identity)
@@ -117,4 +181,8 @@ class Investigator:
 
 def _program_of(case: Case) -> str:
     """What decides which compiled program a case calls."""
-    return repr((case.attrs, case.scalar, [x.dtype for x in case.inputs]))
+    return repr((case.attrs, case.scalar, _dtypes(case)))
+
+
+def _dtypes(case: Case) -> list[object]:
+    return [x.dtype for x in case.inputs]

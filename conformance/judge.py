@@ -9,14 +9,16 @@ import numpy as np
 
 from ..backends.calls import Call, Observation
 from ..backends.client import Client
-from ..oracle.comparison import Comparison, Kind, Miss, Observer, compare, excuses
-from ..oracle.programs.comparison import compare_program, expected_results, program_excuses
+from ..oracle.advice import RelaxationsThatPass
+from ..oracle.comparison import Comparison, Kind, Miss, Observer, compare
+from ..oracle.programs.comparison import compare_program, expected_results
 from ..oracle.programs.question import ProgramQuestion
 from ..oracle.question import Question
 from ..oracle.screening import joined, pooled, screen
 from ..spec.dtypes import DTYPES, Array, find_dtype
 from ..spec.op import OpSpec
 from ..spec.shapes import SCATTERS
+from .generation.wrapping import with_indices_wrapped
 from .programs.case import ProgramCall
 from .results import Expected, Failure
 from .saved import save_call
@@ -64,6 +66,8 @@ class Judge:
     def question(self, call: Call) -> Question:
         (node,) = call.program.nodes
         inputs = [operand.values for operand in call.operands]
+        if call.wraps:
+            inputs = with_indices_wrapped(self.spec, call.program, inputs)
         return Question(self.spec, DTYPES[node.dtype], inputs, call.program.attributes, self.freedoms, self.memo(call))
 
     def _program_question(self, call: Call) -> ProgramQuestion:
@@ -87,13 +91,15 @@ class Judge:
         comparison, form = Comparison(), _form(call)
 
         def named(kind: Kind) -> Kind:
+            if call.wraps:
+                return Kind(kind.check, form)
             return self._coarse(kind if kind.check in ("value", "zero_sign") else kind._replace(inputs=form))
 
         if seen.result is not None:
             comparison = compare(
                 self.question(call),
                 seen.result,
-                wanted=wanted,
+                wanted=lambda kind: wanted(named(kind)),
                 confirm=confirm,
                 judge_only=judge_only,
                 observer=observer,
@@ -110,6 +116,15 @@ class Judge:
             comparison.misses = [replace(miss, kind=kind) for kind, miss in reversed(misses.items()) if wanted(kind)]
             comparison.conforms = False
         return comparison
+
+    def narrow(self, relaxations: RelaxationsThatPass, call: Call, seen: Observation) -> None:
+        """For a call that failed."""
+        if seen.faults or call.invalid or seen.status != "ok":
+            relaxations.rule_out_all()
+        elif seen.result is not None:
+            relaxations.narrow(self.question(call), seen.result)
+        else:
+            relaxations.narrow(self._program_question(call), seen.results or {})
 
     def screen(self, calls: Sequence[Call], observations: Sequence[Observation], observer: Observer) -> Screened:
         """Judges together the calls that can be pooled. Those that do not pass still need their `verdict`."""
@@ -148,7 +163,7 @@ class Judge:
 
     def replay(
         self, calls: Sequence[Call], intermittent: bool, wanted: Wanted = lambda _: True
-    ) -> list[Failure] | None:
+    ) -> list[Sighting] | None:
         """What is wrong with the last of some saved calls that runs; None if the kernel declines it."""
         for _ in range(_INTERMITTENT_TRIES if intermittent else 1):
             observations = self.observe(calls)
@@ -156,23 +171,21 @@ class Judge:
             if seen.status in ("declined", "no_memory"):
                 return None
             if misses := self.verdict(ran[-1], seen, wanted).misses:
-                return [self.failure(Sighting(ran, seen, miss), intermittent) for miss in misses]
+                return [Sighting(ran, seen, miss) for miss in misses]
         return []
 
     def failure(self, sighting: Sighting, intermittent: bool = False) -> Failure:
         miss, call, seen, allowed = sighting.miss, sighting.calls[-1], sighting.seen, sighting.miss.allowed
         expected = Expected(dtypes=[call.out_dtype], shape=call.out_shape, index=miss.index, slot=miss.slot)
-        passes_with = []
+        if seen.status == "timeout":
+            expected.seconds = self.client.time_limit(call)
         if not self.spec.formula:
-            question = self.question(call)
-            expected.dtypes = [dtype.name for dtype in question.results]
-            passes_with = [] if seen.result is None else excuses(question, seen.result, miss)
+            expected.dtypes = [dtype.name for dtype in self.question(call).results]
         elif miss.slot and seen.results is not None:
             asked = self._program_question(call)
             result = expected_results(asked, seen.results).get(miss.slot)
             expected.dtypes = [dtype.name for dtype in result.results] if result else []
             expected.shape = result.shape if result else ()
-            passes_with = program_excuses(asked, seen.results, miss)
         if allowed:
             expected.spans = [(repr(low), repr(high)) for low, high in allowed.spans]
             expected.imaginary_spans = [(repr(low), repr(high)) for low, high in allowed.imaginary_spans]
@@ -186,7 +199,6 @@ class Judge:
             got=miss.got,
             allowed=allowed.words if allowed else "",
             ulps=miss.ulps if miss.ulps is not None and math.isfinite(miss.ulps) else None,
-            passes_with=passes_with,
             intermittent=intermittent,
             calls=[save_call(each) for each in sighting.calls],
             expected=expected,

@@ -7,18 +7,19 @@ from msgspec.structs import replace
 
 from .baseline import Entry, entry_of, read_baseline
 from .changes import absent, cell_changes, missing_changes
-from .results import Cell, Key, Results, Run, read_results
+from .gaps import note_gaps
+from .results import BackendInfo, Cell, Key, Results, Run, read_results
 from .saved import FORMAT, read_json
 from .sweep.tally import combined
-
-_SHARDS_NAMED = 4
 
 
 def merge(parts: Sequence[Results]) -> Results:
     merged = Results(format=FORMAT, runs=[], ops={}, cells=[])
     seen: list[Run] = []
     for part in parts:
-        merged.ops |= part.ops
+        # Cells carry the words of a user's spec, so here they must not take the place of another run's.
+        users = {cell.op for cell in part.cells if cell.contract and cell.op in cell.contract.specs}
+        merged.ops |= {op: info for op, info in part.ops.items() if op not in users or op not in merged.ops}
         merged.compared_with = merged.compared_with or part.compared_with
         for number, run in enumerate(part.runs):
             if run not in seen:
@@ -28,7 +29,7 @@ def merge(parts: Sequence[Results]) -> Results:
                 merged.changes += [replace(change, run=place) for change in part.changes if change.run == number]
     merged.cells = _sweeps_joined(merged.cells)
     merged.cells.sort(key=lambda cell: (cell.run, cell.backend, cell.op, cell.mode))
-    merged.gaps = gaps(merged)
+    note_gaps(merged)
     return merged
 
 
@@ -42,15 +43,14 @@ def _sweeps_joined(cells: Sequence[Cell]) -> list[Cell]:
 
 
 def _join(runs: list[Run], run: Run) -> int:
-    """Adds `run` to the first one of which it is another shard, or else as a new one."""
+    """Adds `run` to the first one of which it is another shard with the same code, or else as a new one."""
     for place, other in enumerate(runs):
-        same = (other.identity, other.shard_count) == (run.identity, run.shard_count)
-        if same and not set(other.shards) & set(run.shards):
+        if other.is_sibling(run) and not other.differences(run):
             runs[place] = replace(
                 other,
                 shards=sorted(other.shards + run.shards),
                 machine="; ".join(dict.fromkeys([*other.machine.split("; "), *run.machine.split("; ")])),
-                backends=[b if a.error else a for a, b in zip(other.backends, run.backends, strict=True)],
+                backends=list(map(_backend_of_both, other.backends, run.backends)),
                 seconds=other.seconds + run.seconds,
                 planned=other.planned + run.planned,
                 interrupted=other.interrupted or run.interrupted,
@@ -60,23 +60,8 @@ def _join(runs: list[Run], run: Run) -> int:
     return len(runs) - 1
 
 
-def gaps(results: Results, expect_all_shards: bool = True) -> list[str]:
-    found = []
-    for number, run in enumerate(results.runs):
-        name = f"the run of {', '.join(info.name for info in run.backends)}"
-        finished = sum(cell.run == number for cell in results.cells)
-        if expect_all_shards:
-            lacking = [shard for shard in range(1, run.shard_count + 1) if shard not in run.shards]
-            found += [f"shard {shard}/{run.shard_count} of {name} is missing" for shard in lacking[:_SHARDS_NAMED]]
-            if more := len(lacking[_SHARDS_NAMED:]):
-                found.append(f"{name} lacks {more:,} more")
-        how = "was interrupted" if run.interrupted else "stopped"
-        if finished < run.planned:
-            found.append(f"{name} {how} after {finished:,} of {run.planned:,} cells")
-        for sweep in (sweep for cell in results.cells if cell.run == number for sweep in cell.sweeps):
-            if len(sweep.blocks) < sweep.planned:
-                found.append(f"the sweep of {sweep.kernel} {how} after {len(sweep.blocks)} of {sweep.planned} blocks")
-    return found
+def _backend_of_both(first: BackendInfo, second: BackendInfo) -> BackendInfo:
+    return second if first.error else replace(first, code=second.code | first.code)
 
 
 def compare_with(results: Results, path: Path) -> None:

@@ -28,6 +28,8 @@ class Expected(Struct, kw_only=True, omit_defaults=True):
     disc: tuple[str, str] | None = None
     slot: tuple[int, str, str] | None = None
     """Which of a formula's results. With no `dtypes`, it is a record that must not be there."""
+    seconds: float | None = None
+    """For a call that hung: the limit that it passed."""
 
 
 class Failure(Struct, kw_only=True, omit_defaults=True):
@@ -41,8 +43,12 @@ class Failure(Struct, kw_only=True, omit_defaults=True):
     ulps: float | None = None
     """From the true value; None where that has no meaning or is infinite."""
     passes_with: list[str] = []
-    """Declarations under which this result would be accepted."""
+    """Declarations under which every failure of this kernel in the cell would be judged and accepted."""
     intermittent: bool = False
+    unconfirmed: bool = False
+    """It was seen once, and the saved calls did not bring it out again in a fresh process."""
+    regressed: bool = False
+    """The baseline knows this kind of failure, but has this case as passing."""
     calls: Annotated[list[SavedCall], Meta(min_length=1)]
     """The last one fails. Any before it must run first, in the same process."""
     expected: Expected
@@ -59,11 +65,11 @@ class Failure(Struct, kw_only=True, omit_defaults=True):
     def covers(self, other: "Failure") -> bool:
         """Whether knowing this failure excuses `other`. A race is wrong in a different way each time."""
         both_race = self.intermittent and other.intermittent and self.kind[:2] == other.kind[:2]
-        return both_race or self.kind == other.kind
+        return not other.regressed and (both_race or self.kind == other.kind)
 
     @property
     def title(self) -> str:
-        is_either = self.check == "value" and self.input_class in ("zero", "subnormal", "infinite", "nan")
+        is_either = self.check == "value" and self.input_class in ("large", "zero", "subnormal", "infinite", "nan")
         inputs = f" on {self.input_class} input{' or result' * is_either}" if self.input_class else ""
         return f"{_CHECKS.get(self.check, self.check)}{inputs}{f' ({self.band})' if self.band else ''}"
 
@@ -133,11 +139,10 @@ class SpecContract(Struct, kw_only=True, omit_defaults=True):
     words: str = ""
     limits: dict[str, float] = {}
     """A larger number accepts more."""
-    definition: dict[str, str] = {}
-    """What decides the right result. A change here has no direction."""
-    domain: list[str] = []
-    tried: list[str] = []
-    """The attribute values and edges that the cases include."""
+    allowances: list[str] = []
+    """Each excuses something, as a domain does."""
+    demands: list[str] = []
+    """What decides the right result, and the attribute values and edges that the cases include."""
 
 
 class Contract(Struct, kw_only=True, omit_defaults=True):
@@ -149,6 +154,21 @@ class Contract(Struct, kw_only=True, omit_defaults=True):
     """Given with `--set`."""
     at_default: list[str] = []
     """Those of the settings that were given their default value."""
+
+
+class FailingCases(Struct, kw_only=True):
+    """Where a kernel that has failures stands in one cell, so that a later run can tell a new bug from these."""
+
+    kernel: str
+    profile: str
+    digest: str
+    """Of the sizes of its valid cases; where two runs agree in it, they ran the same ones."""
+    cases: int
+    failed: int
+    which: str
+    """A bit for each case, lowest first, compressed by zlib and in Base64."""
+    wrong: list[int] = []
+    """Wrong elements by the size of their error, the smallest first."""
 
 
 class Cell(Struct, kw_only=True):
@@ -186,6 +206,9 @@ class Cell(Struct, kw_only=True):
     kernels: list[dict[str, Any]] = []
     """What each kernel declared, without the defaults."""
     failures: list[Failure] = []
+    failing: list[FailingCases] = []
+    shapes: list[tuple[int, ...]] = []
+    """Those of the run's `shapes` that were judged."""
     accuracy: Accuracy | None = None
     digest: str = ""
     """Of the cases' sizes; where two cells agree in it, their counts can be compared exactly."""
@@ -211,6 +234,8 @@ class BackendInfo(Struct, kw_only=True):
     given: dict[str, str] = {}
     """The settings that `--set` changed."""
     hints: list[str] = []
+    ops: list[str] | None = None
+    """Those for which it has a kernel inside the run's filters, in any shard."""
     code: dict[str, str] = {}
     """A digest of each file that its workers loaded from the user's project; empty for one that they made."""
 
@@ -243,6 +268,7 @@ class Run(Struct, kw_only=True):
     dtypes: list[str] = []
     modes: list[str] = []
     """Like `ops` and `dtypes`, the run's filter; empty for all."""
+    shapes: list[tuple[int, ...]] = []
     specs: list[str] = []
     settings: dict[str, str] = {}
     python: str = ""
@@ -258,6 +284,16 @@ class Run(Struct, kw_only=True):
     shards: list[int] = field(default_factory=lambda: [1])
     shard_count: Annotated[int, Meta(ge=1, le=MAX_SHARDS)] = 1
 
+    def is_sibling(self, other: "Run") -> bool:
+        """Whether the two were asked for as other shards of one run."""
+        is_alike = (self.identity, self.shard_count) == (other.identity, other.shard_count)
+        return is_alike and set(self.shards).isdisjoint(other.shards)
+
+    def differences(self, other: "Run") -> list[str]:
+        """What a sibling loaded in another version."""
+        names = [name for a, b in zip(self.backends, other.backends, strict=True) for name in a.differences(b)]
+        return names if self.version == other.version else ["opconform", *names]
+
 
 ChangeKind = Literal["broken", "lost", "narrowed", "fixed", "less_accurate"]
 BLOCKING: tuple[ChangeKind, ...] = ("broken", "lost", "narrowed")
@@ -266,8 +302,9 @@ BLOCKING: tuple[ChangeKind, ...] = ("broken", "lost", "narrowed")
 class Change(Struct, kw_only=True):
     """How a cell differs from a baseline or an earlier run.
 
-    broken: a new failure, or a new kind of one. lost: it was checked, and is now declined, inconclusive or
-    missing. narrowed: it declares or declines more. less_accurate: a larger error, still within the limit.
+    broken: a new failure, a new kind of one, or more of a known one. lost: it was checked, and is now declined,
+    inconclusive or missing. narrowed: it declares or declines more, or is judged by a looser spec or with other
+    settings. less_accurate: a larger error, still within the limit.
     """
 
     backend: str
@@ -304,6 +341,8 @@ class SavedCase(Struct, kw_only=True):
     backend: str
     op: str
     mode: str
+    folder: str = ""
+    """The current one when the backend was loaded."""
     specs: list[str] = []
     settings: dict[str, str] = {}
     failure: Failure
@@ -321,8 +360,5 @@ def exit_status(results: Results) -> int:
     verdicts = {cell.verdict for cell in results.cells}
     if verdicts & {*BROKEN, "inconclusive"} or results.gaps or any(c.kind in BLOCKING for c in results.changes):
         return 1
-    if "unavailable" in verdicts or any(info.error for run in results.runs for info in run.backends):
-        return 3
-    # One shard of many may be dealt nothing to check; the merged report notices if they all were.
-    whole = all(len(run.shards) == run.shard_count for run in results.runs)
-    return 3 if whole and not verdicts & {"pass", "known"} else 0
+    is_unavailable = "unavailable" in verdicts or any(info.error for run in results.runs for info in run.backends)
+    return 3 if is_unavailable or results.unchecked else 0

@@ -4,28 +4,32 @@ import hashlib
 import os
 import platform
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from ..backends.client import changed_during_the_run
+from ..backends.provenance import add_code
 from ..spec.describe import accuracy_in_words
 from ..spec.dtypes import parse_dtypes
 from ..spec.op import OpSpec
 from ..spec.program import MODES
 from .baseline import Baseline
 from .changes import absent, cell_changes, missing_changes
+from .gaps import note_gaps
+from .generation.asked import available_memory
 from .generation.profiles import PROFILES
-from .merge import gaps
 from .plan import Plan
 from .results import BROKEN, Cell, Key, OpInfo, Results, Run
 from .saved import FORMAT
-from .session import Session, Survey, excused
+from .session import Session, Survey, unchecked_cell
+from .shipping import pack
 
 if TYPE_CHECKING:
-    from .engine import Workers
+    from .engine import Finished, Workers
 
 _CELLS_PER_WORKER = 5
 """Starting a pytest-xdist worker costs about as much as this many standard cells."""
@@ -52,55 +56,60 @@ class Runner:
         baseline = self.baseline or {}
         with Session(self.plan) as session:
             survey = self._workers(self.gateways).survey() if self.gateways else session.survey()
-            claimed, others = self._mine(survey.claimed), self._mine(survey.others(), len(survey.claimed))
+            claimed, others = self._mine(survey.claimed), self._mine(survey.others())
             total = len(claimed) + len(others)
             record = run_record(self.plan, survey, self.shard, total)
 
-            def finished(cell: Cell) -> bool:
-                cells[cell.key] = excused(cell, baseline.get(cell.key))
+            code = {info.name: info.code for info in record.backends}
+
+            def finished(cell: Cell, loaded: Mapping[str, str]) -> bool:
+                if changed := add_code(code[cell.backend], loaded):
+                    cell = unchecked_cell(cell.key, changed_during_the_run(changed))
+                cells[cell.key] = cell
                 progress(cell, total)
                 return not (self.plan.exit_first and cell.verdict in BROKEN)
 
             try:
                 progress(None, total)
                 for key in others:
-                    finished(survey.unchecked(key))
-                self._check(session, claimed, finished)
+                    finished(survey.unchecked(key), {})
+                self._check(session, claimed, survey.case_bytes, finished)
             except KeyboardInterrupt:
                 record.interrupted = True
         record.seconds = round(time.perf_counter() - clock, 2)
         ordered = [cells[key] for key in survey.keys if key in cells]
         ops = {op: op_info(session.specs[op]) for op in dict.fromkeys(cell.op for cell in ordered)}
         results = Results(format=FORMAT, runs=[record], ops=ops, cells=ordered)
-        results.gaps = gaps(results, expect_all_shards=False)
+        note_gaps(results, expect_all_shards=False)
         if self.baseline is not None:
             self.gone = self._mine(absent(baseline, record, survey.backends, survey.keys))
             results.changes = [change for cell in ordered for change in cell_changes(cell, baseline.get(cell.key))]
             results.changes += missing_changes(baseline, self.gone)
         return results
 
-    def _mine(self, keys: list[Key], before: int = 0) -> list[Key]:
-        """Dealt out in turn, so that each shard gets its share of the slow ops."""
+    def _mine(self, keys: list[Key]) -> list[Key]:
+        """Siblings stay together. They are dealt out in turn, so that each shard gets its share of the slow ops."""
         number, count = self.shard
-        return keys[(number - 1 - before) % count :: count]
+        mine = set(list(dict.fromkeys(key[1:3] for key in keys))[number - 1 :: count])
+        return [key for key in keys if key[1:3] in mine]
 
     def _workers(self, gateways: Sequence[str]) -> "Workers":
         # Imported late: a small run needs no pytest, and starts sooner without it.
         from .engine import Workers
-        from .shipping import pack
 
         return Workers(self.plan, gateways, pack(self.plan, self.send) if self.gateways else None)
 
-    def _check(self, session: Session, keys: Sequence[Key], finished: Callable[[Cell], bool]) -> None:
-        baseline = self.baseline or {}
-        tasks = [(key, baseline[key].failures if key in baseline else []) for key in _siblings_together(keys)]
+    def _check(self, session: Session, keys: Sequence[Key], case_bytes: float, finished: "Finished") -> None:
+        tasks = [(key, (self.baseline or {}).get(key)) for key in _siblings_together(keys)]
         usual = 1 if session.uses_gpu() else default_jobs(self.plan, len(keys))
+        if case_bytes:  # A cell may take three times the least, and its worker as much again.
+            usual = max(1, int(min(usual, available_memory() / (6 * case_bytes))))
         jobs = 1 if self.plan.in_process else min(self.jobs or usual, len(keys))
         if tasks and (self.gateways or jobs > 1):
             session.close()
             self._workers(self.gateways or [f"{jobs}*popen"]).check(tasks, finished)
         else:
-            all(finished(session.check(*task)) for task in tasks)
+            all(finished(session.check(key, entry), session.code(key[0])) for key, entry in tasks)
 
 
 def run_record(plan: Plan, survey: Survey, shard: tuple[int, int], planned: int, *more: object) -> Run:
@@ -118,6 +127,7 @@ def run_record(plan: Plan, survey: Survey, shard: tuple[int, int], planned: int,
         ops=list(plan.ops),
         dtypes=dtypes,
         modes=list(plan.modes),
+        shapes=list(plan.shapes),
         specs=[os.path.abspath(folder) for folder in plan.specs],
         settings=plan.settings,
         python=plan.python or "",

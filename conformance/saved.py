@@ -1,6 +1,7 @@
 """Calls as JSON, bit for bit, and the files that carry a format version."""
 
 import base64
+import json
 import zlib
 from math import prod
 from pathlib import Path
@@ -23,6 +24,7 @@ from ..spec.op import OpSpec
 from ..spec.paths import write_atomically
 from ..spec.program import Program
 from ..spec.shapes import result_shape
+from .generation.wrapping import with_indices_wrapped
 from .programs.case import ProgramCall, program_call, program_for
 
 FORMAT = 1
@@ -75,6 +77,7 @@ class SavedCall(Struct, kw_only=True, omit_defaults=True):
     program: SavedProgram | None = None
     invalid: str = ""
     must_raise: bool = False
+    wraps: bool = False
     nodes: str = ""
     """A single op's program, as `Program.parse` reads it, where the inputs do not tell all of its dtypes."""
 
@@ -110,9 +113,9 @@ def save_call(call: Call) -> SavedCall:
                 zlib="" if short else base64.b64encode(zlib.compress(raw)).decode(),
             )
         )
-    program, attrs = call.program, {name: _jsonable(value) for name, value in call.program.attributes.items()}
+    program, attrs = call.program, {name: jsonable(value) for name, value in call.program.attributes.items()}
     saved = SavedCall(inputs=inputs, attrs=attrs, out_shape=call.out_shape, poison=call.poison)
-    saved.invalid, saved.must_raise = call.invalid, call.must_raise
+    saved.invalid, saved.must_raise, saved.wraps = call.invalid, call.must_raise, call.wraps
     if isinstance(call, ProgramCall):
         saved.program = SavedProgram(
             dtype=call.dtype.name,
@@ -128,7 +131,8 @@ def save_call(call: Call) -> SavedCall:
     return saved
 
 
-def _jsonable(value: Any) -> Any:
+def jsonable(value: Any) -> Any:
+    """An attribute's value."""
     return {"float": repr(value)} if isinstance(value, float) and not np.isfinite(value) else value
 
 
@@ -140,11 +144,11 @@ def load_call(saved: SavedCall, spec: OpSpec, freedoms: Freedoms) -> Call:
             raise ValueError(f"{spec.name} does not take these operands")
     except (ValueError, LookupError, TypeError, zlib.error) as error:
         raise UsageError(f"the saved input is damaged: {error}") from None
-    inputs, outside = [operand.values for operand in operands], (saved.invalid, saved.must_raise)
+    inputs, outside = [operand.values for operand in operands], (saved.invalid, saved.must_raise, saved.wraps)
     if saved.program:
-        question = ProgramQuestion(
-            spec, program_for(spec, dtype, attrs, inputs), inputs, freedoms, saved.program.repeats
-        )
+        program = program_for(spec, dtype, attrs, inputs)
+        meant = with_indices_wrapped(spec, program, inputs) if saved.wraps else inputs
+        question = ProgramQuestion(spec, program, meant, freedoms, saved.program.repeats)
         if [given.dtype for given in question.program.inputs] != [dtype_of(x).name for x in inputs]:
             raise Unjudged(f"{spec.name} no longer takes the dtypes of the saved input")
         if not saved.invalid:
@@ -172,13 +176,23 @@ def _load_operand(saved: SavedOperand, position: int) -> Operand:
     return Operand(np.frombuffer(raw, dtype).reshape(saved.shape), saved.strides, saved.offset, saved.same_as)
 
 
+def to_json(content: Any, indent: int | None = None) -> bytes:
+    """By way of the standard library, since msgspec refuses the name of a file that is not UTF-8."""
+    text = json.dumps(msgspec.to_builtins(content), ensure_ascii=False, indent=indent)
+    return text.encode(errors="backslashreplace")
+
+
+def from_json(text: bytes, kind: type[T]) -> T:
+    return msgspec.convert(json.loads(text), kind)
+
+
 def write_json(path: Path, content: Struct) -> None:
-    write_atomically(path, msgspec.json.format(msgspec.json.encode(content), indent=1) + b"\n")
+    write_atomically(path, to_json(content, indent=1) + b"\n")
 
 
 def read_json(path: Path, kind: type[T], what: str) -> T:
     try:
-        fields = msgspec.json.decode(path.read_text(encoding="utf-8-sig"))
+        fields = json.loads(path.read_text(encoding="utf-8-sig"))
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}") from None
     except (ValueError, RecursionError) as error:

@@ -3,7 +3,8 @@
 import os
 import platform
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import product
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from msgspec import Struct
 
 from ..backends.allocator import keep_freed_memory
 from ..backends.client import Client
+from ..backends.provenance import digest_of, name_from
 from ..oracle.comparison import compare
 from ..oracle.question import Question
 from ..spec.dtypes import DTYPES, parse_dtypes
@@ -20,10 +22,15 @@ from ..spec.program import MODES
 from ..spec.registry import BUILTIN_FOLDER, load_specs
 from .baseline import Entry
 from .cell import check_cell, claims
+from .evidence import NO_MEMORY
+from .generation.asked import check_shape
+from .generation.cases import maker_for
+from .generation.maker import Maker
 from .plan import Plan
 from .programs.checking import check_formula
-from .results import BackendInfo, Cell, Failure, Key
+from .results import BackendInfo, Cell, Key
 from .shelf import Shelf
+from .shipping import spec_sources
 
 
 class Survey(Struct):
@@ -34,26 +41,21 @@ class Survey(Struct):
     keys: list[Key]
     claimed: list[Key]
     """The cells that have a kernel to run."""
+    case_bytes: float = 0
+    """The least memory that a process needs for the plan's shapes."""
 
     def others(self) -> list[Key]:
         claimed = set(self.claimed)
         return [key for key in self.keys if key not in claimed]
 
     def unchecked(self, key: Key) -> Cell:
-        return _unchecked(key, next(info.error for info in self.backends if info.name == key[0]))
+        return unchecked_cell(key, next(info.error for info in self.backends if info.name == key[0]))
 
 
-def _unchecked(key: Key, error: str) -> Cell:
+def unchecked_cell(key: Key, error: str) -> Cell:
     backend, op, dtype, mode = key
     verdict = "unavailable" if error else "unsupported"
     return Cell(backend=backend, op=op, dtype=dtype, mode=mode, verdict=verdict, reason=error.partition("\n")[0])
-
-
-def excused(cell: Cell, entry: Entry | None) -> Cell:
-    """Marks a cell as known if it was inconclusive in the baseline too."""
-    if entry and entry.verdict == cell.verdict == "inconclusive":
-        cell.verdict, cell.accepted_because = "known", entry.reason or "inconclusive in the baseline"
-    return cell
 
 
 class Session:
@@ -109,9 +111,19 @@ class Session:
             origin=dict(found.origin),
             versions=dict(found.versions),
             settings=dict(found.settings),
-            given={key: value for key, value in found.settings.items() if key in self.plan.settings},
+            given=self.client(backend).given_settings,
             hints=list(found.hints),
+            code=self._spec_digests(found.origin.get("root", os.getcwd())) | self.code(backend),
         )
+
+    def _spec_digests(self, root: str) -> dict[str, str]:
+        files = spec_sources(map(self._locate, self.plan.specs), self.specs)
+        return {name_from(root, file): digest_of(file) for file in files}
+
+    def code(self, backend: str) -> dict[str, str]:
+        """What the backend's workers are known to have loaded from the user's project."""
+        client = self._clients.get(backend)
+        return client.loaded if isinstance(client, Client) else {}
 
     def survey(self) -> Survey:
         """An op or mode that a backend lacks gets cells only if the plan names it."""
@@ -140,16 +152,45 @@ class Session:
                         if spec.has_cell(dtype, mode) or (is_claimed and not spec.formula):
                             survey.keys.append(key)
                             survey.claimed += [key] * is_claimed
+            info.ops = list(dict.fromkeys(key[1] for key in survey.claimed if key[0] == info.name))
         for op in dict.fromkeys(key[1] for key in survey.claimed):
             if self.specs[op].file.parent != BUILTIN_FOLDER:
-                check_examples(self.specs[op])
+                with _blaming(self.specs[op]):
+                    check_examples(self.specs[op])
+        survey.case_bytes = max((check_shape(shape, self._makers(survey.claimed)) for shape in plan.shapes), default=0)
         return survey
 
-    def check(self, key: Key, known: Sequence[Failure] = ()) -> Cell:
+    def _makers(self, keys: Sequence[Key]) -> Iterator[Maker]:
+        for backend, op, dtype, mode in keys:
+            for kernel in self.client(backend).description.kernels:
+                if claims(kernel, op, dtype, mode):
+                    yield maker_for(self.specs[op], DTYPES[dtype], kernel, self.plan.profile, self.plan.seed)
+
+    def check(self, key: Key, entry: Entry | None = None) -> Cell:
+        """`entry` is the baseline's."""
+        spec = self.specs[key[1]]
         try:
-            return check_cell(self.client(key[0]), self.specs[key[1]], key, self._shelf, known)
+            with _blaming(spec):
+                return check_cell(self.client(key[0]), spec, key, self._shelf, entry)
         except BackendUnavailable as error:
-            return _unchecked(key, str(error))
+            return unchecked_cell(key, str(error))
+        except MemoryError:
+            self._shelf = Shelf(self.plan)
+            return unchecked_cell(key, f"{NO_MEMORY} to make or judge a case; use smaller shapes, or fewer jobs")
+
+
+@contextmanager
+def _blaming(spec: OpSpec) -> Iterator[None]:
+    """Whatever stops the check of a user's op names its spec."""
+    try:
+        yield
+    except (SpecError, BackendUnavailable, MemoryError, OSError):
+        raise
+    except Exception as error:
+        if spec.is_builtin:
+            raise
+        cause = error if isinstance(error, UsageError) else f"{type(error).__name__}: {error}"
+        raise SpecError(spec.file, spec.line, f"cannot check {spec.name}: {cause}") from None
 
 
 def check_examples(spec: OpSpec) -> None:

@@ -21,12 +21,14 @@ class Shelf:
         self.plan = plan
         self._owner: object = None
         self._drawn: list[Drawn] = []
+        self._counts = 0, 0
         self._sets: dict[int, dict[Any, Any]] = {}
 
     def cases(self, maker: Maker, keep: bool) -> Iterator[Drawn]:
         kernel, mode = maker.kernel, case_mode(maker.spec, maker.kernel.mode)
         owner = maker.spec, maker.dtype, repr(replace(kernel, name="", arrays="", dtypes=None, mode=mode))
         if owner == self._owner:
+            maker.made, maker.unmade = self._counts
             yield from self._drawn
             return
         self._owner, self._drawn, self._sets = None, [], {}
@@ -39,7 +41,7 @@ class Shelf:
             elif self._drawn:
                 self._drawn, self._sets = [], {}
             yield drawn
-        self._owner = owner if room >= 0 else None
+        self._owner, self._counts = owner if room >= 0 else None, (maker.made, maker.unmade)
 
     def memo(self, call: Call) -> dict[Any, Any] | None:
         """Where the accepted sets of a kept call go."""

@@ -9,10 +9,11 @@ from pathlib import Path, PurePosixPath
 
 from msgspec import Struct
 
+from ..backends.importing import import_root, module_name
 from ..backends.loading import is_builtin, is_file
 from ..spec.errors import UsageError
 from ..spec.op import FileReference
-from ..spec.registry import load_specs, spec_files
+from ..spec.registry import Registry, load_specs, spec_files
 from .plan import Plan
 
 MAX_BYTES = 1 << 28
@@ -31,12 +32,26 @@ def mirrored(path: str | Path) -> str:
 
 
 def _with_imports(file: Path, folder: Path) -> Iterator[Path]:
-    """A Python file, and the modules in `folder` that it imports."""
-    finder = ModuleFinder([str(folder)])
+    """A Python file, its packages, and the modules that they import from there or from `folder`."""
+    root = import_root(file := file.resolve())
+    finder = ModuleFinder([str(root), str(folder), os.getcwd()])
     with contextlib.suppress(SyntaxError, ImportError, AttributeError):  # The worker reports what is wrong with it.
-        finder.run_script(str(file))
+        if root == file.parent:
+            finder.run_script(str(file))
+        else:
+            finder.import_hook(module_name(file, root))
     yield file
     yield from (Path(found) for module in finder.modules.values() if (found := vars(module)["__file__"]))
+    if root != file.parent and not finder.modules:  # It cannot follow a package that has no __init__.py.
+        yield from (root / file.relative_to(root).parts[0]).rglob("*.py")
+
+
+def spec_sources(places: Iterable[str], specs: Registry) -> Iterator[Path]:
+    """The user's spec files, their references, and the modules that those import."""
+    files = [file for place in places for file in spec_files(Path(place))]
+    yield from files
+    for file in {spec.reference.file for spec in specs.users() if isinstance(spec.reference, FileReference)}:
+        yield from _with_imports(file, file.parent)
 
 
 def _needed(plan: Plan, extra: Iterable[Path]) -> Iterator[Path]:
@@ -48,11 +63,7 @@ def _needed(plan: Plan, extra: Iterable[Path]) -> Iterator[Path]:
             package = Path(backend.partition(".")[0])
             for file in [*Path().glob(f"{package}.py"), *package.rglob("*.py")]:
                 yield from _with_imports(file, Path())
-    for place in plan.specs:
-        yield from spec_files(Path(place))
-    for spec in load_specs(plan.specs).values() if plan.specs else ():
-        if isinstance(spec.reference, FileReference):
-            yield from _with_imports(spec.reference.file, spec.reference.file.parent)
+    yield from spec_sources(plan.specs, load_specs(plan.specs))
     for path in extra:
         yield from (file for file in path.rglob("*") if file.is_file()) if path.is_dir() else [path]
 

@@ -14,7 +14,7 @@ from .changes import absent, cell_changes, missing_changes
 from .generation.profiles import PROFILES
 from .plan import Plan, backend_name
 from .results import BLOCKING, Change, Key
-from .session import Session, excused
+from .session import Session
 from .wording import failure_lines, printable
 
 StrPath = str | PathLike[str]
@@ -46,6 +46,11 @@ def make_tests(
     gone = absent(entries, session.plan, survey.backends, survey.keys)
     if not survey.claimed and not gone:
         pytest.fail(f"opconform: {name} has no kernel for the chosen ops and dtypes", pytrace=False)
+    named = [
+        op for op in session.plan.ops if op.isidentifier() and all(key[1] != op for key in (*survey.claimed, *gone))
+    ]
+    if named:
+        pytest.fail(f"opconform: {name} has no kernel for {', '.join(named)} in the chosen dtypes", pytrace=False)
     keys = [key for key in survey.keys if key in survey.claimed or key in entries] + gone
 
     @pytest.mark.parametrize("cell", [_parameter(key) for key in keys])
@@ -53,13 +58,13 @@ def make_tests(
         if cell in gone:
             _fail_on(missing_changes(entries, [cell]), [])
         entry = entries.get(cell)
-        found = excused(session.check(cell, entry.failures if entry else []), entry)
+        found = session.check(cell, entry)
         lines = [
             line for f in found.failures if not f.known for line in (f.title, *(f"  {x}" for x in failure_lines(f)))
         ]
         if found.verdict in ("inconclusive", "unavailable"):
             lines.append(f"{found.verdict}: {found.reason}")
-        _fail_on([change for change in cell_changes(found, entry) if change.kind != "broken"], lines)
+        _fail_on([change for change in cell_changes(found, entry) if change.kind != "broken" or not lines], lines)
         if found.verdict == "known":
             pytest.xfail("; ".join(dict.fromkeys([f.known for f in found.failures] or [found.accepted_because])))
         if found.verdict == "unsupported":

@@ -1,6 +1,7 @@
 """A failure in words."""
 
 import re
+from collections.abc import Sequence
 
 from .results import Failure
 from .saved import SavedCall, SavedOperand
@@ -9,6 +10,10 @@ from .saved import SavedCall, SavedOperand
 def printable(text: str) -> str:
     """Control characters as escapes, so that users' text cannot drive a terminal or break XML."""
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]", lambda c: ascii(c[0])[1:-1], text)
+
+
+def show_shape(shape: Sequence[int]) -> str:
+    return "x".join(map(str, shape))
 
 
 def _operand(operand: SavedOperand, call: SavedCall) -> str:
@@ -44,7 +49,11 @@ def failure_notes(failure: Failure) -> list[str]:
     notes = []
     if failure.passes_with:
         notes.append(f"would pass with {' or '.join(failure.passes_with)} declared")
-    if failure.intermittent:
+    if failure.regressed:
+        notes.append("this case passed in the baseline; it is not shrunk, since that could end at the known failure")
+    if failure.unconfirmed:
+        notes.append("seen once, and not again in a fresh process, which suggests a race or leftover state")
+    elif failure.intermittent:
         notes.append("intermittent: this input does not fail every time, which suggests a race or leftover state")
     if earlier := len(failure.calls) - 1:
         notes.append(f"only after {earlier} earlier call(s), which the script makes too")

@@ -6,19 +6,29 @@ from typing import Any
 
 import numpy as np
 
-from ..spec.dtypes import Array, dtype_of
+from ..spec.dtypes import Array, DType, dtype_of
 from ..spec.errors import UsageError, unknown
 from ..spec.freedoms import Freedoms, parse_allows, parse_ulp
 from ..spec.literals import to_array
 from ..spec.op import OpSpec
 from ..spec.program import MODES
 from ..spec.registry import Registry, load_specs
-from .comparison import compare, excuses
+from ..spec.returned import Faults, from_torch
+from .advice import RelaxationsThatPass
+from .classes import is_pointwise
+from .comparison import Comparison, compare, proves_too_little
 from .conversion import fits
-from .programs.api import evaluate_program, program_problems, program_question
+from .programs.api import evaluate_program, program_question, read_results
+from .programs.bounds import Invalid, Unjudged
+from .programs.comparison import compare_program
+from .programs.question import ProgramQuestion
 from .question import Question
 
 Places = str | PathLike[str] | Iterable[str | PathLike[str]]
+
+
+class InconclusiveError(AssertionError):
+    """Nothing in the result is known to be wrong, but too little of it could be judged to call it right."""
 
 
 def evaluate(op: str, /, *inputs: Any, specs: Places = (), **attrs: Any) -> Any:
@@ -28,10 +38,10 @@ def evaluate(op: str, /, *inputs: Any, specs: Places = (), **attrs: Any) -> Any:
     op's domain have no true result, and raise an error. A formula with several outputs gives a tuple.
     `specs` are files or folders with ops of your own.
     """
-    spec = _spec(_registry(specs), op, inputs)
+    spec, operands = _spec(_registry(specs), op, inputs), _in_numpy(inputs)
     if spec.formula:
-        return evaluate_program(program_question(spec, inputs, attrs, Freedoms(mode="fused"))[0])
-    question = _question(spec, inputs, attrs, Freedoms())
+        return evaluate_program(program_question(spec, operands, attrs, Freedoms(mode="fused"))[0])
+    question = _question(spec, operands, attrs, Freedoms())
     dtype = question.dtype
     if spec.outside_domain(dtype, question.inputs).any():
         raise UsageError(spec.domain_in_words(dtype))
@@ -56,6 +66,7 @@ def assert_conforms(
     allows: Iterable[str] = (),
     ulp: Mapping[str, float] | None = None,
     specs: Places = (),
+    allow_inconclusive: bool = False,
     **attrs: Any,
 ) -> None:
     """Raises an AssertionError that explains, unless a correct `op` may return `result` for `inputs`.
@@ -63,6 +74,7 @@ def assert_conforms(
     For an in-place op, pass the inputs as they were before it ran. `allows` and `ulp` relax the contract
     as they do in a kernel file. Elements whose inputs are outside the op's domain are not judged.
     A composite is judged in mode `fused` and any other op in `eager`, unless `mode=` says otherwise.
+    If under half of the result could be judged decisively, the error is an InconclusiveError, unless that is allowed.
     """
     __tracebackhide__ = True
     registry = _registry(specs)
@@ -73,14 +85,48 @@ def assert_conforms(
     if (mode := usual if "mode" in spec.attrs else attrs.pop("mode", usual)) not in MODES:
         raise UsageError(unknown("mode", mode, MODES))
     freedoms = Freedoms(frozenset(parse_allows(allows)), parse_ulp(ulp or {}, registry), mode)
+    inputs, result, faults = _in_numpy(inputs), _in_numpy(result), Faults()
     if spec.formula:
-        asked, dtype = program_question(spec, inputs, attrs, freedoms)
-        lines = program_problems(asked, result)
+        question, dtype = program_question(spec, inputs, attrs, freedoms)
+        try:
+            got, inside = read_results(question, result, faults), _inside_formulas_domain(question, dtype)
+            comparison = compare_program(question, got, judge_only=inside)
+        except Unjudged as error:
+            if isinstance(error, Invalid) and error.must_raise:
+                raise
+            if allow_inconclusive:
+                return
+            raise _inconclusive(op, dtype, str(error)) from None
     else:
         question = _question(spec, inputs, attrs, freedoms)
-        dtype, lines = question.dtype, list(_problems(question, np.asarray(result)))
-    if lines:
+        dtype, got, inside = question.dtype, np.asarray(result), _inside_domain(question)
+        comparison = compare(question, got, judge_only=inside)
+    if lines := [*(message for _, message in faults), *_misses_in_words(comparison)]:
+        relaxations = RelaxationsThatPass(spec, dtype, freedoms)
+        relaxations.narrow(question, got, inside)
+        if relaxations.names and not faults:
+            lines.append(f"would pass with {' or '.join(relaxations.names)}")
         raise AssertionError("\n  ".join([f"{op} in {dtype} does not conform:", *lines]))
+    if proves_too_little(comparison.decisive, comparison.judged) and not allow_inconclusive:
+        counts = f"only {comparison.decisive:,} of {comparison.judged:,} elements could be judged decisively"
+        raise _inconclusive(op, dtype, f"{counts}; {_LOOSE if inside is None else spec.domain_in_words(dtype)}")
+
+
+_LOOSE = (
+    "for the rest, rounding or a declared relaxation lets a correct kernel return zero or twice the true value. "
+    "Shorter sums, terms of one sign or small whole numbers prove more"
+)
+
+
+def _inconclusive(op: str, dtype: DType, why: str) -> InconclusiveError:
+    return InconclusiveError(f"{op} in {dtype} is inconclusive: {why}. To accept that, pass allow_inconclusive=True.")
+
+
+def _in_numpy(value: Any) -> Any:
+    """With each torch tensor as an array."""
+    if isinstance(value, tuple | list):
+        return (tuple if isinstance(value, tuple) else list)(map(_in_numpy, value))
+    return from_torch(value)
 
 
 def _registry(places: Places) -> Registry:
@@ -94,11 +140,21 @@ def _spec(registry: Registry, op: str, inputs: Sequence[Any]) -> OpSpec:
     return spec
 
 
-def _problems(question: Question, got: Array) -> Iterator[str]:
-    for miss in compare(question, got, judge_only=_inside_domain(question)).misses:
-        yield miss.message + (f"; {miss.wrong:,} of {got.size:,} elements" if miss.wrong > 1 else "")
-        if names := excuses(question, got, miss):
-            yield f"  would pass with {' or '.join(names)}"
+def _misses_in_words(comparison: Comparison) -> Iterator[str]:
+    for miss in comparison.misses:
+        yield miss.message + (f"; {miss.wrong:,} of {comparison.judged:,} elements" if miss.wrong > 1 else "")
+
+
+def _inside_formulas_domain(question: ProgramQuestion, dtype: DType) -> Array | None:
+    """Unless the formula is pointwise, one input outside its domain may reach any result."""
+    spec = question.spec
+    with np.errstate(all="ignore"):
+        holds = [each(dtype, spec.beside(question.inputs, each.operands)) for each in spec.domain[dtype]]
+    if all(map(np.all, holds)):
+        return None
+    if not is_pointwise(spec, dtype):
+        return np.zeros((), bool)
+    return ~np.broadcast_to(spec.outside_domain(dtype, question.inputs), question.results[0].shape)
 
 
 def _inside_domain(question: Question) -> Array | None:

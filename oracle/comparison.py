@@ -2,16 +2,15 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from math import ceil
 from typing import NamedTuple
 
 import numpy as np
 
-from ..spec.dtypes import Array, DType, dtype_of, find_dtype
-from ..spec.freedoms import RELAXATIONS
+from ..spec.dtypes import Array, dtype_of, find_dtype
 from ..spec.literals import show_number, widen
 from ..spec.program import Slot
 from .accepted import Accepted, Allowed
+from .classes import INPUT_CLASSES, class_of_call, classes_of, is_pointwise
 from .programs.question import Result
 from .question import Question
 
@@ -24,8 +23,6 @@ class Kind(NamedTuple):
     band: str = ""
 
 
-INPUT_CLASSES = ("ordinary", "negative", "large", "zero", "subnormal", "infinite", "nan")
-"""An element belongs to the last class that one of its operands, or its true result, is in."""
 BANDS = ("slight", "moderate", "gross", "special")
 """Up to 4 ULP; up to half the significand; more; and a NaN or infinity where it does not belong or is missing."""
 
@@ -43,6 +40,8 @@ class Miss:
     """How many elements missed in this way."""
     slot: Slot | None = None
     """Which of a program's results."""
+    is_classed_by_call: bool = False
+    """Its class comes from an input of an op that is not pointwise, which may have no part in the failure."""
 
 
 @dataclass
@@ -51,6 +50,11 @@ class Comparison:
     judged: int = 0
     decisive: int = 0
     conforms: bool = True
+
+
+def proves_too_little(decisive: int, judged: int) -> bool:
+    """The rule by which a cell, and a single result, is inconclusive."""
+    return 2 * decisive < judged
 
 
 class Piece(NamedTuple):
@@ -92,7 +96,8 @@ def compare(
 ) -> Comparison:
     """Dtype, then shape, then values. Explains one element for each `wanted` kind of miss.
 
-    With `confirm`, an element counts only once multiprecision rejects it too.
+    With `confirm`, an element counts only once multiprecision rejects it too. Elements that `judge_only` leaves out
+    are neither wrong nor decisive.
     """
     result, results = find_dtype(got.dtype), question.results
     if result is None or result not in results:
@@ -106,11 +111,13 @@ def compare(
     with np.errstate(all="ignore"):
         for piece in pieces(question, got.ravel()):
             start, accepted, rejected = piece.start, piece.accepted, piece.rejected
-            comparison.decisive += int(np.count_nonzero(piece.decisive))
+            decisive = piece.decisive
             if observer:
                 observer(question, piece)
             if judge_only is not None:
-                rejected = rejected[judge_only.ravel()[start + rejected]]
+                chosen = judge_only.ravel()[start : start + piece.got.size]
+                rejected, decisive = rejected[chosen[rejected]], decisive & chosen
+            comparison.decisive += int(np.count_nonzero(decisive))
             for kind, members in _by_kind(question, start, accepted, piece.got, rejected):
                 if kind in misses:
                     misses[kind] = replace(misses[kind], wrong=misses[kind].wrong + members.size)
@@ -123,14 +130,8 @@ def compare(
     return comparison
 
 
-def _classes(values: Array) -> Array:
-    dtype = dtype_of(values)
-    if dtype.kind == "complex":
-        return np.maximum(_classes(values.real), _classes(values.imag))
-    if dtype.kind != "float":
-        return np.where(np.abs(values.astype(np.float64)) >= 2**24, 2, values < 0)
-    size = np.abs(widen(values))
-    return np.select([size == 0, size < dtype.smallest_normal, np.isinf(size), np.isnan(size)], [3, 4, 5, 6], 0)
+def _is_pointwise(question: Asked) -> bool:
+    return is_pointwise(question.spec, dtype_of(question.inputs[0]))
 
 
 def _by_kind(
@@ -140,9 +141,10 @@ def _by_kind(
     if not rejected.size:
         return
     got, best = piece[rejected], accepted.best[rejected]
-    classes = _classes(best)
-    if isinstance(question, Question) and question.spec.is_elementwise:
-        classes = np.maximum.reduce([classes, *(_classes(x[start + rejected]) for x in question.columns)])
+    if _is_pointwise(question):
+        classes = np.maximum.reduce([classes_of(best), *(classes_of(x[start + rejected]) for x in question.columns)])
+    else:
+        classes = np.maximum(classes_of(best), class_of_call(question.inputs))
     errors = accepted.errors(got, rejected)
     bands = np.searchsorted([4.5, max(2 ** (accepted.dtype.precision / 2), 8), np.finfo(float).max], errors)
     if accepted.dtype.is_inexact:
@@ -181,7 +183,9 @@ def _first_miss(
         is_measurable = result.kind != "bool" and np.isfinite(ulps) and not (is_held_wide and result.bits == 64)
         if kind.check == "value" and is_measurable:
             message += f" (off by {show_ulps(ulps)}{' ULP' if result.is_inexact else ''})"
-        return Miss(kind, message, start + position, shown, allowed, ulps, members.size)
+        own_class = INPUT_CLASSES[classes_of(accepted.best[position : position + 1])[0]]
+        by_call = kind.check == "value" and kind.inputs != own_class and not _is_pointwise(question)
+        return Miss(kind, message, start + position, shown, allowed, ulps, members.size, is_classed_by_call=by_call)
     return None
 
 
@@ -200,29 +204,3 @@ def _place(question: Asked, index: int) -> str:
         return f"element [{position}] of {question.label}" if position else question.label
     place = f"result[{position}]" if position else "the result"
     return f"{place} for {operands_at(question, index)}" if question.spec.is_elementwise else place
-
-
-def excuses(question: Question, got: Array, miss: Miss) -> list[str]:
-    """The declarations under which the element that missed would be accepted."""
-    if miss.index is None:
-        return []
-    only = np.zeros(got.size, bool)
-    only[miss.index] = True
-    freedoms = question.freedoms
-    candidates = {name: replace(freedoms, allows=freedoms.allows | {name}) for name in RELAXATIONS}
-    if miss.ulps and miss.ulps <= max(16, 4 * question.spec.accuracy.ulp) and _has_ulp_limit(question, dtype_of(got)):
-        limit = {question.spec.name: ceil(miss.ulps)}
-        candidates[f'"ulp": {limit}'.replace("'", '"')] = replace(freedoms, ulp={**freedoms.ulp, **limit})
-    return [
-        name
-        for name, wider in candidates.items()
-        if wider != freedoms and compare(replace(question, freedoms=wider), got, judge_only=only).conforms
-    ]
-
-
-def _has_ulp_limit(question: Question, result: DType) -> bool:
-    return (
-        result.is_inexact
-        and question.spec.accuracy.kind != "exact"
-        and not (question.spec.combine or question.spec.result_attribute)
-    )

@@ -4,13 +4,16 @@ Names and messages from users enter a script only through `repr`, and never a pa
 """
 
 import hashlib
+import os
 import re
 from collections.abc import Mapping
 from functools import cache
+from itertools import count
 from pathlib import Path
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from ..conformance.results import BackendInfo, Cell, Failure, Results, SavedCase
 from ..conformance.saved import FORMAT, write_json
@@ -21,16 +24,24 @@ FOLDER = "failures"
 _INTERMITTENT_TRIES = 200
 _INCLUDED = (
     "spec/returned.py",
-    *(f"backends/{name}.py" for name in ("memory", "probe", "program_probe", "libraries", "bridge")),
+    *(
+        f"backends/{name}.py"
+        for name in ("allocator", "importing", "memory", "probe", "program_probe", "libraries", "bridge")
+    ),
 )
-_STEM = r"[a-z0-9_-]+-[0-9a-f]{10}"
+_DEATHS = ("the process died", "the process exited", "the kernel called exit", "the device faulted")
+"""The crashes that show outside a worker too."""
+_BEGINNINGS = {
+    ".py": rb'"""Reproduces one failure that opconform found',
+    ".json": rb'\{\s*"format":\s*\d+,\s*"backend":',
+}
 
 _HEADER = '''"""Reproduces one failure that opconform found, bit for bit. Exits 1 while the kernel still has it.
 
     python this_script.py [another_kernel_file.py]
 """
 
-import ast, base64, faulthandler, importlib, inspect, math, pathlib, sys, types, zlib
+import ast, base64, faulthandler, importlib, inspect, math, os, pathlib, subprocess, sys, tempfile, zlib
 from math import inf, nan
 
 BackendUnavailable = SystemExit
@@ -56,8 +67,8 @@ def script_data(cell: Cell, failure: Failure, backend: BackendInfo, in_place: bo
     kernel = {"backend": source, **backend.origin, "name": failure.kernel, "op": cell.op, "mode": cell.mode}
     kernel |= {"in_place": in_place, "settings": backend.given}
     for declared in cell.kernels:
-        if declared.get("name") == failure.kernel and "arrays" in declared:
-            kernel["arrays"] = declared["arrays"]
+        if declared.get("name") == failure.kernel:
+            kernel["declared"] = declared
     expected = msgspec.to_builtins(failure.expected) | {
         "shape": failure.expected.shape,
         "allowed": failure.allowed,
@@ -68,41 +79,80 @@ def script_data(cell: Cell, failure: Failure, backend: BackendInfo, in_place: bo
         attrs = {name: frozen(value) for name, value in call.attr_values.items()}
         rest = f"'attrs': {attrs!r}, 'out_shape': {call.out_shape!r}, 'poison': {call.poison!r}"
         rest += f", 'invalid': {call.invalid!r}, 'must_raise': {call.must_raise!r}" * bool(call.invalid)
+        rest += ", 'wraps': True" * call.wraps
         rest += f", 'nodes': {call.nodes!r}" * bool(call.nodes)
         if call.program:
             rest += f", 'program': {_dict(msgspec.to_builtins(call.program), '    ')}"
         calls.append(f"    {{{rest}, 'inputs': [\n{inputs}    ]}},\n")
+    is_confirmed = not failure.unconfirmed and (failure.check != "crash" or failure.message.startswith(_DEATHS))
     return (
         f"{_HEADER}FOUND = {failure.message!r}\nKERNEL = {_dict(kernel)}\n"
         f"# Strides and offsets count elements. The last call is the one that fails.\nCALLS = [\n{''.join(calls)}]\n"
         f"EXPECTED = {_dict(expected)}\nTRIES = {_INTERMITTENT_TRIES if failure.intermittent else 1}\n"
+        f"CONFIRMED = {is_confirmed}\n"
     )
 
 
 def write_reproducers(results: Results, out: Path) -> None:
-    """Writes both files for each failure, notes their paths in it, and removes those of earlier runs."""
+    """Writes both files for each failure, and notes their paths in it.
+
+    They replace those of an earlier check of the same cell with the same options. All others stay, since nothing
+    shows that their bugs are fixed.
+    """
+    checked = [cell for cell in results.cells if cell.cases]
+    names = {_name_and_mark(results, cell) for cell in checked}
     for old in (out / FOLDER).glob("*"):
-        if re.fullmatch(rf"{_STEM}\.(py|json)", old.name):
+        parts = re.fullmatch(r"(.*)-[a-z_]+-([0-9a-f]{6})[0-9a-f]{4}\.(?:py|json)", old.name)
+        if parts and parts.groups() in names and begins_with(old, _BEGINNINGS[old.suffix]):
             old.unlink()
     for cell in results.cells:
-        run = results.runs[cell.run]
-        backend = next(info for info in run.backends if info.name == cell.backend)
         for failure in cell.failures:
-            words = re.sub(r"[^a-z0-9_]+", "-", f"{cell.op} {cell.dtype} {failure.check}".lower())[:80].lstrip("-")
-            stem = (
-                f"{FOLDER}/{words}-{hashlib.sha256(repr((cell.key, cell.run, failure.kind)).encode()).hexdigest()[:10]}"
-            )
-            failure.reproducer, failure.saved_case = f"{stem}.py", f"{stem}.json"
+            failure.reproducer = failure.saved_case = ""
+    for cell in results.cells:
+        run, backend = results.runs[cell.run], _backend_of(results, cell)
+        for failure in cell.failures:
+            stem = _free_stem(out, *_name_and_mark(results, cell), failure)
             script = script_data(cell, failure, backend, results.ops[cell.op].in_place) + script_runtime()
-            write_atomically(out / failure.reproducer, script)
-            source = backend.origin.get("backend", cell.backend)
             saved = SavedCase(
                 format=FORMAT,
-                backend=source,
+                backend=backend.origin.get("backend", cell.backend),
                 op=cell.op,
                 mode=cell.mode,
+                folder=backend.origin.get("folder", ""),
                 specs=run.specs,
                 settings=run.settings,
-                failure=failure,
+                failure=replace(failure, reproducer=f"{stem}.py", saved_case=f"{stem}.json"),
             )
-            write_json(out / failure.saved_case, saved)
+            write_atomically(out / f"{stem}.py", script)
+            write_json(out / f"{stem}.json", saved)
+            failure.reproducer, failure.saved_case = f"{stem}.py", f"{stem}.json"
+
+
+def begins_with(file: Path, pattern: bytes) -> bool:
+    if not file.is_file():
+        return False
+    with file.open("rb") as stream:
+        return bool(re.match(pattern, stream.read(2000)))
+
+
+def _backend_of(results: Results, cell: Cell) -> BackendInfo:
+    return next(info for info in results.runs[cell.run].backends if info.name == cell.backend)
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()
+
+
+def _name_and_mark(results: Results, cell: Cell) -> tuple[str, str]:
+    """How the names of a cell's files start, and the start of their digest."""
+    run, backend = results.runs[cell.run], _backend_of(results, cell)
+    options = run.profile, run.seed, run.shapes, run.invalid, sorted(backend.given.items()), run.specs
+    blocks = [(sweep.attrs, run.shards, run.shard_count) for sweep in cell.sweeps]
+    name = re.sub(r"[^a-z0-9_]+", "-", f"{cell.op} {cell.dtype}".lower())[:80].lstrip("-")
+    return name, _digest(backend.origin.get("backend", cell.backend), cell.key[1:], options, blocks)[:6]
+
+
+def _free_stem(out: Path, name: str, mark: str, failure: Failure) -> str:
+    check = re.sub(r"[^a-z_]+", "_", failure.check)[:20]
+    stems = (f"{FOLDER}/{name}-{check}-{mark}{_digest(failure.kind, attempt)[:4]}" for attempt in count())
+    return next(stem for stem in stems if not any(os.path.lexists(out / f"{stem}{suffix}") for suffix in _BEGINNINGS))

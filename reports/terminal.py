@@ -25,8 +25,8 @@ from rich.progress import (
 from rich.text import Text
 
 from ..conformance.results import BLOCKING, BROKEN, BackendInfo, Cell, Failure, Results
-from ..conformance.wording import failure_lines, printable
-from ..spec.dtypes import DTYPES, short_name
+from ..conformance.wording import failure_lines, printable, show_shape
+from ..spec.dtypes import DTYPES, Shape, short_name
 from .sweep import sweep_lines
 from .wording import declared, some, tally, where
 
@@ -117,20 +117,22 @@ class Terminal:
         with self._bar(TaskProgressColumn()) as update:
             yield advance
 
-    def results(self, results: Results, out: Path, notes: Sequence[str]) -> None:
+    def results(self, results: Results, out: Path, notes: Sequence[str], is_written: bool = True) -> None:
         for number, run in enumerate(results.runs):
             for backend in run.backends:
                 cells = [cell for cell in results.cells if (cell.run, cell.backend) == (number, backend.name)]
-                if cells or backend.error or run.shard_count == 1:
-                    self._backend(backend, cells)
+                if cells or backend.error or (run.shard_count == 1 and not backend.ops):
+                    self._backend(backend, cells, run.shapes)
         self._failures(results, out)
         self._changes(results)
         cells, seconds = results.cells, sum(run.seconds for run in results.runs)
         cases, elements = sum(cell.cases for cell in cells), sum(cell.elements for cell in cells)
-        for note in (*(f"Incomplete: {gap}." for gap in results.gaps), *notes, *["Nothing was checked."] * (not cases)):
+        unchecked = [f"Not checked: {each}." for each in results.unchecked] if cases else ["Nothing was checked."]
+        for note in (*(f"Incomplete: {gap}." for gap in results.gaps), *notes, *unchecked):
             self.say(note, "bold yellow")
         self.say(f"{tally(cells)}: {cases:,} cases, {elements:,} elements, {seconds:.1f} s", "bold")
-        self.say(f"Report: {out / 'report.html'}", "dim")
+        if is_written:
+            self.say(f"Report: {out / 'report.html'}", "dim")
 
     def _changes(self, results: Results) -> None:
         groups: dict[tuple[str, ...], list[str]] = defaultdict(list)
@@ -145,7 +147,7 @@ class Terminal:
             more = len(groups) - _CHANGES_LISTED
             self.say(f"  and {more} more in the report\n" if more > 0 else "")
 
-    def _backend(self, backend: BackendInfo, cells: Sequence[Cell]) -> None:
+    def _backend(self, backend: BackendInfo, cells: Sequence[Cell], shapes: Sequence[Shape]) -> None:
         if backend.error:
             self.say(f"{backend.name} is unavailable: {backend.error}\n", "yellow")
             return
@@ -165,15 +167,24 @@ class Terminal:
             for kernel in cell.kernels:
                 if words := declared(kernel):
                     notes[f"declared {words}"][kernel["name"]] = None
-            if cell.verdict in ("inconclusive", "unavailable") or (cell.reason and not cell.declined):
-                notes[f"{cell.verdict}, {cell.reason}"][where(f"{cell.op} {cell.dtype}", cell.mode)] = None
+            place = where(f"{cell.op} {cell.dtype}", cell.mode)
+            if cell.inconclusive:
+                notes[f"inconclusive, {cell.inconclusive}"][place] = None
+            elif cell.verdict in ("inconclusive", "unavailable") or (cell.reason and not cell.declined):
+                notes[f"{cell.verdict}, {cell.reason}"][place] = None
+            for name, spec in cell.contract.specs.items() if cell.contract else ():
+                if spec.replaces:
+                    notes[f"judged by {spec.file} in place of the built-in {name}"][cell.op] = None
+            for shape in shapes:
+                if cell.cases and shape not in cell.shapes:
+                    notes[f"not run at {show_shape(shape)}, which the op or its kernel does not take"][place] = None
             if cell.exhaustive and not cell.sweeps:
                 exhausted[cell.op][short_name(cell.dtype)] = None
             if cell.compilations:
                 notes[f"the compilations covered: {', '.join(cell.covered) or 'plain cases'}"][cell.op] = None
         for op, dtypes in exhausted.items():
             notes[f"every input was tried in {', '.join(dtypes)}"][op] = None
-        for op in dict.fromkeys(cell.op for cell in cells if cell.declined):
+        for op in dict.fromkeys(cell.op for cell in cells if cell.declined and not cell.inconclusive):
             partly = [cell for cell in cells if cell.op == op and cell.declined]
             declined, ran = (
                 sum(cell.declined for cell in partly),
@@ -233,7 +244,8 @@ class Terminal:
             words = "python", str(out / failure.reproducer)
             if python := results.runs[cell.run].python:  # Neither interpreter alone has all that the script may need.
                 words = "opconform", "replay", str(out / failure.saved_case), "--python", python
-            self.say(f"  reproduce: {command(*words)}", "dim")
+            if failure.reproducer:
+                self.say(f"  reproduce: {command(*words)}", "dim")
             others: dict[str, list[tuple[Cell, Failure]]] = defaultdict(list)
             for pair in found:
                 if pair[1] is not failure:

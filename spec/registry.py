@@ -84,6 +84,10 @@ class Registry(Mapping[str, OpSpec]):
             raise UsageError(unknown("op", name, self))
         return self[name]
 
+    def users(self) -> list[OpSpec]:
+        """The specs that are not built in."""
+        return [self[name] for name, (document, _) in self._files.items() if not document.is_builtin]
+
     def matching(self, patterns: Iterable[str]) -> list[str]:
         chosen: set[str] = set()
         for pattern in patterns:
@@ -148,9 +152,12 @@ class Registry(Mapping[str, OpSpec]):
         if fields.like:
             if fields.like not in self._files:
                 raise document.error(("like",), unknown("op", fields.like, self))
-            if fields.like in (*children, name) or len(children) >= MAX_LIKE_CHAIN:
+            if fields.like == name and name in builtin_specs() and not document.is_builtin:
+                parent, inherited = builtin_specs()._resolve(name, ())
+            elif fields.like in (*children, name) or len(children) >= MAX_LIKE_CHAIN:
                 raise document.error(("like",), f"'like' goes in a circle or past {MAX_LIKE_CHAIN} steps")
-            parent, inherited = self._resolve(fields.like, (*children, name))
+            else:
+                parent, inherited = self._resolve(fields.like, (*children, name))
             fields, reference = (
                 _inherit(document, fields, parent, reference is not None),
                 reference or inherited,

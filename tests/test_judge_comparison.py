@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 from opconform.oracle import assert_conforms
-from opconform.oracle.comparison import Kind, compare, excuses, show_ulps
+from opconform.oracle.advice import RelaxationsThatPass
+from opconform.oracle.comparison import Kind, compare, show_ulps
 from opconform.oracle.programs.api import program_question
-from opconform.oracle.programs.comparison import compare_program, program_excuses
+from opconform.oracle.programs.comparison import compare_program
 from opconform.oracle.question import CHUNK, Question
 from opconform.spec.dtypes import dtype_of
 from opconform.spec.freedoms import Freedoms
@@ -25,6 +26,13 @@ def program(op, *inputs, mode="fused"):
     return program_question(builtin_specs()[op], inputs, {}, Freedoms(mode=mode))[0]
 
 
+def advice(asked, *results):
+    relaxations = RelaxationsThatPass(asked.spec, dtype_of(asked.inputs[0]), asked.freedoms)
+    for got in results:
+        relaxations.narrow(asked, got)
+    return relaxations.names
+
+
 def kinds(comparison):
     assert comparison.conforms == (not comparison.misses)
     return [miss.kind for miss in comparison.misses]
@@ -41,7 +49,7 @@ def test_dtype_comes_before_shape_and_shape_before_values():
     for got, check in ((f64([[5]]), "dtype"), (np.array(["x"]), "dtype"), (f32([[5]]), "shape")):
         comparison = compare(asked, got)
         assert (kinds(comparison), comparison.judged, comparison.decisive) == ([Kind(check)], 0, 0)
-        assert excuses(asked, got, comparison.misses[0]) == []
+        assert advice(asked, got) == []
     assert kinds(compare(asked, f32([-1]))) == []
 
 
@@ -50,6 +58,10 @@ def test_dtype_comes_before_shape_and_shape_before_values():
     [
         (f32, -3, 1, "ordinary"),
         (f32, 2.0**-126, 1, "ordinary"),
+        (f32, 1e19, 1, "ordinary"),
+        (f32, 2e38, 1, "large"),
+        (f16, 300, 1, "ordinary"),
+        (f16, 60000, 1, "large"),
         (f32, 1, -1, "zero"),
         (f32, 1, 0, "zero"),
         (f32, TINY, 0, "subnormal"),
@@ -66,6 +78,23 @@ def test_dtype_comes_before_shape_and_shape_before_values():
 def test_the_class_is_the_last_that_an_operand_or_the_true_value_is_in(dtype, x, y, inputs):
     comparison = compare(question("add", np.array([x], dtype), np.array([y], dtype)), np.array([77], dtype))
     assert [kind.inputs for kind in kinds(comparison)] == [inputs]
+
+
+@pytest.mark.parametrize(
+    ("x", "inputs"), [(0, "ordinary"), (2e38, "large"), (TINY, "subnormal"), (-inf, "infinite"), (nan, "nan")]
+)
+def test_an_unusual_input_anywhere_gives_its_class_to_an_op_that_is_not_pointwise(x, inputs):
+    comparison = compare(question("argmax", f32([[x, 1], [1, 2]]), axis=-1), i64([7, 1]))
+    assert [kind.inputs for kind in kinds(comparison)] == [inputs]
+    rows = program("logsumexp", f32([[x, 1], [1, 2]]))
+    got = rows.results[0].usual.best.copy()
+    got[1] = 77
+    assert [kind.inputs for kind in kinds(compare_program(rows, {RESULT: got}))] == [inputs]
+
+
+def test_a_pointwise_formula_takes_the_class_of_each_elements_own_input():
+    comparison = compare_program(program("silu", f32([nan, 1, 2e38])), {RESULT: f32([nan, 7, 7])})
+    assert [kind.inputs for kind in kinds(comparison)] == ["ordinary", "large"]
 
 
 @pytest.mark.parametrize(
@@ -164,7 +193,12 @@ def test_distances_are_short():
 @pytest.mark.parametrize(
     ("op", "inputs", "got", "names"),
     [
-        ("floor", [[-TINY, 1]], [-0.0, 9], ["flush_subnormals"]),
+        ("floor", [[-TINY, 1]], [-0.0, 1], ["flush_subnormals"]),
+        ("floor", [[-TINY, 1]], [-0.0, 9], []),
+        ("negative", [[0]], [0], ["fast_math"]),
+        ("negative", [[nan]], [0], []),
+        ("exp", [[100]], [1], []),
+        ("add", [[1, 1], [0.5, 0.5]], [1.5 + EPS, 1.5 + 3 * EPS], ['"ulp": {"add": 3}']),
         ("floor", [[1]], [1 + EPS], []),
         ("add", [[1], [0.5]], [1.5 + 16 * EPS], ['"ulp": {"add": 16}']),
         ("add", [[1], [0.5]], [1.5 + 17 * EPS], []),
@@ -178,8 +212,20 @@ def test_distances_are_short():
 )
 def test_a_miss_names_the_declarations_that_would_admit_it(op, inputs, got, names):
     asked, got = question(op, *map(f32, inputs)), np.array(got, f32)
-    miss = next(miss for miss in compare(asked, got).misses if miss.index == 0)
-    assert [name for name in excuses(asked, got, miss) if (op, name) != ("pow", "approx_math")] == names
+    assert not compare(asked, got).conforms
+    assert [name for name in advice(asked, got) if (op, name) != ("pow", "approx_math")] == names
+
+
+def test_a_declaration_must_admit_every_wrong_result_of_a_kernel():
+    asked = question("add", f32([1]), f32([0.5]))
+    slightly, further, far = f32([1.5 + 4 * EPS]), f32([1.5 + EPS]), f32([2])
+    assert advice(asked, slightly, further) == ['"ulp": {"add": 4}']
+    assert advice(asked, slightly, far) == advice(asked, far, slightly) == []
+
+
+def test_a_softmax_that_overflows_gets_no_advice():
+    assert advice(program("softmax", f32([100, 0])), {RESULT: f32([nan, 0])}) == []
+    assert advice(program("softmax", f32([inf, 0])), {RESULT: f32([1, 0])}) == []
 
 
 def test_a_declaration_is_named_even_if_it_only_helps_beside_those_already_made():
@@ -212,7 +258,7 @@ def test_a_record_may_be_neither_missing_nor_extra_nor_wrong():
     assert kinds(compare_program(asked, {slot: value})) == []
     assert kinds(compare_program(asked, {})) == [Kind("summary", band="missing")]
     assert kinds(compare_program(asked, {slot: value, other: value})) == [Kind("summary", band="extra")]
-    assert program_excuses(asked, {}, compare_program(asked, {}).misses[0]) == []
+    assert advice(asked, {}) == []
     (miss,) = compare_program(asked, {slot: value + 1}).misses
     assert miss.message == "the summary 'scalar' at step 7 is 2.5; allowed: 1.5"
 
@@ -236,14 +282,14 @@ def test_a_histograms_own_edges_do_not_count_as_judged():
 )
 def test_a_programs_miss_names_the_declarations_that_would_admit_it(mode, dtype, y, got, names):
     asked = program("fused_sqrt_chain", np.zeros(2, dtype), np.array([y, 1], dtype), mode=mode)
-    got = {RESULT: np.array([got, nan], dtype)}
-    miss = next(miss for miss in compare_program(asked, got).misses if miss.index == 0)
-    assert program_excuses(asked, got, miss) == names
+    assert advice(asked, {RESULT: np.array([got, -1], dtype)}) == names
+    assert advice(asked, {RESULT: np.array([got, nan], dtype)}) == []
 
 
 def test_a_declaration_under_which_nothing_is_judged_is_no_excuse():
     """In low precision the value may overflow, and a histogram of that is undefined."""
     asked = program("histogram_summary", f32([70000]), 0)
     got = {(0, "the summary 'histogram' at step 0", "count"): np.array(2.0)}
-    miss = next(miss for miss in compare_program(asked, got).misses if miss.kind.check == "value")
-    assert program_excuses(asked, got, miss) == []
+    got |= {(0, "the summary 'histogram' at step 0", part): np.array(70000.0) for part in ("min", "max", "sum")}
+    assert "value" in {miss.kind.check for miss in compare_program(asked, got).misses}
+    assert advice(asked, got) == []

@@ -62,7 +62,7 @@ def cases_of_recipe(maker: Maker, recipe: Recipe) -> list[Case]:
 
 
 def _battery(maker: Maker, shapes: Sequence[Shape]) -> Iterator[Recipe]:
-    asked = [recipe for shape in shapes for recipe in maker.asked_for(shape)]  # First, since one may be refused.
+    asked = [recipe for shape in shapes for recipe in maker.asked_for(shape)]
     yield from chain(maker.recipes(), asked)
     if maker.profile.far_offsets and maker.limits.admits((3, 5)):
         yield from chain(maker.of_shape((3, 5), ("far",)), maker.of_shape((5, 3), ("far",)))
@@ -76,6 +76,7 @@ def cases(maker: Maker, shapes: Sequence[Shape] = (), invalid: bool = False) -> 
 def _with_further_calls(maker: Maker, shapes: Sequence[Shape]) -> Iterator[Drawn]:
     wanting: dict[str, list[Recipe]] = {}
     for case, recipe in _valid_cases(maker, shapes):
+        maker.made += 1
         yield case, recipe
         yield from ((twin, None) for twin in _counterweights(maker, case))
         text = case.call.program.text

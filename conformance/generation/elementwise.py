@@ -297,7 +297,7 @@ class ElementwiseMaker(OpMaker):
         for mix in ("ordinary", "mixed"):
             yield self.same(shape, mix, layouts=(layout,) * self.arity)
 
-    def asked_for(self, shape: Shape) -> Iterator[Recipe]:
+    def like_real_calls(self, shape: Shape) -> Iterator[Recipe]:
         yield from self.of_shape(shape)
         if len(shape) == 4:
             yield self.same(shape, "ordinary", layouts=self.one_operand(0, ("channels_last",)))

@@ -13,6 +13,7 @@ from ...spec.program import walk
 from .case import Case
 from .edges import specials
 from .maker import Maker
+from .wrapping import with_indices_wrapped
 
 _SHAPES = ((4, 6), (67,), (131, 127), (263, 251))
 _LARGE_FROM = 4096
@@ -25,6 +26,8 @@ class InvalidCase(Case):
     valid: Call = field(kw_only=True)
     reason: str = ""
     must_raise: bool = False
+    wraps: bool = False
+    """Then `valid` is the call that this one means."""
 
     @cached_property
     def elements(self) -> int:
@@ -32,7 +35,8 @@ class InvalidCase(Case):
 
     @cached_property
     def call(self) -> Call:
-        return replace(self.valid, operands=self.operands, invalid=self.reason, must_raise=self.must_raise)
+        outside = {"invalid": self.reason, "must_raise": self.must_raise, "wraps": self.wraps}
+        return replace(self.valid, operands=self.operands, **outside)
 
 
 def invalid_cases(maker: Maker) -> Iterator[Case]:
@@ -59,7 +63,19 @@ def _confirmed(maker: Maker, valid: Case, spoil: Callable[[Maker, Case], Iterato
     for case in (spoiled[at] for at in maker.rng.permutation(len(spoiled))):
         if maker.takes_shapes([x.shape for x in case.inputs]) and (violation := maker.violation(case)):
             given = case.spec, case.dtype, case.inputs, case.layouts, case.attrs
-            yield InvalidCase(*given, valid=valid.call, reason=violation[0], must_raise=violation[1])
+            if meant := _wrapped(maker, valid, case):
+                yield InvalidCase(*given, valid=meant.call, reason=violation[0], wraps=True)
+            else:
+                yield InvalidCase(*given, valid=valid.call, reason=violation[0], must_raise=violation[1])
+
+
+def _wrapped(maker: Maker, valid: Case, spoiled: Case) -> Case | None:
+    """The valid case that a spoiled one is, if negative indices count from the end."""
+    if [x.shape for x in spoiled.inputs] != [x.shape for x in valid.inputs]:
+        return None
+    meant = replace(spoiled, inputs=tuple(with_indices_wrapped(maker.spec, valid.call.program, spoiled.inputs)))
+    is_changed = any(x is not y and (x != y).any() for x, y in zip(meant.inputs, spoiled.inputs, strict=True))
+    return meant if is_changed and maker.admits(meant) else None
 
 
 def _mismatched(maker: Maker, case: Case) -> Iterator[Case]:

@@ -53,6 +53,8 @@ class Maker(ABC):
         self.rng = generator(seed, 0)
         self.arity = len(spec.inputs)
         self.freedoms = kernel.freedoms
+        self.made = self.unmade = 0
+        """Valid cases so far, and recipes inside the declaration for which no valid values were found."""
 
     @abstractmethod
     def battery(self) -> Iterator[Recipe]:
@@ -112,9 +114,21 @@ class Maker(ABC):
     def isolate(self, case: Case, index: int) -> Iterator[Case]:
         """Cases cut down to what one element of the result depends on, the smallest first."""
 
-    def asked_for(self, shape: Shape) -> Iterator[Recipe]:
-        """Recipes for a shape that the user gave."""
+    @abstractmethod
+    def keeps(self, recipe: Recipe, shape: Shape) -> bool:
+        """Whether the op and the kernel's declaration leave an operand of the recipe with just this shape."""
+
+    @abstractmethod
+    def bytes_for(self, recipe: Recipe) -> float:
+        """About the least memory that a process needs to make and judge the recipe's case."""
+
+    def like_real_calls(self, shape: Shape) -> Iterator[Recipe]:
         return self.of_shape(shape)
+
+    def asked_for(self, shape: Shape) -> list[Recipe]:
+        """Recipes for a shape that the user gave; none if it would have to change."""
+        recipes = (replace(recipe, is_asked_for=True) for recipe in self.like_real_calls(shape))
+        return [recipe for recipe in recipes if self.keeps(recipe, shape)]
 
     def decisive_twins(self, case: Case) -> list[Case]:
         """For a case that may prove little: the same call, on values that prove more."""

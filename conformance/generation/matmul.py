@@ -150,7 +150,7 @@ class MatmulMaker(OpMaker):
             x = limits.clamped((*batch, m, k)[-x_rank:])
             y = limits.clamped((*batch, x[-1], n)[-y_rank:] if y_rank > 1 else x[-1:])
             k = y[-min(2, y_rank)]
-        is_affordable = prod(x) * y[-1] <= max(1 << 26, prod(recipe.shapes[0]) * n)
+        is_affordable = recipe.is_asked_for or prod(x) * y[-1] <= max(1 << 26, prod(recipe.shapes[0]) * n)
         return replace(recipe, shapes=(x, y)) if x[-1] == k and is_affordable else None
 
     def fill(self, recipe: Recipe, rng: Generator) -> list[Array]:

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import replace
+from math import prod
 
 from numpy.random import Generator
 
@@ -12,6 +13,11 @@ from .case import Case, Recipe
 from .domain import into_domain
 from .layouts import CONTIGUOUS_TRAITS, REPEATING_TRAITS, TURNED, Layout
 from .maker import Dimension, Maker
+
+_COPIES = 3
+"""Of each operand and the result."""
+_WORKING_BYTES = 16
+"""For each element, in which values are drawn and judged."""
 
 
 class OpMaker(Maker):
@@ -63,7 +69,20 @@ class OpMaker(Maker):
         case = Case(
             self.spec, self.dtype, tuple(inputs), layouts, attrs, scalar, aliased, int(rng.random() * len(POISONS))
         )
-        return into_domain(case.settled() if aliased or fitted.layouts else case)
+        inside = into_domain(case.settled() if aliased or fitted.layouts else case)
+        self.unmade += inside is None
+        return inside
+
+    def _fitted(self, recipe: Recipe) -> Recipe | None:
+        return self.fit(replace(recipe, attrs={**self.spec.defaults, **recipe.attrs, **self.kernel.attrs}))
+
+    def keeps(self, recipe: Recipe, shape: Shape) -> bool:
+        fitted = self._fitted(recipe)
+        return bool(fitted and shape in recipe.shapes and fitted.shapes[recipe.shapes.index(shape)] == shape)
+
+    def bytes_for(self, recipe: Recipe) -> float:
+        sizes = [max(prod(shape), 1) for shape in (self._fitted(recipe) or recipe).shapes]
+        return _COPIES * self.dtype.bits / 8 * (sum(sizes) + max(sizes)) + _WORKING_BYTES * max(sizes)
 
     def further_calls(self, case: Case) -> list[Recipe]:
         index_dtype = "".join(dtype_of(case.inputs[at]).name for at in self.index_positions)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ...oracle.classes import is_pointwise
 from ...oracle.conversion import fits
 from ...spec.dtypes import BOOL, Array, DType
 from ...spec.op import OpSpec
@@ -14,16 +15,6 @@ from .maker import Maker
 
 TRIED_BITS = 16
 """The most for which an ordinary run tries every input."""
-
-
-def is_pointwise(spec: OpSpec, dtype: DType) -> bool:
-    """Whether each result depends on one element of each operand, and on nothing else."""
-    if not (formula := spec.formula):
-        return spec.is_elementwise
-    if formula.random or dtype.kind != "float":
-        return False
-    programs = [formula.program(dtype, attrs) for attrs in formula.variants(dtype, spec.defaults)]
-    return len(programs) == 1 and formula.is_elementwise(programs[0])
 
 
 class InputSpace:

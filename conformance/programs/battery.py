@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ...oracle.classes import is_pointwise
 from ...spec.formulas.operands import BATCH, names_in
 from ..generation.case import Plant
 from ..generation.edges import edges, every_value, fast_path_constants, specials
 from ..generation.layouts import RANK_4_TRAITS, TRAITS
 from ..generation.palette import MIXES
 from ..generation.rows import PAIRED_ROWS
-from ..generation.space import TRIED_BITS, is_pointwise
+from ..generation.space import TRIED_BITS
 from .case import ProgramRecipe
 from .growth import peak
 from .sizes import size_of

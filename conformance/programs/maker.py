@@ -38,6 +38,8 @@ _HEAVY_FROM = 256
 """Result elements from which a case must be mostly decisive."""
 _SAFE_LEAD = 1 << 16
 _MOST_ASKED = 1 << 26
+_WORKING_BYTES = 64
+"""For each element of the largest value. That is the least: `softmax` takes three times as much."""
 
 
 class ProgramMaker(Maker):
@@ -132,13 +134,21 @@ class ProgramMaker(Maker):
             for mix, variant in product(("ordinary", self.telling_mix if self.has_sums else "mixed"), self.variants):
                 yield self.recipe(lengths, mix, attrs=variant, **more)
 
-    def asked_for(self, shape: Shape) -> Iterator[Recipe]:
-        for recipe in self.of_shape(shape):
-            assert isinstance(recipe, ProgramRecipe)
-            if (largest := peak(self.spec, recipe.sizes)) > _MOST_ASKED:
-                asked = f"with the shape {shape}, {self.spec.name} has values of {largest:,.0f} elements"
-                raise UsageError(f"{asked}, past the limit of {_MOST_ASKED:,} for a formula")
-            yield replace(recipe, is_asked_for=True)
+    def keeps(self, recipe: Recipe, shape: Shape) -> bool:
+        assert isinstance(recipe, ProgramRecipe)
+        attrs = {**self.spec.defaults, **recipe.attrs, **self.kernel.attrs}
+        lengths = sizes.fitted(self.formula, self.limits, recipe.sizes, attrs, any_size=True)
+        operand = next(each for each in self.formula.operands if each.dims)
+        if lengths is None or operand.shape({**attrs, **lengths}) != shape:
+            return False
+        if (largest := peak(self.spec, lengths)) > _MOST_ASKED:
+            asked = f"with the shape {shape}, {self.spec.name} has values of {largest:,.0f} elements"
+            raise UsageError(f"{asked}, past the limit of {_MOST_ASKED:,} for a formula")
+        return True
+
+    def bytes_for(self, recipe: Recipe) -> float:
+        assert isinstance(recipe, ProgramRecipe)
+        return _WORKING_BYTES * peak(self.spec, recipe.sizes)
 
     def example(self, example: WorkedExample) -> ProgramCase:
         return ProgramCase(
@@ -162,7 +172,7 @@ class ProgramMaker(Maker):
         rng = self.rng_for(recipe)
         attrs = self.attrs_for(recipe if recipe.attrs else replace(recipe, attrs=next(self._turns)), rng)
         lengths = recipe.sizes if recipe.is_asked_for else affordable(self.spec, recipe.sizes)
-        if (lengths := sizes.fitted(self.formula, self.limits, lengths, attrs)) is None:
+        if (lengths := sizes.fitted(self.formula, self.limits, lengths, attrs, recipe.is_asked_for)) is None:
             return None
         recipe, best = replace(recipe, attrs=attrs, sizes=lengths), None
         for fills in (recipe.fills, *((mix,) for mix in ("normal",) * self.is_smooth + _FALLBACKS)):
@@ -171,12 +181,14 @@ class ProgramMaker(Maker):
                 decisive, judged = case.tally if case else (0, 0)
             except Unjudged as error:
                 if isinstance(error, Invalid) and error.must_raise:
+                    self.unmade -= best is None  # The op has no such call, as a maximum has none over an empty axis.
                     break
                 continue
             if case and (not best or decisive > best.tally[0]):
                 best = case
             if case and (2 * decisive >= judged or self._may_be_loose(judged, is_drawn=recipe.seed is not None)):
                 break
+        self.unmade += best is None
         if best and recipe.seed is None:
             self._lead += 2 * best.tally[0] - best.tally[1]
         return best

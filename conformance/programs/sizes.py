@@ -35,8 +35,10 @@ def within(formula: Formula, limits: Limits, shapes: Sequence[tuple[int, ...]]) 
     return all(map(limits.admits, varying[:1])) and all(limits.clamped(shape) == shape for _, shape in data)
 
 
-def fitted(formula: Formula, limits: Limits, sizes: Sizes, attrs: Sizes) -> dict[str, Any] | None:
-    """The lengths most like `sizes` that the kernel takes."""
+def fitted(
+    formula: Formula, limits: Limits, sizes: Sizes, attrs: Sizes, any_size: bool = False
+) -> dict[str, Any] | None:
+    """The lengths most like `sizes` that the kernel takes, unless they are far larger."""
     sizes = dict(sizes)
     for operand in formula.operands:
         if operand.form in ("tuple", "string") and operand.dims[0] in sizes:
@@ -51,4 +53,4 @@ def fitted(formula: Formula, limits: Limits, sizes: Sizes, attrs: Sizes) -> dict
     for operand in data * 2:
         sizes |= shown_by(operand, limits.clamped(operand.shape({**attrs, **sizes})), sizes)
     shapes = [operand.shape({**attrs, **sizes}) if is_data(operand) else () for operand in formula.inputs]
-    return sizes if within(formula, limits, shapes) and volume(sizes) <= room else None
+    return sizes if within(formula, limits, shapes) and (any_size or volume(sizes) <= room) else None

@@ -12,9 +12,10 @@ from ...backends.calls import Observation
 from ...oracle.comparison import Kind
 from ...oracle.screening import Screening, screen
 from ...spec.dtypes import DTYPES, Array, DType, Shape, find_dtype
-from ...spec.errors import UsageError
+from ...spec.errors import BackendUnavailable, UsageError
 from ..accuracy import ErrorMeter
-from ..cell import claims, declaration
+from ..cell import cell_contract, claims, declaration
+from ..evidence import NO_MEMORY
 from ..generation.case import Case
 from ..generation.cases import maker_for
 from ..generation.edges import infinity_bits
@@ -46,6 +47,7 @@ class Sweeper:
         name, kernels = self.judge.kernel.name, self.judge.client.description.kernels
         has_twin = any(each.name == name and claims(each, *key[1:]) for each in kernels[:kernel])
         self.name = f"{name} (kernel {kernel})" if has_twin else name
+        self.contract = cell_contract(self.judge.client, self.spec, key[2])
         self.maker = maker_for(self.spec, self.dtype, self.judge.kernel, "standard", 0)
         self.space, self.attrs = InputSpace(self.spec, self.dtype), attrs
         self.block_size = 2**self.space.bits // block_count(self.space)
@@ -68,8 +70,9 @@ class Sweeper:
             inputs=2**self.space.bits,
             planned=planned,
         )
-        kernels = [declaration(self.judge.kernel)]
-        return Cell(backend=backend, op=op, dtype=dtype, mode=mode, verdict="pass", kernels=kernels, sweeps=[sweep])
+        cell = Cell(backend=backend, op=op, dtype=dtype, mode=mode, verdict="pass", sweeps=[sweep])
+        cell.kernels, cell.contract = [declaration(self.judge.kernel)], self.contract
+        return cell
 
     def check(self, block: int, known: Collection[tuple[str, ...]]) -> Cell:
         """`known` are the kinds of failure that other blocks have shown already."""
@@ -82,6 +85,7 @@ class Sweeper:
                     break
             else:
                 check.sweep.blocks = [block]
+        self.judge.client.note_loaded_code()
         cell = check.finished()
         cell.seconds = round(time.perf_counter() - started, 3)
         return cell
@@ -118,7 +122,9 @@ class _BlockCheck:
         observations = self.judge.observe([case.call for case in cases], continues=True)
         for at, (case, seen) in enumerate(zip(cases, observations, strict=False)):
             own = numbers[at * size : (at + 1) * size]
-            if seen.status in ("declined", "no_memory"):
+            if seen.status == "no_memory":
+                raise BackendUnavailable(f"{NO_MEMORY} for a batch; the same command resumes the sweep")
+            if seen.status == "declined":
                 sweep.declined += own.size
                 self.cell.declined += 1
                 self.cell.reason = self.cell.reason or seen.detail

@@ -2,7 +2,6 @@
 
 import atexit
 import contextlib
-import hashlib
 import multiprocessing
 import os
 import signal
@@ -18,14 +17,17 @@ from typing import Any
 
 from msgspec import Struct
 
+from ...backends.client import changed_during_the_run
+from ...backends.provenance import GENERATED, add_code, digest_of
+from ...oracle.classes import is_pointwise
 from ...spec.dtypes import parse_dtype
 from ...spec.errors import BackendUnavailable, UsageError
 from ...spec.program import MODES
 from ..cell import claims
-from ..generation.space import InputSpace, is_pointwise
-from ..merge import gaps
+from ..gaps import note_gaps
+from ..generation.space import InputSpace
 from ..plan import Plan
-from ..results import Cell, Key, Results, Run
+from ..results import BackendInfo, Cell, Key, Results, Run
 from ..run import cores, op_info, run_record
 from ..saved import FORMAT, read_json, write_json
 from ..session import Session
@@ -33,18 +35,19 @@ from .blocks import Sweeper, block_count
 from .tally import combined
 
 MOST_BITS = 32
-_CODE = (".py", ".yaml", ".yml", ".c", ".cpp", ".h", ".cu", ".cuh", ".ptx", ".so", ".dll", ".dylib", ".pyd")
 
 Task = tuple[int, int]
 """A kernel's number, and a block's."""
+Part = tuple[Cell, dict[str, str]]
+"""What a block came to, and the code that its worker has loaded."""
 Progress = Callable[[Cell], None]
 
 
 class Checkpoint(Struct):
     format: int
-    code: str
-    """A digest of what was swept. Blocks that other code passed prove nothing."""
     cell: Cell
+    run: Run | None = None
+    """It says what was swept. Blocks that other code passed prove nothing."""
 
 
 @dataclass
@@ -69,9 +72,7 @@ class SweepRunner:
                 raise UsageError(f"this sweep has {count} block(s), too few for {self.shard[1]} shards")
             blocks = range(self.shard[0] - 1, count, self.shard[1])
             self.checkpoint = self.out / f"sweep-{record.identity}-{self.shard[0]}-of-{self.shard[1]}.json"
-            record.identity += _code_digest(record)  # Shards of different code must not add up to a whole.
-            code = hashlib.sha256(repr((record.identity, record.backends)).encode()).hexdigest()
-            cell = self._resumed(code) or reduce(combined, (each.blank(len(blocks)) for each in sweepers.values()))
+            cell = self._resumed(record) or reduce(combined, (each.blank(len(blocks)) for each in sweepers.values()))
             done = dict(zip(sweepers, (sweep.blocks for sweep in cell.sweeps), strict=True))
             tasks = [(number, block) for number in sweepers for block in blocks if block not in done[number]]
             known = [failure.kind for failure in cell.failures]
@@ -80,32 +81,47 @@ class SweepRunner:
                 session.close()
                 parts = _in_processes(min(jobs, len(tasks)), tasks, known, self.plan, key, attrs)
             else:
-                parts = (sweepers[number].check(block, known) for number, block in tasks)
+                parts = ((sweepers[number].check(block, known), session.code(key[0])) for number, block in tasks)
             try:
                 progress(cell)
                 with contextlib.closing(parts):
-                    for part in parts:
+                    for part, loaded in parts:
+                        if changed := add_code(record.backends[0].code, loaded):
+                            raise BackendUnavailable(changed_during_the_run(changed))
                         cell = combined(cell, part)
                         known[:] = [failure.kind for failure in cell.failures]
                         if not part.sweeps[0].blocks:
                             break
-                        write_json(self.checkpoint, Checkpoint(FORMAT, code, cell))
+                        self._save(Checkpoint(FORMAT, cell, record))
                         progress(cell)
             except KeyboardInterrupt:
                 record.interrupted = True
         record.seconds = round(time.perf_counter() - clock, 2)
         results = Results(format=FORMAT, runs=[record], ops={key[1]: op_info(session.specs[key[1]])}, cells=[cell])
-        results.gaps = gaps(results, expect_all_shards=False)
+        note_gaps(results, expect_all_shards=False)
         return results
 
     def forget(self) -> None:
         self.checkpoint.unlink(missing_ok=True)
 
-    def _resumed(self, code: str) -> Cell | None:
-        saved = read_json(self.checkpoint, Checkpoint, "a sweep's checkpoint") if self.checkpoint.exists() else None
-        if saved and saved.code != code:
+    def _save(self, checkpoint: Checkpoint) -> None:
+        try:
+            write_json(self.checkpoint, checkpoint)
+        except OSError as error:
+            note = f"The sweep could not save its state in {self.checkpoint}: {error.strerror}."
+            if note not in self.notes:
+                self.notes.append(note)
+
+    def _resumed(self, record: Run) -> Cell | None:
+        """The earlier start's code becomes the record's too."""
+        if not self.checkpoint.exists():
+            return None
+        saved, (now,) = read_json(self.checkpoint, Checkpoint, "a sweep's checkpoint"), record.backends
+        if not saved.run or saved.run.differences(record) or not _is_same_code(saved.run.backends[0], now):
             self.notes.append("The code had changed since the last start, so the sweep began again.")
-        return saved.cell if saved and saved.code == code else None
+            return None
+        add_code(now.code, saved.run.backends[0].code)
+        return saved.cell
 
     def _target(self, session: Session) -> tuple[Key, dict[int, dict[str, Any]]]:
         """The cell, and the attributes for each kernel of it, by number."""
@@ -132,23 +148,20 @@ class SweepRunner:
         raise BackendUnavailable(f"{backend} has no {kind} for {op} in {dtype}{given}")
 
 
-def _code_digest(record: Run) -> str:
-    """Of the versions, and the code that lies beside the kernel's file and the specs."""
-    (backend,) = record.backends
-    folders = [*map(Path, record.specs), *(Path(file).parent for file in [backend.origin.get("file")] if file)]
-    folders += [Path(folder) for folder in [backend.origin.get("folder")] if folder]
-    files = sorted(file for folder in folders for file in folder.iterdir() if file.suffix in _CODE and file.is_file())
-    digest = hashlib.sha256(repr((record.version, backend.versions)).encode())
-    for file in files:
-        digest.update(file.read_bytes())
-    return digest.hexdigest()[:8]
+def _is_same_code(earlier: BackendInfo, now: BackendInfo) -> bool:
+    """A file that only a call loads is not loaded yet, so it is read from the disk."""
+    has_more = any(digest != GENERATED and name not in earlier.code for name, digest in now.code.items())
+    if has_more or (earlier.versions, earlier.settings) != (now.versions, now.settings):
+        return False
+    files = {Path(now.origin.get("root", ""), name): digest for name, digest in earlier.code.items()}
+    return all(file.is_file() and digest_of(file) == digest for file, digest in files.items() if digest != GENERATED)
 
 
 def _in_processes(
     jobs: int, tasks: Sequence[Task], known: list[Any], plan: Plan, key: Key, attrs: Mapping[int, Mapping[str, Any]]
-) -> Generator[Cell]:
+) -> Generator[Part]:
     """A block is handed out only when a process is free, so that it gets the latest `known`."""
-    waiting, running = list(reversed(tasks)), set[Future[Cell]]()
+    waiting, running = list(reversed(tasks)), set[Future[Part]]()
     pool = ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"), _start, (plan, key, attrs))
     try:
         while waiting or running:
@@ -193,5 +206,5 @@ def _sweeper(kernel: int) -> Sweeper:
     return Sweeper(_session(), key, kernel, attrs[kernel])
 
 
-def _check(kernel: int, block: int, known: list[Any]) -> Cell:
-    return _sweeper(kernel).check(block, known)
+def _check(kernel: int, block: int, known: list[Any]) -> Part:
+    return _sweeper(kernel).check(block, known), _session().code(_target[1][0])

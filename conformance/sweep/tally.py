@@ -5,11 +5,12 @@ from itertools import zip_longest
 import numpy as np
 from msgspec.structs import replace
 
+from ...oracle.comparison import proves_too_little
 from ...spec.dtypes import Array
 from ..results import Accuracy, Cell, Sweep, failing_verdict
 
 MOST_RANGES = 32
-_COUNTS = ("cases", "elements", "declined", "failed_cases", "judged", "decisive", "seconds")
+_COUNTS = ("cases", "elements", "declined", "dropped", "failed_cases", "judged", "decisive", "seconds")
 _SWEEP_COUNTS = ("planned", "judged", "outside", "declined", "unmeasured", "bad")
 
 
@@ -46,13 +47,22 @@ def combined(first: Cell, second: Cell) -> Cell:
 
 
 def with_verdict(cell: Cell) -> Cell:
-    """A sweep cannot choose decisive inputs, so it is inconclusive only if all of it, not one shard, met none."""
+    """A sweep cannot choose its inputs, so only all of it, and not one shard, can be inconclusive."""
     is_over = all(sweep.judged + sweep.outside + sweep.declined == sweep.inputs for sweep in cell.sweeps)
-    unfailed = "unsupported" if not cell.cases else "pass" if cell.decisive or not is_over else "inconclusive"
-    if unfailed == "inconclusive":
-        cell = replace(cell, reason="no result had an accepted set narrow enough to prove anything")
+    shortfall = _shortfall(cell) if is_over and cell.cases else ""
+    unfailed = "unsupported" if not cell.cases else "inconclusive" if shortfall else "pass"
     is_whole = all(sweep.judged + sweep.outside == sweep.inputs for sweep in cell.sweeps)
-    return replace(cell, verdict=failing_verdict(cell.failures) or unfailed, exhaustive=is_whole, programs=1)
+    verdict, reason = failing_verdict(cell.failures) or unfailed, shortfall or cell.reason
+    return replace(cell, verdict=verdict, reason=reason, inconclusive=shortfall, exhaustive=is_whole, programs=1)
+
+
+def _shortfall(cell: Cell) -> str:
+    for sweep in cell.sweeps:
+        if sweep.judged and proves_too_little(sweep.judged, offered := sweep.judged + sweep.declined):
+            return (
+                f"{sweep.kernel} declined {sweep.declined:,} of {offered:,} inputs ({cell.reason or 'no reason given'})"
+            )
+    return "" if cell.decisive else "no result had an accepted set narrow enough to prove anything"
 
 
 def _sweeps(first: Sweep, second: Sweep) -> Sweep:

@@ -16,7 +16,6 @@ from ...spec.op import OpSpec
 from ...spec.program import Slot
 from ...spec.returned import Faults, read_output, read_records
 from ..reals import PRECISE_UP_TO
-from .comparison import compare_program, program_excuses
 from .question import ProgramQuestion
 
 
@@ -62,7 +61,7 @@ def evaluate_program(question: ProgramQuestion) -> Any:
     return values[0] if len(values) == 1 else tuple(values)
 
 
-def program_problems(question: ProgramQuestion, result: Any) -> list[str]:
+def read_results(question: ProgramQuestion, result: Any, faults: Faults) -> dict[Slot, Array]:
     """`result` is what a plain function returns, or the variables if that is nothing."""
     program = question.program
     expected = {each.slot[1]: each for each in question.results}
@@ -71,8 +70,8 @@ def program_problems(question: ProgramQuestion, result: Any) -> list[str]:
     count = len(outputs) + program.records
     items = (result,) if count == 1 else result
     if not isinstance(items, tuple | list) or len(items) != count:
-        return [f"the result must be a tuple of {count} items"]
-    faults: Faults = []
+        faults.append(("dtype", f"the result must be a tuple of {count} items"))
+        return {}
     got: dict[Slot, Array] = {}
     for (label, form), item in zip(outputs, items, strict=False):
         item = np.asarray(item) if form == "tensor" and isinstance(item, list) else item
@@ -80,9 +79,4 @@ def program_problems(question: ProgramQuestion, result: Any) -> list[str]:
         got |= {(0, label, part): array for part, array in parts.items()}
     if program.records:
         got |= {(0, *key): array for key, array in read_records(items[-1], faults).items()}
-    lines = [message for _, message in faults]
-    for miss in compare_program(question, got).misses:
-        lines.append(miss.message + (f"; {miss.wrong:,} elements" if miss.wrong > 1 else ""))
-        if names := program_excuses(question, got, miss):
-            lines.append(f"  would pass with {' or '.join(names)}")
-    return lines
+    return got

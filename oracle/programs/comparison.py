@@ -5,11 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...spec.dtypes import Array, find_dtype
-from ...spec.freedoms import RELAXATIONS
+from ...spec.dtypes import Array
 from ...spec.program import Slot, slot_in_words
 from ..comparison import Comparison, Kind, Miss, Observer, compare
-from .bounds import Unjudged
 from .question import ProgramQuestion, Result
 
 
@@ -23,9 +21,13 @@ def compare_program(
     got: Mapping[Slot, Array],
     *,
     wanted: Callable[[Kind], bool] = lambda _: True,
+    judge_only: Array | None = None,
     observer: Observer | None = None,
 ) -> Comparison:
-    """An output that is not in `got` could not be read, which is reported where it is read."""
+    """An output that is not in `got` could not be read, which is reported where it is read.
+
+    `judge_only` broadcasts against every result.
+    """
     whole, misses, expected = Comparison(), {}, expected_results(question, got)
     outputs = {result.slot for result in question.results}
 
@@ -39,7 +41,10 @@ def compare_program(
             if slot not in outputs:
                 note(Miss(Kind("summary", band="missing"), f"{result.label} was not recorded"), slot)
             continue
-        part = compare(result, got[slot], wanted=wanted, observer=observer if slot in outputs else None)
+        only = None if judge_only is None else np.broadcast_to(judge_only, result.shape)
+        part = compare(
+            result, got[slot], wanted=wanted, judge_only=only, observer=observer if slot in outputs else None
+        )
         whole.conforms &= part.conforms
         # Edges are the backend's own choice, so they prove nothing either way.
         if slot[2] != "edges":
@@ -50,28 +55,3 @@ def compare_program(
         note(Miss(Kind("summary", band="extra"), f"{slot_in_words(slot)} was recorded, and should not be"), slot)
     whole.misses = list(misses.values())
     return whole
-
-
-def program_excuses(question: ProgramQuestion, got: Mapping[Slot, Array], miss: Miss) -> list[str]:
-    """The declarations under which the element that missed would be accepted."""
-    if miss.index is None or miss.slot is None:
-        return []
-    freedoms, values = question.freedoms, got[miss.slot]
-    candidates = {name: replace(freedoms, allows=freedoms.allows | {name}) for name in RELAXATIONS}
-    if (
-        freedoms.mode == "fused"
-        and (dtype := find_dtype(values.dtype))
-        and question.spec.has_cell(dtype, "low_precision")
-    ):
-        candidates['"mode": "low_precision"'] = replace(freedoms, mode="low_precision")
-    only = np.arange(values.size) == miss.index
-
-    def passes(wider: ProgramQuestion) -> bool:
-        try:
-            return compare(expected_results(wider, got)[miss.slot], values, judge_only=only).conforms  # type: ignore[index]
-        except (Unjudged, KeyError):
-            return False
-
-    return [
-        name for name, wider in candidates.items() if wider != freedoms and passes(replace(question, freedoms=wider))
-    ]

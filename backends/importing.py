@@ -1,0 +1,86 @@
+"""Imports a user's file under the name that its own project gives it, and never from a stale cache.
+
+Relative imports, pickles and `spawn` pools all find a module by that name.
+Reproducers include this file's code, so it uses nothing but the standard library.
+"""
+
+import ast
+import contextlib
+import hashlib
+import importlib
+import importlib.machinery
+import importlib.util
+import os
+import sys
+from pathlib import Path
+from types import CodeType, ModuleType
+
+_READ_CODE = importlib.machinery.SourceFileLoader.get_code
+
+
+def distrust_caches(scratch: str) -> None:
+    """Numba's cache misses an edit to a helper in another file, and records the name of the module that filled it.
+
+    So it goes to a folder that lasts for one run, where it can neither be stale nor spoil the user's own.
+    """
+    os.environ["NUMBA_CACHE_DIR"] = scratch
+    importlib.machinery.SourceFileLoader.get_code = _fresh_code  # type: ignore[method-assign]
+
+
+def _fresh_code(loader: importlib.machinery.SourceFileLoader, name: str) -> CodeType | None:
+    """Python's own check of cached bytecode misses an edit that keeps the size and the second."""
+    with contextlib.suppress(OSError):
+        source, cached = os.stat(loader.path), os.stat(importlib.util.cache_from_source(loader.path))
+        is_installed = not {"site-packages", "dist-packages"}.isdisjoint(Path(loader.path).parts)
+        is_standard = name.partition(".")[0] in sys.stdlib_module_names
+        if max(source.st_mtime, source.st_ctime) >= cached.st_mtime and not is_installed and not is_standard:
+            return loader.source_to_code(loader.get_data(loader.path), loader.path)
+    return _READ_CODE(loader, name)
+
+
+def import_root(file: Path) -> Path:
+    """The folder that holds the file's outermost package. One with no __init__.py shows in its relative imports."""
+    levels = [0]
+    with contextlib.suppress(SyntaxError, ValueError):  # Importing it says what is wrong.
+        levels += [node.level for node in ast.walk(ast.parse(file.read_bytes())) if isinstance(node, ast.ImportFrom)]
+    root = file.parents[min(max(levels), len(file.parents) - 1)]
+    while (root / "__init__.py").is_file() and root.name.isidentifier():
+        root = root.parent
+    return root
+
+
+def module_name(file: Path, root: Path) -> str:
+    """Empty if no import statement could name the file."""
+    parts = file.relative_to(root).with_suffix("").parts
+    if file.suffix != ".py" or any("." in part for part in parts):
+        return ""
+    return ".".join(parts[:-1] if parts[1:] and parts[-1] == "__init__" else parts)
+
+
+def import_file(file: Path, scratch: str) -> ModuleType:
+    """`file` is resolved. One whose name is taken, as numba.py's is, gets another by way of the folder `scratch`."""
+    root = import_root(file)
+    name = module_name(file, root)
+    if name and _is_free(name, file, root):
+        sys.path.insert(0, str(root))
+    else:
+        name = f"opconform_kernels_{hashlib.sha256(os.fsencode(file)).hexdigest()[:8]}"
+        with contextlib.suppress(FileExistsError), open(os.path.join(scratch, f"{name}.py"), "x") as stand_in:
+            stand_in.write(f"__file__ = {str(file)!a}\n")
+            stand_in.write("exec(compile(__loader__.get_data(__file__), __file__, 'exec'))\n")
+        sys.path.append(scratch)
+        sys.modules.pop(name, None)
+    sys.path += [folder for folder in (str(file.parent), os.getcwd()) if folder not in sys.path]
+    importlib.invalidate_caches()
+    return importlib.import_module(name)
+
+
+def _is_free(name: str, file: Path, root: Path) -> bool:
+    """A package goes before an installed copy of itself. A lone file must still reach the library of its name."""
+    top = name.partition(".")[0]
+    if top in sys.modules:
+        return name not in sys.modules and str(root / top) in getattr(sys.modules[top], "__path__", ())
+    if file.parent != root:
+        return top not in sys.stdlib_module_names
+    found = importlib.util.find_spec(top)
+    return not found or not found.origin or Path(found.origin).resolve() == file

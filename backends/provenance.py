@@ -1,0 +1,176 @@
+"""Records which of the user's files a backend really loads, so that results of different code are never joined."""
+
+import contextlib
+import hashlib
+import inspect
+import json
+import os
+import re
+import shlex
+import sys
+import tempfile
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from ..spec.paths import cache_folder
+
+GENERATED = ""
+"""In place of a digest, for a file that the backend wrote itself. Two builds of one source need not be alike."""
+
+_NATIVE_SOURCES = (".c", ".cc", ".cpp", ".h", ".hpp", ".cu", ".cuh", ".ptx", ".cl", ".hip", ".metal")
+_LIBRARY = re.compile(r"\.(so(\.\d+)*|dylib|dll|pyd)$")
+_OF_THE_SYSTEM = ("/usr", "/lib", "/lib64", "/bin", "/etc", "/proc", "/sys", "/dev", "/var/lib", "/nix", "/System")
+_OF_AN_INTERPRETER = ("lib", "lib64", "Lib", "DLLs", "Library", "bin", "include", "share", "pyvenv.cfg")
+_OUR_FOLDERS = ("spec", "oracle", "backends", "conformance", "reports", "cli")
+_MOST_DATA = 1 << 26
+"""Bytes that count of a file that is no code, such as a model's weights."""
+
+
+def is_code(name: str) -> bool:
+    return name.endswith((".py", ".yaml", ".yml", *_NATIVE_SOURCES)) or bool(_LIBRARY.search(name))
+
+
+def digest_of(file: Path) -> str:
+    digest = hashlib.sha256(str(size := file.stat().st_size).encode())
+    with file.open("rb") as stream:
+        for _ in range(0, size if is_code(file.name) else min(size, _MOST_DATA), 1 << 20):
+            digest.update(stream.read(1 << 20))
+    return digest.hexdigest()[:16]
+
+
+def name_from(root: str, file: str | Path) -> str:
+    """The same in every copy of a project."""
+    try:
+        return Path(os.path.relpath(file, root)).as_posix()
+    except ValueError:  # On another drive.
+        return Path(file).as_posix()
+
+
+def add_code(known: dict[str, str], more: Mapping[str, str]) -> list[str]:
+    """Joins what two workers of one run loaded, and names the code that changed in between.
+
+    A file of data that changed is taken for one that the kernels write, as an autotuner does.
+    """
+    changed = []
+    for name, digest in more.items():
+        if known.setdefault(name, digest) != digest:
+            if is_code(name) and GENERATED not in (digest, known[name]):
+                changed.append(name)
+            else:
+                known[name] = GENERATED
+    return changed
+
+
+class Provenance:
+    """Python's audit events name each module, file and command as it is used. Linux lists the shared libraries."""
+
+    def __init__(self) -> None:
+        self._digests: dict[Path, str] = {}
+        self._seen: set[str] = set()
+        self._started, self._has_run_commands = time.time(), False
+        self._is_watching = False
+        self._packages = set(_installed_from_source())
+        self._libraries_before = set(_mapped_libraries())
+        sys.addaudithook(self._audit)
+
+    @contextlib.contextmanager
+    def watching(self, is_on: bool = True) -> Iterator[None]:
+        """With `--in-process`, the harness opens files here too."""
+        was_on, self._is_watching = self._is_watching, is_on
+        try:
+            yield
+        finally:
+            self._is_watching = was_on
+
+    def digests(self, root: str, module: Any) -> dict[str, str]:
+        """By name from `root`. The package of the backend's `module` is the user's wherever it is installed."""
+        with self.watching(False):
+            top = sys.modules.get(str(getattr(module, "__module__", getattr(module, "__name__", ""))).partition(".")[0])
+            own = [*getattr(top, "__path__", ()), *filter(None, [getattr(top, "__file__", None)])]
+            if more := set(map(Path, own)) - self._packages:
+                self._packages |= more
+                self._seen.clear()
+            for name, loaded in list(sys.modules.items()):
+                if isinstance(file := inspect.getattr_static(loaded, "__file__", None), str) and name != "__main__":
+                    self._note(file)
+            for library in set(_mapped_libraries()) - self._libraries_before:
+                self._note(library)
+            for file in [file for file in self._digests if self._has_run_commands and is_code(file.name)]:
+                for sibling in file.parent.glob("*"):  # A compiler reads its headers out of sight.
+                    if sibling.suffix in _NATIVE_SOURCES:
+                        self._note(str(sibling))
+        return {name_from(root, file): digest for file, digest in sorted(self._digests.items())}
+
+    def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if event not in ("exec", "open", "ctypes.dlopen", "subprocess.Popen", "os.system") or not self._is_watching:
+            return
+        with self.watching(False), contextlib.suppress(OSError, TypeError, ValueError, AttributeError):
+            if event == "exec":
+                self._note(arguments[0].co_filename)
+            elif event in ("open", "ctypes.dlopen"):
+                is_written = event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR)
+                self._note(os.fsdecode(arguments[0]), bool(is_written))
+            else:
+                self._has_run_commands = True
+                command = arguments[event == "subprocess.Popen"]
+                for text in map(os.fsdecode, command if isinstance(command, list | tuple) else [command]):
+                    for word in filter(is_code, [text, *shlex.split(text)]):
+                        self._note(word)
+
+    def _note(self, name: str, is_written: bool = False) -> None:
+        if name in self._seen and not is_written:
+            return
+        self._seen.add(name)
+        with contextlib.suppress(OSError):
+            file = Path(os.path.abspath(name))
+            if not self._is_the_users(file):
+                return
+            if is_written:
+                self._digests[file] = GENERATED
+            elif file not in self._digests and file.is_file():
+                is_built = self._has_run_commands and _LIBRARY.search(name) and file.stat().st_ctime > self._started
+                self._digests[file] = GENERATED if is_built else digest_of(file)
+
+    def _is_the_users(self, file: Path) -> bool:
+        """The nearest known folder decides, since a project may lie under /usr and may hold an environment."""
+        places, is_library = (file, *file.parents), bool(_LIBRARY.search(file.name))
+        if file.suffix == ".pyc" or "__pycache__" in file.parts:
+            return False
+        if any(place in self._packages for place in places):
+            return True
+        others = {*_of_python_and_opconform(), str(cache_folder()), os.environ.get("NUMBA_CACHE_DIR")}
+        if any(str(place) in others or place.name in ("site-packages", "dist-packages") for place in places):
+            return False
+        project = {os.getcwd(), *map(os.path.abspath, sys.path)}
+        for place in places:
+            if str(place) in project:
+                return True
+            if str(place) in _OF_THE_SYSTEM or (place.name.startswith(".") and not is_library):
+                return False
+        return is_library or (is_code(file.name) and not file.is_relative_to(tempfile.gettempdir()))
+
+
+@cache
+def _of_python_and_opconform() -> set[str]:
+    places = [Path(prefix, name) for prefix in (sys.prefix, sys.base_prefix) for name in _OF_AN_INTERPRETER]
+    places += [Path(__file__).parents[1] / name for name in _OUR_FOLDERS]
+    return {spelling for place in places for spelling in (os.path.abspath(place), os.path.realpath(place))}
+
+
+def _mapped_libraries() -> Iterable[str]:
+    maps = Path("/proc/self/maps")
+    paths = re.findall(rb"(?m)^\S+ r-xp \S+ \S+ \S+ +(/.*)$", maps.read_bytes()) if maps.exists() else []
+    return [path for path in map(os.fsdecode, paths) if _LIBRARY.search(path)]
+
+
+def _installed_from_source() -> Iterator[Path]:
+    """The packages that pip built from a folder or a repository, which are the user's as much as that folder is."""
+    for note in (note for entry in sys.path for note in Path(entry).glob("*.dist-info/direct_url.json")):
+        with contextlib.suppress(OSError, ValueError):
+            is_source = not {"dir_info", "vcs_info"}.isdisjoint(json.loads(note.read_bytes()))
+            if is_source and note.with_name("INSTALLER").read_text().strip() != "conda":
+                tops = set(re.findall(r"(?m)^(\w[\w.-]*?)[/,]", note.with_name("RECORD").read_text("utf-8")))
+                yield from (note.parents[1] / top for top in tops if not top.startswith(("__", "opconform")))

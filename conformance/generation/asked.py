@@ -1,0 +1,56 @@
+"""Refuses a shape that the user asked for and that could not be run, before any work."""
+
+import contextlib
+import re
+import sys
+from collections.abc import Iterable
+from math import inf
+from pathlib import Path
+
+from ...spec.dtypes import Shape
+from ...spec.errors import UsageError
+from ..wording import show_shape
+from .maker import Maker
+
+
+def check_shape(shape: Shape, makers: Iterable[Maker]) -> float:
+    """The least memory, in bytes, that a process needs for it. There is a maker for each kernel of each cell."""
+    needs = [
+        (max(map(each.bytes_for, each.asked_for(shape)), default=0), each.spec.name, each.dtype.name) for each in makers
+    ]
+    most, op, dtype = max(needs, default=(0, "", ""))
+    if needs and not most:
+        raise UsageError(
+            f"--shape {show_shape(shape)} fits none of the chosen kernels: "
+            "it must suit the op's first operand and what the kernel declares"
+        )
+    if most > (free := min(available_memory(), _address_space())):
+        raise UsageError(
+            f"--shape {show_shape(shape)} needs at least {most / 1e9:.1f} GB of memory for {op} in {dtype}, "
+            f"and {free / 1e9:.1f} GB are free"
+        )
+    return most
+
+
+def available_memory() -> float:
+    """In bytes, within a container's limit. Only Linux tells."""
+    free = _figure("/proc/meminfo", r"MemAvailable: +(\d+)") * 1024
+    limits = (_figure(f"/sys/fs/cgroup/{name}", r"(\d+)") for name in ("memory.max", "memory/memory.limit_in_bytes"))
+    return min(free, *limits)
+
+
+def _address_space() -> float:
+    """What `ulimit -v` leaves this process."""
+    if sys.platform != "linux":
+        return inf
+    return (
+        _figure("/proc/self/limits", r"Max address space +(\d+)")
+        - _figure("/proc/self/status", r"VmSize:\s+(\d+)") * 1024
+    )
+
+
+def _figure(file: str, pattern: str) -> float:
+    with contextlib.suppress(OSError):
+        if found := re.search(pattern, Path(file).read_text()):
+            return float(found[1])
+    return inf

@@ -1,0 +1,141 @@
+"""Finds the declarations under which all of a kernel's wrong results would be accepted.
+
+One that explains only some failures, or that passes a result by not judging it, would hide a real bug from whoever
+follows the advice.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from math import ceil
+
+import numpy as np
+
+from ..spec.dtypes import Array, DType, dtype_of, find_dtype
+from ..spec.freedoms import RELAXATIONS, Freedoms
+from ..spec.op import OpSpec
+from ..spec.program import Slot
+from .accepted import Accepted
+from .comparison import Asked, Piece, compare, pieces
+from .programs.bounds import Unjudged
+from .programs.comparison import compare_program, expected_results
+from .programs.question import ProgramQuestion
+from .question import Question
+
+Returned = Array | Mapping[Slot, Array]
+"""A single op's result, or all that a program left behind."""
+
+
+class RelaxationsThatPass:
+    def __init__(self, spec: OpSpec, dtype: DType, freedoms: Freedoms) -> None:
+        self._spec, self._freedoms = spec, freedoms
+        self._left = {
+            name: replace(freedoms, allows=freedoms.allows | {name})
+            for name in RELAXATIONS
+            if name not in freedoms.allows
+        }
+        if spec.formula and freedoms.mode == "fused" and spec.has_cell(dtype, "low_precision"):
+            self._left['"mode": "low_precision"'] = replace(freedoms, mode="low_precision")
+        has_limit = spec.accuracy.kind != "exact" and not (spec.formula or spec.combine or spec.result_attribute)
+        self._ulps: int | None = 0 if has_limit else None
+        """The limit that the results so far need; None once that is no advice."""
+
+    @property
+    def names(self) -> list[str]:
+        limits = [f'"ulp": {{"{self._spec.name}": {self._ulps}}}'] if self._ulps else []
+        return [*self._left, *limits]
+
+    def rule_out_all(self) -> None:
+        self._left, self._ulps = {}, None
+
+    def narrow(self, question: Question | ProgramQuestion, got: Returned, judge_only: Array | None = None) -> None:
+        """Keeps those that accept this wrong result too."""
+        if not self._left and self._ulps is None:
+            return
+        with np.errstate(all="ignore"):
+            if (missed := _missed(question, got, judge_only)) is None:
+                return self.rule_out_all()
+            self._left = {
+                name: wider
+                for name, wider in self._left.items()
+                if _passes(name, replace(question, freedoms=wider), got, missed)
+            }
+            if self._ulps is not None:
+                assert isinstance(question, Question) and not isinstance(got, Mapping)
+                self._ulps = self._ulps_for(question, got, missed)
+
+    def _ulps_for(self, question: Question, got: Array, missed: Mapping[Slot | None, Array]) -> int | None:
+        """A limit of more than a few times the contract's is no matter of accuracy."""
+        worst = float(self._ulps or 0)
+        for piece in pieces(question, got.ravel()):
+            at = _within(piece, missed[None])
+            worst = max(worst, float(piece.accepted.errors(piece.got[at], at).max(initial=0)))
+        if not dtype_of(got).is_inexact or not 0 < worst <= max(16, 4 * self._spec.accuracy.ulp):
+            return None
+        wider = replace(self._freedoms, ulp={**self._freedoms.ulp, self._spec.name: ceil(worst)})
+        return ceil(worst) if _passes("ulp", replace(question, freedoms=wider), got, missed) else None
+
+
+def _arrays(question: Question | ProgramQuestion, got: Returned) -> Iterator[tuple[Slot | None, Asked, Array]]:
+    if isinstance(question, Question):
+        assert not isinstance(got, Mapping)
+        yield None, question, got
+    else:
+        assert isinstance(got, Mapping)
+        yield from ((slot, each, got[slot]) for slot, each in expected_results(question, got).items() if slot in got)
+
+
+def _missed(
+    question: Question | ProgramQuestion, got: Returned, judge_only: Array | None
+) -> dict[Slot | None, Array] | None:
+    """The flat indices of each array's wrong elements; None if something besides values is wrong."""
+    if isinstance(got, Mapping):
+        assert isinstance(question, ProgramQuestion)
+        if compare_program(question, got, wanted=lambda kind: kind.check == "summary").misses:
+            return None
+    missed = {}
+    for slot, asked, values in _arrays(question, got):
+        if find_dtype(values.dtype) not in asked.results or values.shape != asked.shape:
+            return None
+        rejected = [piece.start + piece.rejected for piece in pieces(asked, values.ravel())]
+        at = np.concatenate([np.zeros(0, np.intp), *rejected])
+        missed[slot] = at if judge_only is None else at[np.broadcast_to(judge_only, values.shape).ravel()[at]]
+    return missed
+
+
+def _within(piece: Piece, indices: Array) -> Array:
+    return indices[(piece.start <= indices) & (indices < piece.start + piece.got.size)] - piece.start
+
+
+def _passes(name: str, wider: Question | ProgramQuestion, got: Returned, missed: Mapping[Slot | None, Array]) -> bool:
+    try:
+        return all(_accepts(name, asked, values, missed[slot]) for slot, asked, values in _arrays(wider, got))
+    except (Unjudged, KeyError):
+        return False
+
+
+def _accepts(name: str, wider: Asked, got: Array, missed: Array) -> bool:
+    if not missed.size:
+        return True
+    judged = []
+
+    def observe(_: Asked, piece: Piece) -> None:
+        at = _within(piece, missed)
+        # Not judging is what fast_math is for, so it must pin the result down. The others hold zero for good reasons.
+        judged.append(piece.decisive[at].all() if name == "fast_math" else not _is_unbounded(piece.accepted, at).any())
+
+    only = np.zeros(got.size, bool)
+    only[missed] = True
+    return compare(wider, got, judge_only=only, observer=observe).conforms and all(judged)
+
+
+def _is_unbounded(accepted: Accepted, at: Array) -> Array:
+    """Whether each set of floats reaches from 1 to an end of the range."""
+    dtype = accepted.dtype
+    if not dtype.is_inexact:
+        return np.zeros(at.size, bool)
+
+    def holds_either_sign(size: float) -> Array:
+        above, below = (accepted.holds(np.full(at.size, x).astype(dtype.numpy), at) for x in (size, -size))
+        return above | below
+
+    return holds_either_sign(1.0) & holds_either_sign(float(dtype.component.max))

@@ -1,0 +1,67 @@
+"""Classes of input, by which failures are told apart: one on NaN or 2e38 is not one on ordinary numbers."""
+
+from collections.abc import Sequence
+from functools import cache
+
+import numpy as np
+
+from ..spec.dtypes import Array, DType, dtype_of
+from ..spec.literals import widen
+from ..spec.op import OpSpec
+
+INPUT_CLASSES = ("ordinary", "negative", "large", "zero", "subnormal", "infinite", "nan")
+"""An element belongs to the last class that its true result, or an input that it may depend on, is in."""
+ORDINARY, NEGATIVE, LARGE, ZERO, SUBNORMAL, INFINITE, NAN = range(len(INPUT_CLASSES))
+
+
+@cache
+def is_pointwise(spec: OpSpec, dtype: DType) -> bool:
+    """Whether each result depends on one element of each operand, and on nothing else."""
+    if not (formula := spec.formula):
+        return spec.is_elementwise
+    if formula.random or dtype.kind != "float":
+        return False
+    programs = [formula.program(dtype, attrs) for attrs in formula.variants(dtype, spec.defaults)]
+    return len(programs) == 1 and formula.is_elementwise(programs[0])
+
+
+def _large_from(dtype: DType) -> float:
+    """Where squares overflow. In float16 that is an everyday 256, so there it is the last quarter of the range."""
+    top = float(dtype.max)
+    return top**0.5 if top > 2**64 else top / 4
+
+
+def classes_of(values: Array) -> Array:
+    dtype = dtype_of(values)
+    if dtype.kind == "complex":
+        return np.maximum(classes_of(values.real), classes_of(values.imag))
+    if dtype.kind != "float":
+        return np.where(np.abs(values.astype(np.float64)) >= 2**24, LARGE, values < 0)
+    size = np.abs(widen(values))
+    conditions = [np.isnan(size), np.isinf(size), size == 0, size < dtype.smallest_normal, size >= _large_from(dtype)]
+    return np.select(conditions, [NAN, INFINITE, ZERO, SUBNORMAL, LARGE], ORDINARY)
+
+
+def _unusual(values: Array) -> Array:
+    """Among many floats, a zero is nothing out of the way."""
+    classes = classes_of(values)
+    return np.where(classes == ZERO, ORDINARY, classes)
+
+
+def class_of_call(inputs: Sequence[Array]) -> int:
+    """For an op that is not pointwise. Any element may spoil any result, as a NaN behind a mask does."""
+    return max((int(_unusual(x).max(initial=0)) for x in inputs if dtype_of(x).is_inexact), default=ORDINARY)
+
+
+def made_ordinary(values: Array, first_class: int) -> Array:
+    """With the floats from one class on moved to between 1 and 2. A finite one keeps its sign and digits."""
+    dtype = dtype_of(values)
+    if dtype.kind == "complex":
+        whole = np.empty_like(values)
+        whole.real, whole.imag = made_ordinary(values.real, first_class), made_ordinary(values.imag, first_class)
+        return whole
+    if dtype.kind != "float":
+        return values
+    wide = widen(values)
+    ordinary = np.where(np.isfinite(wide), 2 * np.frexp(wide)[0], 1)
+    return np.where(_unusual(values) >= first_class, ordinary, wide).astype(values.dtype)
