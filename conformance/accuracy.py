@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..oracle.comparison import Asked, Piece, operands_at
-from ..spec.dtypes import DType
+from ..spec.dtypes import Array, DType
 from ..spec.literals import show_number, widen
 from ..spec.shapes import SCATTERS
 from .results import Accuracy
@@ -12,6 +12,8 @@ HISTOGRAM_BINS = 14
 _BANDS = 16
 _SAMPLED_FROM = 2000
 _SAMPLE = 256
+_LARGEST_ERROR = 1e300
+"""From here on an error counts as infinite, since rounding it for a report could overflow."""
 
 
 class ErrorMeter:
@@ -27,6 +29,7 @@ class ErrorMeter:
         """By a float64's exponent bits."""
         self.worst_by_band = np.full(self.exponents.size, -1.0)
         self.limit_by_band = np.zeros(self.exponents.size)
+        self.non_finite_by_band = np.zeros(self.exponents.size, np.int64)
         self.histogram = np.zeros(HISTOGRAM_BINS, np.int64)
         self.worst, self.worst_at = -1.0, ""
         self.has_floats = False
@@ -53,16 +56,20 @@ class ErrorMeter:
             return
         errors = accepted.errors(got[at], at)
         # The exponent of the float below each error: 0.5 is in the first bin, and 1 in the second.
-        bins = ((np.minimum(errors[:differing], 1e300).view(np.int64) - 1 >> 52) - 1021).clip(0, HISTOGRAM_BINS - 1)
-        self.histogram += np.bincount(bins, minlength=HISTOGRAM_BINS)
+        bins = (np.minimum(errors[:differing], _LARGEST_ERROR).view(np.int64) - 1 >> 52) - 1021
+        self.histogram += np.bincount(bins.clip(0, HISTOGRAM_BINS - 1), minlength=HISTOGRAM_BINS)
         measured = question.columns[0][piece.start + at] if self.is_pointwise else accepted.best[at]
         bands = self._band_of.take(np.abs(widen(measured)).astype(np.float64, copy=False).view(np.int64) >> 52 & 2047)
-        records = np.flatnonzero((errors > self.worst_by_band.take(bands)) & (errors < 1e300))
+        is_finite = errors < _LARGEST_ERROR
+        if piece.rejected.size:
+            unbounded = np.flatnonzero(~is_finite[:differing])
+            self._count_non_finite(question, piece, at[unbounded], bands[unbounded])
+        records = np.flatnonzero((errors > self.worst_by_band.take(bands)) & is_finite)
         if not records.size:
             return
         np.maximum.at(self.worst_by_band, bands[records], errors[records])
         records = records[errors[records] == self.worst_by_band[bands[records]]]
-        self.limit_by_band[bands[records]] = np.minimum(accepted.limits(at[records]), 1e300)
+        self.limit_by_band[bands[records]] = np.minimum(accepted.limits(at[records]), _LARGEST_ERROR)
         if errors[top := records[np.argmax(errors[records])]] > self.worst:
             self.worst = float(errors[top])
             inputs = f"shape {question.inputs[-1].shape}"
@@ -72,17 +79,46 @@ class ErrorMeter:
                 inputs = f"updates that come to {show_number(accepted.best[at[top]], accepted.dtype)}"
             self.worst_at = f"{inputs} gave {show_number(got[at[top]], accepted.dtype)}"
 
+    def _count_non_finite(self, question: Asked, piece: Piece, at: Array, bands: Array) -> None:
+        """Counts the wrong ones among the elements `at`, which have no finite error.
+
+        Multiprecision confirms the first of them, as it does a failure, so that a cell that passes counts none.
+        """
+        wrong = np.flatnonzero(np.isin(at, piece.rejected, kind="table"))
+        if not self.non_finite_by_band.any():
+            confirmed = (n for n, each in enumerate(wrong) if _is_confirmed(question, piece, int(at[each])))
+            wrong = wrong[next(confirmed, wrong.size) :]
+        self.non_finite_by_band += np.bincount(bands[wrong], minlength=self.exponents.size)
+
     def summary(self) -> Accuracy | None:
-        return self.so_far(digits=3) if self.worst >= 0 else None
+        return self.so_far(digits=3) if self.worst >= 0 or self.non_finite_by_band.any() else None
 
     def so_far(self, digits: int) -> Accuracy:
         rows = zip(self.exponents.tolist(), self.worst_by_band.tolist(), self.limit_by_band.tolist(), strict=True)
+        non_finite = zip(self.exponents.tolist(), self.non_finite_by_band.tolist(), strict=True)
         return Accuracy(
             worst=_brief(max(self.worst, 0), digits),
             worst_at=self.worst_at,
             histogram=np.trim_zeros(self.histogram, "b").tolist(),
             by_magnitude=[(exponent, _brief(worst), _brief(limit)) for exponent, worst, limit in rows if worst >= 0],
+            non_finite=int(self.non_finite_by_band.sum()),
+            non_finite_by_magnitude=[(exponent, count) for exponent, count in non_finite if count],
         )
+
+
+def finite_histogram(accuracy: Accuracy) -> list[int]:
+    """Without the wrong results that have no finite error, which the last bin holds and reports show apart."""
+    histogram = list(accuracy.histogram)
+    if len(histogram) == HISTOGRAM_BINS:
+        histogram[-1] -= accuracy.non_finite
+    while histogram and not histogram[-1]:
+        histogram.pop()
+    return histogram
+
+
+def _is_confirmed(question: Asked, piece: Piece, index: int) -> bool:
+    precise = question.reconsidered(piece.accepted.dtype, piece.start + index)
+    return not precise or not precise.holds(piece.got[index : index + 1], np.array([0]))[0]
 
 
 def _brief(number: float, digits: int = 3) -> float:

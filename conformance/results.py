@@ -106,6 +106,8 @@ class Accuracy(Struct, kw_only=True):
     """(e, worst error, the limit there) for a band of magnitudes that starts at 2**e."""
     non_finite: int = 0
     """Wrong results with no error in ULP: a NaN or infinity where it does not belong, or missing."""
+    non_finite_by_magnitude: list[tuple[int, int]] = []
+    """(e, how many of those), in the bands of `by_magnitude`."""
 
 
 class Sweep(Struct, kw_only=True):

@@ -77,9 +77,11 @@ def _sweeps(first: Sweep, second: Sweep) -> Sweep:
 def _accuracies(first: Accuracy | None, second: Accuracy | None) -> Accuracy | None:
     if not (first and second):
         return first or second
+    mine, theirs = dict(first.non_finite_by_magnitude), dict(second.non_finite_by_magnitude)
     return replace(
         max(first, second, key=lambda each: (each.worst, each.worst_at)),
         histogram=[x + y for x, y in zip_longest(first.histogram, second.histogram, fillvalue=0)],
         non_finite=first.non_finite + second.non_finite,
+        non_finite_by_magnitude=[(band, mine.get(band, 0) + theirs.get(band, 0)) for band in sorted(mine | theirs)],
         by_magnitude=list({row[0]: row for row in sorted(first.by_magnitude + second.by_magnitude)}.values()),
     )
