@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from ..conformance.wording import printable
 from ..spec.freedoms import RELAXATIONS
 from .html_data import LARGEST_SCRIPT, pack_details, pack_grid, pack_scripts
 from .html_matrix import STATES, Matrix
-from .wording import clipped, some
+from .wording import clipped, counted, some, why_inconclusive
 
 PAGE_BUDGET = 4_800_000
 """Bytes. Reproducers get what everything else leaves of it."""
@@ -34,7 +35,12 @@ def render_html(results: Results) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"number": "{:,}".format, "some": some}
+    environment.filters |= {
+        "number": "{:,}".format,
+        "some": some,
+        "counted": counted,
+        "why_inconclusive": partial(why_inconclusive, most=_LONGEST_TEXT),
+    }
     template = environment.get_template("report.html")
     fields = {
         "results": results,

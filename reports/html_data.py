@@ -7,14 +7,15 @@ from typing import Any
 
 import msgspec
 
-from ..conformance.results import BLOCKING, Cell, Failure, Results
+from ..conformance.accuracy import finite_histogram
+from ..conformance.results import BLOCKING, Accuracy, Cell, Failure, Results
 from ..conformance.wording import failure_notes, input_lines, printable
 from ..spec.dtypes import short_name
-from .columns import Labels, severity
+from .columns import Column, Labels, severity
 from .html_matrix import STATES, Matrix
 from .reproducer import script_data, script_runtime
 from .sweep import sweep_lines
-from .wording import clipped, coverage, declared
+from .wording import clipped, coverage, declared, declares, given_settings, replaced_specs, why_inconclusive
 
 LARGEST_SCRIPT = 100_000
 """In characters, without the part that all scripts share."""
@@ -38,7 +39,7 @@ def _shown(value: Any) -> Any:
 
 def pack_grid(results: Results, matrix: Matrix) -> str:
     """What the matrix and its filters need. Lists by place follow `Matrix.place`."""
-    labels, states = Labels(results), {state: at for at, state in enumerate(STATES)}
+    labels, states = Labels(matrix.columns), {state: at for at, state in enumerate(STATES)}
     ops: dict[str, dict[str, Any]] = {}
     for at, (op, dtype) in enumerate(matrix.slots):
         info = results.ops[op]
@@ -54,7 +55,7 @@ def pack_grid(results: Results, matrix: Matrix) -> str:
             {
                 "label": lane.column.label,
                 "mode": lane.mode,
-                "machine": lane.column.run.machine,
+                "machine": lane.column.machine,
                 "ambiguous": lane.column.label != lane.column.backend.name,
                 "error": lane.column.backend.error,
             }
@@ -62,8 +63,8 @@ def pack_grid(results: Results, matrix: Matrix) -> str:
         ],
         "slotCount": len(matrix.slots),
         "stateByPlace": [states[entry.state] for entry in entries],
-        "declining": [at for at, cell in cells if cell.declined and cell.cases],
-        "declaring": [at for at, cell in cells if cell.cases and any(map(declared, cell.kernels))],
+        "declining": [at for at, cell in cells if (cell.declined or cell.dropped) and cell.cases],
+        "declaring": [at for at, cell in cells if cell.cases and declares(cell)],
         "exhaustive": [at for at, cell in cells if cell.exhaustive],
         "changes": [
             {
@@ -82,26 +83,45 @@ def pack_grid(results: Results, matrix: Matrix) -> str:
 
 def pack_details(matrix: Matrix) -> str:
     """What an opened cell shows, by place."""
-    return pack([cell and _shown(_details(cell)) for lane in matrix.lanes for _, cell in lane.entries])
+    return pack([cell and _shown(_details(cell, lane.column)) for lane in matrix.lanes for _, cell in lane.entries])
 
 
-def _details(cell: Cell) -> dict[str, Any]:
+def _details(cell: Cell, column: Column) -> dict[str, Any]:
+    inconclusive = why_inconclusive(cell, _LONGEST_TEXT)
+    own_spec = cell.contract.specs.get(cell.op) if cell.contract else None
     return {
-        "counts": (cell.cases, cell.failed_cases, cell.declined, cell.elements, cell.judged, cell.decisive),
-        "reason": cell.reason,
+        "counts": (
+            cell.cases,
+            cell.failed_cases,
+            cell.declined,
+            cell.dropped,
+            cell.elements,
+            cell.judged,
+            cell.decisive,
+        ),
+        "reason": "" if inconclusive and cell.inconclusive in ("", cell.reason) else cell.reason,
+        "inconclusive": inconclusive,
+        "sampling": column.part_of(cell).sampling if column.is_mixed else "",
+        "contract": own_spec and own_spec.words,
+        "under": [*replaced_specs(cell), *given_settings(cell)],
         "coverage": coverage(cell),
         "sweep": list(sweep_lines(cell)),
         "accepted": cell.accepted_because,
         "declared": [[kernel.get("name", ""), words] for kernel in cell.kernels if (words := declared(kernel))],
         "failures": [_failure(failure) for failure in sorted(cell.failures, key=severity)],
-        "accuracy": cell.accuracy
-        and {
-            "worst": cell.accuracy.worst,
-            "where": cell.accuracy.worst_at,
-            "histogram": tuple(cell.accuracy.histogram),
-            # Like numbers side by side compress better than rows do.
-            "bands": tuple(zip(*cell.accuracy.by_magnitude, strict=True)),
-        },
+        "accuracy": cell.accuracy and _accuracy(cell.accuracy),
+    }
+
+
+def _accuracy(accuracy: Accuracy) -> dict[str, Any]:
+    return {
+        "worst": accuracy.worst,
+        "where": accuracy.worst_at,
+        "histogram": tuple(finite_histogram(accuracy)),
+        # Like numbers side by side compress better than rows do.
+        "bands": tuple(zip(*accuracy.by_magnitude, strict=True)),
+        "nonFinite": accuracy.non_finite,
+        "nonFiniteBands": tuple(accuracy.non_finite_by_magnitude),
     }
 
 
@@ -132,11 +152,11 @@ def pack_scripts(results: Results, matrix: Matrix, budget: int) -> str:
 
 
 def _scripts(results: Results, matrix: Matrix) -> Iterator[tuple[int, int, str]]:
-    entries = ((lane.column.backend, cell) for lane in matrix.lanes for _, cell in lane.entries)
-    for place, (backend, cell) in enumerate(entries):
+    entries = ((lane.column, cell) for lane in matrix.lanes for _, cell in lane.entries)
+    for place, (column, cell) in enumerate(entries):
         if not cell:
             continue
         for rank, failure in enumerate(sorted(cell.failures, key=severity)):
-            script = script_data(cell, failure, backend, results.ops[cell.op].in_place)
+            script = script_data(cell, failure, column.part_of(cell).backend, results.ops[cell.op].in_place)
             if len(script) <= LARGEST_SCRIPT:
                 yield place, rank, script

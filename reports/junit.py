@@ -7,7 +7,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 from ..conformance.results import BLOCKING, Cell, Change, Failure, Results
 from ..conformance.wording import failure_lines, printable
 from .columns import Column, Labels, columns_of, severity
-from .wording import clipped, coverage, declared
+from .wording import clipped, coverage, declared, given_settings, replaced_specs, why_inconclusive
 
 _OUTCOMES = {
     "fail": "failure",
@@ -19,6 +19,7 @@ _OUTCOMES = {
     "unsupported": "skipped",
 }
 _LONGEST_ATTRIBUTE = 1000
+_LONGEST_REASON = 800
 _LONGEST_TEXT = 20_000
 
 _Changes = dict[tuple[str, str, str], list[Change]]
@@ -26,21 +27,25 @@ _Changes = dict[tuple[str, str, str], list[Change]]
 
 
 def render_junit(results: Results) -> str:
-    labels = Labels(results)
+    columns = columns_of(results)
+    labels = Labels(columns)
     blocking: dict[str, _Changes] = defaultdict(lambda: defaultdict(list))
     for change in results.changes:
         if change.kind in BLOCKING:
             blocking[labels.of(change.run, change.backend)][change.key[1:]].append(change)
     root = Element("testsuites", name="opconform", time=f"{sum(run.seconds for run in results.runs):.3f}")
-    for column in columns_of(results):
+    for column in columns:
         _add_column(root, column, blocking.pop(column.label, {}))
     for label, changes in blocking.items():
         _add_missing_cells(_add(root, "testsuite", name=label), label, changes)
-    if results.gaps:
+    if results.gaps or results.unchecked:
         suite = _add(root, "testsuite", name="opconform")
         for number, gap in enumerate(results.gaps, 1):
             case = _add(suite, "testcase", classname="opconform", name=f"complete[{number}]")
             _add(case, "failure", gap, type="gap", message=gap)
+        for number, sentence in enumerate(results.unchecked, 1):
+            case = _add(suite, "testcase", classname="opconform", name=f"checked[{number}]")
+            _add(case, "error", sentence, type="unchecked", message=sentence)
     for group in (root, *root):
         counted = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
         group.attrib |= {name: str(len(list(group.iter(tag)))) for name, tag in counted.items()}
@@ -63,36 +68,57 @@ def _add_properties(parent: Element, properties: Mapping[str, str]) -> None:
 
 
 def _add_column(root: Element, column: Column, changes: _Changes) -> None:
-    run, label = column.run, column.label
+    runs, label, score = [part.run for part in column.parts], column.label, column.score
     seconds = sum(cell.seconds for cell in column.cells)
-    suite = _add(root, "testsuite", name=label, time=f"{seconds:.3f}", timestamp=run.started)
-    _add_properties(
-        suite, {**column.backend.versions, "machine": run.machine, "profile": run.profile, "seed": run.seed}
-    )
+    suite = _add(root, "testsuite", name=label, time=f"{seconds:.3f}", timestamp=min(run.started for run in runs))
+    facts = {
+        "machine": column.machine,
+        "profile": ", ".join(dict.fromkeys(run.profile for run in runs)),
+        "seed": ", ".join(dict.fromkeys(run.seed for run in runs)),
+        "checked cells that pass": f"{score.passed} of {score.checked}",
+        "catalogue covered": f"{score.covered} of {score.catalogue}",
+    }
+    _add_properties(suite, column.versions | facts)
     if column.backend.error and not column.cells:
         case = _add(suite, "testcase", classname=label, name="available")
         _add(case, "error", column.backend.error, type="unavailable", message=column.backend.error)
     for cell in column.cells:
         name = _case_name(*cell.key[1:])
         case = _add(suite, "testcase", classname=label, name=name, time=f"{cell.seconds:.3f}")
-        declarations = "; ".join(filter(None, map(declared, cell.kernels)))
-        limits = {"declined": str(cell.declined or ""), "declared": declarations, "covered": coverage(cell)}
-        _add_properties(case, limits | {"exhaustive": "true" * cell.exhaustive})
+        _add_properties(case, _cell_properties(cell, column))
         _add_outcome(case, cell, changes.pop(cell.key[1:], []))
     _add_missing_cells(suite, label, changes)
+
+
+def _cell_properties(cell: Cell, column: Column) -> dict[str, str]:
+    declarations = [*replaced_specs(cell), *given_settings(cell), *filter(None, map(declared, cell.kernels))]
+    properties = {
+        "declined": str(cell.declined or ""),
+        "dropped": str(cell.dropped or ""),
+        "declared": "; ".join(declarations),
+        "inconclusive": why_inconclusive(cell, _LONGEST_REASON),
+        "covered": coverage(cell),
+        "exhaustive": "true" if cell.exhaustive else "",
+    }
+    if column.is_mixed:
+        run = column.part_of(cell).run
+        properties |= {"profile": run.profile, "seed": run.seed}
+    return properties
 
 
 def _add_outcome(case: Element, cell: Cell, changes: Sequence[Change]) -> None:
     tag = _OUTCOMES.get(cell.verdict)
     failures = sorted(cell.failures, key=severity)
-    text = "\n\n".join([*map(_change_text, changes), *map(_failure_text, failures)])
+    inconclusive = why_inconclusive(cell, _LONGEST_REASON)
+    paragraphs = [*map(_change_text, changes), inconclusive and f"inconclusive: {inconclusive}"]
+    text = "\n\n".join([*filter(None, paragraphs), *map(_failure_text, failures)])
     if changes and tag not in ("failure", "error"):
         _add(case, "failure", text, type=changes[0].kind, message=_change_text(changes[0]))
     elif tag:
         if cell.verdict == "known":
             why = "; ".join(dict.fromkeys(failure.known for failure in failures)) or cell.accepted_because
         else:
-            why = failures[0].title if failures else cell.reason
+            why = failures[0].title if failures else inconclusive or cell.reason
         message = f"{cell.verdict}: {why}" if why else cell.verdict
         _add(case, tag, text or cell.reason, type=cell.verdict, message=message)
 

@@ -10,10 +10,11 @@ from collections.abc import Sequence
 from ..conformance.results import BLOCKING, Cell, Failure, Results
 from ..conformance.wording import failure_lines, printable
 from .columns import Column, Labels, columns_of, severity
-from .wording import VERDICTS, clipped, some, tally, where
+from .wording import VERDICTS, clipped, counted, some, tally, where, why_inconclusive
 
 # Together these keep a summary far below the 1 MiB at which GitHub drops it.
 _LONGEST_TEXT = 200
+_LONGEST_REASON = 600
 _MOST_BACKENDS = 50
 _MOST_ITEMS = 20
 _MOST_FAILURES = 10
@@ -32,10 +33,16 @@ def render_markdown(results: Results) -> str:
     columns = columns_of(results)
     unavailable = [f"{_code(c.label)}: {_code(c.backend.error)}" for c in columns if c.backend.error]
     inconclusive = [
-        f"{_place(column.label, *cell.key[1:])}: {_code(cell.reason)}"
+        f"{_place(column.label, *cell.key[1:])}: {_code(why, 2 * _LONGEST_REASON)}"
         for column in columns
         for cell in column.cells
-        if cell.verdict == "inconclusive"
+        if (why := why_inconclusive(cell, _LONGEST_REASON)) or cell.verdict == "inconclusive"
+    ]
+    mixed = [
+        f"{_code(column.label)}: {_code(part.sampling)} for {_code(part.scope)}"
+        for column in columns
+        if column.is_mixed
+        for part in column.parts
     ]
     declarations = [
         f"{_code(column.label)}: {_code(words)} in {_code(some(ops, 4))}"
@@ -46,8 +53,10 @@ def render_markdown(results: Results) -> str:
         f"## opconform: {_headline(results)}",
         _table(columns),
         _section("Incomplete results", [_code(gap) for gap in results.gaps]),
+        _section("Asked for and not checked", [_code(sentence) for sentence in results.unchecked]),
         _section("Unavailable", unavailable),
-        _changes(results),
+        _changes(results, Labels(columns)),
+        _section("Joined runs that differ in profile or seed", mixed),
         _section("Declared relaxations and limits", declarations),
         _section("Inconclusive", inconclusive),
         _failures(columns),
@@ -55,8 +64,8 @@ def render_markdown(results: Results) -> str:
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
-def _code(text: str) -> str:
-    line = clipped(" ".join(printable(text).split()), _LONGEST_TEXT)
+def _code(text: str, most: int = _LONGEST_TEXT) -> str:
+    line = clipped(" ".join(printable(text).split()), most)
     fence = "`" * (1 + max(map(len, re.findall("`+", line)), default=0))
     padding = " " * ("`" in line)
     return f"{fence}{padding}{line}{padding}{fence}" if line else ""
@@ -70,26 +79,45 @@ def _headline(results: Results) -> str:
     blocking = sum(change.kind in BLOCKING for change in results.changes)
     notes = [tally(results.cells)]
     if blocking:
-        notes.append(f"{blocking:,} blocking change{'s' * (blocking > 1)}")
+        notes.append(counted(blocking, "blocking change"))
     if results.gaps:
         notes.append("incomplete")
+    if results.unchecked:
+        notes.append("not all that was asked for was checked")
     return "; ".join(notes)
 
 
 def _table(columns: Sequence[Column]) -> str:
     used = {"pass", *(cell.verdict for column in columns for cell in column.cells)}
     verdicts = [verdict for verdict in VERDICTS if verdict in used]
-    rows = [
-        ["backend", *verdicts, "cases run", "cases declined"],
-        ["---", *["--:"] * (len(verdicts) + 2)],
-    ]
+    headings = [*verdicts, "cases run", "cases declined"]
+    if any(cell.dropped for column in columns for cell in column.cells):
+        headings.append("cases dropped")
+    if any(column.blocking for column in columns):
+        headings.append("blocking changes")
+    headings += ["checked cells that pass", "catalogue covered"]
+    rows = [["backend", *headings], ["---", *["--:"] * len(headings)]]
     for column in columns[:_MOST_BACKENDS]:
-        counts: Counter[str] = Counter(cell.verdict for cell in column.cells)
-        numbers = [counts[verdict] for verdict in verdicts]
-        numbers += [sum(cell.cases for cell in column.cells), sum(cell.declined for cell in column.cells)]
+        figures = _figures(column)
         # A pipe ends a table cell even in a code span, and parsers disagree on how to escape one.
-        rows.append([_code(column.label.replace("|", r"\x7c")), *(f"{number:,}" for number in numbers)])
+        rows.append([_code(column.label.replace("|", r"\x7c")), *(figures[heading] for heading in headings)])
     return "\n".join(f"| {' | '.join(row)} |" for row in rows) + _rest(len(columns) - _MOST_BACKENDS)
+
+
+def _figures(column: Column) -> dict[str, str]:
+    """By the table's headings."""
+    cells, score = column.cells, column.score
+    verdicts: Counter[str] = Counter(cell.verdict for cell in cells)
+    counts = {verdict: verdicts[verdict] for verdict in VERDICTS} | {
+        "cases run": sum(cell.cases for cell in cells),
+        "cases declined": sum(cell.declined for cell in cells),
+        "cases dropped": sum(cell.dropped for cell in cells),
+        "blocking changes": len(column.blocking),
+    }
+    return {heading: f"{count:,}" for heading, count in counts.items()} | {
+        "checked cells that pass": score.passing_share or "none checked",
+        "catalogue covered": f"{score.covered_share} ({score.covered:,} of {score.catalogue:,})",
+    }
 
 
 def _rest(count: int) -> str:
@@ -101,8 +129,7 @@ def _section(title: str, items: Sequence[str]) -> str:
     return f"### {title}\n\n{listed}{_rest(len(items) - _MOST_ITEMS)}" if items else ""
 
 
-def _changes(results: Results) -> str:
-    labels = Labels(results)
+def _changes(results: Results, labels: Labels) -> str:
     items = [
         f"**{words}**{' (blocking)' * (kind in BLOCKING)}: "
         f"{_place(labels.of(change.run, change.backend), *change.key[1:])}: {_code(change.detail)}"

@@ -4,11 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..conformance.accuracy import HISTOGRAM_BINS
+from ..conformance.accuracy import HISTOGRAM_BINS, finite_histogram
 from ..conformance.generation.space import operands_of
 from ..conformance.results import Accuracy, Cell, Sweep
 from ..spec.dtypes import DTYPES
 from ..spec.literals import show_number
+from .wording import counted
 
 
 def sweep_lines(cell: Cell) -> Iterator[str]:
@@ -39,13 +40,21 @@ def _input(sweep: Sweep, number: int) -> str:
 
 
 def _accuracy_lines(accuracy: Accuracy, unmeasured: int) -> Iterator[str]:
-    if accuracy.worst and any(accuracy.histogram[1:]):
+    histogram = finite_histogram(accuracy)
+    if accuracy.non_finite:
+        yield f"worst error: not finite, in {counted(accuracy.non_finite, 'wrong result')}"
+    if accuracy.worst and any(histogram[1:]):
         worst = format(accuracy.worst, ",.4f" if accuracy.worst < 1e9 else ".3g")
-        yield f"worst error: {worst} ULP, where {accuracy.worst_at}"
+        name = "worst finite error" if accuracy.non_finite else "worst error"
+        yield f"{name}: {worst} ULP, where {accuracy.worst_at}"
     labels = [
         "correctly rounded",
         *(f"up to {2**power:,} ULP" for power in range(HISTOGRAM_BINS - 2)),
         f"over {2 ** (HISTOGRAM_BINS - 3):,} ULP",
     ]
-    rows = [*zip(labels, accuracy.histogram, strict=False), ("in a set too wide to measure by", unmeasured)]
+    rows = [
+        *zip(labels, histogram, strict=False),
+        ("wrong with no finite error, such as a NaN", accuracy.non_finite),
+        ("in a set too wide to measure by", unmeasured),
+    ]
     yield from (f"{count:15,}  {label}" for label, count in rows if count)

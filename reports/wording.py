@@ -35,6 +35,45 @@ def declared(kernel: Mapping[str, Any]) -> str:
     return ", ".join(parts)
 
 
+def replaced_specs(cell: Cell) -> list[str]:
+    """The user's specs that stood in for built-in ops: the cell's own, or those that its formula uses."""
+    specs = cell.contract.specs if cell.contract else {}
+    return [f"{spec.file or 'a spec'} replaces the built-in {op}" for op, spec in specs.items() if spec.replaces]
+
+
+def given_settings(cell: Cell) -> list[str]:
+    if not cell.contract:
+        return []
+    return [
+        f"--set {name}={value}{' (the default)' if name in cell.contract.at_default else ''}"
+        for name, value in cell.contract.settings.items()
+    ]
+
+
+def declares(cell: Cell) -> bool:
+    """Whether the cell was judged by anything but the plain contract and the backend's default settings."""
+    contract = cell.contract
+    has_settings = contract is not None and any(name not in contract.at_default for name in contract.settings)
+    return has_settings or bool(replaced_specs(cell)) or any(map(declared, cell.kernels))
+
+
+def why_inconclusive(cell: Cell, most: int) -> str:
+    """Empty unless it is. A long reason loses its middle, since the advice comes last."""
+    was_inconclusive = cell.verdict == "inconclusive" or cell.accepted_because
+    why = cell.inconclusive or (cell.reason if was_inconclusive else "")
+    return why if len(why) <= most else f"{why[: most // 2 - 1]}…{why[-(most // 2) :]}"
+
+
+def percent(part: int, whole: int) -> str:
+    """Rounded down, so that 100% means all. 0% means none."""
+    thousandths = 1000 * part // whole
+    return "<0.1%" if part and not thousandths else f"{thousandths / 10:g}%"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def some(names: Sequence[str], most: int = 8) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 

@@ -11,11 +11,13 @@ from opconform.conformance.results import (
     BackendInfo,
     Cell,
     Change,
+    Contract,
     Expected,
     Failure,
     OpInfo,
     Results,
     Run,
+    SpecContract,
 )
 from opconform.conformance.saved import FORMAT, SavedCall, SavedOperand
 from opconform.spec.dtypes import DTYPES
@@ -25,6 +27,7 @@ MARKUP = (
     "\n# heading\r\x00\x1b[31m"
 )
 """Text that means something in HTML, XML, Markdown or a template."""
+LONG_REASON = f"it declined most cases ({'rows are too long, ' * 13}); declare its limits in KERNELS"
 
 
 def failure(shown="[1.5]", data=b"\0\0\xc0?", **fields):
@@ -60,12 +63,16 @@ def change(kind, op="add", **fields):
     return Change(kind=kind, op=op, **defaults | fields)
 
 
-def results(cells, **fields):
+def replacing(op, file="ops/loose.yaml", words="Within 99 ULP.", **fields):
+    return Contract(specs={op: SpecContract(file=file, replaces=True, words=words)}, **fields)
+
+
+def results(cells, one_machine=False, **fields):
     runs = [
         Run(
             version="1.0",
             started="2025-01-01T00:00:00+00:00",
-            machine=f"machine {number}",
+            machine=f"machine {0 if one_machine else number}",
             profile="quick",
             seed="18446744073709551615",
             backends=[
@@ -94,8 +101,10 @@ def markup_everywhere():
     key = {"backend": text, "op": text, "dtype": text, "mode": text}
     accuracy = Accuracy(worst=1, worst_at=text, histogram=[1, 1], by_magnitude=[(0, 1, 0.5)])
     kernels = [{"name": text, "allows": [text]}]
+    judged = {"inconclusive": f"{text}2", "contract": replacing(text, text, text, settings={text: text})}
     made = results(
-        [cell("fail", **key, reason=text, kernels=kernels, failures=failures, accuracy=accuracy)],
+        [cell("fail", **key, **judged, reason=text, kernels=kernels, failures=failures, accuracy=accuracy)],
+        unchecked=[text],
         compared_with=text,
         gaps=[text],
         changes=[change("broken", **key, detail=text)],

@@ -1,13 +1,15 @@
 """Clicks through report.html in headless Chromium."""
 
 import os
+import re
 import shutil
 
 import pytest
 from conftest import Project
+from opconform.conformance.results import Accuracy
 from opconform.reports.html import render_html
 from playwright.sync_api import expect, sync_playwright
-from report_samples import cell, change, failure, large, markup_everywhere, results
+from report_samples import LONG_REASON, cell, change, failure, large, markup_everywhere, replacing, results
 
 pytestmark = pytest.mark.browser
 
@@ -81,7 +83,7 @@ def mark(page, words):
 
 
 def test_a_failure_opens_to_its_input_and_copies_the_script_on_disk(report, real_run):
-    expect(report.locator(".backend").first).to_contain_text("2 of 3 cells pass")
+    expect(report.locator(".backend").first).to_contain_text("2 of 3 checked cells pass")
     report.locator(".worst").get_by_role("button", name="round float32").click()
     card = report.locator("#detail .failure").first
     expect(card.locator(".facts pre").nth(1)).to_have_text("0.0")
@@ -194,6 +196,82 @@ def test_far_cells_are_drawn_when_scrolled_to(show):
     page.locator("#scroller").evaluate("box => box.scrollTo(box.scrollWidth, box.scrollHeight)")
     mark(page, "op9 complex128 on backend5").click()
     expect(page.locator("#detail-title")).to_have_text("op9 complex128: pass")
+
+
+def test_a_joined_column_opens_each_runs_cells_changes_and_reproducers(show):
+    made = results([cell(), cell("fail", "sum", run=1)], one_machine=True, changes=[change("broken", "sum", run=1)])
+    made.runs[1].seed = "7"
+    page = show(made)
+    expect(page.locator(".backend")).to_have_count(1)
+    for opener in (".worst", "#changes"):
+        page.locator(opener).get_by_role("button", name="sum float32").click()
+        expect(page.locator("#detail")).to_contain_text("Cases: quick profile, seed 7")
+        expect(page.get_by_role("button", name="Copy reproducer")).to_be_visible()
+        page.keyboard.press("Escape")
+        expect(page).not_to_have_url(re.compile("cell="))
+    page.goto(page.url.partition("#")[0] + "#cell=mine:sum:float32:eager")
+    expect(page.locator("#detail")).to_contain_text("Newly broken: it is broken")
+
+
+def test_results_with_no_finite_error_are_counted_and_drawn_past_the_limit(show):
+    accuracy = Accuracy(
+        worst=0.5,
+        worst_at="x=1.5 gave 2.0",
+        histogram=[90, *[0] * 12, 7],
+        by_magnitude=[(0, 0.5, 1), (4, 0.4, 1)],
+        non_finite=7,
+        non_finite_by_magnitude=[(2, 3), (4, 4)],
+    )
+    page = show(results([cell("fail", accuracy=accuracy)]))
+    mark(page, "add float32").click()
+    detail = page.locator("#detail")
+    expect(detail).to_contain_text("Worst error: not finite, in 7 wrong results")
+    expect(detail).to_contain_text("Worst finite error: 0.5 ULP, where x=1.5")
+    expect(detail.locator("path.beyond title")).to_have_text(
+        ["From 2^2: no finite error in 3 wrong results", "From 2^4: no finite error in 4 wrong results"]
+    )
+    expect(detail.locator("rect title")).to_have_text(["correctly rounded: 90", "not finite: 7"])
+    expect(detail.locator("rect.beyond")).to_have_count(1)
+
+
+def test_a_cell_in_which_every_result_is_nan_has_its_count_and_both_plots(show):
+    counts = {"non_finite": 9, "non_finite_by_magnitude": [(0, 9)]}
+    accuracy = Accuracy(worst=0, worst_at="", histogram=[*[0] * 13, 9], by_magnitude=[], **counts)
+    page = show(results([cell("fail", accuracy=accuracy)]))
+    mark(page, "add float32").click()
+    detail = page.locator("#detail")
+    expect(detail).to_contain_text("Worst error: not finite, in 9 wrong results")
+    expect(detail).not_to_contain_text("0 ULP")
+    expect(detail.locator("figure .beyond")).to_have_count(2)
+
+
+def test_a_replaced_contract_is_shown_for_its_backend_alone(show):
+    page = show(results([cell(contract=replacing("add")), cell(backend="other")]))
+    mark(page, "on mine, eager: pass, under a declaration").click()
+    expect(page.locator("#detail")).to_contain_text("Within 99 ULP.")
+    expect(page.locator("#detail")).to_contain_text("ops/loose.yaml replaces the built-in add")
+    expect(page.locator("#detail")).not_to_contain_text("Exact.")
+    page.keyboard.press("Escape")
+    mark(page, "on other").click()
+    expect(page.locator("#detail")).to_contain_text("Exact.")
+    expect(page.locator("#detail")).not_to_contain_text("loose.yaml")
+
+
+def test_a_known_cell_shows_that_it_is_inconclusive_and_what_was_dropped(show):
+    page = show(results([cell("known", inconclusive=LONG_REASON, declined=30, dropped=4, reason="too long")]))
+    mark(page, "add float32").click()
+    expect(page.locator("#detail")).to_contain_text(f"Inconclusive: {LONG_REASON}")
+    expect(page.locator("#detail")).to_contain_text("Declined: too long")
+    expect(page.locator(".counts div").filter(has_text="dropped")).to_have_text("dropped4")
+
+
+def test_a_change_that_fails_the_gate_is_a_problem_whatever_the_verdict(show):
+    cells = [cell("known"), cell(op="pow"), cell(op="sum")]
+    page = show(results(cells, changes=[change("broken"), change("narrowed", "pow"), change("fixed", "sum")]))
+    page.get_by_label("Show").select_option("problems")
+    expect(page.locator("#matrix .op th")).to_have_text(["add", "pow"])
+    mark(page, "known, changed, fails the gate").click()
+    expect(page.locator("#detail-title")).to_have_text("add float32: known, fails the gate")
 
 
 def test_results_with_no_cells_say_so(show):

@@ -31,7 +31,7 @@ def states(made, lane):
 
 
 def test_only_passes_count_in_the_score():
-    assert "12.5% 1 of 8 cells pass (6 checked)" in Page(every_verdict()).text
+    assert "16.6% 1 of 6 checked cells pass" in Page(every_verdict()).text
 
 
 def test_a_score_is_never_rounded_up_to_100():
@@ -47,10 +47,43 @@ def test_a_backend_that_checked_nothing_has_no_score():
     assert states(made, 1) == {("add", "float32"): "unavailable"}
 
 
-def test_an_op_without_cells_is_not_implemented_and_lowers_the_score():
+def test_an_op_without_cells_is_not_implemented():
     made = results([cell(), cell(backend="other"), cell(op="sum", backend="other")])
     assert states(made, 0)["sum", "float32"] == "missing"
-    assert "50% 1 of 2 cells pass" in Page(made).text
+    assert "100% 1 of 1 checked cells pass" in Page(made).text
+
+
+def test_an_op_of_another_mode_is_neither_scored_nor_called_missing():
+    for ops in ([], ["add", "soft*"]):
+        made = results([cell(), cell(op="softmax", mode="fused")])
+        made.runs[0].ops = ops
+        assert states(made, 0)["softmax", "float32"] == states(made, 1)["add", "float32"] == "not_in_mode"
+        assert "100% 2 of 2 checked cells pass 2 pass" in Page(made).text.replace("✓ ", "")
+
+
+def test_a_run_of_one_mode_does_not_claim_that_an_op_is_missing_from_all():
+    made = results([cell(op="sum", mode="low_precision"), cell(backend="other", run=1)])
+    made.runs[0].modes = ["low_precision"]
+    assert states(made, 0)["add", "float32"] == "not_in_mode"
+
+
+def test_an_op_whose_spec_a_run_was_not_given_was_not_run():
+    made = results([cell(), cell(op="my_op", backend="other", run=1)])
+    made.runs[1].specs = ["ops"]
+    assert states(made, 0)["my_op", "float32"] == "not_run"
+    made.runs[0].specs = ["ops"]
+    assert states(made, 0)["my_op", "float32"] == "missing"
+
+
+def test_each_run_of_a_joined_column_speaks_for_its_own_filter():
+    others = [cell(op=op, dtype=dtype, backend="other") for op in ("add", "sum") for dtype in ("int8", "float64")]
+    made = results([cell(), cell(dtype="int8", run=1), *others], one_machine=True)
+    made.runs[0].dtypes, made.runs[1].dtypes = ["float32"], ["int8"]
+    assert [states(made, 0)["sum", dtype] for dtype in ("int8", "float64")] == ["missing", "not_run"]
+
+
+def test_the_page_names_its_generator():
+    assert '<meta name="generator" content="opconform">' in render_html(results([]))[:200]
 
 
 def test_a_partial_run_does_not_claim_that_an_op_is_not_implemented():

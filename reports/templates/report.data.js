@@ -22,6 +22,7 @@ const declining = new Set(grid.declining);
 const declaring = new Set(grid.declaring);
 const exhaustive = new Set(grid.exhaustive);
 const changed = new Set(grid.changes.map((change) => change.place));
+const blocking = new Set(grid.changes.filter((change) => change.blocking).map((change) => change.place));
 
 const stateAt = (place) => grid.states[grid.stateByPlace[place]];
 const slotAt = (place) => slots[place % grid.slotCount];
@@ -43,4 +44,5 @@ const markClasses = (place) =>
     declaring.has(place) && "declaring",
     exhaustive.has(place) && "exhaustive",
     changed.has(place) && "changed",
+    blocking.has(place) && "blocking",
   ].filter(Boolean).join(" ");

@@ -6,20 +6,24 @@ const paragraph = (...content) => html("p", {}, content);
 const terms = (pairs) =>
   pairs.filter(([, value]) => value).map(([name, value]) => [html("dt", {}, name), html("dd", {}, value)]);
 
-function countsSection({ counts: [cases, failed, declined, elements, judged, decisive], reason, coverage, accepted }) {
+function countsSection({ counts: numbers, reason, inconclusive, sampling, coverage, accepted }) {
+  const [cases, failed, declined, dropped, elements, judged, decisive] = numbers;
   const counts = terms([
     ["cases run", countText(cases)],
     ["failed", countText(failed)],
     ["declined", countText(declined)],
+    ["dropped", countText(dropped)],
     ["elements", countText(elements)],
     ["results judged", countText(judged)],
     ["of them decisive", countText(decisive)],
   ]);
   return [
-    cases + declined > 0 && html("dl", { class: "counts" }, counts.map((pair) => html("div", {}, pair))),
+    cases + declined + dropped > 0 && html("dl", { class: "counts" }, counts.map((pair) => html("div", {}, pair))),
+    inconclusive && paragraph(html("strong", {}, "Inconclusive: "), inconclusive),
     reason && paragraph(declined ? "Declined: " : "Reason: ", reason),
     coverage && paragraph("Budgeted: ", coverage),
     accepted && paragraph("Known: ", accepted),
+    sampling && paragraph("Cases: ", sampling),
   ];
 }
 
@@ -78,11 +82,18 @@ async function failuresSection(place, failures) {
 }
 
 function accuracySection(accuracy) {
-  const worst = html("strong", {}, `${ulpText(accuracy.worst)} ULP`);
-  const words = accuracy.worst
-    ? paragraph("Worst error measured: ", worst, ", where ", html("code", {}, accuracy.where))
-    : paragraph("Worst error measured: ", worst);
-  return section("Accuracy", accuracy.where !== "" && words, plots(accuracy));
+  const { worst, where, nonFinite } = accuracy;
+  const unbounded = paragraph(
+    "Worst error: ",
+    html("strong", { class: "non-finite" }, `not finite, in ${wrongResults(nonFinite)}`),
+    ", such as a NaN or infinity where it does not belong, or a missing one.",
+  );
+  const finite = paragraph(
+    nonFinite ? "Worst finite error: " : "Worst error measured: ",
+    html("strong", {}, `${ulpText(worst)} ULP`),
+    worst > 0 && [", where ", html("code", {}, where)],
+  );
+  return section("Accuracy", nonFinite > 0 && unbounded, where !== "" && finite, plots(accuracy));
 }
 
 async function detailBody(place) {
@@ -92,6 +103,7 @@ async function detailBody(place) {
   const declarations = details?.declared.map(([kernel, words]) =>
     paragraph(html("code", {}, kernel || op.name), " declares ", html("strong", {}, words)),
   );
+  const under = details?.under.map((words) => paragraph("Judged under: ", html("strong", {}, words)));
   return [
     section(
       "Result",
@@ -101,7 +113,13 @@ async function detailBody(place) {
       exhaustive.has(place) && paragraph("Exhaustive: every input in the op's domain was tried."),
       details?.sweep.length > 0 && html("pre", {}, details.sweep.join("\n")),
     ),
-    section("Contract", paragraph(html("code", {}, op.name), ": ", op.summary), paragraph(contract), declarations),
+    section(
+      "Contract",
+      paragraph(html("code", {}, op.name), ": ", op.summary),
+      paragraph(details?.contract ?? contract),
+      under,
+      declarations,
+    ),
     details?.failures.length > 0 && (await failuresSection(place, details.failures)),
     details?.accuracy && accuracySection(details.accuracy),
   ];
@@ -111,7 +129,8 @@ async function openDetail(place) {
   const slot = slotAt(place), lane = laneAt(place), state = stateAt(place);
   const close = html("button", { type: "button" }, "Close");
   close.addEventListener("click", () => dialog.close());
-  const title = html("h2", { id: "detail-title" }, `${slot.op.name} ${slot.dtype}: ${state.words}`);
+  const gate = blocking.has(place) && ", fails the gate";
+  const title = html("h2", { id: "detail-title" }, `${slot.op.name} ${slot.dtype}: ${state.words}`, gate);
   const header = html(
     "header",
     {},

@@ -3,6 +3,7 @@
 const FILTERS = ["q", "show", "backend", "mode", "family", "dtype"];
 const control = (name) => find(`:is(input, select)[name="${name}"]`);
 const inState = (...names) => (place) => names.includes(stateAt(place).name);
+const isProblem = inState("fail", "crash", "timeout", "known", "inconclusive", "unavailable");
 
 function lanesDiffer(place, lanes) {
   const slot = place % grid.slotCount;
@@ -10,10 +11,10 @@ function lanesDiffer(place, lanes) {
 }
 
 const SHOW = new Map([
-  ["problems", ["Problems", inState("fail", "crash", "timeout", "known", "inconclusive", "unavailable")]],
+  ["problems", ["Problems", (place) => isProblem(place) || blocking.has(place)]],
   ["differences", ["Where backends differ", lanesDiffer]],
   ["changed", ["Changed", (place) => changed.has(place)]],
-  ["declining", ["Some cases declined", (place) => declining.has(place)]],
+  ["declining", ["Some cases declined or dropped", (place) => declining.has(place)]],
   ["declaring", ["Under a declaration", (place) => declaring.has(place)]],
   ...grid.states.map((state) => [state.name, [`Only: ${state.words}`, inState(state.name)]]),
 ]);

@@ -46,10 +46,11 @@ function markAt(place) {
   const slot = slotAt(place), lane = laneAt(place), state = stateAt(place);
   const words = [
     `${slot.op.name} ${slot.dtype} on ${lane.label}, ${lane.mode}: ${state.words}`,
-    declining.has(place) && "some cases declined",
+    declining.has(place) && "some cases declined or dropped",
     declaring.has(place) && "under a declaration",
     exhaustive.has(place) && "every input tried",
     changed.has(place) && "changed",
+    blocking.has(place) && "fails the gate",
   ].filter(Boolean).join(", ");
   const mark = BLANK_MARK.cloneNode();
   mark.setAttribute("data-place", place);
