@@ -64,7 +64,7 @@ class Accepted(ABC):
 
     @abstractmethod
     def limits(self, at: Array) -> Array:
-        """The largest error in ULP that each set holds."""
+        """The largest error in ULP that each set holds. A NaN that it holds beside its numbers does not count."""
 
     @abstractmethod
     def allowed(self, index: int) -> Allowed: ...
@@ -159,7 +159,7 @@ class Intervals(Accepted):
         for low, high in self.spans:
             low, high = low[at], high[at]
             reach = np.maximum(self.errors(low, at), self.errors(high, at))
-            widest = np.where(low > high, widest, np.maximum(widest, reach))
+            widest = np.where((low > high) | np.isnan(low), widest, np.maximum(widest, reach))
         return widest
 
     def allowed(self, index: int) -> Allowed:

@@ -149,6 +149,8 @@ class Pointwise:
             accepted = Intervals(dtype, self._exact(operands))
         else:
             accepted = self._rounded(self._truth(operands), operands)
+        if self.reference.fast and self.is_approximate:
+            accepted = accepted.also(self.reference.fast(*operands))
         if self.reference.also:
             flush = "flush_subnormals" in self.freedoms.allows
             return self.reference.also(accepted, flush, *operands)
@@ -192,12 +194,16 @@ class Pointwise:
         return spans
 
     @property
+    def is_approximate(self) -> bool:
+        """Whether the op may be one of a GPU's fast float32 intrinsics."""
+        return "approx_math" in self.freedoms.allows and self.result.component is FLOAT32
+
+    @property
     def contract_ulp(self) -> float:
         """0 for an op that is exact or correctly rounded."""
         accuracy, freedoms = self.spec.accuracy, self.freedoms
         fused = accuracy.wider.get("fused", 0) * (freedoms.mode in ("fused", "low_precision"))
-        approximate = "approx_math" in freedoms.allows and self.result.component is FLOAT32
-        return max(accuracy.ulp, fused, accuracy.wider.get("approx_math", 0) * approximate)
+        return max(accuracy.ulp, fused, accuracy.wider.get("approx_math", 0) * self.is_approximate)
 
     @cached_property
     def declared_ulp(self) -> float:

@@ -15,8 +15,8 @@ from ..spec.errors import SpecError
 from ..spec.literals import widen
 from ..spec.op import FileReference, OpSpec
 from ..spec.program import COMPARISONS
-from . import arithmetic, divisions, erf, gamma, igamma, integers, selections
-from .accepted import Intervals
+from . import arithmetic, divisions, erf, gamma, igamma, integers, intrinsics, selections
+from .accepted import Intervals, Span
 from .kinds import Truth
 from .power import power
 from .reals import as_real, from_multiprecision, wide_type
@@ -36,6 +36,8 @@ class Reference:
     """On 64-bit words. Without it, integers are converted to the result's float dtype."""
     also: Callable[..., Intervals] | None = None
     """Widens the accepted set, for an op whose contract has a clause of its own."""
+    fast: Callable[..., Span] | None = None
+    """From `intrinsics`: what its fast float32 form gives besides."""
     textbook: Callable[..., Sequence[tuple[Array, Array]]] | None = None
     """The products that the textbook complex formula forms."""
     moves: Callable[..., Array] | None = None
@@ -121,17 +123,19 @@ REFERENCES: dict[str, Reference] = {
         textbook=lambda x: [*_cross(x, x), (2 * x.real, x.imag)],
     ),
     "divide": Reference(
-        np.divide, 4, operator.truediv, arithmetic.quotient, textbook=lambda x, y: [*_cross(x, y), *_norm(y)]
+        np.divide, 4, operator.truediv, arithmetic.quotient, fast=intrinsics.divide,
+        textbook=lambda x, y: [*_cross(x, y), *_norm(y)],
     ),
     "reciprocal": Reference(
-        _inverse, 4, _inverse, lambda dtype, x: arithmetic.quotient(dtype, np.ones_like(x), x), textbook=_norm
+        _inverse, 4, _inverse, lambda dtype, x: arithmetic.quotient(dtype, np.ones_like(x), x),
+        fast=intrinsics.reciprocal, textbook=_norm,
     ),
     "sqrt": Reference(np.sqrt, 4, _in_mpmath("sqrt"), arithmetic.root, textbook=_norm),
     "remainder": Reference(real=arithmetic.remainder, integer=integers.remainder, also=divisions.remainder),
     "floor_divide": Reference(
         real=arithmetic.floor_quotient, integer=integers.floor_quotient, also=divisions.floor_divide
     ),
-    "pow": Reference(power, 2, operator.pow, integer=integers.power),
+    "pow": Reference(power, 2, operator.pow, integer=integers.power, fast=intrinsics.power),
     "igamma": Reference(igamma.estimate, precise=igamma.precise),
     "igammac": Reference(partial(igamma.estimate, upper=True), precise=partial(igamma.precise, upper=True)),
     **{name: _elementary(name) for name in ("exp", "expm1", "log", "log1p", "log10", "hypot", "sinh", "cosh", "tanh")},

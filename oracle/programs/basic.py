@@ -8,8 +8,9 @@ import numpy as np
 
 from ...spec.dtypes import FLOAT64, Array, DType
 from .. import arithmetic
+from ..intrinsics import LARGEST_DIVISOR
 from ..reals import Paired, two_sum
-from .bounds import Bounds, greatest, least, one_step_wider
+from .bounds import Bounds, greatest, least, one_step_wider, union
 from .rounding import Rounding, is_whole, or_zero_where, within_ulps
 
 
@@ -49,6 +50,19 @@ def _factor_from_one(x: Bounds) -> Array:
     return np.where(size == 0, 1.0, np.maximum(size, 1 / size))
 
 
+def _or_fast_quotient(result: Bounds, x: Bounds, y: Bounds) -> Bounds:
+    """Adds what `intrinsics.divide` gives anywhere between the ends: x times a zero of the divisor's sign."""
+    for zero, side in ((0.0, y), (-0.0, negated(y))):
+        if not (is_huge := (side.high > LARGEST_DIVISOR) & (side.low < np.inf)).any():
+            continue
+        is_finite = (x.low < np.inf) & (x.high > -np.inf)
+        for end in _ends(x):
+            value = np.where(is_huge & is_finite, np.copysign(1.0, end) * zero, result.low)
+            result = union(result, result.between(value, value))
+        result = result.or_nan_where(is_huge & _unbounded(x) & ~np.isnan(result.low))
+    return result
+
+
 @dataclass(frozen=True)
 class Basic:
     """One node's arithmetic."""
@@ -56,6 +70,8 @@ class Basic:
     rounding: Rounding
     limits: tuple[tuple[float, DType], ...] = ()
     """Each limit in ULP that the op has, with the dtype that it counts in."""
+    is_approximate: bool = False
+    """Whether a division may be `__fdividef`."""
 
     def _raw(self, ufunc: np.ufunc, low: Array, high: Array, *operands: Bounds) -> Bounds:
         """An end that is NaN means that the result is, if an operand is NaN or if they are all certain."""
@@ -172,9 +188,10 @@ class Basic:
             crosses = pole & np.signbit(y.low) & ~np.signbit(y.high)
             result = result.anything_where(crosses & ~np.isnan(x.low) & ~_is_zero(x))
             result = result.or_nan_where(pole & _holds_zero(x))
-        return self._finish(
+        result = self._finish(
             result, (x, y), lambda: x.size_bound / np.minimum(np.abs(y.low), np.abs(y.high)), spilled=spilled
         )
+        return self.rounding.relaxed(_or_fast_quotient(result, x, y)) if self.is_approximate else result
 
     def reciprocal(self, x: Bounds) -> Bounds:
         return self.divide(Bounds.of(1.0, x.dtype), x)

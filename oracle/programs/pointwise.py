@@ -39,7 +39,8 @@ def elementwise(spec: OpSpec, operands: Sequence[Bounds], attrs: Mapping[str, An
         freedoms = replace(rounding.freedoms, mode="fused") if rounding.algebra else rounding.freedoms
         limits = Pointwise(spec, working, working, attrs, freedoms)
         chosen = ((limits.contract_ulp, working), (limits.declared_ulp, dtype))
-        return getattr(Basic(rounding, tuple(limit for limit in chosen if limit[0])), str(name))(*operands)
+        basic = Basic(rounding, tuple(limit for limit in chosen if limit[0]), limits.is_approximate)
+        return getattr(basic, str(name))(*operands)
     if name in _STEPS and spec.accuracy.kind == "exact" and not rounding.freedoms.ulp:
         x = operands[0]
         steps = moved(_STEPS[name], Bounds(dtype, x.low, x.high, x.nominal))
@@ -136,6 +137,9 @@ def _at_corners(
     elif len(pieces) > 1 and gives.kind == "float":
         result = replace(result, nominal=(pieces[0].nominal + pieces[-1].nominal) / 2)
     result = moved(lambda flat: flat.reshape(shape), result)
+    if spec.reference == "pow" and pointwise.is_approximate:  # 1 to an infinity may be NaN, and 1 is no corner.
+        x, y = operands
+        result = result.or_nan_where((x.low < 1) & (x.high > 1) & np.isinf(y.low))
     if len(corners) > 1:
         result = result.anything_where(np.broadcast_to(_irregular(spec, operands), shape))
     return rounding.result(result) if gives.kind == "float" else result

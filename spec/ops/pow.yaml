@@ -8,7 +8,7 @@ domain:
   signed: y >= 0
 accuracy:
   kind: ulp
-  ulp: 4.5  # CUDA documents 4 ULP from the rounded result
+  ulp: 4.5  # CUDA documents 4 ULP from the rounded result; OpenCL allows 16
   special: x == 0 or y == 0 or x == 1 or isinf(x) or isinf(y)  # C99 Annex F
   # The fast form is exp2(y * log2(x)).
   extra: {approx_math: "size * (exp(abs(y) * (2 ** -22 + 4 * ulp(log2(abs(x))))) - 1)"}

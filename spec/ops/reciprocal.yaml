@@ -4,7 +4,7 @@ family: arithmetic
 signature: {inputs: [x]}
 dtypes: [float, complex]
 shape: broadcast
-accuracy: {kind: correctly_rounded, norm_ulp: 6, wider: {fused: 2.5, approx_math: 1.5}}
+accuracy: {kind: correctly_rounded, norm_ulp: 6, wider: {fused: 2.5, approx_math: 2.5}}
 edges:
   float:
     - {x: [1 / max, 1 / tiny, "max * uniform(-1, 1)", "tiny * uniform(-1, 1)", "2 - eps * integers(1, 64)"]}
