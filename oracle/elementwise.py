@@ -128,8 +128,10 @@ class Pointwise:
                 accepted = relaxations.flushed_operands(accepted, operands, self._strict)
             accepted = relaxations.flushed_results(accepted)
         if "fast_math" in self.freedoms.allows:
-            special = np.logical_or.reduce([~np.isfinite(operand) for operand in operands])
-            accepted = relaxations.fast_math(accepted, special if self.spec.is_elementwise else special.any())
+            special = [~np.isfinite(operand) for operand in operands]
+            if not self.spec.is_elementwise:
+                special = [each.any() for each in special]
+            accepted = relaxations.fast_math(accepted, np.logical_or.reduce(special))
         return accepted
 
     def _truth(self, operands: Sequence[Array]) -> Truth:

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from ..spec.dtypes import BOOL, FLOAT32, Array, DType, Shape
-from ..spec.errors import SpecError
 from ..spec.freedoms import Freedoms
 from ..spec.op import OpSpec
 from ..spec.shapes import GATHERS, SCATTERS, result_shape
@@ -17,6 +16,7 @@ from .accepted import Accepted
 from .elementwise import Pointwise, tabled, untouched
 from .folds import Fold
 from .groups import gathered
+from .integer_limits import within_limit
 from .programs.bounds import Bounds
 from .programs.question import accepted_sets
 from .programs.rounding import Rounding, stored
@@ -94,14 +94,10 @@ class Question:
             return
         pointwise = Pointwise(self.spec, self.dtype, result, self.attrs, self.freedoms)
         if not self.spec.is_elementwise:
-            accepted = pointwise.accept(self.inputs)
-            if accepted.best.size != prod(self.shape):
-                cause = f"the reference gives {accepted.best.size} elements where the shape is {self.shape}"
-                raise SpecError(self.spec.file, self.spec.line, cause)
-            yield 0, accepted
+            yield 0, within_limit(pointwise.accept(self.inputs), pointwise.declared_ulp)
             return
         for start, operands in self._chunks():
-            yield start, pointwise.accept(operands)
+            yield start, within_limit(pointwise.accept(operands), pointwise.declared_ulp)
 
     def _chunks(self, scale: int = 1) -> Iterator[tuple[int, list[Array]]]:
         step = CHUNK * (16 if self.dtype in self.spec.slow_dtypes else scale)

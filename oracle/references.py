@@ -1,10 +1,8 @@
 """What each elementwise op means: one entry per op, computed wider than the dtype under test."""
 
-import importlib.util
 import operator
-import sys
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Any
 
@@ -13,13 +11,15 @@ import numpy as np
 from ..spec.dtypes import FLOAT64, Array, DType
 from ..spec.errors import SpecError
 from ..spec.literals import widen
-from ..spec.op import FileReference, OpSpec
+from ..spec.op import OpSpec
 from ..spec.program import COMPARISONS
+from ..spec.registry import builtin_specs
 from . import arithmetic, divisions, erf, gamma, igamma, integers, intrinsics, selections
 from .accepted import Intervals, Span
 from .kinds import Truth
 from .power import power
 from .reals import as_real, from_multiprecision, wide_type
+from .user_references import user_function
 
 
 @dataclass(frozen=True)
@@ -186,6 +186,8 @@ def _nearest_even(size: Array) -> Array:
     return below + ((excess > 0.5) | ((excess == 0.5) & (np.floor(below / 2) * 2 != below)))
 
 
+_BY_COMPONENT = ("floor", "ceil", "trunc", "round")
+"""These have a meaning for complex numbers, though the built-in ops take none."""
 USER_ERROR = 16
 """A user's reference may be off by this many epsilons of the type that it returns."""
 
@@ -193,39 +195,45 @@ USER_ERROR = 16
 @cache
 def reference_of(spec: OpSpec) -> Reference:
     if isinstance(spec.reference, str):
-        return REFERENCES[spec.reference]
-    function = _user_function(spec, spec.reference)
+        return REFERENCES[spec.reference] if spec.is_builtin else _inherited(spec, spec.reference)
+    function = user_function(spec, spec.reference)
     return Reference(function, 0 if spec.accuracy.kind == "exact" else USER_ERROR, integer=function)
 
 
-def _user_function(spec: OpSpec, reference: FileReference) -> Callable[..., Array]:
-    def blame(what: str) -> SpecError:
-        return SpecError(spec.file, spec.line, f"the reference {reference.file.name}:{reference.function} {what}")
+def _inherited(spec: OpSpec, name: str) -> Reference:
+    """For a user's op that is `like` a built-in one. Its own attributes do not change the true values."""
 
-    loader = importlib.util.spec_from_file_location(f"opconform_reference_{spec.name}", reference.file)
-    assert loader and loader.loader
-    module = sys.modules[loader.name] = importlib.util.module_from_spec(loader)
-    sys.path.append(str(reference.file.parent))
-    try:
-        loader.loader.exec_module(module)
-        function = getattr(module, reference.function)
-    except (Exception, SystemExit) as error:
-        raise blame(f"cannot be loaded: {type(error).__name__}: {error}") from None
+    def refusal(what: str) -> SpecError:
+        cause = f"{spec.name} is like {name}, which has no true values {what}; give it a 'reference' or a 'formula'"
+        return SpecError(spec.file, spec.line, cause)
 
-    def call(*operands: Array, **attrs: Any) -> Array:
-        try:
-            try:
-                result = np.asarray(function(*(operand.copy() for operand in operands), **attrs))
-            except TypeError:  # Much of SciPy has no long double loop.
-                narrower = [o.astype({"f": float, "c": complex}.get(o.dtype.kind, o.dtype)) for o in operands]
-                result = np.asarray(function(*narrower, **attrs))
-        except (Exception, SystemExit) as error:
-            raise blame(f"raised {type(error).__name__}: {error}") from None
-        if result.dtype.kind not in "biufcO" or (spec.is_elementwise and result.shape != operands[0].shape):
-            raise blame(f"returned {result.dtype} of shape {result.shape} for inputs of shape {operands[0].shape}")
-        return result
+    if name not in REFERENCES or not spec.is_elementwise:
+        raise refusal(f"for 'shape: {spec.shape}'")
+    reference, parent = REFERENCES[name], builtin_specs()[name]
+    if len(spec.fixed_dtypes) != len(parent.fixed_dtypes):
+        raise refusal("for these operands")
+    for dtype, results in spec.results.items():
+        for result in results:
+            if not _has_values(reference, parent, dtype, result):
+                raise refusal(f"in {result} for {dtype} operands")
 
-    return call
+    def without_attributes(function: Callable[..., Any] | None) -> Callable[..., Any] | None:
+        return function and (lambda *operands, **_: function(*operands))
+
+    return replace(reference, wide=without_attributes(reference.wide), integer=without_attributes(reference.integer))
+
+
+def _has_values(reference: Reference, parent: OpSpec, dtype: DType, result: DType) -> bool:
+    if reference.moves:  # It keeps the operands' bits, so the result's dtype is not free.
+        return result in parent.results.get(dtype, ())
+    if not dtype.is_inexact and not result.is_inexact:
+        return bool(reference.integer)
+    if not result.is_inexact and not reference.wide:
+        return False
+    computed_in = dtype if dtype.is_inexact else result
+    if result.is_inexact and result.kind != computed_in.kind:
+        return False
+    return parent.name in _BY_COMPONENT or any(each.kind == computed_in.kind for each in parent.dtypes)
 
 
 def wide_values(
@@ -233,7 +241,8 @@ def wide_values(
 ) -> tuple[Array, Array | None]:
     """Flat values from `reference.wide`, and the bound on their relative error."""
     assert reference.wide
-    values = reference.wide(*(operand.astype(wide_type(dtype), copy=False) for operand in operands), **attrs)
+    wide = np.result_type(wide_type(dtype), np.complex64) if operands[0].dtype.kind == "c" else wide_type(dtype)
+    values = reference.wide(*(operand.astype(wide, copy=False) for operand in operands), **attrs)
     values, error = values if isinstance(values, tuple) else (values, reference.error or None)
     values = values.reshape(-1)
     if error is None or values.dtype.kind not in "fc":

@@ -63,7 +63,7 @@ def screen(question: Asked, got: Array, observer: Observer) -> Screening:
     with np.errstate(all="ignore"):
         if isinstance(question, Question) and question.spec.is_elementwise:
             differs = _differs(question, got)
-            if not (dtype_of(got).is_inexact or question.freedoms.allows or differs.any()):
+            if not (dtype_of(got).is_inexact or question.freedoms.allows or question.freedoms.ulp or differs.any()):
                 return Screening(_NONE, got.size)
             question, asked, found = _narrowed(question, got, differs)
         else:

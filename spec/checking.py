@@ -4,7 +4,7 @@ import keyword
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, product
 from math import prod
 from typing import Any
 
@@ -16,7 +16,7 @@ from .expressions import Expression
 from .literals import to_array, to_widened
 from .op import Edge, FileReference, OpSpec, WorkedExample
 from .schema import Accuracy, Example, OperandFields, OpFile, Signature
-from .shapes import GATHERS, SCATTERS, index_problem, result_shape
+from .shapes import GATHERS, SCATTERS, check_attribute, index_problem, result_shape
 from .yaml_reader import Document
 
 MAX_EDGE_COMBINATIONS = 4096
@@ -29,6 +29,7 @@ _FORMS: dict[str, tuple[str, int, tuple[str | None, ...]]] = {
     **dict.fromkeys(SCATTERS, ("a scatter", 3, (None, "plus", "minus", "times", "over", "larger", "smaller", "last"))),
 }
 """By shape rule: what such an op is called, its number of operands, and how it may combine terms."""
+_ELEMENTWISE = ("broadcast", "same_or_scalar")
 _OPERANDS = {1: "one operand", 2: "two operands", 3: "three operands: ref, indices, updates"}
 
 
@@ -83,10 +84,14 @@ class Checker:
         fields = self.fields
         self.check_signature()
         accuracy = self.accuracy()
+        floats = [dtype for dtype in self.dtypes if dtype.kind == "float"]
         with self.at("accuracy", "special"):
-            special = self.expression(accuracy.special, self.data, []) if accuracy.special else None
+            special = self.expression(accuracy.special, self.data, floats[:1]) if accuracy.special else None
         with self.at("accuracy", "extra"):
-            extras = {when: Expression(text, [*self.data, "unit", "size"]) for when, text in accuracy.extra.items()}
+            names = [*self.data, "unit", "size"] if self.shape in _ELEMENTWISE else ["unit", "size"]
+            extras = {when: Expression(text, names) for when, text in accuracy.extra.items()}
+            for extra, dtype in product(extras.values(), floats[:1]):
+                extra(dtype, dict.fromkeys(extra.operands, np.ones(1)))
         slow = fields.slow_reference or []
         spec = OpSpec(
             name=fields.op,
@@ -132,6 +137,10 @@ class Checker:
                 items = value if isinstance(value, list) else [value]
                 plain = not any(isinstance(item, dict | list) for item in items)
                 self.require(plain, "signature", f"{name} takes numbers, text, booleans or lists of them")
+                with self.at("signature"):
+                    check_attribute(self.shape, name, value)
+                    if name == fields.result:
+                        parse_dtype(str(value))
         self.require(fields.mutates in (None, inputs[0]), "mutates", f"only {inputs[0]!r} can be written")
         converts = isinstance(fields.result, str)
         self.require(not converts or fields.result in attrs, "result", f"{fields.result!r} is not an attribute")
@@ -169,7 +178,9 @@ class Checker:
         self.require(limited or not accuracy.extra, "accuracy", "'extra' goes with a limit in 'ulp'")
         moves = kind == "conditioned"
         self.require(bool(accuracy.input_ulp) == moves, "accuracy", "'input_ulp' goes with the kind conditioned")
-        elementwise = self.shape in ("broadcast", "same_or_scalar")
+        elementwise = self.shape in _ELEMENTWISE
+        by_norm = accuracy.norm_ulp and self.fields.reference
+        self.require(elementwise or not by_norm, "accuracy", "only an elementwise op's reference is judged by norm")
         self.require(elementwise or not moves, "accuracy", "only an elementwise op can be conditioned")
         if combine:
             needed = "exact" if combine in ("larger", "smaller", "last") else "any_order"
@@ -183,11 +194,17 @@ class Checker:
         return accuracy
 
     def results(self) -> dict[DType, tuple[DType, ...]]:
-        results: dict[DType, tuple[DType, ...]] = {dtype: (dtype,) for dtype in self.dtypes}
+        results: dict[DType, tuple[DType, ...]] = {
+            dtype: (INT64 if self.shape == "search" else dtype,) for dtype in self.dtypes
+        }
         for group, dtypes, names in () if isinstance(self.fields.result, str) else self.by_dtype("result"):
             results |= dict.fromkeys(dtypes, self.parse_dtypes(names, "result", group))
             keeps = self.fields.mutates or (self.fields.combine and self.shape != "search")
             self.require(not (keeps and dtypes), "result", "an op that mutates or combines keeps its dtype")
+            is_position = self.shape != "search" or all(results[dtype] == (INT64,) for dtype in dtypes)
+            self.require(is_position, "result", "a search gives int64")
+            is_copy = self.shape not in GATHERS or all(results[dtype] == (dtype,) for dtype in dtypes)
+            self.require(is_copy, "result", "a gather keeps its dtype")
         return results
 
     def expression(self, text: object, names: list[str], dtypes: list[DType], draws: bool = False) -> Expression:
@@ -207,6 +224,11 @@ class Checker:
                     condition = self.expression(text, self.data, dtypes)
                 for dtype in dtypes:
                     domain[dtype].append(condition)
+        if self.shape == "matmul":  # Its operands' elements do not pair up.
+            named = {name for conditions in domain.values() for each in conditions for name in each.operands}
+            self.require(
+                len(named) < 2, "domain", "a matrix product's domain names one operand; for both, write a formula"
+            )
         return domain
 
     def edges(self) -> dict[DType, list[Edge]]:

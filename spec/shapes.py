@@ -29,6 +29,16 @@ RULES_IN_WORDS: dict[str, str] = {
 }
 
 
+def check_attribute(rule: str, name: str, value: Any) -> None:
+    """The attributes that a rule or the oracle reads must be of the right type."""
+    if name == "axis" and rule in (*REDUCTIONS, "scan", "take"):
+        axes = value if isinstance(value, list | tuple) else [value]
+        if value is not None and not all(isinstance(axis, int) for axis in axes):
+            raise UsageError(f"axis is None or whole numbers, not {value!r}")
+    if name == "correction" and rule == "reduce" and not isinstance(value, int | float):
+        raise UsageError(f"correction is a number, not {value!r}")
+
+
 def reduced_axes(axis: Any, rank: int) -> tuple[int, ...]:
     if axis is None:
         return tuple(range(rank))

@@ -71,6 +71,8 @@ def _outputs(question: ProgramQuestion) -> Iterator[Output]:
 class ProgramCase(Case):
     freedoms: Freedoms = field(default_factory=Freedoms)
     repeats: int = 1
+    most: float = 0
+    """If given, the limit on the elements of any value that the oracle makes."""
 
     @cached_property
     def program(self) -> Program:
@@ -78,7 +80,7 @@ class ProgramCase(Case):
 
     @cached_property
     def question(self) -> ProgramQuestion:
-        return ProgramQuestion(self.spec, self.program, self.inputs, self.freedoms, self.repeats)
+        return ProgramQuestion(self.spec, self.program, self.inputs, self.freedoms, self.repeats, self.most)
 
     @cached_property
     def elements(self) -> int:

@@ -27,7 +27,7 @@ from ..generation.palette import MIXES
 from ..generation.profiles import Profile
 from . import battery, cutting, sizes
 from .case import ProgramCase, ProgramRecipe, formula_of
-from .growth import affordable, peak
+from .growth import affordable, check_size, most_elements, peak
 from .lengths import Lengths
 from .terms import TERM_MIXES, ExactTerms
 from .values import Filler, in_domain, outside_domain
@@ -54,6 +54,8 @@ class ProgramMaker(Maker):
         self.sizes = Lengths(self.formula, self)
         chosen = self.formula.variants(dtype, {**spec.defaults, **kernel.attrs})
         chosen = [each for each in chosen if each.get(VARIANT) == kernel.attrs.get(VARIANT, each.get(VARIANT))]
+        if not spec.is_builtin:
+            check_size(spec, dtype, kernel.attrs)
         programs = [self.formula.program(dtype, attrs) for attrs in chosen]
         self.has_sums = any(map(self.formula.sums, programs))
         self.is_smooth = any(map(self.formula.is_smooth, programs))
@@ -171,7 +173,7 @@ class ProgramMaker(Maker):
             return None
         rng = self.rng_for(recipe)
         attrs = self.attrs_for(recipe if recipe.attrs else replace(recipe, attrs=next(self._turns)), rng)
-        lengths = recipe.sizes if recipe.is_asked_for else affordable(self.spec, recipe.sizes)
+        lengths = recipe.sizes if recipe.is_asked_for else affordable(self.spec, recipe.sizes, attrs)
         if (lengths := sizes.fitted(self.formula, self.limits, lengths, attrs, recipe.is_asked_for)) is None:
             return None
         recipe, best = replace(recipe, attrs=attrs, sizes=lengths), None
@@ -207,6 +209,7 @@ class ProgramMaker(Maker):
             return None
         plain = ((),) * self.arity
         case = ProgramCase(self.spec, self.dtype, tuple(inputs), plain, recipe.attrs, freedoms=self.freedoms)
+        case.most = most_elements(self.spec, recipe.sizes, recipe.attrs)
         if isinstance(mix := recipe.fills[0], str) and mix in TERM_MIXES:
             inputs = self._terms.inputs(case, mix, rng)
         if recipe.plant:

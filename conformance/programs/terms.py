@@ -11,6 +11,7 @@ import numpy as np
 from numpy.random import Generator
 
 from ...oracle.programs.bounds import Bounds, Unjudged
+from ...oracle.programs.extents import Oversized
 from ...spec.dtypes import FLOAT32, INT64, Array, Shape
 from ...spec.formulas.operands import BATCH, INDEX
 from ...spec.program import Node
@@ -40,7 +41,7 @@ class _Pool:
         run = case.question.interpreter(forgets=False)
         try:
             run.run([Bounds.of(x) for x in case.inputs])
-        except Unjudged:
+        except (Unjudged, Oversized):
             return None
         if not isinstance(terms := run.values.get(node.args[0]), Bounds) or terms.dtype.kind != "float":
             return None
@@ -97,13 +98,13 @@ class ExactTerms:
         self.filler, self.seed = filler, seed
         self.sizes = {name: (3,) if name == BATCH else 2 for name in names}
         self.sizes |= {name: (2, _POOL_SIZE) if name == BATCH else _POOL_SIZE for name in names[:1]}
-        self.sizes = affordable(filler.spec, self.sizes)
         self._pools: dict[tuple[str, int], _Pool | None] = {}
         inputs = formula_of(filler.spec).inputs
         self._is_data = [not x.below and x.dtype != INDEX and x.form in ("tensor", "number") for x in inputs]
 
     def _pool(self, case: ProgramCase, node: Node) -> _Pool | None:
-        recipe = ProgramRecipe((), ("small",), attrs=case.attrs, sizes=self.sizes, count=1)
+        sizes = affordable(case.spec, self.sizes, case.attrs)
+        recipe = ProgramRecipe((), ("small",), attrs=case.attrs, sizes=sizes, count=1)
         if not (arrays := self.filler.operands(recipe, INT64, np.random.default_rng([self.seed, 5]))):
             return None
         largest = max(x.size for x in arrays)

@@ -72,6 +72,12 @@ class Bounds:
             raise Unjudged(f"{what} depends on rounding here, so nothing can be judged")
         return self.low
 
+    def number(self, what: str) -> Any:
+        """As a Python number, which it must be for certain."""
+        if self.low.size != 1:
+            raise Invalid(f"{what} must be one number, not a tensor of shape {self.shape}")
+        return self.certain(what).item()
+
     def between(self, low: Array, high: Array) -> "Bounds":
         """Ends that turn out to be equal become one array again, which halves the later work."""
         low, high = np.asarray(low), np.asarray(high)

@@ -19,6 +19,7 @@ from ...spec.shapes import result_shape
 from ..accepted import either_zero
 from . import pointwise, sparse, uses
 from .bounds import Bounds, Invalid, Unjudged, moved
+from .extents import Oversized, elements_of
 from .movement import MOVES, rearranged
 from .rounding import Rounding, or_zero_where
 from .structured import structured
@@ -47,9 +48,14 @@ class Record:
 
 
 class Interpreter:
-    def __init__(self, program: Program, ops: Mapping[str, OpSpec], rounding: Rounding, forgets: bool = True) -> None:
-        """Unless it `forgets` them to save memory, `values` ends up with every intermediate."""
-        self.program, self.ops, self.rounding, self.forgets = program, ops, rounding, forgets
+    def __init__(
+        self, program: Program, ops: Mapping[str, OpSpec], rounding: Rounding, forgets: bool = True, most: float = 0
+    ) -> None:
+        """Unless it `forgets` them to save memory, `values` ends up with every intermediate.
+
+        If `most` is given, it raises Oversized in place of making a value of more elements.
+        """
+        self.program, self.ops, self.rounding, self.forgets, self.most = program, ops, rounding, forgets, most
         self.values: dict[str, Any] = {}
         self.records: list[Record] = []
         self.rivals: dict[str, Bounds] = {}
@@ -82,7 +88,10 @@ class Interpreter:
                     self._block((*node.blocks[1], *node.blocks[0]))
             else:
                 try:
-                    self.values[node.result] = self.node(node, [self.values[name] for name in node.args])
+                    args = [self.values[name] for name in node.args]
+                    if self.most and (elements := elements_of(node, args, self.ops)) > self.most:
+                        raise Oversized(node.result, elements)
+                    self.values[node.result] = self.node(node, args)
                 except (Unjudged, SpecError):
                     raise
                 except (ValueError, IndexError) as error:
@@ -101,7 +110,7 @@ class Interpreter:
         if op == "size":
             return Bounds.of(np.int64(args[0].shape[attrs["axis"]]))
         if op == "arange":
-            return Bounds.of(np.arange(args[0].certain("a length").item(), dtype=np.int64))
+            return Bounds.of(np.arange(args[0].number("a length"), dtype=np.int64))
         if op == "astype":
             return self._converted(args[0], DTYPES[attrs["to"]], self.program.forms[node.args[0]] == "number")
         if op in MOVES:
@@ -113,7 +122,7 @@ class Interpreter:
         if op == "where":
             return pointwise.selected(*args)
         if op in SUMMARIES:
-            return self.records.append(Record(op, attrs["tag"], args[1].certain("a step").item(), args[0]))
+            return self.records.append(Record(op, attrs["tag"], args[1].number("a step"), args[0]))
         if op.startswith("csr_") and op in NODE_NAMES:
             return self._sparse(node, args)
         if node.form == "number" and dtype.bits == 64:

@@ -21,12 +21,12 @@ def rearranged(op: str, args: Sequence[Bounds], attrs: Mapping[str, Any]) -> Bou
         return moved(lambda part: np.moveaxis(part, [a - len(last) for a in last], range(-len(last), 0)), x)
     if op == "reshape":
         like, batch = args[1:2] and args[1].shape, attrs["batch"]
-        lengths = [each.certain("a length").item() for each in args[1 if batch is None else 2 :]]
+        lengths = [each.number("a length") for each in args[1 if batch is None else 2 :]]
         if min(lengths, default=0) < -1:
             raise Invalid(f"{lengths} is not a shape")
         return moved(lambda part: part.reshape([*(() if batch is None else like[: len(like) - batch]), *lengths]), x)
     if op == "slice":
-        start, stop = (each.certain("a slice").item() for each in args[1:])
+        start, stop = (each.number("a slice") for each in args[1:])
         indices = np.arange(*slice(start, stop, attrs["step"]).indices(x.shape[axis]))
     else:
         indices = args[1].certain("an index")

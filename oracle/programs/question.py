@@ -8,13 +8,16 @@ from typing import Any
 import numpy as np
 
 from ...spec.dtypes import DTYPES, INDEX_DTYPES, INT64, Array, DType, Shape
+from ...spec.formulas.shapes import as_declared
 from ...spec.freedoms import Freedoms
 from ...spec.op import OpSpec
 from ...spec.program import CSR_PARTS, Program, Slot, slot_in_words
 from ...spec.returned import summary_label
 from ..accepted import Accepted, Intervals, Ranges, either_zero, span_where
+from ..integer_limits import widened, within_limit
 from ..reals import Plain
 from .bounds import Bounds, Unjudged, greatest, least, nearest
+from .extents import Oversized, too_large
 from .interpreter import Interpreter, Record
 from .rounding import Rounding, stored, within_ulps
 from .sparse import Csr
@@ -48,6 +51,8 @@ class Result:
     slot: Slot
     choices: Sequence[Bounds]
     """One for each dtype that it may have; the usual one last."""
+    integer_ulps: float = 0
+    """A declared limit, which the bounds hold already if they are of floats."""
 
     @property
     def label(self) -> str:
@@ -68,12 +73,15 @@ class Result:
 
     @cached_property
     def usual(self) -> Accepted:
-        return accepted_sets(self.choices[-1])
+        return self._sets(self.choices[-1])
+
+    def _sets(self, x: Bounds) -> Accepted:
+        return within_limit(accepted_sets(x), self.integer_ulps)
 
     def accepted(self, result: DType) -> Iterator[tuple[int, Accepted]]:
         if 0 not in self.shape:
             chosen = self.choices[self.results.index(result)]
-            yield 0, self.usual if chosen is self.choices[-1] else accepted_sets(chosen)
+            yield 0, self.usual if chosen is self.choices[-1] else self._sets(chosen)
 
     def reconsidered(self, result: DType, index: int) -> None:
         return None
@@ -87,10 +95,12 @@ class ProgramQuestion:
     freedoms: Freedoms = field(default_factory=Freedoms)
     repeats: int = 1
     """Calls in a row on the same arrays, through which the variables persist."""
+    most: float = 0
+    """If given, a value of more elements than this is the spec's fault."""
 
     def interpreter(self, forgets: bool = True) -> Interpreter:
         assert self.spec.formula
-        return Interpreter(self.program, self.spec.formula.ops, Rounding(self.freedoms), forgets)
+        return Interpreter(self.program, self.spec.formula.ops, Rounding(self.freedoms), forgets, self.most)
 
     def operand(self, x: Bounds, rounding: Rounding) -> Bounds:
         if x.dtype.kind == "float" and rounding.is_wide and (ulps := self.spec.accuracy.input_ulp):
@@ -98,21 +108,37 @@ class ProgramQuestion:
             x = x.between(*either_zero(x.low, x.high))
         return rounding.operand(x)
 
+    def _called(self, held: Mapping[int, Bounds]) -> Interpreter:
+        """`held` has what earlier calls left in the variables, by position."""
+        run = self.interpreter()
+        try:
+            run.run(self.operand(held.get(at) or Bounds.of(x), run.rounding) for at, x in enumerate(self.inputs))
+        except Oversized as error:
+            assert self.spec.formula
+            if not as_declared(self.spec.formula, self.inputs, self.program.attributes):
+                raise Unjudged("an operand that is outside its bound makes a value too large") from None
+            raise too_large(self.spec, error.elements, self.most, "in a generated case") from None
+        return run
+
     @cached_property
     def _outcome(self) -> tuple[list[Result], list[tuple[int, Record]]]:
         """Raises Unjudged."""
         program, held, results, records = self.program, {}, [], []
         with np.errstate(all="ignore"):
             for call in range(self.repeats):
-                run = self.interpreter()
-                run.run(self.operand(held.get(at) or Bounds.of(x), run.rounding) for at, x in enumerate(self.inputs))
+                run = self._called(held)
                 for number, name in enumerate(program.outputs):
                     for part, choices in self._parts(name, run):
-                        results.append(Result(self.spec, self.inputs, (call, program.label(number), part), choices))
+                        ulps = self._declared_ulp if self._is_computed(name, part) else 0
+                        slot = call, program.label(number), part
+                        results.append(Result(self.spec, self.inputs, slot, choices, ulps))
                 for position in program.written:
                     name = program.inputs[position].name
-                    held[position] = self._final(run.values[name])
-                    results.append(Result(self.spec, self.inputs, (call, f"{name} afterwards", ""), [held[position]]))
+                    x, slot = self._final(run.values[name]), (call, f"{name} afterwards", "")
+                    results.append(Result(self.spec, self.inputs, slot, [x], self._declared_ulp))
+                    if x.dtype.is_integer and self._declared_ulp:  # The next call starts from what this one left.
+                        x = x.between(*widened(x.low, x.high, x.dtype, self._declared_ulp))
+                    held[position] = x
                 if len({(record.tag, record.step) for record in run.records}) < len(run.records):
                     raise Unjudged("the formula records one tag twice in one step")
                 records += [(call, record) for record in run.records]
@@ -120,11 +146,20 @@ class ProgramQuestion:
                     recorded_values(record, self.freedoms)
         return results, records
 
+    @property
+    def _declared_ulp(self) -> float:
+        return self.freedoms.ulp.get(self.spec.name, 0)
+
+    def _is_computed(self, name: str, part: str) -> bool:
+        """Text and the structure of a CSR value are held in integers too, but no limit loosens them."""
+        part = part or self.program.csr_attributes.get(name, "values")
+        return part == "values" and self.program.forms[name] != "string"
+
     def _final(self, x: Bounds) -> Bounds:
         if x.dtype.kind == "float" and "fast_math" in self.freedoms.allows:
             x = x.anything_where(np.asarray(np.isinf(x.low)))
-        if x.dtype.kind == "float" and (ulps := self.freedoms.ulp.get(self.spec.name)):
-            x = within_ulps(x, ulps, x.dtype)
+        if x.dtype.kind == "float" and self._declared_ulp:
+            x = within_ulps(x, self._declared_ulp, x.dtype)
         return stored(x)
 
     def _parts(self, name: str, run: Interpreter) -> Iterator[tuple[str, list[Bounds]]]:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..dtypes import FLOAT32, FLOAT64, INT64, DType
+from ..dtypes import FLOAT32, FLOAT64, INDEX_DTYPES, INT64, DType
 from ..errors import UsageError
 from ..literals import to_widened
 from ..program import Node
@@ -51,8 +51,9 @@ def what(item: Any) -> str:
 
 
 def _promoted(first: DType, second: DType) -> DType:
+    """int32 meets int64 in that, since an index may be either and must work beside `arange` in both."""
     narrow, wide = sorted((first, second), key=lambda dtype: (dtype.is_inexact, dtype.is_integer, dtype.bits))
-    if narrow is not wide and narrow.is_integer and wide.is_integer:
+    if narrow is not wide and narrow.is_integer and wide.is_integer and (narrow, wide) != INDEX_DTYPES:
         raise WrongDtype(f"{first} and {second} have no common dtype; convert one with astype")
     return FLOAT32 if narrow is not wide and narrow.is_inexact and narrow.bits == wide.bits else wide
 

@@ -16,7 +16,7 @@ from ..schema import Accuracy, Attribute, Example, OpFile, Signature
 from ..yaml_reader import Document
 from .builder import WrongDtype
 from .formula import VARIANT, Formula
-from .operands import Operand, declared
+from .operands import Operand, declared, names_in
 
 _NOT_WITH_A_FORMULA = ("result", "shape", "mutates", "combine", "reference", "slow_reference", "monotonic")
 
@@ -82,6 +82,7 @@ class _FormulaChecker(Checker):
         self.require(VARIANT not in own, "signature", f"{VARIANT!r} is reserved for the name of a formula")
         clashes = set(self.formula.dimensions) & {operand.name for operand in operands}
         self.require(not clashes, "operands", f"{', '.join(clashes)} names both an operand and a dimension")
+        self.check_lengths()
         self.check_variants()
 
     def accuracy(self) -> Accuracy:
@@ -92,6 +93,15 @@ class _FormulaChecker(Checker):
         cause = "a formula's accuracy is derived; it takes only 'input_ulp', 'intermediates' and 'note'"
         self.require(rest == Accuracy(), "accuracy", cause)
         return given
+
+    def check_lengths(self) -> None:
+        """An attribute that a shape or a bound names must be a whole number."""
+        written = (dim for operand in self.formula.operands for dim in (*operand.dims, *operand.below))
+        for name in {name for dim in written for name in names_in(dim)} & self.signature.attrs.keys():
+            attribute = self.signature.attrs[name]
+            for value in (attribute.default, *attribute.values):
+                is_whole = isinstance(value, int) or (isinstance(value, float) and value.is_integer())
+                self.require(is_whole, "signature", f"{name} is a length, so it cannot be {value!r}")
 
     def choices(self) -> Iterator[dict[str, Any]]:
         """The defaults, then each other value of each attribute."""

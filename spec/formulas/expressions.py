@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..dtypes import BOOL, DTYPES, FLOAT64, INT64, DType
 from ..errors import UsageError, nearest, unknown
-from ..shapes import REDUCTIONS
+from ..shapes import REDUCTIONS, SCATTERS, check_attribute
 from . import functions
 from .builder import Builder, Value, WrongDtype, common_dims, is_literal, is_number, what
 
@@ -214,6 +214,7 @@ class Expressions:
                 isinstance(item, int | float | str | None) for item in (given if type(given) is tuple else [given])
             ):
                 raise UsageError(f"the attribute {attr} takes a fixed value, not {what(given)}")
+            check_attribute(spec.shape, attr, given)
         if spec.formula:
             return spec.formula.inline(self.build, args[:count], attrs, self.dtype)
         return self.apply(spec, args[:count], attrs)
@@ -221,6 +222,8 @@ class Expressions:
     def apply(self, spec: "OpSpec", items: Sequence[Any], attrs: Mapping[str, Any], on_numbers: bool = False) -> Value:
         """With `on_numbers`, operands that are all numbers give a number, as in Python."""
         build = self.build
+        if spec.shape in SCATTERS and not spec.combine:
+            raise UsageError(f"to be used in a formula, the scatter {spec.name} needs 'combine' and no 'reference'")
         if spec.in_place:
             build.typed(items[0], "tensor")
         data = [items[at] for at in spec.data_positions]

@@ -95,7 +95,8 @@ def _dimension(written: int | str, limit: int = MAX_FIXED_LENGTH) -> str:
         if not re.fullmatch(r"[\w\s+*()-]+", dim) or "**" in dim:
             raise UsageError(f"a dimension is a name, a whole number, or a sum or product of those, not {written!r}")
         if not 0 <= length(dim, dict.fromkeys(names_in(dim), 8)) <= limit:
-            raise UsageError(f"the dimension {dim} is negative or past the limit of {limit:,}")
+            advice = "name a long dimension, and give its real size with --shape"
+            raise UsageError(f"the dimension {dim} is negative or past the limit of {limit:,}; {advice}")
     return dim
 
 
