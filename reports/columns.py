@@ -7,7 +7,6 @@ from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 from ..conformance.results import BLOCKING, BackendInfo, Cell, Change, Failure, OpInfo, Results, Run
-from ..spec.dtypes import parse_dtypes
 from ..spec.registry import builtin_specs
 from .wording import counted, declared, given_settings, percent, replaced_specs, some
 
@@ -205,9 +204,9 @@ def _score(cells: Sequence[Cell], ops: Mapping[str, OpInfo]) -> Score:
 
 @cache
 def _builtin_catalogue() -> frozenset[tuple[str, str]]:
-    """Each op with each of its dtypes. They are read off the text, since checking every spec would slow each run."""
+    """Each op with each of its dtypes."""
     specs = builtin_specs()
-    return frozenset((op, dtype.name) for op in specs for dtype in parse_dtypes(specs._resolve(op, ())[0].dtypes or []))
+    return frozenset((op, dtype.name) for op in specs for dtype in specs.dtypes(op))
 
 
 def severity(failure: Failure) -> tuple[bool, int, bool]:

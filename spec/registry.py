@@ -1,7 +1,7 @@
 """Finds spec files and resolves `like` and `reference` between them."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from functools import cache
 from os import PathLike
@@ -11,6 +11,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from .checking import check_spec
+from .dtypes import DType, parse_dtypes
 from .errors import SpecError, UsageError, unknown
 from .formulas.checking import check_formula, declared_operands, full_signature
 from .formulas.expressions import OPERATORS
@@ -83,6 +84,10 @@ class Registry(Mapping[str, OpSpec]):
         if name not in self._files:
             raise UsageError(unknown("op", name, self))
         return self[name]
+
+    def dtypes(self, name: str) -> Sequence[DType]:
+        """Read off the text, which spares checking the spec."""
+        return parse_dtypes(self._resolve(name, ())[0].dtypes or [])
 
     def users(self) -> list[OpSpec]:
         """The specs that are not built in."""

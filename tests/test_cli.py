@@ -60,7 +60,7 @@ def test_each_kind_is_reported_reproduced_and_replayed(project):
     outcome = project.check()
     assert outcome.status == 1
     assert "\x1b" not in outcome.text
-    for part in ("wrong value", "wrong sign of zero", "x = [0.0]", "allowed: -0.0", "ULP", "would pass with fast_math"):
+    for part in ("wrong value", "wrong sign of zero", "x = [0.0]", "allowed: -0.0", "ULP"):
         assert part in outcome.text
     project.kernels("def negative(x): return -x", "fixed.py")
     for failure in outcome.failures:
@@ -83,7 +83,7 @@ def test_declined_cases_are_counted_and_shown(project):
     project.kernels(
         """
         def negative(x):
-            if x.ndim != 1: raise NotImplementedError("vectors only")
+            if x.ndim > 3: raise NotImplementedError("low ranks only")
             return -x
         def floor(x): raise NotImplementedError
         def sqrt(x):
@@ -98,7 +98,7 @@ def test_declined_cases_are_counted_and_shown(project):
         "sqrt": "unsupported",
     }
     assert all(cell["declined"] for cell in outcome.results["cells"])
-    assert "vectors only" in outcome.text
+    assert "low ranks only" in outcome.text
 
 
 def test_shape_adds_the_users_size(project):

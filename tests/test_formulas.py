@@ -2,7 +2,8 @@
 
 import numpy as np
 import pytest
-from opconform.oracle import OpconformError, assert_conforms, evaluate
+from membership import assert_accepted
+from opconform.oracle import OpconformError, evaluate
 from opconform.spec.errors import SpecError
 from opconform.spec.registry import builtin_specs, load_specs
 
@@ -62,9 +63,9 @@ def test_several_outputs_of_mixed_dtypes(value):
 def test_intermediates_keep_a_norm_of_300s_from_overflowing(project):
     spec = "op: norm\noperands: {x: [n]}\ndtypes: [float16]\nformula: x / sqrt(sum(x * x) / n)\n"
     x, zeros = np.full(4, 300, np.float16), np.zeros(4, np.float16)
-    assert_conforms("norm", [x], zeros, specs=project.write("any.yaml", spec))
+    assert_accepted("norm", [x], zeros, specs=project.write("any.yaml", spec))
     with pytest.raises(AssertionError, match="allowed: 1"):
-        assert_conforms(
+        assert_accepted(
             "norm", [x], zeros, specs=project.write("wide.yaml", spec + "accuracy: {intermediates: float32}")
         )
 
@@ -72,9 +73,9 @@ def test_intermediates_keep_a_norm_of_300s_from_overflowing(project):
 def test_input_ulp_moves_the_inputs(project):
     spec = "op: gap\noperands: {x: [], y: []}\ndtypes: [float32]\nformula: x - y\n"
     inputs, result = [np.float32(1.5)] * 2, np.float32(2**-22)
-    assert_conforms("gap", inputs, result, specs=project.write("moved.yaml", spec + "accuracy: {input_ulp: 1}"))
+    assert_accepted("gap", inputs, result, specs=project.write("moved.yaml", spec + "accuracy: {input_ulp: 1}"))
     with pytest.raises(AssertionError):
-        assert_conforms("gap", inputs, result, specs=project.write("fixed.yaml", spec))
+        assert_accepted("gap", inputs, result, specs=project.write("fixed.yaml", spec))
 
 
 def test_a_formula_calls_composites_and_attributes_choose_branches(value):
@@ -112,7 +113,7 @@ def test_csr_results_and_malformed_input():
     with pytest.raises(OpconformError, match="malformed CSR"):
         evaluate("csr_copy", [0, 2], [1, 1], values, (1, 2))
     with pytest.raises(AssertionError, match="indices of the result"):
-        assert_conforms("csr_copy", [indptr, indices, values, shape], (indptr, indices[::-1], values, shape))
+        assert_accepted("csr_copy", [indptr, indices, values, shape], (indptr, indices[::-1], values, shape))
 
 
 def histogram(**changes):
@@ -141,9 +142,9 @@ def histogram(**changes):
 def test_a_histogram_agrees_with_its_own_edges(records, problem):
     if problem:
         with pytest.raises(AssertionError, match=problem):
-            assert_conforms("histogram_summary", [np.float32([0, 1, 2, 4]), 5], records)
+            assert_accepted("histogram_summary", [np.float32([0, 1, 2, 4]), 5], records)
     else:
-        assert_conforms("histogram_summary", [np.float32([0, 1, 2, 4]), 5], records)
+        assert_accepted("histogram_summary", [np.float32([0, 1, 2, 4]), 5], records)
 
 
 @pytest.mark.parametrize(
@@ -209,9 +210,9 @@ def test_an_op_of_the_users_must_say_where_it_is_monotonic(project):
         project.write("ops/exp.yaml", own + "monotonic: true").parent,
         np.linspace(-20, 20, 999, dtype=np.float32),
     )
-    assert_conforms("silu", [x], x / (1 + np.exp(-x)), specs=folder)
+    assert_accepted("silu", [x], x / (1 + np.exp(-x)), specs=folder)
     with pytest.raises(AssertionError):
-        assert_conforms("silu", [x], x / 2 * (1 + np.tanh(x / 2)), specs=folder)
+        assert_accepted("silu", [x], x / 2 * (1 + np.tanh(x / 2)), specs=folder)
 
 
 def test_a_users_older_spec_takes_the_place_of_a_built_in_program(project):

@@ -8,8 +8,9 @@ import exact
 import mpmath
 import numpy as np
 import pytest
+from membership import assert_accepted
 from opconform.conformance.generation.palette import Palette
-from opconform.oracle import assert_conforms, evaluate, igamma
+from opconform.oracle import evaluate, igamma
 from opconform.spec.dtypes import DTYPES, GROUPS
 from opconform.spec.registry import builtin_specs
 
@@ -193,4 +194,4 @@ def test_sums_are_exact_and_accept_random_trees(mix, dtype):
         partial = list(x.T.astype(np.float32 if dtype.bits == 16 else dtype.numpy))
         while len(partial) > 1:
             partial.append(partial.pop(rng.integers(len(partial))) + partial.pop(rng.integers(len(partial))))
-        assert_conforms("sum", [x], partial[0].astype(dtype.numpy), axis=1)
+        assert_accepted("sum", [x], partial[0].astype(dtype.numpy), axis=1)

@@ -9,9 +9,10 @@ import exact
 import mpmath
 import numpy as np
 import pytest
+from membership import assert_accepted
 from opconform.conformance.generation.edges import edges
 from opconform.conformance.generation.palette import Palette
-from opconform.oracle import assert_conforms, evaluate, igamma
+from opconform.oracle import evaluate, igamma
 from opconform.oracle.references import REFERENCES
 from opconform.spec.dtypes import DTYPES, FLOAT64, GROUPS
 from opconform.spec.errors import UsageError
@@ -187,9 +188,9 @@ def test_conversions_round_once(source):
 def test_float8_may_saturate_and_nothing_else():
     x, narrow = np.float32([1000, -np.inf]), DTYPES["float8_e4m3fn"].numpy
     for result in ([448, -448], [np.nan, np.nan]):
-        assert_conforms("astype", [x], np.array(result).astype(narrow), dtype=narrow)
+        assert_accepted("astype", [x], np.array(result).astype(narrow), dtype=narrow)
     with pytest.raises(AssertionError, match=r"allowed: 448\.0 or nan"):
-        assert_conforms("astype", [x], np.array([416, -448]).astype(narrow), dtype=narrow)
+        assert_accepted("astype", [x], np.array([416, -448]).astype(narrow), dtype=narrow)
 
 
 def variance(row):

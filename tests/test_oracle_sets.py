@@ -3,8 +3,9 @@
 import ml_dtypes
 import numpy as np
 import pytest
+from membership import assert_accepted
 from opconform.conformance.programs.checking import check_formula
-from opconform.oracle import OpconformError, assert_conforms, evaluate
+from opconform.oracle import OpconformError, evaluate
 from opconform.oracle.comparison import compare
 from opconform.oracle.question import Question
 from opconform.spec.dtypes import DTYPES
@@ -82,10 +83,10 @@ SETS = [
 def test_accepted_set(op, dtype, inputs, accepted, refused, keywords):
     inputs = arrays(op, dtype, [np.array(x, dtype) if isinstance(x, float) else x for x in inputs])
     for result in accepted:
-        assert_conforms(op, inputs, np.array(result, dtype), **keywords)
+        assert_accepted(op, inputs, np.array(result, dtype), **keywords)
     for result in refused:
         with pytest.raises(AssertionError, match="allowed"):
-            assert_conforms(op, inputs, np.array(result, dtype), **keywords)
+            assert_accepted(op, inputs, np.array(result, dtype), **keywords)
 
 
 # Wrong results from released libraries: op, dtype, inputs, wrong, right.
@@ -111,30 +112,30 @@ FIELD_CASES = [
 def test_field_case(op, dtype, inputs, wrong, right):
     inputs = arrays(op, dtype, inputs)
     assert repr(evaluate(op, *inputs).tolist()) == repr(np.array(right, dtype).tolist())
-    assert_conforms(op, inputs, np.array(right, dtype))
+    assert_accepted(op, inputs, np.array(right, dtype))
     with pytest.raises(AssertionError):
-        assert_conforms(op, inputs, np.array(wrong, dtype))
+        assert_accepted(op, inputs, np.array(wrong, dtype))
 
 
 def test_message_names_the_element_the_distance_and_the_relaxation():
     with pytest.raises(AssertionError) as caught:
-        assert_conforms("floor", [f32([[2.5, -1e-45]])], f32([[2, -0.0]]))
+        assert_accepted("floor", [f32([[2.5, -1e-45]])], f32([[2, -0.0]]))
     for part in ("result[0, 1]", "x=-1e-45", "is -0.0", "allowed: -1.0", "ULP", "flush_subnormals"):
         assert part in str(caught.value)
 
 
 def test_dtype_then_shape_are_checked():
     with pytest.raises(AssertionError, match="dtype float64, not float32"):
-        assert_conforms("sqrt", [f32([4])], f64([[2]]))
+        assert_accepted("sqrt", [f32([4])], f64([[2]]))
     with pytest.raises(AssertionError, match=r"shape \(\), not \(1,\)"):
-        assert_conforms("sqrt", [f32([4])], f32(2))
+        assert_accepted("sqrt", [f32([4])], f32(2))
 
 
 def test_integer_division_is_judged_in_the_dtype_that_comes_back():
     inputs = [np.array([2**24 + 1]), np.array([1])]
-    assert_conforms("divide", inputs, f32([2**24]))
+    assert_accepted("divide", inputs, f32([2**24]))
     with pytest.raises(AssertionError):
-        assert_conforms("divide", inputs, f64([2**24]))
+        assert_accepted("divide", inputs, f64([2**24]))
 
 
 @pytest.mark.parametrize("spec", [x for x in builtin_specs().values() if x.formula], ids=lambda spec: spec.name)
@@ -149,8 +150,8 @@ def test_examples_hold_and_inputs_stay_untouched(spec):
         for example in spec.examples[dtype]:
             before = [x.tobytes() for x in example.inputs]
             result = evaluate(spec.name, *example.inputs, **example.attrs)
-            assert_conforms(spec.name, example.inputs, example.results[0], **example.attrs)
-            assert_conforms(spec.name, example.inputs, result, **example.attrs)
+            assert_accepted(spec.name, example.inputs, example.results[0], **example.attrs)
+            assert_accepted(spec.name, example.inputs, result, **example.attrs)
             assert [x.tobytes() for x in example.inputs] == before
             assert not any(np.shares_memory(result, x) for x in example.inputs)
 
@@ -169,9 +170,9 @@ def test_a_wide_set_is_not_decisive():
 
 def test_elements_outside_the_domain_are_not_judged():
     inputs = [np.array([7, 7]), np.array([0, 2])]
-    assert_conforms("remainder", inputs, np.array([99, 1]))
+    assert_accepted("remainder", inputs, np.array([99, 1]))
     with pytest.raises(AssertionError):
-        assert_conforms("remainder", inputs, np.array([99, 0]))
+        assert_accepted("remainder", inputs, np.array([99, 0]))
 
 
 @pytest.mark.parametrize(
@@ -186,7 +187,7 @@ def test_elements_outside_the_domain_are_not_judged():
         (lambda: evaluate("sum", f32([1]), axis=1), "rank 1"),
         (lambda: evaluate("scatter_add", f32([1]), [1], f32([1])), "out of range"),
         (lambda: evaluate("remainder", np.int8(1), 0), "y != 0"),
-        (lambda: assert_conforms("sqrt", f32([1]), f32([1])), "one item per operand"),
+        (lambda: assert_accepted("sqrt", f32([1]), f32([1])), "one item per operand"),
     ],
 )
 def test_bad_calls_name_the_cause(call, message):

@@ -8,7 +8,8 @@ import legal
 import numpy as np
 import pytest
 from exact import floats
-from opconform.oracle import assert_conforms, evaluate
+from membership import assert_accepted
+from opconform.oracle import evaluate
 from opconform.oracle.programs.bounds import Bounds, Unjudged
 from opconform.oracle.programs.comparison import compare_program
 from opconform.oracle.programs.question import ProgramQuestion
@@ -232,7 +233,7 @@ def test_algebra_is_accepted_under_fast_math(dtype):
 def test_rare_legal_results_are_accepted(dtype, code, given, result, freedoms):
     inputs = random_operands(DTYPES[dtype], *given)
     result = np.array(result, DTYPES[dtype].numpy if "int32" not in code else np.int32).reshape(inputs[0].shape)
-    assert_conforms("random_program", inputs, result, variant=code, **freedoms)
+    assert_accepted("random_program", inputs, result, variant=code, **freedoms)
 
 
 @pytest.mark.parametrize(
@@ -287,9 +288,9 @@ def test_a_certain_nan_stays_certain(code):
 def test_a_float16_intermediate_needs_low_precision():
     x, y = between_one_and_two(FLOAT32, 2)
     narrow = -(y + np.sqrt(x).astype(np.float16))
-    assert_conforms("fused_sqrt_chain", [x, y], narrow, mode="low_precision")
+    assert_accepted("fused_sqrt_chain", [x, y], narrow, mode="low_precision")
     with pytest.raises(AssertionError, match='would pass with "mode": "low_precision"'):
-        assert_conforms("fused_sqrt_chain", [x, y], narrow, mode="fused")
+        assert_accepted("fused_sqrt_chain", [x, y], narrow, mode="fused")
 
 
 @each_float
@@ -302,9 +303,9 @@ def test_whole_numbers_have_one_answer_even_when_fused(dtype):
 def test_the_room_for_a_running_mean_does_not_admit_the_textbook_variance():
     x = between_one_and_two(FLOAT32, 1)[0][:16] + np.float32(1000)
     code = "d = x - sum(x) / n; return sum(d * d) / n"
-    assert_conforms("random_program", random_operands(FLOAT32, x), np.var(x), variant=code)
+    assert_accepted("random_program", random_operands(FLOAT32, x), np.var(x), variant=code)
     with pytest.raises(AssertionError):
-        assert_conforms("random_program", random_operands(FLOAT32, x), np.mean(x * x) - x.mean() ** 2, variant=code)
+        assert_accepted("random_program", random_operands(FLOAT32, x), np.mean(x * x) - x.mean() ** 2, variant=code)
 
 
 @each_float

@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 from corpus.registry import load
 from kernels import compilers
+from membership import assert_accepted
 from opconform.backends import Kernel
 from opconform.conformance.generation.cases import cases, maker_for
-from opconform.oracle import assert_conforms
 from opconform.spec.dtypes import DTYPES
 from opconform.spec.registry import builtin_specs
 
@@ -114,9 +114,9 @@ def test_no_compiled_program_is_called_under_three_times(op):
 def test_a_float16_intermediate_fails_fused_and_passes_low_precision():
     x, y = np.random.default_rng(0).uniform(1, 2, (2, 256)).astype(np.float32)
     narrow = -(y + np.sqrt(x).astype(np.float16))
-    assert_conforms("fused_sqrt_chain", [x, y], narrow, mode="low_precision")
+    assert_accepted("fused_sqrt_chain", [x, y], narrow, mode="low_precision")
     with pytest.raises(AssertionError, match='would pass with "mode": "low_precision"'):
-        assert_conforms("fused_sqrt_chain", [x, y], narrow)
+        assert_accepted("fused_sqrt_chain", [x, y], narrow)
 
 
 def test_the_example_composite_passes_and_a_narrow_version_does_not(project):

@@ -12,8 +12,8 @@ from corpus import rewriting
 from corpus.references import is_float, reference
 from corpus.registry import forget, load
 from corpus.witness import SAME, TURNED, built
+from membership import assert_accepted
 from opconform.backends.numpy_cpu.backend import FUNCTIONS
-from opconform.oracle import assert_conforms
 from opconform.spec.dtypes import DTYPES
 from opconform.spec.registry import builtin_specs
 
@@ -145,10 +145,10 @@ def compiler_witness(fault):
 def test_the_witness_proves_the_fault(fault):
     check, op, inputs, attrs, got, want = (compiler_witness if fault.is_compiler else kernel_witness)(fault)
     assert check == fault.check
-    assert_conforms(op, inputs, want, **attrs)
+    assert_accepted(op, inputs, want, **attrs)
     if check not in MEMORY_CHECKS:
         with pytest.raises(AssertionError, match="does not conform"):
-            assert_conforms(op, inputs, got, **attrs)
+            assert_accepted(op, inputs, got, **attrs)
 
 
 @pytest.mark.parametrize("fault", FAULTS.values(), ids=FAULTS)

@@ -143,14 +143,14 @@ class ProgramMaker(Maker):
         operand = next(each for each in self.formula.operands if each.dims)
         if lengths is None or operand.shape({**attrs, **lengths}) != shape:
             return False
-        if (largest := peak(self.spec, lengths)) > _MOST_ASKED:
+        if (largest := peak(self.spec, lengths, attrs)) > _MOST_ASKED:
             asked = f"with the shape {shape}, {self.spec.name} has values of {largest:,.0f} elements"
             raise UsageError(f"{asked}, past the limit of {_MOST_ASKED:,} for a formula")
         return True
 
     def bytes_for(self, recipe: Recipe) -> float:
         assert isinstance(recipe, ProgramRecipe)
-        return _WORKING_BYTES * peak(self.spec, recipe.sizes)
+        return _WORKING_BYTES * peak(self.spec, recipe.sizes, self.kernel.attrs)
 
     def example(self, example: WorkedExample) -> ProgramCase:
         return ProgramCase(
