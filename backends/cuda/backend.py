@@ -1,10 +1,11 @@
 """The two backends that run the generated CUDA C, which differ only in their device."""
 
+import platform
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
-from ...spec.errors import UsageError
+from ...spec.errors import BackendUnavailable, UsageError
 from ...spec.program import Program
 from ..compiling import ND_SCATTER_FORMULAS, SCATTER_FORMULAS, kernels_in_every_mode
 from ..protocol import Kernel, Signature
@@ -18,6 +19,7 @@ from .nvrtc import Nvrtc
 from .reductions import REDUCERS
 
 _OPS = {*ELEMENTWISE, *SCATTER_FORMULAS, *ND_SCATTER_FORMULAS, *REDUCERS, *OWN_KERNELS}
+_SYSTEMS_WITHOUT_ELF = {"Darwin": "macOS", "Windows": "Windows"}
 
 
 class _CudaBackend:
@@ -49,4 +51,9 @@ class CudaHostBackend(_CudaBackend):
         target = self.settings["nvrtc"]
         if target and not (target.startswith("sm_") and target[3:].isdecimal()):
             raise UsageError(f"--set nvrtc takes an architecture such as sm_90, not {target!r}")
+        if (system := platform.system()) in _SYSTEMS_WITHOUT_ELF:
+            raise BackendUnavailable(
+                f"cuda-host cannot build its kernels on {_SYSTEMS_WITHOUT_ELF[system]}, since it links them as ELF "
+                "shared libraries: run it on Linux, or in a Linux container"
+            )
         return Fibers(Nvrtc(int(target[3:])) if target else None, self.settings["rough_math"])

@@ -1,6 +1,7 @@
 """A device made of the CPU: the kernels' own source, built by a C++ compiler, with a fiber for each CUDA thread."""
 
 import ctypes
+import errno
 import os
 import shutil
 import subprocess
@@ -14,6 +15,7 @@ import numpy as np
 
 from ...spec.dtypes import Array
 from ...spec.errors import BackendUnavailable
+from ...spec.paths import cache_folder, using_cache
 from .cache import HEADERS, Cache
 from .device import BLOCK, Device, Launch
 from .nvrtc import Nvrtc
@@ -38,11 +40,16 @@ def _compiler() -> tuple[str, str]:
 
 
 def _build(headers: Path, options: Sequence[str], source: str) -> bytes:
-    with tempfile.TemporaryDirectory(prefix="opconform-") as folder:
-        library = Path(folder, "built.so")
+    """In the cache, with the compiler's own temporary files, so that only one folder needs room."""
+    parent = cache_folder() / "cuda"
+    with using_cache(parent), tempfile.TemporaryDirectory(prefix="building-", dir=parent) as folder:
+        library, environment = Path(folder, "built.so"), os.environ | {"TMPDIR": folder, "LC_ALL": "C"}
         command = [_compiler()[0], *_COMMON, f"-I{headers}", "-xc++", "-", *options, "-o", library]
-        done = subprocess.run(command, input=source, capture_output=True, text=True)
+        done = subprocess.run(command, input=source, capture_output=True, text=True, env=environment)
         if done.returncode:
+            for code in (errno.ENOSPC, errno.EDQUOT):
+                if os.strerror(code) in done.stderr:
+                    raise OSError(code, os.strerror(code))
             raise RuntimeError(f"the C++ compiler refused a kernel:\n{done.stderr}")
         return library.read_bytes()
 
@@ -55,8 +62,13 @@ def _builder(headers: Path, *options: str) -> Callable[[str], Path]:
 @cache
 def _scheduler() -> Callable[[int, int, int, bytes], bytes | None]:
     """Kernels find its symbols, and those of the math library. It holds the GIL, since its state is global."""
-    path = _builder(HEADERS, "-O2", "-Wl,--no-as-needed", "-lm")('#include "fibers.cpp"')
-    launch = ctypes.PyDLL(str(path), ctypes.RTLD_GLOBAL).fiber_launch
+    try:
+        path = _builder(HEADERS, "-O2", "-Wl,--no-as-needed", "-lm")('#include "fibers.cpp"')
+    except RuntimeError as error:
+        said = str(error).partition("\n")[2]
+        raise BackendUnavailable(f"{_compiler()[0]} cannot build the fibers: name g++ in CXX\n{said}") from None
+    with using_cache(path.parent):  # A disk that is mounted noexec refuses this.
+        launch = ctypes.PyDLL(str(path), ctypes.RTLD_GLOBAL).fiber_launch
     launch.argtypes, launch.restype = (ctypes.c_void_p, ctypes.c_int, ctypes.c_int, ctypes.c_char_p), ctypes.c_char_p
     return launch
 
@@ -97,6 +109,7 @@ class Fibers(Device):
         self.fault = ""
         """As on a GPU, it is reported late and never clears."""
         self._nvrtc, self._built = nvrtc, _builder(headers, *_KERNEL, *["-DROUGH_MATH"] * rough_math)
+        _scheduler()
 
     def allocate(self, size: int) -> _Block:
         block = _Block(self, size)
@@ -124,7 +137,6 @@ class Fibers(Device):
     def load(self, source: str) -> int:
         if self._nvrtc:
             self._nvrtc.image(source)
-        _scheduler()
         return ctypes.cast(ctypes.CDLL(str(self._built(source))).kernel, ctypes.c_void_p).value or 0
 
     def launch(self, launch: Launch) -> None:

@@ -6,9 +6,11 @@ from typing import Any
 
 import numba
 
+from ...spec.paths import require_cache
 from ...spec.program import Program
 from ..compiling import ND_SCATTER_FORMULAS, SCATTER_FORMULAS, kernels_in_every_mode
 from ..protocol import Kernel, Signature
+from .cache import FOLDER
 from .formulas import ELEMENTWISE, REDUCTIONS
 
 _OPS = {
@@ -25,6 +27,7 @@ _OPS = {
 
 class NumbaBackend:
     def __init__(self) -> None:
+        require_cache(FOLDER)
         self.settings = {"threads": min(os.cpu_count() or 1, 8)}
         self.versions = {"numba": numba.__version__}
 

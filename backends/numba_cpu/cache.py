@@ -14,7 +14,7 @@ from typing import Any
 import numba
 from numba.core import config
 
-from ...spec.paths import cache_folder, write_atomically
+from ...spec.paths import cache_folder, require_cache, using_cache, write_atomically
 from .. import temme
 
 
@@ -23,15 +23,17 @@ def _digest(content: bytes) -> str:
 
 
 _FILES = (*sorted(Path(__file__).parent.glob("*.py")), Path(temme.__file__))
-_FOLDER = cache_folder() / "numba" / _digest(numba.__version__.encode() + b"".join(map(Path.read_bytes, _FILES)))
+FOLDER = cache_folder() / "numba" / _digest(numba.__version__.encode() + b"".join(map(Path.read_bytes, _FILES)))
 
 
 def cached(compiler: Any, signature: Any, function: Callable[..., Any], **options: Any) -> Any:
     """`compiler` is `njit` or `cfunc`. Nothing here holds a Numba array, so its allocator is left out."""
+    require_cache(FOLDER)  # Numba would turn to a folder of its own, where an edit to a helper goes unnoticed.
     settings: Any = config
-    usual, settings.CACHE_DIR = settings.CACHE_DIR, str(_FOLDER)
+    usual, settings.CACHE_DIR = settings.CACHE_DIR, str(FOLDER)
     try:
-        return compiler(signature, cache=True, error_model="numpy", _nrt=False, **options)(function)
+        with using_cache(FOLDER):
+            return compiler(signature, cache=True, error_model="numpy", _nrt=False, **options)(function)
     finally:
         settings.CACHE_DIR = usual
 
@@ -39,9 +41,10 @@ def cached(compiler: Any, signature: Any, function: Callable[..., Any], **option
 def defined_in(source: str) -> Callable[..., Any]:
     """The function `kernel` that the source defines."""
     name = f"opconform_kernel_{_digest(source.encode())}"
-    path = _FOLDER / f"{name}.py"
-    if not path.exists():
-        write_atomically(path, source)
+    path = FOLDER / f"{name}.py"
+    with using_cache(FOLDER):
+        if not path.exists():
+            write_atomically(path, source)
     found = importlib.util.spec_from_file_location(name, path)
     assert found and found.loader
     module = sys.modules[name] = importlib.util.module_from_spec(found)
