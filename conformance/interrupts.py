@@ -9,13 +9,20 @@ from typing import Any
 _RETRY_SECONDS = 0.05
 
 
+def _interrupt() -> None:
+    if sys.platform == "win32":  # There os.kill ends the process at once, and runs no handler.
+        signal.raise_signal(signal.SIGINT)
+    else:  # Raised in this thread alone, it would not wake a main thread that waits.
+        os.kill(os.getpid(), signal.SIGINT)
+
+
 def repeat_lost_interrupts() -> None:
     """Python prints and drops a KeyboardInterrupt that lands in a finalizer, and Hypothesis runs many of those."""
     usual = sys.unraisablehook
 
     def hook(lost: Any) -> None:
         if issubclass(lost.exc_type, KeyboardInterrupt):
-            threading.Timer(_RETRY_SECONDS, os.kill, [os.getpid(), signal.SIGINT]).start()
+            threading.Timer(_RETRY_SECONDS, _interrupt).start()
         else:
             usual(lost)
 

@@ -1,5 +1,4 @@
-# Copy to .github/workflows/kernels.yml, and set the repository variable OPCONFORM_URL to
-# opconform's git URL, pinned to a commit: git+https://HOST/OWNER/opconform@COMMIT
+# Copy to .github/workflows/kernels.yml, and fill in OPCONFORM_URL.
 name: kernels
 
 on:
@@ -11,7 +10,9 @@ permissions:
   contents: read
 
 env:
-  OPCONFORM_URL: ${{ vars.OPCONFORM_URL }}
+  # opconform's git URL, pinned to a commit. Keep it in this file: a pull request from a fork gets
+  # neither the repository's variables nor its secrets.
+  OPCONFORM_URL: git+https://HOST/OWNER/opconform@COMMIT
 
 jobs:
   check:
