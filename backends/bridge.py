@@ -19,6 +19,12 @@ class DeviceFault(BaseException):
     """The device is unusable until the process restarts. It is no Exception, which could pass for a refusal."""
 
 
+class ResolvedView(np.ndarray):
+    """The values of a lazily conjugated or negated view of an operand, which no NumPy view can show."""
+
+    viewed: Guarded
+
+
 class _Mirror:
     """A guarded buffer's twin in the library's memory."""
 
@@ -43,7 +49,7 @@ class _Mirror:
     def fetch(self) -> None:
         for offset, window in self.windows:
             self.library.download(self.block, offset, window)
-        if self.library.describe(self.array) != self.description:
+        if self.library.describe(self.array) != self.description or self.library.is_lazy(self.array):
             self.operand.array = self.operand.own[..., None]  # So that it counts as reshaped here too.
 
 
@@ -69,6 +75,14 @@ class Bridge:
             self.library.fill(block, POISONS[poison % len(POISONS)], size)
 
     def call(self, function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
+        try:
+            return self._call(function, arguments, keywords)
+        except Exception as error:
+            if reason := self.library.missing_support(error):
+                raise NotImplementedError(reason) from None
+            raise
+
+    def _call(self, function: Callable[..., Any], arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
         twins = {id(mirror.operand.array): mirror.array for mirror in self._mirrors}
 
         def there(value: Any) -> Any:
@@ -113,6 +127,10 @@ class Bridge:
             if value is mirror.array:
                 return operand.array
             if 0 not in shape and 0 <= address - mirror.address < operand.buffer.size:
+                if self.library.is_lazy(value):
+                    resolved = self.library.read(value).view(ResolvedView).copy()  # Its views have it as their base.
+                    resolved.viewed = operand
+                    return resolved
                 return np.ndarray(shape, dtype, operand.buffer, address - mirror.address, strides)
         self._results.append((value, self.library.read(value)))
         return self._results[-1][1]

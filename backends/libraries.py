@@ -4,6 +4,8 @@ Reproducers include this file's code, so it uses nothing but NumPy and, on deman
 """
 
 import importlib
+import re
+import traceback
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any
@@ -11,7 +13,11 @@ from typing import Any
 from ..spec.errors import BackendUnavailable
 from ..spec.returned import from_torch, numpy_dtype
 
-INSTALL_CUPY = "pip install cupy-cuda13x 'nvidia-cuda-nvrtc==13.0.*' 'nvidia-cuda-runtime==13.0.*'"
+CUPY_PACKAGES = {
+    13: "cupy-cuda13x 'nvidia-cuda-nvrtc==13.0.*' 'nvidia-cuda-runtime==13.0.*'",
+    12: "cupy-cuda12x nvidia-cuda-nvrtc-cu12 nvidia-cuda-runtime-cu12",
+}
+"""By the major version of CUDA."""
 
 
 class Library(ABC):
@@ -54,14 +60,33 @@ class Library(ABC):
     def read(self, value: Any) -> Any:
         """A NumPy copy of one of its arrays."""
 
+    def is_lazy(self, value: Any) -> bool:
+        """Whether an array's values differ from its memory, by a conjugation or negation that is still to be done."""
+        return False
+
+    def missing_support(self, error: Exception) -> str:
+        """The reason to decline a case, if an exception is the library's way to say that it lacks a dtype."""
+        return ""
+
+
+def on_one_line(error: BaseException) -> str:
+    """A cell keeps only the first line of its reason."""
+    return " ".join(f"{type(error).__name__}: {error}".split())
+
 
 def imported(package: str, advice: str) -> Any:
     try:
         return importlib.import_module(package)
-    except ModuleNotFoundError as error:
-        if error.name != package:
-            raise
-        raise BackendUnavailable(f"the package {package} is not installed: {advice}") from None
+    except (ImportError, OSError, RuntimeError) as error:
+        if isinstance(error, ModuleNotFoundError) and error.name == package:
+            raise BackendUnavailable(f"the package {package} is not installed: {advice}") from None
+        cause = on_one_line(error.__cause__ or error)  # CuPy wraps the loader's error in a page of advice.
+        raise BackendUnavailable(f"the package {package} does not load: {cause}; {advice}") from None
+
+
+def import_cupy() -> Any:
+    commands = (f"pip install {packages} (for CUDA {major})" for major, packages in CUPY_PACKAGES.items())
+    return imported("cupy", ", or ".join(commands))
 
 
 def _cuda_version(number: int) -> str:
@@ -72,7 +97,7 @@ class CupyMemory(Library):
     is_on_gpu = True
 
     def __init__(self) -> None:
-        self.cupy = imported("cupy", INSTALL_CUPY)
+        self.cupy = import_cupy()
         self.cuda = self.cupy.cuda
         runtime = self.runtime = self.cuda.runtime
         if not (driver := runtime.driverGetVersion()):
@@ -81,8 +106,12 @@ class CupyMemory(Library):
             self.card = runtime.getDeviceProperties(runtime.getDevice())
             runtime.deviceSynchronize()  # Makes the context, which fails on a GPU that is full or exclusive.
         except runtime.CUDARuntimeError as error:
+            advice = "update the driver"
+            if driver // 1000 < self.cuda.driver.get_build_version() // 1000 and driver // 1000 in CUPY_PACKAGES:
+                advice += f", or uninstall this CuPy and pip install {CUPY_PACKAGES[driver // 1000]}"
             causes = {
-                35: f"the NVIDIA driver supports CUDA {_cuda_version(driver)}, which is too old for this build of CuPy",
+                35: f"the NVIDIA driver supports CUDA {_cuda_version(driver)}, which is too old for this build of "
+                f"CuPy: {advice}",
                 100: "there is an NVIDIA driver but no CUDA device, or CUDA_VISIBLE_DEVICES hides them all",
             }
             raise BackendUnavailable(causes.get(error.status, f"the CUDA device cannot be used: {error}")) from None
@@ -114,12 +143,16 @@ class CupyMemory(Library):
 
 class CupyArrays(CupyMemory):
     def view(self, block: Any, offset: int, like: Any) -> Any:
-        try:
-            return self.cupy.ndarray(like.shape, like.dtype, block + offset, like.strides)
-        except (TypeError, ValueError) as error:
-            if like.dtype.isbuiltin == 1:
-                raise
-            raise NotImplementedError(f"this CuPy has no {like.dtype} arrays: {error}") from None
+        return self.cupy.ndarray(like.shape, like.dtype, block + offset, like.strides)
+
+    def missing_support(self, error: Exception) -> str:
+        """CuPy makes arrays of any dtype, and a RawKernel takes them. It objects only when it has to compute."""
+        *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+        is_cupys = frame.f_globals.get("__name__", "").partition(".")[0] in ("cupy", "cupyx")
+        said = re.match(
+            r"(?:KeyError: |\w+: Unsupported d?type:? )(?:<class 'ml_dtypes\.)?(bfloat16|float8\w+)", on_one_line(error)
+        )
+        return f"CuPy {self.cupy.__version__} cannot compute with {said[1]}" if is_cupys and said else ""
 
     def describe(self, value: Any) -> tuple[int, tuple[int, ...], tuple[int, ...], Any] | None:
         if not isinstance(value, self.cupy.ndarray):
@@ -184,6 +217,9 @@ class TorchTensors(Library):
 
     def read(self, value: Any) -> Any:
         return from_torch(value)
+
+    def is_lazy(self, value: Any) -> bool:
+        return value.is_conj() or value.is_neg()
 
 
 LIBRARIES: dict[str, Callable[[], Library]] = {

@@ -22,6 +22,8 @@ from timing import fastest, sum_chain
 
 ELEMENTWISE = ("negative", "floor", "square", "sqrt", "reciprocal", "add", "multiply", "divide", "floor_divide")
 ELEMENTWISE += ("remainder", "pow", "maximum", "exp", "log", "tanh", "sin")
+STOCK_NAMES = {"pow": "power"}
+"""CuPy 13 has no `pow`."""
 CALLS = 5
 OF_COPY, OF_STOCK, FUSED_OF_STOCK = 0.8, 1, 2
 NOISE = 0.02
@@ -42,7 +44,7 @@ def measure(backend: Any, stock: Any, count: int) -> dict[str, Any]:
             spec.formula.program(FLOAT32, {}) if spec.formula else spec.program(["float32"] * arity, spec.defaults)
         )
         run = partial(backend.compile(program, Kernel(op=op, mode="fused" if spec.formula else "eager")), *ours[:arity])
-        usual = partial(sum_chain if spec.formula else getattr(stock, op), *theirs[:arity])
+        usual = partial(sum_chain if spec.formula else getattr(stock, STOCK_NAMES.get(op, op)), *theirs[:arity])
         # The harness judges the values. This shows that both sides do the same work, to the last element.
         got, expected = device.read(run()[0]).ravel()[-4096:], np.array(usual().ravel()[-4096:].tolist())
         assert np.isclose(got, expected, rtol=1e-3, atol=1e-6).mean() > 0.99, f"{op} disagrees with the library"
@@ -67,8 +69,8 @@ def main() -> int:
     parser.add_argument("--log2", type=int, default=28, help="of the number of elements")
     parser.add_argument("--json", type=Path, metavar="FILE")
     asked = parser.parse_args()
-    backend: Any = load_backend(asked.backend)[0]
     try:
+        backend: Any = load_backend(asked.backend)[0]
         stock = getattr(backend.library, "cupy", np)
     except BackendUnavailable as error:
         print(f"{asked.backend}: {error}", file=sys.stderr)

@@ -130,3 +130,30 @@ def test_an_unknown_library_gets_a_hint(project):
     project.kernels('ARRAYS = "pytorch"\ndef add(x, y): return x + y')
     outcome = project.check()
     assert outcome.status == 2 and "did you mean 'torch'" in outcome.text
+
+
+LAZY = """
+KERNELS = {op: {"dtypes": ["complex64"]} for op in ("conj", "multiply", "assign")}
+KERNELS["negative"] = {"dtypes": ["float32"]}
+
+def conj(x):
+    return torch.conj(x)
+
+def negative(x):
+    return torch._neg_view(x)
+
+def multiply(x, y):
+    return (x * y).conj().resolve_conj().conj()
+
+def assign(ref, value):
+    return ref.copy_(value.clone()).conj()
+"""
+
+
+def test_a_lazy_conjugate_or_negation_is_judged_by_its_values(project):
+    project.kernels(START + LAZY)
+    outcome = project.check("--dtype", "complex64", "--in-process")
+    cells = [cell for cell in outcome.results["cells"] if cell["cases"]]
+    checks = {cell["op"]: {failure["check"] for failure in cell["failures"]} for cell in cells}
+    assert checks["conj"] | checks["negative"] <= {"aliasing"}
+    assert "in_place" in checks["assign"] and not checks["multiply"]

@@ -1,10 +1,19 @@
 """The layer that calls CuPy, with no GPU: on the real package, and on kernels/stand_in_gpu.py."""
 
+import importlib
+import os
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
+from unittest.mock import Mock
 
+import numpy as np
 import pytest
 from conftest import QUICK
+from opconform.backends.cuda.backend import CudaHostBackend
+from opconform.backends.cuda.nvrtc import Nvrtc
+from opconform.backends.libraries import import_cupy
+from opconform.spec.errors import BackendUnavailable
 
 pytestmark = pytest.mark.cuda
 ROOT = Path(__file__).parents[1]
@@ -17,6 +26,10 @@ def stand_in(project):
     return project
 
 
+def before_others(project):
+    return os.pathsep.join(filter(None, [str(project.folder / "hidden"), os.environ.get("PYTHONPATH")]))
+
+
 def assert_unavailable(outcome, words):
     assert (outcome.status, set(outcome.verdicts.values())) == (3, {"unavailable"})
     assert words in " ".join(outcome.text.split())
@@ -24,7 +37,7 @@ def assert_unavailable(outcome, words):
 
 def test_a_missing_package_is_named(project):
     project.write("hidden/cupy.py", "raise ModuleNotFoundError(name='cupy')")
-    outcome = project("run", "-b", "cupy", *ONE_CELL, PYTHONPATH=str(project.folder / "hidden"))
+    outcome = project("run", "-b", "cupy", *ONE_CELL, PYTHONPATH=before_others(project))
     assert_unavailable(outcome, "the package cupy is not installed: pip install cupy")
 
 
@@ -96,3 +109,87 @@ def test_cupy_arrays_have_the_layout_that_the_case_names(stand_in):
     outcome = stand_in.check("--dtype", "bfloat16,complex128", "--in-process")
     assert [*outcome.verdicts.values()] == ["pass"] * 3
     assert not any(cell.get("declined") for cell in outcome.results["cells"])
+
+
+def test_the_loaders_own_error_is_shown_when_cupy_does_not_load(project):
+    project.write("hidden/cupy.py", "raise ImportError('\\n====\\nadvice') from OSError('libcudart.so.12: not found')")
+    outcome = project("run", "-b", "cupy", "-b", "array-api:cupy", *ONE_CELL, PYTHONPATH=before_others(project))
+    assert outcome.status == 3 and len(outcome.results["cells"]) == 2
+    for cell in outcome.results["cells"]:
+        assert "libcudart.so.12: not found" in cell["reason"] and "cupy-cuda12x" in cell["reason"]
+
+
+@pytest.mark.parametrize(
+    ("version", "build", "package", "other"),
+    [("13.6.0", 12090, "nvidia-cuda-nvrtc-cu12", "cuda13x"), ("14.2.0", 13020, "nvidia-cuda-nvrtc==13", "cu12")],
+)
+def test_the_advice_for_nvrtc_has_the_loaders_error_and_fits_this_cupy(monkeypatch, version, build, package, other):
+    cupy = import_cupy()
+    monkeypatch.setattr(cupy, "__version__", version)
+    monkeypatch.setattr(cupy.cuda.driver, "get_build_version", lambda: build)
+    monkeypatch.setattr(cupy.cuda.nvrtc, "getVersion", Mock(side_effect=RuntimeError("failed:\nlibnvrtc.so: no file")))
+    with pytest.raises(BackendUnavailable, match=rf"^.*libnvrtc\.so: no file.*{package}") as raised:
+        Nvrtc(90)
+    assert other not in str(raised.value) and ("LD_LIBRARY_PATH" in str(raised.value)) == (version == "13.6.0")
+
+
+def test_an_nvrtc_without_its_builtins_is_unavailable(monkeypatch):
+    api = import_cupy().cuda.nvrtc
+    monkeypatch.setattr(api, "compileProgram", Mock(side_effect=api.NVRTCError(7)))
+    monkeypatch.setattr(api, "getProgramLog", lambda _: "nvrtc: error: failed to open libnvrtc-builtins.so")
+    with pytest.raises(BackendUnavailable, match="failed to open libnvrtc-builtins"):
+        Nvrtc(90)
+
+
+def test_a_driver_for_cuda_12_is_told_of_its_packages(stand_in):
+    outcome = stand_in("run", "-b", "stand_in_gpu.py", *ONE_CELL, STAND_IN_STATUS="35", STAND_IN_DRIVER="12040")
+    assert_unavailable(outcome, "pip install cupy-cuda12x")
+
+
+def test_a_gpu_below_sm_70_is_unavailable_though_nvrtc_knows_it(stand_in):
+    stand_in.kernels("from stand_in_gpu import BACKEND, cuda\ncuda.nvrtc.getSupportedArchs = lambda: (50, 61, 70, 90)")
+    outcome = stand_in("run", "-b", "kernels.py", *ONE_CELL, STAND_IN_ARCHITECTURE="61")
+    assert_unavailable(outcome, "need sm_70 or later, for __grid_constant__, not sm_61")
+
+
+@pytest.mark.parametrize(("system", "name"), [("Darwin", "macOS"), ("Windows", "Windows")])
+def test_cuda_host_is_unavailable_where_it_cannot_build(project, system, name):
+    project.kernels(
+        f"""
+        import platform
+        from opconform.backends.cuda.backend import CudaHostBackend as BACKEND
+        platform.system = lambda: {system!r}
+        """
+    )
+    assert_unavailable(project("run", "-b", "kernels.py", *ONE_CELL), f"cannot build its kernels on {name}")
+
+
+def test_a_compiler_that_builds_nothing_is_blamed_on_no_kernel(project):
+    assert_unavailable(project("run", "-b", "cuda-host", *ONE_CELL, CXX="false"), "cannot build the fibers")
+
+
+def test_a_dtype_is_declined_only_when_cupy_itself_lacks_it(stand_in):
+    stand_in.kernels(
+        """
+        import stand_in_gpu, cupy
+        ARRAYS = "cupy"
+        # As CuPy 13 looks up the C type of a ufunc's operand.
+        exec("def typename(dtype): return {}[dtype.type]", vars(cupy))
+
+        def negative(x): return cupy.typename(x.dtype)
+        def square(x): return {}[x.dtype.type]
+        def astype(x, dtype): return cupy.array(np.ones(2, "float8_e5m2"))
+        """
+    )
+    outcome = stand_in("run", "-b", "kernels.py", "--profile", "quick", "--dtype", "bfloat16", "--in-process")
+    cells = {cell["op"]: cell for cell in outcome.results["cells"]}
+    assert [cells[op]["verdict"] for op in ("negative", "astype", "square")] == ["unsupported", "unsupported", "fail"]
+    assert "cannot compute with bfloat16" in cells["negative"]["reason"]
+
+
+def test_the_benchmark_needs_no_name_that_cupy_13_lacks(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "benchmarks")
+    benchmark = importlib.import_module("cuda_kernels")
+    monkeypatch.setattr(benchmark, "ELEMENTWISE", ("pow",))
+    old = SimpleNamespace(**{name: value for name, value in vars(np).items() if name != "pow"})
+    assert benchmark.measure(CudaHostBackend(), old, 256)["rows"][0]["op"] == "pow"

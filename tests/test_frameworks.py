@@ -1,5 +1,8 @@
 """The adapters. Their cells are checked by the gate; these tests cover what a cell's verdict cannot show."""
 
+import sys
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from opconform.backends.loading import apply_settings, load_backend
@@ -147,3 +150,21 @@ def test_a_finding_has_a_reproducer_that_fails(project):
     assert outcome.verdicts == {("cumulative_sum", "float16"): "fail"}
     done = project.python(outcome.out / outcome.failures[0]["reproducer"])
     assert (done.returncode, done.stderr[:6]) == (1, "FAILS:")
+
+
+def test_torchs_lazy_conjugate_and_negation_reach_numpy():
+    backend = adapter("torch")
+    lazy = backend.to_tensor(np.array([1 + 2j]), False).conj()
+    assert (backend.to_numpy(lazy).tolist(), backend.to_numpy(lazy.imag).tolist()) == ([1 - 2j], [-2])
+
+
+def test_a_module_as_old_as_cupy_13_fails_no_op_for_its_age(monkeypatch):
+    old = SimpleNamespace(**{name: value for name, value in vars(np).items() if name not in ("pow", "permute_dims")})
+    old.asarray = lambda a, dtype=None: np.asarray(a, dtype)
+    monkeypatch.setitem(sys.modules, "old", old)
+    backend = load_backend("array-api:old")[0]
+    (copy,) = compiled(backend, "identity")(X)
+    assert np.array_equal(copy, X) and not np.shares_memory(copy, X)
+    assert np.array_equal(compiled(backend, "pow")(X, X * 0 + 2)[0], X * X)
+    with pytest.raises(NotImplementedError, match="has no transpose"):
+        compiled(backend, "rearranging", variant="transposing")

@@ -1,12 +1,14 @@
 """Any library that follows the Array API standard."""
 
 import importlib
+import re
 from typing import Any, ClassVar
 
 import numpy as np
 
 from ...spec.dtypes import DTYPES, Array
 from ...spec.errors import UsageError
+from ..libraries import import_cupy
 from .adapter import Adapter
 from .source import Dialect
 from .spelling import ARRAY_API
@@ -25,15 +27,29 @@ class ArrayApiBackend(Adapter):
         super().__init__()
         if not all(part.isidentifier() for part in module.split(".")):
             raise UsageError("array-api needs the name of a module, as in array-api:numpy")
-        xp = self._xp = importlib.import_module(module)
+        xp = self._xp = import_cupy() if module == "cupy" else importlib.import_module(module)
         if not hasattr(xp, "asarray"):
             raise UsageError(f"{module} does not follow the Array API: it has no asarray")
         self.names = {"xp": xp}
         self.versions = {module: getattr(xp, "__version__", "unknown")}
         dtypes = {name: f"xp.{name}" for name in DTYPES if hasattr(xp, name)}
         # A library that keeps to an older standard lacks some functions.
-        templates = {op: code for op, code in _TEMPLATES.items() if f"xp.{op}(" not in code or hasattr(xp, op)}
+        templates = {
+            op: code
+            for op, code in _TEMPLATES.items()
+            if all(hasattr(xp, name) for name in re.findall(r"\bxp\.(\w+)", code))
+        }
+        if not self._asarray_copies():  # These copies are the adapter's own, so their spelling must fail no op.
+            templates = {op: code.replace(", copy=True)", ").copy()") for op, code in templates.items()}
         self.dialect = Dialect(templates, dtypes, is_mutable=self._can_write())
+
+    def _asarray_copies(self) -> bool:
+        """CuPy 13's takes no `copy`."""
+        try:
+            self._xp.asarray(self._xp.zeros(1), copy=True)
+        except TypeError:
+            return False
+        return True
 
     def _can_write(self) -> bool:
         try:

@@ -157,6 +157,7 @@ class TorchBackend(Adapter):
         return torch.from_numpy(array.view(f"i{array.itemsize}")).view(getattr(torch, array.dtype.name))
 
     def to_numpy(self, tensor: Any) -> Array:
+        tensor = tensor.resolve_conj().resolve_neg()
         dtype = numpy_dtype(str(tensor.dtype).removeprefix("torch."))
         if dtype.isbuiltin != _REGISTERED:
             return tensor.numpy()

@@ -88,7 +88,7 @@ def alloc(size):
 
 @replaces(runtime)
 def driverGetVersion():
-    return 13000
+    return int(os.environ.get("STAND_IN_DRIVER", 13000))
 
 
 @replaces(runtime)
@@ -105,7 +105,8 @@ def getDevice():
 
 @replaces(runtime)
 def getDeviceProperties(device):
-    return {"name": b"a stand-in on the CPU", "major": 9, "minor": 0, "multiProcessorCount": 2}
+    major, minor = divmod(int(os.environ.get("STAND_IN_ARCHITECTURE", 90)), 10)
+    return {"name": b"a stand-in on the CPU", "major": major, "minor": minor, "multiProcessorCount": 2}
 
 
 @replaces(runtime)
