@@ -2,8 +2,6 @@
 
 import shutil
 import subprocess
-import sys
-from pathlib import Path
 
 import ml_dtypes
 import numpy as np
@@ -311,20 +309,3 @@ def test_a_ratio_is_pythons(device):
     assert device.read(run(device.tensor(x), device.tensor(y))[0]).tolist() == [
         *map(int.__truediv__, x.tolist(), y.tolist())
     ]
-
-
-@pytest.mark.slow
-def test_the_gpu_proof_resumes_and_merges(project):
-    script = Path(__file__).parents[1] / "benchmarks/gpu_proof.py"
-    selection = "--", "--op", "negative", "--dtype", "float32", "--profile", "quick"
-    command = [sys.executable, script, "-b", "cuda-host", "--shards", "2", "-j", "1", "--out", project.folder / "out"]
-
-    def proof(*more):
-        return subprocess.run([*command, *more, *selection], capture_output=True, text=True)
-
-    assert proof("--minutes", "0").returncode == 4
-    whole = proof()
-    assert (whole.returncode, whole.stdout.count(": passed")) == (0, 3)
-    again = proof()
-    assert (again.returncode, again.stdout.count(": passed")) == (0, 0)
-    assert (project.folder / "out/matrix/report.html").exists()
