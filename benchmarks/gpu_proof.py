@@ -91,7 +91,10 @@ def attempt(words: Sequence[Any], log: Path, seconds: float) -> int | None:
 
 def recovered(_: int, folder: Path) -> bool:
     cells = results.cells if (results := results_in(folder)) else []
-    return {cell.op: cell.verdict for cell in cells} == {"floor": "crash", "negative": "pass"}
+    return {cell.op: cell.verdict for cell in cells if cell.dtype == "float32"} == {
+        "floor": "crash",
+        "negative": "pass",
+    }
 
 
 def commands(backend: str, out: Path) -> tuple[list[Command], Command]:

@@ -83,11 +83,13 @@ def test_the_example_passes_and_fails_without_its_mask(stand_in):
 
 
 @pytest.mark.slow
-def test_a_fault_is_a_crash_and_later_cells_are_unaffected(stand_in):
-    on_stand_in(stand_in, "benchmarks/gpu_fault_kernels.py")
-    outcome = stand_in.check("-j", "1")
-    assert outcome.verdicts == {("floor", "float32"): "crash", ("negative", "float32"): "pass"}
-    assert "cudaErrorIllegalAddress" in outcome.text
+def test_a_fault_is_a_crash_and_later_cells_are_unaffected(stand_in, monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "benchmarks")
+    (fault, _), _ = importlib.import_module("gpu_proof").commands("cupy", stand_in.folder)
+    kernels, words = on_stand_in(stand_in, "benchmarks/gpu_fault_kernels.py"), fault.words(stand_in.folder)
+    outcome = stand_in("run", "-b", kernels, *words[words.index("--out") :])
+    assert [outcome.verdicts[op, "float32"] for op in ("floor", "negative")] == ["crash", "pass"]
+    assert "cudaErrorIllegalAddress" in outcome.text and fault.passed(outcome.status, stand_in.folder)
 
 
 def test_cupy_arrays_have_the_layout_that_the_case_names(stand_in):
