@@ -17,8 +17,8 @@ from .provenance import add_code
 COMPILE_SECONDS = 20
 """The least extra time for loading a backend and for a call of a new signature, which may compile."""
 ELEMENTS_PER_TIMEOUT = 1 << 18
-_DEVICE_IS_LOST = ("crash", "refused")
-"""A worker that says so still lives, but after a CUDA fault nothing in it works."""
+_ENDS_THE_PROCESS = ("crash", "refused", "unavailable")
+"""A worker that says so still lives, but its later calls would be of no use, as after a CUDA fault."""
 
 
 def changed_during_the_run(files: Sequence[str]) -> str:
@@ -155,11 +155,11 @@ class Client:
             process.deadline = Deadline(limits, process.channel.returned)
             for observation in process.channel.receive_observations(calls):
                 seen.append(observation)
-                if observation.status in _DEVICE_IS_LOST:
+                if observation.status in _ENDS_THE_PROCESS:
                     break
             process.deadline = None
             if (
-                seen[-1].status in _DEVICE_IS_LOST or process.missed
+                seen[-1].status in _ENDS_THE_PROCESS or process.missed
             ):  # A limit can run out just as the last reply comes.
                 self.restart()
         except (EOFError, OSError):

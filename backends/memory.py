@@ -105,6 +105,10 @@ class Guarded:
         self.own[...] = after
         return strayed
 
+    def is_viewed_by(self, array: Any) -> bool:
+        """The bridge gives a lazily conjugated or negated view as a copy that names its operand."""
+        return np.may_share_memory(array, self.buffer) or getattr(array.base, "viewed", None) is self
+
     def reshaped(self) -> bool:
         own, array = self.own, self.array
         return (own.shape, own.strides, own.dtype) != (array.shape, array.strides, array.dtype)

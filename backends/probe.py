@@ -35,7 +35,7 @@ class Probe:
             faults.append(("overwritten", "this call changed the result that the call before it had returned"))
         kept = None if result is None else self.keep(result)
         if result is not None and not written:
-            shared = [name for name, operand in operands.items() if np.may_share_memory(result, operand.buffer)]
+            shared = [name for name, operand in operands.items() if operand.is_viewed_by(result)]
             if shared:
                 faults.append(("aliasing", f"the result shares memory with the input {shared[0]}"))
             self.earlier = None if shared else (result, kept)

@@ -31,7 +31,7 @@ def _check_records_are_copies(records: Any, operands: dict[str, Guarded], faults
     listed = records if isinstance(records, list | tuple) else ()
     for value in (item for record in listed if isinstance(record, list | tuple) for item in record[2:]):
         for name, operand in operands.items():
-            if isinstance(value, np.ndarray) and np.may_share_memory(value, operand.buffer):
+            if isinstance(value, np.ndarray) and operand.is_viewed_by(np.asarray(value)):
                 faults.append(("aliasing", f"a record shares memory with the input {name}"))
 
 
@@ -77,7 +77,7 @@ class ProgramProbe:
             return {"": operands[label if label in operands else variable].own}
         parts = read_output(value, label, form, dtype, faults)
         for array in parts.values():
-            shared = [name for name, operand in operands.items() if np.may_share_memory(array, operand.buffer)]
+            shared = [name for name, operand in operands.items() if operand.is_viewed_by(array)]
             if not shared:
                 self.earlier.append((array, array.tobytes()))
             elif not may_share:

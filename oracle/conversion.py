@@ -7,6 +7,7 @@ from ..spec.freedoms import Freedoms
 from ..spec.literals import widen
 from . import relaxations
 from .accepted import Accepted, Components, Intervals, Ranges, span_where
+from .kinds import Truth, ulp_span
 from .reals import Plain, two_sum
 
 
@@ -16,11 +17,12 @@ def fits(x: Array, to: DType) -> Array:
     return (whole >= to.min) & (whole < to.max + 1)
 
 
-def converted(x: Array, to: DType, freedoms: Freedoms) -> Accepted:
+def converted(x: Array, to: DType, freedoms: Freedoms, ulps: float = 0) -> Accepted:
+    """`ulps` is a declared limit, for results that are rounded to a float."""
     source = dtype_of(x)
     if to.kind == "complex":
         parts = (x.real, x.imag) if source.kind == "complex" else (x, np.zeros_like(x))
-        return Components(to, *(converted(part, to.component, freedoms) for part in parts))
+        return Components(to, *(converted(part, to.component, freedoms, ulps) for part in parts))
     flushes = "flush_subnormals" in freedoms.allows and source.is_inexact
     loose = ~np.isfinite(widen(x)) & ("fast_math" in freedoms.allows)
     if to.kind == "bool":
@@ -32,6 +34,10 @@ def converted(x: Array, to: DType, freedoms: Freedoms) -> Accepted:
         best = np.where(inside := fits(x, to), widen(x), 0).astype(to.numpy)
         return Ranges(to, best, *(np.where(inside, best, np.array(end, to.numpy)) for end in (to.min, to.max)))
     accepted = _rounded(widen(x) if source.is_inexact else _as_float(x, to), to)
+    if ulps and (truth := accepted.truth) is not None:
+        accepted = accepted.also(
+            span_where(np.isfinite(truth.approximate()) & (x != 0), *ulp_span(to, Truth(truth), ulps))
+        )
     if "flush_subnormals" in freedoms.allows:
         accepted = relaxations.flushed_results(accepted)
     if flushes:

@@ -40,7 +40,7 @@ class Pointwise:
         """Operands are flat and of one length, except for a user's reduction, which gets its array whole."""
         dtype, result = self.dtype, self.result
         if self.spec.result_attribute:
-            return converted(operands[0], result, self.freedoms)
+            return converted(operands[0], result, self.freedoms, self.declared_ulp)
         if (reference := self.reference).moves:
             return untouched(result, reference.moves(*operands), self.freedoms)
         if not dtype.is_inexact and not result.is_inexact:

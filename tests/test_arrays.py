@@ -155,5 +155,5 @@ def test_a_lazy_conjugate_or_negation_is_judged_by_its_values(project):
     outcome = project.check("--dtype", "complex64", "--in-process")
     cells = [cell for cell in outcome.results["cells"] if cell["cases"]]
     checks = {cell["op"]: {failure["check"] for failure in cell["failures"]} for cell in cells}
-    assert checks["conj"] | checks["negative"] <= {"aliasing"}
+    assert checks["conj"] == checks["negative"] == {"aliasing"}
     assert "in_place" in checks["assign"] and not checks["multiply"]
