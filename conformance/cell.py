@@ -28,7 +28,7 @@ from .investigate import Investigator, Lead
 from .judge import HANG_SECONDS, Judge, Sighting
 from .known import KnownFailures
 from .regression import FailureLog
-from .results import Cell, Contract, Failure, Key, failing_verdict
+from .results import Cell, Failure, Key, failing_verdict
 from .saved import jsonable
 from .shelf import Shelf
 
@@ -52,16 +52,11 @@ def declaration(kernel: Kernel) -> dict[str, Any]:
     return declared
 
 
-def cell_contract(client: Client, spec: OpSpec, dtype: str) -> Contract:
-    return contract_of(spec, DTYPES[dtype], client.given_settings, client.description.defaults)
-
-
 def check_cell(client: Client, spec: OpSpec, key: Key, shelf: Shelf, entry: Entry | None = None) -> Cell:
     """`entry` is the baseline's."""
     backend, op, dtype, mode = key
     started = time.perf_counter()
     cell = Cell(backend=backend, op=op, dtype=dtype, mode=mode, verdict="pass", exhaustive=True)
-    cell.contract = cell_contract(client, spec, dtype)
     meter = ErrorMeter(DTYPES[dtype], is_pointwise(spec, DTYPES[dtype]))
     for number, kernel in enumerate(client.description.kernels):
         if claims(kernel, op, dtype, mode):
@@ -69,6 +64,7 @@ def check_cell(client: Client, spec: OpSpec, key: Key, shelf: Shelf, entry: Entr
             cell.kernels.append(declaration(kernel))
             label = f"{kernel.name} #{twins + 1}" if twins else kernel.name
             _KernelCheck(Judge(client, number, spec, shelf.memo), label, shelf, cell, meter, entry).run()
+    cell.contract = contract_of(cell, spec, client.given_settings, client.description.defaults)
     if cell.inconclusive and entry and entry.is_inconclusive:
         cell.accepted_because = entry.reason or "inconclusive in the baseline"
     if verdict := failing_verdict(cell.failures):

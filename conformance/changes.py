@@ -60,7 +60,7 @@ def _differences(cell: Cell, entry: Entry | None) -> Iterator[tuple[ChangeKind, 
         yield "lost", f"was {entry.verdict}, is now {'inconclusive' if is_inconclusive else cell.verdict}"
         return
     same_cases = cell.digest == entry.digest
-    narrowings = [*_narrowings(entry.kernels, cell.kernels), *loosenings(entry.contract, cell.contract, cell.dtype)]
+    narrowings = [*_narrowings(entry.kernels, cell.kernels), *loosenings(entry.contract, cell)]
     share, old_share = (each.declined / max(each.cases + each.declined, 1) for each in (cell, entry))
     # Other cases move the share by chance: allow four standard deviations, which is nothing if it was zero.
     chance = 0 if same_cases else 4 * sqrt(old_share * (1 - old_share) / max(entry.cases + entry.declined, 1))

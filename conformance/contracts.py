@@ -9,15 +9,16 @@ from ..spec.dtypes import DTYPES, DType, parse_dtype
 from ..spec.formulas.formula import VARIANT, called_ops, parse
 from ..spec.op import FileReference, OpSpec
 from ..spec.registry import builtin_specs
-from .results import Contract, SpecContract
+from .results import Cell, Contract, SpecContract
 
 _KINDS_WITHIN = {"exact": (), "correctly_rounded": (), "conditioned": ("ulp", "conditioned")}
 """The freedoms that a kind of accuracy gives, where that is not just its own."""
 
 
-def contract_of(spec: OpSpec, dtype: DType, given: Mapping[str, str], defaults: Mapping[str, str]) -> Contract:
+def contract_of(cell: Cell, spec: OpSpec, given: Mapping[str, str], defaults: Mapping[str, str]) -> Contract:
+    """`given` and `defaults` are settings."""
     return Contract(
-        specs={each.name: _spec_contract(each, dtype) for each in _users_specs(spec)},
+        specs={each.name: _spec_contract(each, cell) for each in _users_specs(spec)},
         settings=dict(sorted(given.items())),
         at_default=sorted(key for key, value in given.items() if defaults.get(key) == value),
     )
@@ -33,14 +34,17 @@ def _users_specs(spec: OpSpec) -> Iterator[OpSpec]:
                 yield from _users_specs(formula.ops[name])
 
 
-def _spec_contract(spec: OpSpec, dtype: DType) -> SpecContract:
-    dtype, accuracy = dtype if dtype in spec.dtypes else spec.dtypes[-1], spec.accuracy
+def _spec_contract(spec: OpSpec, cell: Cell) -> SpecContract:
+    """Without the wider limits of other modes, and of relaxations that no kernel of the cell declares."""
+    dtype, accuracy = DTYPES[cell.dtype] if DTYPES[cell.dtype] in spec.dtypes else spec.dtypes[-1], spec.accuracy
+    in_force = {"always", "fused" if cell.mode == "low_precision" else cell.mode}
+    in_force |= {name for kernel in cell.kernels for name in kernel.get("allows", ())}
     limits = {
         "the limit in ULP": accuracy.ulp,
         "input_ulp": accuracy.input_ulp,
         "norm_ulp": accuracy.norm_ulp,
         "the inverse of effort": 1 / spec.effort if spec.formula else 0,
-        **{f"the limit under {name}": limit for name, limit in accuracy.wider.items()},
+        **{f"the limit under {name}": limit for name, limit in accuracy.wider.items() if name in in_force},
     }
     if dtype.is_inexact:
         held_in = parse_dtype(accuracy.accumulator or accuracy.intermediates or dtype.name)
@@ -48,7 +52,7 @@ def _spec_contract(spec: OpSpec, dtype: DType) -> SpecContract:
     allowances = [
         *(f"the accuracy {kind}" for kind in _KINDS_WITHIN.get(accuracy.kind, [accuracy.kind])),
         *(f"the domain {condition.text}" for condition in spec.domain[dtype]),
-        *(f"{extra.text} more ULP ({when})" for when, extra in spec.extras.items()),
+        *(f"{extra.text} more ULP ({when})" for when, extra in spec.extras.items() if when in in_force),
         *(f"a result in {result}" for result in spec.results[dtype] if result is not dtype),
     ]
     return SpecContract(
@@ -110,12 +114,12 @@ def _digest(*texts: str) -> str:
     return hashlib.sha256(repr(texts).encode()).hexdigest()[:8]
 
 
-def loosenings(old: Contract | None, new: Contract | None, dtype: str) -> Iterator[str]:
+def loosenings(old: Contract | None, cell: Cell) -> Iterator[str]:
     """Where the earlier contract was not recorded, its specs are taken for the built-in ones."""
-    if new is None:
+    if (new := cell.contract) is None:
         return
     for name in sorted({*new.specs, *(old.specs if old else ())}):
-        before, after = (_held_to(each, name, DTYPES[dtype]) for each in (old, new))
+        before, after = (_held_to(each, name, cell) for each in (old, new))
         if before and after:
             yield from (f"the spec of {name} {detail}" for detail in _looser(before, after))
     if old is None:
@@ -127,10 +131,10 @@ def loosenings(old: Contract | None, new: Contract | None, dtype: str) -> Iterat
             yield f"the setting {key} is {now or 'its default'}, was {was or 'its default'}"
 
 
-def _held_to(contract: Contract | None, op: str, dtype: DType) -> SpecContract | None:
+def _held_to(contract: Contract | None, op: str, cell: Cell) -> SpecContract | None:
     if contract and op in contract.specs:
         return contract.specs[op]
-    return _spec_contract(builtin_specs()[op], dtype) if op in builtin_specs() else None
+    return _spec_contract(builtin_specs()[op], cell) if op in builtin_specs() else None
 
 
 def _looser(old: SpecContract, new: SpecContract) -> Iterator[str]:

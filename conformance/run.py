@@ -3,6 +3,8 @@
 import hashlib
 import os
 import platform
+import re
+import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -104,7 +106,7 @@ class Runner:
         usual = 1 if session.uses_gpu() else default_jobs(self.plan, len(keys))
         if case_bytes:  # A cell may take three times the least, and its worker as much again.
             usual = max(1, int(min(usual, available_memory() / (6 * case_bytes))))
-        jobs = 1 if self.plan.in_process else min(self.jobs or usual, len(keys))
+        jobs = 1 if self.plan.in_process or not _has_utf_8_paths() else min(self.jobs or usual, len(keys))
         if tasks and (self.gateways or jobs > 1):
             session.close()
             self._workers(self.gateways or [f"{jobs}*popen"]).check(tasks, finished)
@@ -146,6 +148,11 @@ def _siblings_together(keys: Sequence[Key]) -> list[Key]:
     for key in keys:
         siblings.setdefault(key[1:3], []).append(key)
     return [key for group in siblings.values() for key in sorted(group, key=lambda key: MODES.index(key[3]))]
+
+
+def _has_utf_8_paths() -> bool:
+    """pytest-xdist cannot tell its workers of any others."""
+    return not re.search("[\ud800-\udfff]", "".join([os.getcwd(), *sys.argv, *sys.path]))
 
 
 def cores() -> int:

@@ -77,6 +77,12 @@ class Project:
         """A quick float32 run of kernels.py."""
         return self("run", "-b", "kernels.py", *QUICK, *arguments, **environment)
 
+    def limited(self, resource, limit, *arguments, **environment):
+        """A quick float32 run of kernels.py, under a limit such as `ulimit` sets."""
+        code = f"import os, resource, sys; resource.setrlimit(resource.RLIMIT_{resource}, ({limit}, -1))"
+        words = *COMMAND, "run", "-b", "kernels.py", *QUICK, *arguments
+        return self.python("-c", f"{code}; os.execv(sys.argv[1], sys.argv[1:])", *words, **environment)
+
     def python(self, *arguments, **environment):
         return subprocess.run(
             [sys.executable, *map(str, arguments)],

@@ -1,18 +1,17 @@
-"""A pass needs evidence: what judged too little is inconclusive, and what was asked for and not checked is no success."""
+"""A pass needs evidence: too little of it is inconclusive, and what was asked for must have been checked."""
 
 import sys
 
 import ml_dtypes
 import numpy as np
 import pytest
-from conftest import COMMAND, QUICK
 from membership import accepts
 from opconform.conformance.evidence import Evidence
 from opconform.oracle import InconclusiveError, assert_conforms, evaluate
 
 f16, f32, bf16 = np.float16, np.float32, ml_dtypes.bfloat16
 RNG = np.random.default_rng(0)
-HEADS = [RNG.standard_normal((1, 512, 128)).astype(bf16) for _ in range(3)]
+HEADS = [RNG.standard_normal((1, length, 128)).astype(bf16) for length in (4, 4096, 4096)]
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="limits the address space")
 
 
@@ -22,7 +21,7 @@ linux_only = pytest.mark.skipif(sys.platform != "linux", reason="limits the addr
         ("sum", [RNG.standard_normal(10**5).astype(f32)], f32(0), "only 0 of 1 elements"),
         ("prod", [RNG.standard_normal(300).astype(f32)], f32(12345), "only 0 of 1 elements"),
         ("scatter_add", [f16([0]), np.zeros(3000, "i4"), np.full(3000, 0.3, f16)], f16([0]), "only 0 of 1"),
-        ("attention", HEADS, np.zeros_like(HEADS[0]), "of 65,536 elements"),
+        ("attention", HEADS, np.zeros_like(HEADS[0]), "of 512 elements"),
         ("floor_divide", [np.arange(4), np.array([0, 0, 0, 1])], np.array([9, 9, 9, 3]), "only defined where"),
         ("silu", [f32([-np.inf, -np.inf, 0])], f32([7, 7, 0]), "only defined where"),
     ],
@@ -76,13 +75,19 @@ def test_a_kernel_that_declines_most_cases_is_inconclusive(project):
     outcome = project.check()
     assert (outcome.status, outcome.verdicts) == (1, {("exp", "float32"): "inconclusive"})
     assert all(words in outcome.text for words in ("(todo)", "declare what it takes in KERNELS"))
-    swept = project("sweep", "-b", "kernels.py", "--op", "exp", "--dtype", "float16")
-    assert swept.verdicts == {("exp", "float16"): "unsupported"}
+
+
+def test_a_sweep_that_is_mostly_declined_is_inconclusive(project):
     project.kernels(
-        MOSTLY_DECLINED.replace("x.size > 4 or ", "") + "KERNELS = {'exp': {'max_length': 1, 'ranks': [1]}}"
+        """
+        KERNELS = {"negative": {"max_length": 1, "ranks": [1]}}
+        def negative(x):
+            if x[0] > -100: raise NotImplementedError("todo")
+            return -x
+        """
     )
-    swept = project("sweep", "-b", "kernels.py", "--op", "exp", "--dtype", "float16")
-    assert (swept.status, "declined 65,534 of 65,536 inputs (todo)" in swept.text) == (1, True)
+    swept = project("sweep", "-b", "kernels.py", "--op", "negative", "--dtype", "int8")
+    assert (swept.status, "inconclusive, negative declined 227 of 256 inputs (todo)" in swept.text) == (1, True)
 
 
 def test_a_cell_with_a_known_failure_can_be_inconclusive(project):
@@ -213,10 +218,7 @@ def test_a_shape_reaches_the_kernels_that_admit_it_unchanged_and_no_other(projec
 @linux_only
 def test_a_shape_past_the_memory_is_refused_at_once(project):
     project.kernels("sqrt = np.sqrt")
-    limited = "import os, resource, sys; resource.setrlimit(resource.RLIMIT_AS, (2 << 30, -1)); os.execv(sys.argv[1], sys.argv[1:])"
-    done = project.python(
-        "-c", limited, *COMMAND, "run", "-b", "kernels.py", *QUICK, "--shape", "8192x11008", OPENBLAS_NUM_THREADS="1"
-    )
+    done = project.limited("AS", 2 << 30, "--shape", "8192x11008", OPENBLAS_NUM_THREADS="1")
     assert (done.returncode, "GB of memory for sqrt in float32" in done.stderr) == (2, True), done.stderr
 
 

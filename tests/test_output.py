@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from conftest import COMMAND, QUICK
+from conftest import QUICK
 
 GOOD, BAD = "def negative(x): return -x", "def negative(x): return 0 - x"
 REPORTS = ("results.json", "report.html", "junit.xml", "summary.md")
@@ -91,8 +91,7 @@ def test_a_full_disk_shows_the_verdicts_and_leaves_no_green_report(project, text
 def test_a_temporary_folder_with_no_room_is_named(project):
     project.kernels(GOOD)
     temporary = project.write("small/.keep", "").parent
-    limited = "import os, resource, sys; resource.setrlimit(resource.RLIMIT_FSIZE, (2**22, -1)); os.execv(sys.argv[1], sys.argv[1:])"
-    done = project.python("-c", limited, *COMMAND, "run", "-b", "kernels.py", *QUICK, TMPDIR=str(temporary))
+    done = project.limited("FSIZE", 2**22, TMPDIR=str(temporary))
     assert (done.returncode, f"96 MB in the temporary folder {temporary}" in done.stdout) == (3, True), done.stderr
     assert os.listdir(temporary) == [".keep"]
 
@@ -123,7 +122,14 @@ def test_every_reproducer_fails_until_the_kernel_is_fixed(project, fault):
 
 def test_a_failure_that_never_showed_alone_has_no_green_reproducer(project):
     project.kernels(
-        "import os\ndef negative(x):\n    if x.size == 5 and not os.path.exists('once'):\n        os.mkdir('once')\n        return x * 0\n    return -x"
+        """
+        import os
+        def negative(x):
+            if x.size == 5 and not os.path.exists("once"):
+                os.mkdir("once")
+                return x * 0
+            return -x
+        """
     )
     outcome = project("run", "-b", "kernels.py", "--dtype", "int8")
     script = outcome.out / outcome.failures[0]["reproducer"]

@@ -162,7 +162,7 @@ def test_a_sweep_resumes_only_over_the_same_code(project, use, is_edited):
     write(project, 1)
     hold, words = (
         project.write("hold", ""),
-        "sweep -b kernels.py --op negative --dtype uint32 --shard 1/128 -j1".split(),
+        ["sweep", "-b", "kernels.py", "--op", "negative", "--dtype", "uint32", "--shard", "1/128", "-j1"],
     )
     with subprocess.Popen([*COMMAND, *words], cwd=project.folder, stdout=subprocess.DEVNULL) as sweep:
         while not list(project.folder.glob("opconform-out/sweep-*.json")):

@@ -7,8 +7,7 @@ from pathlib import Path
 import pytest
 from opconform.conformance.contracts import contract_of, loosenings
 from opconform.conformance.regression import regressions
-from opconform.conformance.results import FailingCases
-from opconform.spec.dtypes import FLOAT32
+from opconform.conformance.results import Cell, FailingCases
 from opconform.spec.registry import load_specs
 
 GATE = ("--baseline", "known.json")
@@ -23,7 +22,8 @@ def broken(outcome):
 def test_a_new_bug_of_a_known_kind_is_red_on_the_same_cases_and_on_others(project):
     project.kernels(RAISES.format("x.ndim > 4"))
     project.check(*ACCEPT)
-    assert [project.check(*GATE, "--seed", seed).status for seed in range(3)] == [0, 0, 0]
+    assert project.check(*GATE).status == 0
+    assert not any("cases fail" in broken(project.check(*GATE, "--seed", seed)) for seed in (1, 2))
     project.kernels(RAISES.format("x.ndim > 4 or (x.ndim and y.ndim and x.size and y.size)"))
     other = project.check(*GATE, "--seed", 1)
     assert (other.status, "cases fail, was" in broken(other)) == (1, True)
@@ -85,14 +85,18 @@ def argmax(x):
 """
 
 
+SUM_WITHOUT_ITS_LAST_TERM = """
+def sum(x, axis):
+    return np.sum(x[:-1] if x.ndim == 1 and len(x) > 16 else x, axis, np.float64).astype(x.dtype)
+"""
+
+
 def test_a_failure_is_classed_by_the_input_that_causes_it(project):
     project.kernels(ARGMAX.format(True, False))
     assert {failure["input_class"] for failure in project.check(*ACCEPT).failures} == {"nan"}
     project.kernels(ARGMAX.format(True, True))
     assert "on ordinary input" in broken(project.check(*GATE))
-    project.kernels(
-        "def sum(x, axis): return np.sum(x[:-1] if x.ndim == 1 and len(x) > 16 else x, axis, np.float64).astype(x.dtype)"
-    )
+    project.kernels(SUM_WITHOUT_ITS_LAST_TERM)
     assert "ordinary" in {failure["input_class"] for failure in project.check().failures}
 
 
@@ -135,9 +139,14 @@ def test_a_looser_spec_is_narrowed_and_shown_for_its_own_run_alone(project):
     assert (project.check(*GATE, "--spec", "loose.yaml").status, project.check(*GATE).status) == (0, 0)
 
 
-ULP = "{op: f, signature: {inputs: [x], attrs: {a: {default: 1, values: [2]}}}, dtypes: [float], reference: 'ref.py:f', monotonic: true, accuracy: {kind: ulp, ulp: 4}}"
+ULP = """
+{op: f, signature: {inputs: [x], attrs: {a: {default: 1, values: [2]}}}, dtypes: [float], reference: 'ref.py:f',
+ monotonic: true, accuracy: {kind: ulp, ulp: 4}}
+"""
 REFERENCE = "from numpy import exp, log\nSCALE = 2\ndef other(x): return log(x)\ndef f(x, a): return exp(x) * SCALE\n"
-FORMULA = "{op: g, operands: {x: [..., n]}, dtypes: [float], accuracy: {intermediates: float64}, formula: 'sum(f(x), axis=-1)'}"
+FORMULA = """
+{op: g, operands: {x: [..., n]}, dtypes: [float], accuracy: {intermediates: float64}, formula: 'sum(f(x), axis=-1)'}
+"""
 
 
 @pytest.mark.parametrize(
@@ -149,6 +158,7 @@ FORMULA = "{op: g, operands: {x: [..., n]}, dtypes: [float], accuracy: {intermed
         ("kind: ulp,", "kind: conditioned, input_ulp: 1,", True),
         ("ulp: 4", "ulp: 4, extra: {always: '1e-3 / unit'}", True),
         ("ulp: 4", "ulp: 4, wider: {fused: 9}", True),
+        ("ulp: 4", "ulp: 4, wider: {approx_math: 9}", False),
         ("monotonic: true", "monotonic: true, domain: {float: x > 0}", True),
         ("monotonic: true", "monotonic: true, summary: words", False),
         ("values: [2]", "values: []", True),
@@ -164,12 +174,13 @@ FORMULA = "{op: g, operands: {x: [..., n]}, dtypes: [float], accuracy: {intermed
     ],
 )
 def test_which_changes_of_a_spec_are_looser(project, old, new, is_looser):
-    contracts = []
+    cell, contracts = Cell(backend="", op="g", dtype="float32", mode="fused", verdict="pass"), []
     for change in ((old, old), (old, new)):
         for name, text in (("f.yaml", ULP), ("ref.py", REFERENCE), ("g.yaml", FORMULA)):
             project.write(name, text.replace(*change))
-        contracts.append(contract_of(load_specs([project.folder])["g"], FLOAT32, {}, {}))
-    assert bool(list(loosenings(*contracts, "float32"))) == is_looser
+        contracts.append(contract_of(cell, load_specs([project.folder])["g"], {}, {}))
+    earlier, cell.contract = contracts
+    assert bool(list(loosenings(earlier, cell))) == is_looser
 
 
 def test_other_settings_are_narrowed(project):

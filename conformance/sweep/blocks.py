@@ -14,7 +14,8 @@ from ...oracle.screening import Screening, screen
 from ...spec.dtypes import DTYPES, Array, DType, Shape, find_dtype
 from ...spec.errors import BackendUnavailable, UsageError
 from ..accuracy import ErrorMeter
-from ..cell import cell_contract, claims, declaration
+from ..cell import claims, declaration
+from ..contracts import contract_of
 from ..evidence import NO_MEMORY
 from ..generation.case import Case
 from ..generation.cases import maker_for
@@ -47,7 +48,6 @@ class Sweeper:
         name, kernels = self.judge.kernel.name, self.judge.client.description.kernels
         has_twin = any(each.name == name and claims(each, *key[1:]) for each in kernels[:kernel])
         self.name = f"{name} (kernel {kernel})" if has_twin else name
-        self.contract = cell_contract(self.judge.client, self.spec, key[2])
         self.maker = maker_for(self.spec, self.dtype, self.judge.kernel, "standard", 0)
         self.space, self.attrs = InputSpace(self.spec, self.dtype), attrs
         self.block_size = 2**self.space.bits // block_count(self.space)
@@ -71,7 +71,8 @@ class Sweeper:
             planned=planned,
         )
         cell = Cell(backend=backend, op=op, dtype=dtype, mode=mode, verdict="pass", sweeps=[sweep])
-        cell.kernels, cell.contract = [declaration(self.judge.kernel)], self.contract
+        cell.kernels, client = [declaration(self.judge.kernel)], self.judge.client
+        cell.contract = contract_of(cell, self.spec, client.given_settings, client.description.defaults)
         return cell
 
     def check(self, block: int, known: Collection[tuple[str, ...]]) -> Cell:

@@ -38,6 +38,7 @@ def combined(first: Cell, second: Cell) -> Cell:
         first,
         **{name: getattr(first, name) + getattr(second, name) for name in _COUNTS},
         reason=first.reason or second.reason,
+        inconclusive=first.inconclusive or second.inconclusive,
         kernels=first.kernels + [kernel for kernel in second.kernels if kernel["name"] not in names],
         failures=first.failures + [failure for failure in second.failures if failure.kind not in kinds],
         accuracy=_accuracies(first.accuracy, second.accuracy),
@@ -49,7 +50,7 @@ def combined(first: Cell, second: Cell) -> Cell:
 def with_verdict(cell: Cell) -> Cell:
     """A sweep cannot choose its inputs, so only all of it, and not one shard, can be inconclusive."""
     is_over = all(sweep.judged + sweep.outside + sweep.declined == sweep.inputs for sweep in cell.sweeps)
-    shortfall = _shortfall(cell) if is_over and cell.cases else ""
+    shortfall = cell.inconclusive or (_shortfall(cell) if is_over and cell.cases else "")
     unfailed = "unsupported" if not cell.cases else "inconclusive" if shortfall else "pass"
     is_whole = all(sweep.judged + sweep.outside == sweep.inputs for sweep in cell.sweeps)
     verdict, reason = failing_verdict(cell.failures) or unfailed, shortfall or cell.reason
