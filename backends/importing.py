@@ -1,21 +1,20 @@
 """Imports a user's file under the name that its own project gives it, and never from a stale cache.
 
 Relative imports, pickles and `spawn` pools all find a module by that name.
-Reproducers include this file's code, so it uses nothing but the standard library.
+Reproducers include this file's code, so it uses nothing but the standard library and the files that they include too.
 """
 
 import ast
 import contextlib
 import hashlib
 import importlib
-import importlib.machinery
 import importlib.util
 import os
 import sys
 from pathlib import Path
-from types import CodeType, ModuleType
+from types import ModuleType
 
-_READ_CODE = importlib.machinery.SourceFileLoader.get_code
+from ..spec.bytecode import distrust_bytecode
 
 
 def distrust_caches(scratch: str) -> None:
@@ -24,18 +23,7 @@ def distrust_caches(scratch: str) -> None:
     So it goes to a folder that lasts for one run, where it can neither be stale nor spoil the user's own.
     """
     os.environ["NUMBA_CACHE_DIR"] = scratch
-    importlib.machinery.SourceFileLoader.get_code = _fresh_code  # type: ignore[method-assign]
-
-
-def _fresh_code(loader: importlib.machinery.SourceFileLoader, name: str) -> CodeType | None:
-    """Python's own check of cached bytecode misses an edit that keeps the size and the second."""
-    with contextlib.suppress(OSError):
-        source, cached = os.stat(loader.path), os.stat(importlib.util.cache_from_source(loader.path))
-        is_installed = not {"site-packages", "dist-packages"}.isdisjoint(Path(loader.path).parts)
-        is_standard = name.partition(".")[0] in sys.stdlib_module_names
-        if max(source.st_mtime, source.st_ctime) >= cached.st_mtime and not is_installed and not is_standard:
-            return loader.source_to_code(loader.get_data(loader.path), loader.path)
-    return _READ_CODE(loader, name)
+    distrust_bytecode()
 
 
 def import_root(file: Path) -> Path:

@@ -35,7 +35,7 @@ def cli(context: click.Context) -> None:
     """Checks tensor kernels against a reference oracle.
 
     Exit status: 0 conforms; 1 does not, or is inconclusive; 2 bad usage or a bad spec; 3 a backend could
-    not run, or nothing was checked.
+    not run, or something that was asked for was not checked.
     """
     defaults = project_defaults(run)
     shared = {key: value for key, value in defaults.items() if key in ("specs", "out", "python", "timeout")}

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ..spec.bytecode import distrust_bytecode
 from ..spec.dtypes import Array, Shape
 from ..spec.errors import SpecError
 from ..spec.op import FileReference, OpSpec
@@ -18,6 +19,7 @@ def user_function(spec: OpSpec, reference: FileReference) -> Callable[..., Array
     def blame(what: str) -> SpecError:
         return SpecError(spec.file, spec.line, f"the reference {reference.file.name}:{reference.function} {what}")
 
+    distrust_bytecode()
     loader = importlib.util.spec_from_file_location(f"opconform_reference_{spec.name}", reference.file)
     assert loader and loader.loader
     module = sys.modules[loader.name] = importlib.util.module_from_spec(loader)

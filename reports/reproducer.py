@@ -23,6 +23,7 @@ from ..spec.program import frozen
 FOLDER = "failures"
 _INTERMITTENT_TRIES = 200
 _INCLUDED = (
+    "spec/bytecode.py",
     "spec/returned.py",
     *(
         f"backends/{name}.py"

@@ -95,6 +95,14 @@ def test_stale_bytecode_is_not_run(project):
     assert project.python(outcome.out / outcome.failures[0]["reproducer"]).returncode == 1
 
 
+def test_a_stale_reference_is_not_run(project):
+    project.kernels("def f(x): return -x")
+    project.write("f.yaml", "{op: f, like: negative, reference: 'truth.py:f'}")
+    for sign, verdict in (("-", "pass"), ("+", "fail")):
+        os.utime(project.write("truth.py", f"def f(x): return {sign}x"), (1e9, 1e9))
+        assert project.check("--spec", "f.yaml", PYTHONHASHSEED="0").verdicts == {("f", "float32"): verdict}
+
+
 def library(project, body):
     project.write("src/scale.c", f"float scale(void) {{ return {body}; }}")
     (project.folder / "build").mkdir(exist_ok=True)
