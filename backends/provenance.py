@@ -72,7 +72,7 @@ class Provenance:
         self._seen: set[str] = set()
         self._started, self._has_run_commands = time.time(), False
         self._is_watching = False
-        self._packages = set(_installed_from_source())
+        self._packages = set(map(str, _installed_from_source()))
         self._libraries_before = set(_mapped_libraries())
         sys.addaudithook(self._audit)
 
@@ -90,11 +90,11 @@ class Provenance:
         with self.watching(False):
             top = sys.modules.get(str(getattr(module, "__module__", getattr(module, "__name__", ""))).partition(".")[0])
             own = [*getattr(top, "__path__", ()), *filter(None, [getattr(top, "__file__", None)])]
-            if more := set(map(Path, own)) - self._packages:
+            if more := set(map(os.path.abspath, own)) - self._packages:
                 self._packages |= more
                 self._seen.clear()
             for name, loaded in list(sys.modules.items()):
-                if isinstance(file := inspect.getattr_static(loaded, "__file__", None), str) and name != "__main__":
+                if name != "__main__" and isinstance(file := inspect.getattr_static(loaded, "__file__", None), str):
                     self._note(file)
             for library in set(_mapped_libraries()) - self._libraries_before:
                 self._note(library)
@@ -125,32 +125,41 @@ class Provenance:
             return
         self._seen.add(name)
         with contextlib.suppress(OSError):
-            file = Path(os.path.abspath(name))
-            if not self._is_the_users(file):
+            if not self._is_the_users(name := os.path.abspath(name)):
                 return
+            file = Path(name)
             if is_written:
                 self._digests[file] = GENERATED
             elif file not in self._digests and file.is_file():
                 is_built = self._has_run_commands and _LIBRARY.search(name) and file.stat().st_ctime > self._started
                 self._digests[file] = GENERATED if is_built else digest_of(file)
 
-    def _is_the_users(self, file: Path) -> bool:
+    def _is_the_users(self, name: str) -> bool:
         """The nearest known folder decides, since a project may lie under /usr and may hold an environment."""
-        places, is_library = (file, *file.parents), bool(_LIBRARY.search(file.name))
-        if file.suffix == ".pyc" or "__pycache__" in file.parts:
+        if name.endswith(".pyc") or _within(name, "__pycache__"):
             return False
-        if any(place in self._packages for place in places):
+        if _is_under(name, self._packages):
             return True
-        others = {*_of_python_and_opconform(), str(cache_folder()), os.environ.get("NUMBA_CACHE_DIR")}
-        if any(str(place) in others or place.name in ("site-packages", "dist-packages") for place in places):
+        caches = filter(None, [str(cache_folder()), os.environ.get("NUMBA_CACHE_DIR")])
+        if _within(name, "site-packages", "dist-packages") or _is_under(name, (*_of_python_and_opconform(), *caches)):
             return False
+        file, is_library = Path(name), bool(_LIBRARY.search(name))
         project = {os.getcwd(), *map(os.path.abspath, sys.path)}
-        for place in places:
+        for place in (file, *file.parents):
             if str(place) in project:
                 return True
             if str(place) in _OF_THE_SYSTEM or (place.name.startswith(".") and not is_library):
                 return False
         return is_library or (is_code(file.name) and not file.is_relative_to(tempfile.gettempdir()))
+
+
+def _within(name: str, *folders: str) -> bool:
+    return any(f"{os.sep}{folder}{os.sep}" in name for folder in folders)
+
+
+def _is_under(name: str, places: Iterable[str]) -> bool:
+    """By text, since importing a framework asks this of thousands of files."""
+    return any(name == place or name.startswith(place + os.sep) for place in places)
 
 
 @cache

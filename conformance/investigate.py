@@ -66,7 +66,9 @@ class Investigator:
             if not lead.case.call.invalid:
                 shrinker.run(lead.recipe, self.passing)
             pairs.append((lead, replace(lead, case=shrinker.case, sighting=shrinker.sighting)))
-        failures = [self._confirm(lead, shrunk.sighting) for lead, shrunk in self._distinct(pairs)]
+        pairs = self._distinct(pairs)
+        can_share = self._can_share_a_process([shrunk.sighting for _, shrunk in pairs])
+        failures = [self._confirm(lead, shrunk.sighting, can_share) for lead, shrunk in pairs]
         # A faulty kernel may have damaged its process, which must not cost another cell.
         self.judge.client.restart()
         return failures
@@ -106,10 +108,22 @@ class Investigator:
                 return Lead(Sighting([case.call], seen, miss), case, None, lead.number)
         return lead
 
-    def _confirm(self, lead: Lead, shrunk: Sighting) -> Failure:
+    def _can_share_a_process(self, sightings: Sequence[Sighting]) -> bool:
+        """Whether none needs another's call, which two processes show if they run them in opposite orders."""
+        judge = self.judge
+        if len(sightings) < 3 or judge.kernel.compilations or any(x.seen.status == "timeout" for x in sightings):
+            return False
+        for order in (sightings, reversed(sightings)):
+            judge.client.restart()
+            if not all(judge.sight(each.calls, each.miss.kind, confirm=False) for each in order):
+                return False
+        return True
+
+    def _confirm(self, lead: Lead, shrunk: Sighting, can_share: bool = False) -> Failure:
         """In a fresh process, as a reproducer has: any earlier call may be what brings a failure out."""
         kind, judge = shrunk.miss.kind, self.judge
-        judge.client.restart()
+        if not can_share:
+            judge.client.restart()
         if kind.check == "timeout":
             if shrunk is not lead.sighting and self.passing:
                 judge.observe([self.passing.call])
