@@ -104,8 +104,8 @@ class Runner:
     def _check(self, session: Session, keys: Sequence[Key], case_bytes: float, finished: "Finished") -> None:
         tasks = [(key, (self.baseline or {}).get(key)) for key in _siblings_together(keys)]
         usual = 1 if session.uses_gpu() else default_jobs(self.plan, len(keys))
-        if case_bytes:  # A cell may take three times the least, and its worker as much again.
-            usual = max(1, int(min(usual, available_memory() / (6 * case_bytes))))
+        if case_bytes:  # With room for an estimate that is half too low.
+            usual = max(1, int(min(usual, available_memory() / (2 * case_bytes))))
         jobs = 1 if self.plan.in_process or not _has_utf_8_paths() else min(self.jobs or usual, len(keys))
         if tasks and (self.gateways or jobs > 1):
             session.close()

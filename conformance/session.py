@@ -42,7 +42,7 @@ class Survey(Struct):
     claimed: list[Key]
     """The cells that have a kernel to run."""
     case_bytes: float = 0
-    """The least memory that a process needs for the plan's shapes."""
+    """About the memory that one job needs for the plan's shapes."""
 
     def others(self) -> list[Key]:
         claimed = set(self.claimed)

@@ -12,9 +12,12 @@ from ...spec.errors import UsageError
 from ..wording import show_shape
 from .maker import Maker
 
+_SHARE_OF_ONE = 0.6
+"""Of a job's memory, in the larger of its two processes."""
+
 
 def check_shape(shape: Shape, makers: Iterable[Maker]) -> float:
-    """The least memory, in bytes, that a process needs for it. There is a maker for each kernel of each cell."""
+    """About the memory, in bytes, that one job needs for it. There is a maker for each kernel of each cell."""
     needs = [
         (max(map(each.bytes_for, each.asked_for(shape)), default=0), each.spec.name, each.dtype.name) for each in makers
     ]
@@ -24,9 +27,9 @@ def check_shape(shape: Shape, makers: Iterable[Maker]) -> float:
             f"--shape {show_shape(shape)} fits none of the chosen kernels: "
             "it must suit the op's first operand and what the kernel declares"
         )
-    if most > (free := min(available_memory(), _address_space())):
+    if most > (free := min(available_memory(), _address_space() / _SHARE_OF_ONE)):
         raise UsageError(
-            f"--shape {show_shape(shape)} needs at least {most / 1e9:.1f} GB of memory for {op} in {dtype}, "
+            f"--shape {show_shape(shape)} needs about {most / 1e9:.1f} GB of memory for {op} in {dtype}, "
             f"and {free / 1e9:.1f} GB are free"
         )
     return most

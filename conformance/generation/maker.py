@@ -120,7 +120,7 @@ class Maker(ABC):
 
     @abstractmethod
     def bytes_for(self, recipe: Recipe) -> float:
-        """About the least memory that a process needs to make and judge the recipe's case."""
+        """About the memory, in the harness and its worker together, that it takes to check the recipe's case."""
 
     def like_real_calls(self, shape: Shape) -> Iterator[Recipe]:
         return self.of_shape(shape)

@@ -38,8 +38,8 @@ _HEAVY_FROM = 256
 """Result elements from which a case must be mostly decisive."""
 _SAFE_LEAD = 1 << 16
 _MOST_ASKED = 1 << 26
-_WORKING_BYTES = 64
-"""For each element of the largest value. That is the least: `softmax` takes three times as much."""
+_WORKING_BYTES = 120
+"""For each element of the largest value. A formula with an elementary function takes half as much again."""
 
 
 class ProgramMaker(Maker):
