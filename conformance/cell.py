@@ -118,7 +118,6 @@ class _KernelCheck:
 
     def run(self) -> None:
         cell, maker, evidence = self.cell, self.maker, self.evidence
-        cell.dodged += self.known.replay(maker)
         for batch in _batches(self.shelf.cases(maker, keep=self._has_siblings())):
             sketch = str([case.elements for case, _ in batch])
             cell.digest = f"{zlib.crc32((cell.digest + sketch).encode()):08x}"
@@ -127,6 +126,7 @@ class _KernelCheck:
             if self.stopped:
                 break
         self.judge.client.note_loaded_code()
+        cell.dodged += self.known.replay(maker)
         evidence.made, evidence.unmade = maker.made, maker.unmade
         cell.dropped += maker.unmade
         cell.judged += evidence.judged
@@ -146,7 +146,7 @@ class _KernelCheck:
         known, failures = self.known, []
         investigator = Investigator(self.judge, self.maker, self._all_cases, self.passing, known.replayed)
         if self.leads or known.replayed:
-            failures = investigator.failures(list(self.leads.values()))
+            failures = investigator.failures([lead for kind, lead in self.leads.items() if kind not in known.replayed])
             for failure in failures:
                 failure.known = known.reason_for(failure)
         if all(failure.known for failure in failures) and (lead := known.regression(self.log.record())):
@@ -223,8 +223,7 @@ class _KernelCheck:
         return True
 
     def _is_new(self, kind: Kind) -> bool:
-        is_known = kind in self.leads or kind in self.known.replayed
-        return not is_known and not (self.hangs and kind.check == "timeout")
+        return kind not in self.leads and not (self.hangs and kind.check == "timeout")
 
     def _fails(self, case: Case, recipe: Recipe | None, seen: Observation, was_screened: bool) -> bool:
         passed_before = self.known.passed(self.number)

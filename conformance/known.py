@@ -33,7 +33,10 @@ class KnownFailures:
         self._suspect: Lead | None = None
 
     def replay(self, maker: Maker) -> list[str]:
-        """A failure that its saved input still shows needs no shrinking. Returns those that are now declined."""
+        """A failure that its saved input still shows needs no shrinking. Returns those that are now declined.
+
+        It comes after the cases, so that a kernel with state meets those as it did when the baseline was made.
+        """
         judge, declined = self._judge, []
         for old in self.failures:
             try:
@@ -42,7 +45,7 @@ class KnownFailures:
                 continue
             if not all(map(maker.takes, calls)):
                 continue
-            if len(calls) > 1:
+            if len(calls) > 1 or old is self.failures[0]:
                 judge.client.restart()
             if (sightings := judge.replay(calls, old.intermittent, partial(_is_like, old))) is None:
                 declined.append(old.title)

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from corpus import rewriting
 from corpus.references import is_float, reference
-from corpus.registry import forget, load
+from corpus.registry import UNSEEN, forget, load
 from corpus.witness import SAME, TURNED, built
 from membership import assert_accepted
 from opconform.backends.numpy_cpu.backend import FUNCTIONS
@@ -18,6 +18,8 @@ from opconform.spec.dtypes import DTYPES
 from opconform.spec.registry import builtin_specs
 
 FAULTS, SPECS = load("faults"), builtin_specs()
+# Those of an unseen batch go by number, since a name would give the fault away.
+EVERY_FAULT = FAULTS | {f"{batch}-{at}": each for batch in UNSEEN for at, each in enumerate(load(batch).values())}
 MEMORY_CHECKS = {"guard", "input_changed", "in_place", "aliasing", "overwritten"}
 # From docs/ops.md, and a generous figure for the layers. The witnesses of other ops have one right answer.
 ULP_LIMITS = {
@@ -141,7 +143,7 @@ def compiler_witness(fault):
     return difference(op, got, want), op, inputs, {**attrs, "mode": fault.declared["mode"]}, got, want
 
 
-@pytest.mark.parametrize("fault", FAULTS.values(), ids=FAULTS)
+@pytest.mark.parametrize("fault", EVERY_FAULT.values(), ids=EVERY_FAULT)
 def test_the_witness_proves_the_fault(fault):
     check, op, inputs, attrs, got, want = (compiler_witness if fault.is_compiler else kernel_witness)(fault)
     assert check == fault.check
@@ -151,7 +153,7 @@ def test_the_witness_proves_the_fault(fault):
             assert_accepted(op, inputs, got, **attrs)
 
 
-@pytest.mark.parametrize("fault", FAULTS.values(), ids=FAULTS)
+@pytest.mark.parametrize("fault", EVERY_FAULT.values(), ids=EVERY_FAULT)
 def test_the_witness_proves_nothing_of_the_numpy_backend(fault):
     def kernel(*operands, **attrs):
         if not SPECS[fault.op].formula:

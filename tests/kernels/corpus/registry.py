@@ -5,7 +5,9 @@ import pkgutil
 from collections.abc import Callable
 from dataclasses import dataclass
 
-_ENTRIES = {"faults": {}, "correct": {}}
+UNSEEN = ("unseen_middle", "unseen_last")
+"""Batches of faults that the harness has never run, kept for measuring a first try. Do not read them before that."""
+_ENTRIES = {kind: {} for kind in ("faults", "correct", *UNSEEN)}
 _MEMORIES = []
 
 
@@ -41,9 +43,9 @@ class Entry:
         return self.family == "compilers"
 
 
-def _register(kind, declared, *more):
+def _register(declared, *more):
     def register(function):
-        entry = Entry(function, declared, *more)
+        entry, kind = Entry(function, declared, *more), function.__module__.split(".")[-2]
         assert _ENTRIES[kind].setdefault(entry.name, entry) is entry, f"two kernels are named {entry.name}"
         return function
 
@@ -51,11 +53,11 @@ def _register(kind, declared, *more):
 
 
 def fault(op, dtype, *witness, check="value", **declared):
-    return _register("faults", {"op": op, "dtypes": [dtype], **declared}, witness, check)
+    return _register({"op": op, "dtypes": [dtype], **declared}, witness, check)
 
 
 def correct(op, *dtypes, **declared):
-    return _register("correct", {"op": op, "dtypes": list(dtypes), **declared})
+    return _register({"op": op, "dtypes": list(dtypes), **declared})
 
 
 def memory():
@@ -70,7 +72,7 @@ def forget():
 
 
 def load(kind):
-    """The entries of the folder `faults` or `correct`, by name."""
+    """The entries of the folder `faults` or `correct`, or of an unseen batch, by name."""
     package = importlib.import_module(f".{kind}", __package__)
     for module in pkgutil.iter_modules(package.__path__):
         importlib.import_module(f".{module.name}", package.__name__)
