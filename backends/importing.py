@@ -26,6 +26,19 @@ def distrust_caches(scratch: str) -> None:
     distrust_bytecode()
 
 
+def project_folder(recorded: str, backend: str, saved: Path) -> str:
+    """The folder from which to load the backend of a saved failure. `recorded` is where the run began.
+
+    A file that has left that folder goes with the checkout that it lies in, or else with the current one.
+    """
+    saved, top = Path(os.path.abspath(saved)), backend.partition(".")[0]
+    names = [backend] if backend.endswith(".py") or "/" in backend else [top, f"{top}.py"]
+    beside = [*map(str, saved.parents[2:3]), os.getcwd()]
+    folders = [recorded] if saved.is_relative_to(recorded) or os.path.isabs(backend) else [*beside, recorded]
+    found = [folder for folder in folders if any(Path(folder, name).exists() for name in names)]
+    return next((folder for folder in (*found, recorded) if os.path.isdir(folder)), os.getcwd())
+
+
 def import_root(file: Path) -> Path:
     """The folder that holds the file's outermost package. One with no __init__.py shows in its relative imports."""
     levels = [0]

@@ -3,15 +3,16 @@
 import contextlib
 import hashlib
 import inspect
-import json
 import os
 import re
 import shlex
 import sys
 import tempfile
 import time
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,15 @@ from ..spec.paths import cache_folder
 GENERATED = ""
 """In place of a digest, for a file that the backend wrote itself. Two builds of one source need not be alike."""
 
-_NATIVE_SOURCES = (".c", ".cc", ".cpp", ".h", ".hpp", ".cu", ".cuh", ".ptx", ".cl", ".hip", ".metal")
+INSTALLED = "the package "
+"""Before the name of an installed distribution, in place of a file's."""
+
+_BUILD_INPUTS = (
+    *(".c", ".cc", ".cpp", ".cxx", ".h", ".hh", ".hpp", ".inc", ".inl", ".S", ".cu", ".cuh", ".ptx", ".cl", ".hip"),
+    *(".metal", ".mm", ".pyx", ".pxd", ".rs", ".f90", ".mk", "Makefile", "CMakeLists.txt", "meson.build"),
+)
+_PROJECT_FILES = ("pyproject.toml", "setup.py", ".git")
+_MOST_FOLDERS = 2000
 _LIBRARY = re.compile(r"\.(so(\.\d+)*|dylib|dll|pyd)$")
 _OF_THE_SYSTEM = ("/usr", "/lib", "/lib64", "/bin", "/etc", "/proc", "/sys", "/dev", "/var/lib", "/nix", "/System")
 _OF_AN_INTERPRETER = ("lib", "lib64", "Lib", "DLLs", "Library", "bin", "include", "share", "pyvenv.cfg")
@@ -30,7 +39,11 @@ _MOST_DATA = 1 << 26
 
 
 def is_code(name: str) -> bool:
-    return name.endswith((".py", ".yaml", ".yml", *_NATIVE_SOURCES)) or bool(_LIBRARY.search(name))
+    return (
+        name.endswith((".py", ".yaml", ".yml", *_BUILD_INPUTS))
+        or name.startswith(INSTALLED)
+        or bool(_LIBRARY.search(name))
+    )
 
 
 def digest_of(file: Path) -> str:
@@ -72,7 +85,9 @@ class Provenance:
         self._seen: set[str] = set()
         self._started, self._has_run_commands = time.time(), False
         self._is_watching = False
-        self._packages = set(map(str, _installed_from_source()))
+        self._packages: set[str] = set()
+        self._searched: set[str] = set()
+        self._tops_before = frozenset(_installed_tops(sys.modules))
         self._libraries_before = set(_mapped_libraries())
         sys.addaudithook(self._audit)
 
@@ -98,11 +113,28 @@ class Provenance:
                     self._note(file)
             for library in set(_mapped_libraries()) - self._libraries_before:
                 self._note(library)
-            for file in [file for file in self._digests if self._has_run_commands and is_code(file.name)]:
-                for sibling in file.parent.glob("*"):  # A compiler reads its headers out of sight.
-                    if sibling.suffix in _NATIVE_SOURCES:
-                        self._note(str(sibling))
-        return {name_from(root, file): digest for file, digest in sorted(self._digests.items())}
+            if self._has_run_commands and any(_LIBRARY.search(file.name) for file in self._digests):
+                self._note_what_a_build_may_read(root)
+            installed = _installed_digests(frozenset(_installed_tops(sys.modules)) - self._tops_before)
+        return {name_from(root, file): digest for file, digest in sorted(self._digests.items())} | installed
+
+    def _note_what_a_build_may_read(self, root: str) -> None:
+        """A compiler opens its files out of sight, so every source in the project counts, the nearest first."""
+        project = next(
+            (str(x) for x in Path(root).parents if any((x / name).exists() for name in _PROJECT_FILES)), root
+        )
+        beside = (str(file.parent) for file in self._digests if is_code(file.name))
+        waiting = deque(dict.fromkeys([root, *beside, os.getcwd(), project]))
+        while waiting and len(self._searched) < _MOST_FOLDERS:
+            folder = waiting.popleft()
+            if folder in self._searched or not self._is_the_users(os.path.join(folder, "any.c")):
+                continue
+            self._searched.add(folder)
+            for _, folders, files in islice(os.walk(folder), 1):
+                waiting += [os.path.join(folder, name) for name in sorted(folders) if not name.startswith(".")]
+                for name in files:
+                    if name.endswith(_BUILD_INPUTS):
+                        self._note(os.path.join(folder, name))
 
     def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
         if event not in ("exec", "open", "ctypes.dlopen", "subprocess.Popen", "os.system") or not self._is_watching:
@@ -131,7 +163,7 @@ class Provenance:
             if is_written:
                 self._digests[file] = GENERATED
             elif file not in self._digests and file.is_file():
-                is_built = self._has_run_commands and _LIBRARY.search(name) and file.stat().st_ctime > self._started
+                is_built = self._has_run_commands and not name.endswith(".py") and file.stat().st_ctime > self._started
                 self._digests[file] = GENERATED if is_built else digest_of(file)
 
     def _is_the_users(self, name: str) -> bool:
@@ -175,11 +207,26 @@ def _mapped_libraries() -> Iterable[str]:
     return [path for path in map(os.fsdecode, paths) if _LIBRARY.search(path)]
 
 
-def _installed_from_source() -> Iterator[Path]:
-    """The packages that pip built from a folder or a repository, which are the user's as much as that folder is."""
-    for note in (note for entry in sys.path for note in Path(entry).glob("*.dist-info/direct_url.json")):
-        with contextlib.suppress(OSError, ValueError):
-            is_source = not {"dir_info", "vcs_info"}.isdisjoint(json.loads(note.read_bytes()))
-            if is_source and note.with_name("INSTALLER").read_text().strip() != "conda":
-                tops = set(re.findall(r"(?m)^(\w[\w.-]*?)[/,]", note.with_name("RECORD").read_text("utf-8")))
-                yield from (note.parents[1] / top for top in tops if not top.startswith(("__", "opconform")))
+def _installed_tops(modules: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    """The folder of installed packages that each top-level module comes from, and its first name in there."""
+    for name, module in list(modules.items()):
+        if name.count(".") < 2 and isinstance(file := inspect.getattr_static(module, "__file__", None), str):
+            found = re.match(r"(.*[\\/](?:site|dist)-packages)[\\/]([^\\/]+)", file)
+            if found:
+                yield found[1], found[2]
+
+
+@cache
+def _installed_digests(tops: frozenset[tuple[str, str]]) -> dict[str, str]:
+    """Of the distributions that own them, by the installer's record of each file's hash, since they can be vast."""
+    digests = {}
+    for folder in {folder for folder, _ in tops}:
+        names = b"|".join(re.escape(os.fsencode(top)) for place, top in tops if place == folder)
+        for record in Path(folder).glob("*.dist-info/RECORD"):
+            listed = b"\n" + record.read_bytes()
+            if re.search(rb"\n(?:%b)[/,]" % names, listed):
+                # Scripts and the installer's own notes differ with the place of the installation.
+                lines = [line for line in re.findall(rb"\n\w[^,\n]*,sha[^,]*", listed) if b".dist-info/" not in line]
+                distribution = record.parent.name.partition("-")[0].lower()
+                digests[f"{INSTALLED}{distribution}"] = hashlib.sha256(b"".join(sorted(lines))).hexdigest()[:16]
+    return digests

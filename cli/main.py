@@ -183,7 +183,7 @@ def _finish(
 
     problem = ""
     try:
-        write_reports(results, out, inputs)
+        notes = [*notes, *write_reports(results, out, inputs)]
     except OSError as error:
         problem = (
             f"cannot write the reports in {out}: {error.strerror}{f': {error.filename}' if error.filename else ''}"
@@ -227,10 +227,10 @@ def replay(
 
     terminal, status = Terminal(), 0
     files = dict.fromkeys(case.with_suffix(".json") if case.suffix == ".py" else case for case in cases)
-    for saved in [read_json(file, SavedCase, "a saved case") for file in files]:
-        name, dtype = backend_name(backend or saved.backend), saved.failure.calls[-1].dtype
+    for file, saved in [(file, read_json(file, SavedCase, "a saved case")) for file in files]:
+        name, dtype = backend_name(backend) if backend else saved.backend, saved.failure.calls[-1].dtype
         plan = Plan(backends=(name,), specs=specs or tuple(saved.specs), settings=saved.settings | settings, **worker)
-        failures = replay(plan, saved, "" if backend else saved.folder)
+        failures = replay(plan, saved, file, is_other_backend=bool(backend))
         for failure in failures:
             terminal.failure(where(name, saved.mode), saved.op, dtype, failure)
             status = 1

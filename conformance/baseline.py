@@ -10,11 +10,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ..backends.loading import file_source, is_file
-from ..oracle.classes import INPUT_CLASSES, LARGE
-from ..spec.dtypes import DTYPES
 from ..spec.errors import UsageError
 from ..spec.paths import write_atomically
-from ..spec.registry import builtin_specs
+from .migration import with_finer_kinds
 from .plan import backend_name
 from .results import Cell, Contract, FailingCases, Failure, Key
 from .saved import FORMAT, read_json, to_json
@@ -50,28 +48,9 @@ class Entry(Struct, kw_only=True, omit_defaults=True):
     def is_race(self) -> bool:
         return any(failure.intermittent for failure in self.failures)
 
-    def covers(self, old: Failure, new: Failure) -> bool:
-        """Whether one of its failures excuses a later one.
-
-        An entry that records no contract is older than the classes that large and unusual inputs give a failure, so
-        each of its classes stands for the later ones too.
-        """
-        if self.contract is None and old.input_class in self._classes_once_given(new):
-            new = replace(new, input_class=old.input_class)
-        return old.covers(new)
-
-    def _classes_once_given(self, failure: Failure) -> Sequence[str]:
-        """An elementwise op has always had the classes of its operands, but for large floats."""
-        if failure.input_class not in INPUT_CLASSES[LARGE:]:
-            return ()
-        is_elementwise = self.op in builtin_specs() and builtin_specs()[self.op].is_elementwise
-        if is_elementwise and (failure.input_class != "large" or not DTYPES[self.dtype].is_inexact):
-            return ()
-        return INPUT_CLASSES[: INPUT_CLASSES.index(failure.input_class)]
-
     def reason_for(self, failure: Failure) -> str:
         """Empty if the failure is new."""
-        return next((old.known for old in self.failures if self.covers(old, failure)), "")
+        return next((old.known for old in self.failures if old.covers(failure)), "")
 
 
 class BaselineFile(Struct, kw_only=True):
@@ -90,10 +69,11 @@ def entry_of(cell: Cell) -> Entry | None:
     failures: dict[tuple[str, ...], Failure] = {}
     for f in sorted(cell.failures, key=lambda failure: failure.regressed):
         plain = replace(f, reproducer="", saved_case="", message=f.message.partition("\n")[0], regressed=False)
+        plain.expected = replace(f.expected, others=[])
         if (first := failures.setdefault(f.kind, plain)) is not plain:  # A whole case, beside a shrunk one of its kind.
             first.known = "; ".join(dict.fromkeys(filter(None, [*first.known.split("; "), f.known])))
             first.intermittent |= f.intermittent
-    return Entry(
+    entry = Entry(
         backend=cell.backend,
         op=cell.op,
         dtype=cell.dtype,
@@ -110,6 +90,13 @@ def entry_of(cell: Cell) -> Entry | None:
         failing=cell.failing,
         failures=[failures[kind] for kind in sorted(failures)],
     )
+    return _migrated(entry)
+
+
+def _migrated(entry: Entry) -> Entry:
+    if entry.contract is not None or not entry.failures:
+        return entry
+    return replace(entry, failures=[with_finer_kinds(each, entry.op, entry.dtype) for each in entry.failures])
 
 
 def read_baseline(path: Path, backends: Sequence[str] = ()) -> dict[Key, Entry]:
@@ -127,7 +114,7 @@ def read_baseline(path: Path, backends: Sequence[str] = ()) -> dict[Key, Entry]:
         if name in unlisted or (len(vanished) == len(unlisted) == 1 and is_file(unlisted[0])):
             names[name] = name if name in unlisted else unlisted[0]
     for entry in stored:
-        entry = replace(entry, backend=names[entry.backend])
+        entry = _migrated(replace(entry, backend=names[entry.backend]))
         if entry.key in entries:
             raise UsageError(f"{path} lists {' '.join(entry.key)} twice; it may be badly merged")
         if not all(failure.known for failure in entry.failures):

@@ -58,12 +58,18 @@ def check_cell(client: Client, spec: OpSpec, key: Key, shelf: Shelf, entry: Entr
     started = time.perf_counter()
     cell = Cell(backend=backend, op=op, dtype=dtype, mode=mode, verdict="pass", exhaustive=True)
     meter = ErrorMeter(DTYPES[dtype], is_pointwise(spec, DTYPES[dtype]))
+    evidence = []
     for number, kernel in enumerate(client.description.kernels):
         if claims(kernel, op, dtype, mode):
             twins = sum(each["name"] == kernel.name for each in cell.kernels)
             cell.kernels.append(declaration(kernel))
             label = f"{kernel.name} #{twins + 1}" if twins else kernel.name
-            _KernelCheck(Judge(client, number, spec, shelf.memo), label, shelf, cell, meter, entry).run()
+            evidence.append(
+                _KernelCheck(Judge(client, number, spec, shelf.memo), label, shelf, cell, meter, entry).run()
+            )
+    is_declined = all(each.is_all_declined for each in evidence) and not cell.failures
+    if is_declined:
+        cell.inconclusive = ""
     cell.contract = contract_of(cell, spec, client.given_settings, client.description.defaults)
     if cell.inconclusive and entry and entry.is_inconclusive:
         cell.accepted_because = entry.reason or "inconclusive in the baseline"
@@ -73,7 +79,7 @@ def check_cell(client: Client, spec: OpSpec, key: Key, shelf: Shelf, entry: Entr
         cell.verdict, cell.reason = "inconclusive", cell.inconclusive
     elif cell.failures or cell.accepted_because:
         cell.verdict = "known"
-    elif not cell.cases or (cell.declined and not cell.judged):  # Empty arrays often return before a dtype is checked.
+    elif not cell.cases or is_declined:  # Empty arrays often return before a dtype is checked.
         cell.verdict = "unsupported"
     cell.exhaustive &= cell.cases > 0
     cell.accuracy = meter.summary()
@@ -116,7 +122,7 @@ class _KernelCheck:
         dtype = DTYPES[self.cell.dtype]
         return maker_for(self.judge.spec, dtype, self.judge.kernel, self.plan.profile, self.plan.seed)
 
-    def run(self) -> None:
+    def run(self) -> Evidence:
         cell, maker, evidence = self.cell, self.maker, self.evidence
         for batch in _batches(self.shelf.cases(maker, keep=self._has_siblings())):
             sketch = str([case.elements for case, _ in batch])
@@ -141,6 +147,7 @@ class _KernelCheck:
             cell.reason = "no generated input fits both the kernel's declaration and the op's domain"
         if not self.stopped:
             cell.inconclusive = cell.inconclusive or evidence.shortfall(bool(failures))
+        return evidence
 
     def _failures(self) -> list[Failure]:
         known, failures = self.known, []
@@ -191,7 +198,7 @@ class _KernelCheck:
                 )
                 if has_run and not has_failed:
                     self.passing = self.passing or case
-                self.log.add(self.number, case, has_run, has_failed)
+                self.log.add(self.number, case, recipe and recipe.seed, has_run, has_failed)
                 self.number += 1
             batch = batch[len(observations) :]
 

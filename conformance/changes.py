@@ -47,7 +47,7 @@ def _differences(cell: Cell, entry: Entry | None) -> Iterator[tuple[ChangeKind, 
     if cell.verdict == "unavailable":
         return
     known = entry.failures if entry else []
-    new = [f for f in cell.failures if not f.regressed and not (entry and any(entry.covers(old, f) for old in known))]
+    new = [f for f in cell.failures if not f.regressed and not any(old.covers(f) for old in known)]
     for failure in new:
         yield "broken", f"new {'kind of ' * bool(known)}failure: {failure.title}"
     if entry is None:
@@ -59,6 +59,12 @@ def _differences(cell: Cell, entry: Entry | None) -> Iterator[tuple[ChangeKind, 
     if cell.verdict == "unsupported" or (is_inconclusive and not entry.is_inconclusive):
         yield "lost", f"was {entry.verdict}, is now {'inconclusive' if is_inconclusive else cell.verdict}"
         return
+    if len(cell.kernels) < len(entry.kernels):
+        gone = {kernel["name"] for kernel in entry.kernels} - {kernel["name"] for kernel in cell.kernels}
+        yield (
+            "lost",
+            f"has {len(cell.kernels)} of its {len(entry.kernels)} kernels, without {', '.join(sorted(gone)) or 'one'}",
+        )
     same_cases = cell.digest == entry.digest
     narrowings = [*_narrowings(entry.kernels, cell.kernels), *loosenings(entry.contract, cell)]
     share, old_share = (each.declined / max(each.cases + each.declined, 1) for each in (cell, entry))
@@ -71,7 +77,7 @@ def _differences(cell: Cell, entry: Entry | None) -> Iterator[tuple[ChangeKind, 
         yield "narrowed", detail
     for old in known:
         still_there = any(kernel["name"] == old.kernel for kernel in cell.kernels)
-        if still_there and not narrowings and not any(entry.covers(old, failure) for failure in cell.failures):
+        if still_there and not narrowings and not any(old.covers(failure) for failure in cell.failures):
             yield "fixed", f"{'not seen this time' if old.intermittent else 'no longer fails'}: {old.title}"
     if cell.verdict == entry.verdict == "pass" and cell.accuracy and entry.worst_ulp is not None:
         # Other cases find another worst error, so between those only a doubling counts.

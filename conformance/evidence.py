@@ -28,14 +28,16 @@ class Evidence:
     """Result elements."""
     decisive: int = 0
 
+    @property
+    def is_all_declined(self) -> bool:
+        return bool(self.declined.total()) and not (self.ran or self.no_memory)
+
     def shortfall(self, has_failures: bool) -> str:
-        """Why it is too little, and what to do; empty if it is enough, or if the kernel declines the whole cell."""
+        """Why it is too little, and what to do; empty if it is enough."""
         for shape in sorted(self.shapes_with_no_memory):
             return f"{NO_MEMORY} for the shape {show_shape(shape)}; use a smaller one, or fewer jobs"
         declined = self.declined.total()
         offered = self.ran + declined + self.no_memory
-        if declined and declined == offered and not has_failures:
-            return ""
         if proves_too_little(self.ran * self.made, offered * (self.made + self.unmade)) or (
             self.unmade and not offered
         ):
@@ -58,5 +60,5 @@ class Evidence:
         reason = self.declined.most_common(1)[0][0][:_LONGEST_REASON] or "no reason given"
         return (
             f"{self.kernel} declined {declined:,} of {offered:,} nonempty cases ({reason}); declare what it takes in "
-            'KERNELS, with "ranks", "contiguous", "multiple_of", "max_length" or "attrs"'
+            'KERNELS, with "dtypes", "ranks", "contiguous", "multiple_of", "max_length" or "attrs"'
         )

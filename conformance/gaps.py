@@ -1,8 +1,8 @@
 """What results lack: parts of a run, and things that it was asked to check."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
-from .results import Cell, Results, Run
+from .results import Cell, Key, Results, Run
 from .wording import show_shape
 
 _SHARDS_NAMED = 4
@@ -17,6 +17,14 @@ def note_gaps(results: Results, expect_all_shards: bool = True) -> None:
             results.gaps += _missing_shards(run, results.runs)
         results.gaps += _unfinished(run, cells)
         results.unchecked += unchecked(run, cells)
+        results.unchecked += [
+            f"{results.compared_with} has no entries for {name}, so nothing was compared" for name in run.uncompared
+        ]
+
+
+def note_uncompared(run: Run, earlier: Collection[Key]) -> None:
+    """A baseline that knows a backend by another name would let any loss or relaxation through."""
+    run.uncompared = [info.name for info in run.backends if not any(key[0] == info.name for key in earlier)]
 
 
 def _name(run: Run) -> str:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from ..spec.errors import UsageError
 from .baseline import Entry, accept, read_baseline, write_baseline
+from .gaps import note_gaps, note_uncompared
 from .results import BLOCKING, Cell, Contract, Key, Results
 
 
@@ -25,8 +26,9 @@ class Gate:
         """Updates the file if that was asked for, and returns what the user should be told."""
         results.compared_with = self.path.name
         if not self.reason:
-            listed = {key[0] for key in self.entries}
-            notes = [f"{self.path} has no entries for {name}." for name in self.backends if name not in listed]
+            note_uncompared(results.runs[0], self.entries)
+            note_gaps(results, expect_all_shards=False)
+            notes = []
             kinds = {change.kind for change in results.changes}
             if "fixed" in kinds and kinds.isdisjoint(BLOCKING):
                 notes.append("Run with --update-baseline --reason TEXT to keep what is fixed from breaking again.")

@@ -1,7 +1,7 @@
 """Runs calls on one kernel and says what is wrong with each."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -9,10 +9,11 @@ import numpy as np
 
 from ..backends.calls import Call, Observation
 from ..backends.client import Client
+from ..oracle.accepted import Allowed
 from ..oracle.advice import RelaxationsThatPass
-from ..oracle.comparison import Comparison, Kind, Miss, Observer, compare
+from ..oracle.comparison import Asked, Comparison, Kind, Miss, Observer, compare
 from ..oracle.programs.comparison import compare_program, expected_results
-from ..oracle.programs.question import ProgramQuestion
+from ..oracle.programs.question import ProgramQuestion, Result
 from ..oracle.question import Question
 from ..oracle.screening import joined, pooled, screen
 from ..spec.dtypes import DTYPES, Array, find_dtype
@@ -26,6 +27,7 @@ from .saved import save_call
 HANG_SECONDS = 1.0
 """Once a kernel is known to hang, a call that runs this long counts as another hang."""
 _INTERMITTENT_TRIES = 50
+_SETS_SAVED = 32
 _POOLED_UP_TO = 4096
 """Elements of a scatter. A larger one is faster alone, where it keeps its rows."""
 
@@ -107,7 +109,11 @@ class Judge:
         elif seen.results is not None:
             question = self._program_question(call)
             comparison = compare_program(question, seen.results, wanted=lambda k: wanted(named(k)), observer=observer)
-        others = [Miss(Kind(check), message) for check, message in seen.faults]
+        has_none = seen.result is None and not seen.results
+        others = [
+            Miss(Kind(check, band="no array" if check == "dtype" and has_none else ""), text)
+            for check, text in seen.faults
+        ]
         if seen.status in ("raised", "crash", "timeout"):
             band = seen.detail.partition("\n")[0].partition(":")[0] if seen.status == "raised" else ""
             others.append(Miss(Kind(seen.status, "", band), seen.detail))
@@ -187,9 +193,10 @@ class Judge:
             expected.dtypes = [dtype.name for dtype in result.results] if result else []
             expected.shape = result.shape if result else ()
         if allowed:
-            expected.spans = [(repr(low), repr(high)) for low, high in allowed.spans]
-            expected.imaginary_spans = [(repr(low), repr(high)) for low, high in allowed.imaginary_spans]
-            expected.disc = allowed.disc and (repr(allowed.disc[0]), repr(allowed.disc[1]))
+            expected = _with_set(expected, allowed)
+        if call.wraps or not call.invalid:
+            asked = self._program_question(call).results if self.spec.formula else [self.question(call)]
+            expected.others = [each for result in asked for each in _sample_of_sets(result, _SETS_SAVED // len(asked))]
         return Failure(
             check=miss.kind.check,
             input_class=miss.kind.inputs,
@@ -203,6 +210,31 @@ class Judge:
             calls=[save_call(each) for each in sighting.calls],
             expected=expected,
         )
+
+
+def _with_set(expected: Expected, allowed: Allowed) -> Expected:
+    expected.spans = [(repr(low), repr(high)) for low, high in allowed.spans]
+    expected.imaginary_spans = [(repr(low), repr(high)) for low, high in allowed.imaginary_spans]
+    expected.disc = allowed.disc and (repr(allowed.disc[0]), repr(allowed.disc[1]))
+    return expected
+
+
+def _sample_of_sets(result: Asked, count: int) -> Iterator[Expected]:
+    """Of all the elements of a small result, and of some from end to end of a larger one."""
+    slot, size = result.slot if isinstance(result, Result) else None, math.prod(result.shape)
+    form = {"dtypes": [dtype.name for dtype in result.results], "shape": result.shape, "slot": slot}
+    if not size or len(result.results) > 1:
+        yield Expected(**form)
+        return
+    chosen = np.unique(np.linspace(0, size - 1, max(count, 2)).round().astype(int)).tolist()
+    with np.errstate(all="ignore"):
+        sets = [
+            (index, accepted.allowed(index - start))
+            for start, accepted in result.accepted(next(iter(result.results)))
+            for index in chosen
+            if 0 <= index - start < accepted.best.size
+        ]
+    yield from (_with_set(Expected(**form, index=index), allowed) for index, allowed in sets)
 
 
 def _is_small(call: Call) -> bool:

@@ -51,7 +51,7 @@ class KnownFailures:
                 declined.append(old.title)
             for sighting in sightings or ():
                 failure = judge.failure(sighting, old.intermittent)
-                if self._entry and self._entry.covers(old, failure):
+                if old.covers(failure):
                     failure.known, failure.unconfirmed = old.known, old.unconfirmed
                     self.replayed[sighting.miss.kind] = failure
                     self.sightings.append(sighting)

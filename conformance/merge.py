@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from .baseline import Entry, entry_of, read_baseline
 from .changes import absent, cell_changes, missing_changes
-from .gaps import note_gaps
+from .gaps import note_gaps, note_uncompared
 from .results import BackendInfo, Cell, Key, Results, Run, read_results
 from .saved import FORMAT, read_json
 from .sweep.tally import combined
@@ -73,6 +73,9 @@ def compare_with(results: Results, path: Path) -> None:
         before = read_results(path)
         by_run = [_entries(before, run.machine) for run in results.runs]
     results.compared_with = path.name
+    for run, entries in zip(results.runs, by_run, strict=True):
+        note_uncompared(run, entries)
+    note_gaps(results)
     results.changes = [
         change for cell in results.cells for change in cell_changes(cell, by_run[cell.run].get(cell.key))
     ]

@@ -28,11 +28,14 @@ class FailureLog:
         self._digest = self._which = 0
         self._wrong = np.zeros(len(_DIGITS_LOST) + 2, np.int64)
 
-    def add(self, number: int, case: Case, has_run: bool, has_failed: bool) -> None:
-        """Invalid cases come last and count in `which` alone, so that runs with and without them compare."""
+    def add(self, number: int, case: Case, seed: int | None, has_run: bool, has_failed: bool) -> None:
+        """Invalid cases come last and count in `which` alone, so that runs with and without them compare.
+
+        `seed` is that of a drawn case's values.
+        """
         self._which |= has_failed << number
         if not case.call.invalid:
-            self._digest = zlib.crc32(case.elements.to_bytes(8), self._digest)
+            self._digest = zlib.crc32(b"%d %d" % (case.elements, seed or 0), self._digest)
             self._record.cases += has_run
             self._record.failed += has_failed
 

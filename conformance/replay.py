@@ -2,9 +2,11 @@
 
 import contextlib
 import os
+from pathlib import Path
 
 from msgspec.structs import replace
 
+from ..backends.importing import project_folder
 from ..backends.loading import is_file
 from ..spec.errors import BackendUnavailable
 from .cell import claims
@@ -15,15 +17,20 @@ from .saved import load_call
 from .session import Session
 
 
-def replay(plan: Plan, saved: SavedCase, folder: str) -> list[Failure]:
-    """If `folder` still exists, the backend is loaded there, since it may find its modules and libraries from it."""
+def replay(plan: Plan, saved: SavedCase, file: Path, is_other_backend: bool) -> list[Failure]:
+    """The backend that failed is loaded from its project's folder, where it may find its modules and libraries."""
     here = os.getcwd()
+    project = project_folder(saved.folder, saved.backend, file) if saved.folder else here
+    folder = here if is_other_backend else project
 
     def locate(path: str) -> str:
-        return os.path.join(here, path) if path in plan.specs or is_file(path) else path
+        if path in saved.specs and saved.folder and Path(path).is_relative_to(saved.folder):
+            return str(project / Path(path).relative_to(saved.folder))
+        return os.path.join(here, path) if path in plan.specs else path
 
-    plan = replace(plan, python=plan.python and locate(plan.python))
-    with contextlib.chdir(folder if os.path.isdir(folder) else here), Session(plan, locate) as session:
+    if plan.python and is_file(plan.python):
+        plan = replace(plan, python=os.path.abspath(plan.python))
+    with contextlib.chdir(folder), Session(plan, locate) as session:
         return _replay(session, saved)
 
 

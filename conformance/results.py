@@ -1,6 +1,7 @@
 """What a run found: the contents of `results.json`."""
 
 from collections.abc import Sequence
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -30,6 +31,8 @@ class Expected(Struct, kw_only=True, omit_defaults=True):
     """Which of a formula's results. With no `dtypes`, it is a record that must not be there."""
     seconds: float | None = None
     """For a call that hung: the limit that it passed."""
+    others: "list[Expected]" = []
+    """Further elements of the call's results, so that a change to another wrong answer does not pass for a fix."""
 
 
 class Failure(Struct, kw_only=True, omit_defaults=True):
@@ -54,6 +57,8 @@ class Failure(Struct, kw_only=True, omit_defaults=True):
     expected: Expected
     known: str = ""
     """The baseline's reason, if it lists this kind of failure."""
+    also_covers: list[str] = []
+    """After a migration: the kinds, as globs of check/class/band, that its own release did not tell from it."""
     reproducer: str = ""
     saved_case: str = ""
     """Like `reproducer`, a path from the folder of the results."""
@@ -65,7 +70,10 @@ class Failure(Struct, kw_only=True, omit_defaults=True):
     def covers(self, other: "Failure") -> bool:
         """Whether knowing this failure excuses `other`. A race is wrong in a different way each time."""
         both_race = self.intermittent and other.intermittent and self.kind[:2] == other.kind[:2]
-        return not other.regressed and (both_race or self.kind == other.kind)
+        is_lumped = any(fnmatchcase("/".join(other.kind[1:]), each) for each in self.also_covers)
+        return not other.regressed and (
+            both_race or self.kind == other.kind or (is_lumped and self.kernel == other.kernel)
+        )
 
     @property
     def title(self) -> str:
@@ -164,7 +172,7 @@ class FailingCases(Struct, kw_only=True):
     kernel: str
     profile: str
     digest: str
-    """Of the sizes of its valid cases; where two runs agree in it, they ran the same ones."""
+    """Of the sizes and seeds of its valid cases; where two runs agree in it, they ran the same ones."""
     cases: int
     failed: int
     which: str
@@ -278,6 +286,8 @@ class Run(Struct, kw_only=True):
     backends: list[BackendInfo]
     planned: int
     """How many cells the run set out to check."""
+    uncompared: list[str] = []
+    """The backends of which the baseline has nothing."""
     invalid: bool = False
     """Whether input outside the contract was tried too."""
     interrupted: bool = False

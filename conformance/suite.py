@@ -2,6 +2,7 @@
 
 import atexit
 from collections.abc import Callable, Iterable, Mapping
+from functools import cache
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -43,6 +44,8 @@ def make_tests(
         session.client(name)
     except OpconformError as error:
         pytest.fail(f"opconform: {name}: {error}", pytrace=False)
+    if baseline and not any(key[0] == name for key in entries):
+        pytest.fail(f"opconform: {baseline} has no entries for {name}, so it would gate nothing", pytrace=False)
     gone = absent(entries, session.plan, survey.backends, survey.keys)
     if not survey.claimed and not gone:
         pytest.fail(f"opconform: {name} has no kernel for the chosen ops and dtypes", pytrace=False)
@@ -53,12 +56,19 @@ def make_tests(
         pytest.fail(f"opconform: {name} has no kernel for {', '.join(named)} in the chosen dtypes", pytrace=False)
     keys = [key for key in survey.keys if key in survey.claimed or key in entries] + gone
 
+    checked = cache(lambda key: session.check(key, entries.get(key)))
+
+    def is_all_declined(op: str) -> bool:
+        """Of an op that is named in full, or else of the whole backend."""
+        own = [key for key in survey.claimed if key[1] == op or op not in session.plan.ops]
+        return all(checked(key).verdict == "unsupported" for key in own)
+
     @pytest.mark.parametrize("cell", [_parameter(key) for key in keys])
     def test_cell(cell: Key) -> None:
         if cell in gone:
             _fail_on(missing_changes(entries, [cell]), [])
         entry = entries.get(cell)
-        found = session.check(cell, entry)
+        found = checked(cell)
         lines = [
             line for f in found.failures if not f.known for line in (f.title, *(f"  {x}" for x in failure_lines(f)))
         ]
@@ -67,6 +77,8 @@ def make_tests(
         _fail_on([change for change in cell_changes(found, entry) if change.kind != "broken" or not lines], lines)
         if found.verdict == "known":
             pytest.xfail("; ".join(dict.fromkeys([f.known for f in found.failures] or [found.accepted_because])))
+        if found.verdict == "unsupported" and is_all_declined(found.op):
+            _fail_on([], [f"nothing was checked, since every cell is declined: {found.reason}"])
         if found.verdict == "unsupported":
             pytest.skip(f"declined: {found.reason}")
 

@@ -14,10 +14,12 @@ from ..spec.op import OpSpec
 from ..spec.program import MODES
 from ..spec.registry import Registry, load_specs
 from ..spec.returned import Faults, from_torch
+from ..spec.shapes import SCATTERS
 from .advice import RelaxationsThatPass
 from .classes import is_pointwise
 from .comparison import Comparison, compare, proves_too_little
 from .conversion import fits
+from .groups import target_elements
 from .programs.api import evaluate_program, program_question, read_results
 from .programs.bounds import Invalid, Unjudged
 from .programs.comparison import compare_program
@@ -107,6 +109,12 @@ def assert_conforms(
         if relaxations.names and not faults:
             lines.append(f"would pass with {' or '.join(relaxations.names)}")
         raise AssertionError("\n  ".join([f"{op} in {dtype} does not conform:", *lines]))
+    if isinstance(question, Question) and spec.shape in SCATTERS and question.inputs[2].size:
+        # The elements that no update meets are exact, and would outvote those that matter.
+        touched = np.zeros(question.shape, bool)
+        touched.flat[target_elements(spec.shape, question.shape, question.inputs[1], 0)] = True
+        comparison = compare(question, np.asarray(result), judge_only=touched if inside is None else touched & inside)
+        comparison.judged = int(touched.sum())
     if proves_too_little(comparison.decisive, comparison.judged) and not allow_inconclusive:
         counts = f"only {comparison.decisive:,} of {comparison.judged:,} elements could be judged decisively"
         raise _inconclusive(op, dtype, f"{counts}; {_LOOSE if inside is None else spec.domain_in_words(dtype)}")
@@ -126,7 +134,12 @@ def _in_numpy(value: Any) -> Any:
     """With each torch tensor as an array."""
     if isinstance(value, tuple | list):
         return (tuple if isinstance(value, tuple) else list)(map(_in_numpy, value))
-    return from_torch(value)
+    try:
+        return from_torch(value)
+    except (RuntimeError, TypeError) as error:
+        raise UsageError(
+            f"a tensor must be dense, and hold values of a known dtype: {error}".partition("\n")[0]
+        ) from None
 
 
 def _registry(places: Places) -> Registry:

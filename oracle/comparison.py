@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -94,20 +94,15 @@ def compare(
     judge_only: Array | None = None,
     observer: Observer | None = None,
 ) -> Comparison:
-    """Dtype, then shape, then values. Explains one element for each `wanted` kind of miss.
+    """Dtype, shape and values. Explains one element for each `wanted` kind of miss.
 
     With `confirm`, an element counts only once multiprecision rejects it too. Elements that `judge_only` leaves out
     are neither wrong nor decisive.
     """
-    result, results = find_dtype(got.dtype), question.results
-    if result is None or result not in results:
-        message = f"{question.label} has dtype {got.dtype}, not {' or '.join(dtype.name for dtype in results)}"
-        return Comparison([Miss(Kind("dtype"), message)], conforms=False)
-    if got.shape != question.shape:
-        message = f"{question.label} has shape {got.shape}, not {question.shape}"
-        return Comparison([Miss(Kind("shape"), message)], conforms=False)
+    misses = {miss.kind: miss for miss in _wrong_form(question, got)}
+    if misses and (got := _in_due_form(question, got)) is None:
+        return Comparison(list(misses.values()), conforms=False)
     comparison = Comparison(judged=got.size)
-    misses: dict[Kind, Miss] = {}
     with np.errstate(all="ignore"):
         for piece in pieces(question, got.ravel()):
             start, accepted, rejected = piece.start, piece.accepted, piece.rejected
@@ -128,6 +123,23 @@ def compare(
     comparison.misses = list(misses.values())
     comparison.conforms &= not misses
     return comparison
+
+
+def _wrong_form(question: Asked, got: Array) -> Iterator[Miss]:
+    if find_dtype(got.dtype) not in (results := question.results):
+        yield Miss(Kind("dtype"), f"{question.label} has dtype {got.dtype}, not {' or '.join(map(str, results))}")
+    elif got.shape != question.shape:
+        yield Miss(Kind("shape"), f"{question.label} has shape {got.shape}, not {question.shape}")
+
+
+def _in_due_form(question: Asked, got: Array) -> Any:
+    """None unless it converts. Its values are then judged too, or a known wrong dtype would hide every other bug."""
+    own, due = find_dtype(got.dtype), question.results[-1]
+    is_alike = [n for n in got.shape if n != 1] == [n for n in question.shape if n != 1]
+    if own is None or not is_alike or (own.kind == "complex" and due.kind != "complex"):
+        return None
+    with np.errstate(all="ignore"):
+        return (got if own in question.results else widen(got).astype(due.numpy)).reshape(question.shape)
 
 
 def _is_pointwise(question: Asked) -> bool:

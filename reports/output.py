@@ -45,10 +45,11 @@ def check_output_folder(out: Path, kept: Iterable[Path] = ()) -> None:
         )
 
 
-def write_reports(results: Results, out: Path, inputs: Iterable[Path] = ()) -> None:
+def write_reports(results: Results, out: Path, inputs: Iterable[Path] = ()) -> list[str]:
     """The earlier reports go first, so that none is left to pass for this run's if the disk is full.
 
-    Results that are among the `inputs` stay until the new ones, which include them, are whole.
+    Results that are among the `inputs` stay until the new ones, which include them, are whole. Returns notes
+    for the user.
     """
     out.mkdir(parents=True, exist_ok=True)
     with _locked(out):
@@ -63,8 +64,12 @@ def write_reports(results: Results, out: Path, inputs: Iterable[Path] = ()) -> N
         write_atomically(out / "junit.xml", render_junit(results))
         write_atomically(out / "summary.md", summary := render_markdown(results))
     if step_summary := os.environ.get("GITHUB_STEP_SUMMARY"):
-        with open(step_summary, "a", encoding="utf-8") as stream:
-            stream.write(f"{summary}\n")
+        try:
+            with open(step_summary, "a", encoding="utf-8") as stream:
+                stream.write(f"{summary}\n")
+        except OSError as error:
+            return [f"The job summary {step_summary} could not be written: {error.strerror}."]
+    return []
 
 
 @contextlib.contextmanager

@@ -25,11 +25,20 @@ _INTERMITTENT_TRIES = 200
 _INCLUDED = (
     "spec/bytecode.py",
     "spec/returned.py",
-    *(
-        f"backends/{name}.py"
-        for name in ("allocator", "importing", "memory", "probe", "program_probe", "libraries", "bridge")
-    ),
+    "backends/importing.py",
+    "backends/allocator.py",
+    "backends/memory.py",
+    "backends/probe.py",
+    "backends/program_probe.py",
+    "backends/libraries.py",
+    "backends/bridge.py",
+    "backends/reproduce.py",
 )
+_FOOTER = """
+
+if __name__ == "__main__":
+    sys.exit(main(FOUND, KERNEL, CALLS, EXPECTED, TRIES, CONFIRMED))
+"""
 _DEATHS = ("the process died", "the process exited", "the kernel called exit", "the device faulted")
 """The crashes that show outside a worker too."""
 _BEGINNINGS = {
@@ -42,7 +51,6 @@ _HEADER = '''"""Reproduces one failure that opconform found, bit for bit. Exits 
     python this_script.py [another_kernel_file.py]
 """
 
-import ast, base64, faulthandler, importlib, inspect, math, os, pathlib, subprocess, sys, tempfile, zlib
 from math import inf, nan
 
 BackendUnavailable = SystemExit
@@ -54,22 +62,32 @@ BackendUnavailable = SystemExit
 def script_runtime() -> str:
     """The part that all scripts share: the worker's own code for guarded memory, then a small driver."""
     parts = [(Path(__file__).parents[1] / name).read_text(encoding="utf-8").split('"""\n', 1)[1] for name in _INCLUDED]
-    parts.append(Path(__file__).with_name("templates").joinpath("reproduce.py.txt").read_text(encoding="utf-8"))
-    return "\n# Everything below is the same in every script.\n" + re.sub(r"(?m)^from \..*\n", "", "\n\n".join(parts))
+    code = re.sub(r"(?m)^from \..*\n", "", "\n\n".join(parts))
+    return f"\n# Everything below is the same in every script.\n{code}{_FOOTER}"
 
 
 def _dict(fields: Mapping[str, Any], indent: str = "") -> str:
     return "{\n" + "".join(f"{indent}    {key!r}: {value!r},\n" for key, value in fields.items()) + indent + "}"
 
 
+def _source(cell: Cell, backend: BackendInfo) -> str:
+    """As the user named it, if the results say from which folder."""
+    return cell.backend if "folder" in backend.origin else backend.origin.get("backend", cell.backend)
+
+
 def script_data(cell: Cell, failure: Failure, backend: BackendInfo, in_place: bool) -> str:
     """The part of a script that is this failure's own."""
-    source = backend.origin.get("backend", cell.backend)
-    kernel = {"backend": source, **backend.origin, "name": failure.kernel, "op": cell.op, "mode": cell.mode}
-    kernel |= {"in_place": in_place, "settings": backend.given}
-    for declared in cell.kernels:
-        if declared.get("name") == failure.kernel:
-            kernel["declared"] = declared
+    declared = next((each for each in cell.kernels if each.get("name") == failure.kernel), {})
+    kernel = {
+        "backend": _source(cell, backend),
+        **{key: backend.origin[key] for key in ("folder", "module") if key in backend.origin},
+        "name": failure.kernel,
+        "op": cell.op,
+        "mode": cell.mode,
+        "in_place": in_place,
+        "settings": backend.given,
+        "declared": declared,
+    }
     expected = msgspec.to_builtins(failure.expected) | {
         "shape": failure.expected.shape,
         "allowed": failure.allowed,
@@ -116,7 +134,7 @@ def write_reproducers(results: Results, out: Path) -> None:
             script = script_data(cell, failure, backend, results.ops[cell.op].in_place) + script_runtime()
             saved = SavedCase(
                 format=FORMAT,
-                backend=backend.origin.get("backend", cell.backend),
+                backend=_source(cell, backend),
                 op=cell.op,
                 mode=cell.mode,
                 folder=backend.origin.get("folder", ""),

@@ -12,6 +12,7 @@ from datetime import timedelta
 from functools import partial
 from pathlib import Path
 
+from msgspec.structs import replace
 from rich.console import Console
 from rich.progress import (
     BarColumn,
@@ -27,6 +28,7 @@ from rich.text import Text
 from ..conformance.results import BLOCKING, BROKEN, BackendInfo, Cell, Failure, Results
 from ..conformance.wording import failure_lines, printable, show_shape
 from ..spec.dtypes import DTYPES, Shape, short_name
+from .columns import Labels, columns_of
 from .sweep import sweep_lines
 from .wording import declared, some, tally, where
 
@@ -118,11 +120,12 @@ class Terminal:
             yield advance
 
     def results(self, results: Results, out: Path, notes: Sequence[str], is_written: bool = True) -> None:
+        labels = Labels(columns_of(results)) if results.runs[1:] else Labels([])
         for number, run in enumerate(results.runs):
             for backend in run.backends:
                 cells = [cell for cell in results.cells if (cell.run, cell.backend) == (number, backend.name)]
                 if cells or backend.error or (run.shard_count == 1 and not backend.ops):
-                    self._backend(backend, cells, run.shapes)
+                    self._backend(replace(backend, name=labels.of(number, backend.name)), cells, run.shapes)
         self._failures(results, out)
         self._changes(results)
         cells, seconds = results.cells, sum(run.seconds for run in results.runs)

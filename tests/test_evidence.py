@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from membership import accepts
 from opconform.conformance.evidence import Evidence
-from opconform.oracle import InconclusiveError, assert_conforms, evaluate
+from opconform.oracle import InconclusiveError, OpconformError, assert_conforms, evaluate
 
 f16, f32, bf16 = np.float16, np.float32, ml_dtypes.bfloat16
 RNG = np.random.default_rng(0)
@@ -21,6 +21,7 @@ linux_only = pytest.mark.skipif(sys.platform != "linux", reason="limits the addr
         ("sum", [RNG.standard_normal(10**5).astype(f32)], f32(0), "only 0 of 1 elements"),
         ("prod", [RNG.standard_normal(300).astype(f32)], f32(12345), "only 0 of 1 elements"),
         ("scatter_add", [f16([0]), np.zeros(3000, "i4"), np.full(3000, 0.3, f16)], f16([0]), "only 0 of 1"),
+        ("scatter_add", [f16([0] * 9), np.zeros(3000, "i4"), np.full(3000, 0.3, f16)], f16([0] * 9), "only 0 of 1"),
         ("attention", HEADS, np.zeros_like(HEADS[0]), "of 512 elements"),
         ("floor_divide", [np.arange(4), np.array([0, 0, 0, 1])], np.array([9, 9, 9, 3]), "only defined where"),
         ("silu", [f32([-np.inf, -np.inf, 0])], f32([7, 7, 0]), "only defined where"),
@@ -54,6 +55,8 @@ def test_torch_tensors_are_taken_as_they_come():
     assert evaluate("negative", x).tolist() == (-x).tolist()
     with pytest.raises(AssertionError, match="does not conform"):
         assert_conforms("softmax", [x], torch.softmax(x, 0))
+    with pytest.raises(OpconformError, match="must be dense"):
+        assert_conforms("negative", [x.to("meta")], x)
 
 
 def test_a_declared_limit_holds_for_a_conversion_to_a_float():
@@ -75,6 +78,17 @@ def test_a_kernel_that_declines_most_cases_is_inconclusive(project):
     outcome = project.check()
     assert (outcome.status, outcome.verdicts) == (1, {("exp", "float32"): "inconclusive"})
     assert all(words in outcome.text for words in ("(todo)", "declare what it takes in KERNELS"))
+
+
+def test_a_kernel_that_was_never_judged_does_not_pass_beside_one_that_was(project):
+    project.kernels(
+        """
+        negative, KERNELS = np.negative, {"fast": {"op": "negative"}}
+        def fast(x): raise NotImplementedError("not built")
+        """
+    )
+    outcome = project.check()
+    assert (outcome.status, "inconclusive, fast declined" in outcome.text) == (1, True)
 
 
 def test_a_sweep_that_is_mostly_declined_is_inconclusive(project):
@@ -181,6 +195,16 @@ def test_a_users_suite_fails_on_a_named_op_with_no_kernel(project):
         "from opconform.conformance import cell_tests\ntest = cell_tests('kernels.py', ops=['negative', 'exp'])",
     )
     assert "has no kernel for exp" in project.python("-m", "pytest", "-q").stdout
+    project.kernels(
+        """
+        KERNELS = dict.fromkeys(("negative", "exp"), {"dtypes": ["float16", "float32"], "max_length": 8})
+        def exp(x): raise NotImplementedError
+        def negative(x):
+            if x.itemsize == 2: raise NotImplementedError
+            return -x
+        """
+    )
+    assert "2 failed, 1 passed, 1 skipped" in project.python("-m", "pytest", "-q").stdout
 
 
 @pytest.mark.parametrize(

@@ -46,11 +46,18 @@ def explanation(op, inputs, result, **keywords):
 
 def test_dtype_comes_before_shape_and_shape_before_values():
     asked = question("negative", f32([1]))
-    for got, check in ((f64([[5]]), "dtype"), (np.array(["x"]), "dtype"), (f32([[5]]), "shape")):
+    for got, check in ((f64([5, 5]), "dtype"), (np.array(["x"]), "dtype"), (c64([5]), "dtype"), (f32([5, 5]), "shape")):
         comparison = compare(asked, got)
         assert (kinds(comparison), comparison.judged, comparison.decisive) == ([Kind(check)], 0, 0)
         assert advice(asked, got) == []
     assert kinds(compare(asked, f32([-1]))) == []
+
+
+@pytest.mark.parametrize(("form", "check"), [(f64, "dtype"), (lambda x: f32([x]), "shape")])
+def test_values_are_judged_behind_a_wrong_form_that_converts(form, check):
+    asked = question("negative", f32([1]))
+    assert kinds(compare(asked, form([-1]))) == [Kind(check)]
+    assert kinds(compare(asked, form([5]))) == [Kind(check), Kind("value", "ordinary", "gross")]
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from conftest import QUICK
+from conftest import QUICK, Project
 
 GOOD, BAD = "def negative(x): return -x", "def negative(x): return 0 - x"
 REPORTS = ("results.json", "report.html", "junit.xml", "summary.md")
@@ -135,3 +135,25 @@ def test_a_failure_that_never_showed_alone_has_no_green_reproducer(project):
     script = outcome.out / outcome.failures[0]["reproducer"]
     assert json.loads(script.with_suffix(".json").read_text())["failure"]["unconfirmed"]
     assert (project.python(script).returncode, project("replay", script).status) == (3, 3)
+
+
+def test_another_wrong_answer_does_not_pass_for_a_fix(project):
+    project.kernels("def sum(x, axis):\n    if x.shape == (3,): raise ValueError\n    return np.sum(x, axis, x.dtype)")
+    outcome = project("run", "-b", "kernels.py", "--dtype", "int8")
+    script = outcome.out / outcome.failures[0]["reproducer"]
+    for offset, status in ((1, 1), (0, 0)):
+        project.kernels(f"def sum(x, axis): return np.sum(x, axis, x.dtype) + np.int8({offset})")
+        assert project.python(script).returncode == status
+
+
+def test_a_saved_failure_goes_with_its_checkout(project):
+    first = Project(project.folder / "first")
+    first.kernels(BAD)
+    script = Path("opconform-out", first.check().failures[0]["reproducer"])
+    second = Project(shutil.copytree(first.folder, project.folder / "second"))
+    first.kernels(GOOD)
+    for checkout, status in ((first, 0), (second, 1)):
+        assert (checkout.python(script).returncode, checkout("replay", script).status) == (status, status)
+    (first.folder / "kernels.py").unlink()
+    done = first.python(script)
+    assert (done.returncode, "There is no file" in done.stdout) == (3, True)

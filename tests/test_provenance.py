@@ -103,6 +103,12 @@ def test_a_stale_reference_is_not_run(project):
         assert project.check("--spec", "f.yaml", PYTHONHASHSEED="0").verdicts == {("f", "float32"): verdict}
 
 
+def wheel(project, number):
+    """As pip leaves it."""
+    project.write("site-packages/mylib.py", f"ONE = {number}")
+    project.write("site-packages/mylib-1.dist-info/RECORD", f"mylib.py,sha256={number},7\n")
+
+
 def library(project, body):
     project.write("src/scale.c", f"float scale(void) {{ return {body}; }}")
     (project.folder / "build").mkdir(exist_ok=True)
@@ -116,11 +122,12 @@ USES = {
         lambda project, n: project.write("lib/impl.py", f"ONE = 1  # {n}"),
     ),
     "a source that is read": ("open('src/k.cu').read()", lambda project, n: project.write("src/k.cu", f"// {n}")),
+    "an installed package": ("import sys\nsys.path.append('site-packages')\nimport mylib", wheel),
     "a library": ("import ctypes\ndef _late(): ctypes.CDLL('build/libscale.so')", library),
     "a source that is compiled": (
         "import ctypes, subprocess, tempfile\n_built = tempfile.mkdtemp(dir='.') + '/k.so'\n"
-        "subprocess.run(['gcc', '-shared', '-o', _built, 'src/k.c'], check=True)\nctypes.CDLL(_built)",
-        lambda project, n: [project.write("src/k.c", '#include "k.h"'), project.write("src/k.h", f"int n = {n};")],
+        "subprocess.run(f'gcc -shared -Iinclude -o {_built} src/*.c', shell=True)\nctypes.CDLL(_built)",
+        lambda project, n: [project.write("src/k.c", '#include "k.h"'), project.write("include/k.h", f"int n = {n};")],
     ),
 }
 CALLS_LATE = "def _late(): pass\n{}\ndef negative(x): _late(); return -x\ndef floor(x): _late(); return np.floor(x)"

@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from conftest import QUICK
 from opconform.conformance.contracts import contract_of, loosenings
 from opconform.conformance.regression import regressions
 from opconform.conformance.results import Cell, FailingCases
@@ -195,3 +196,24 @@ def test_other_settings_are_narrowed(project):
     ):
         outcome = project.check(*GATE, *(f"--set={each}" for each in settings.split()))
         assert (outcome.status, outcome.changes) == (status, {("negative", "narrowed")} if status else set()), settings
+
+
+@pytest.mark.parametrize("change", ["np.argmin(x, axis).astype('i4')", "None"])
+def test_a_known_wrong_dtype_hides_no_other_bug(project, change):
+    project.kernels("def argmax(x, axis): return np.argmax(x, axis).astype('i4')")
+    assert (project.check(*ACCEPT).status, project.check(*GATE).status) == (0, 0)
+    project.kernels(f"def argmax(x, axis): return {change}")
+    assert "new kind of failure" in broken(project.check(*GATE))
+
+
+def test_a_gate_misses_neither_a_kernel_nor_a_backend_that_it_knew(project):
+    project.kernels("negative = fast = np.negative\nKERNELS = {'fast': {'op': 'negative'}}")
+    project.check(*ACCEPT)
+    (project.folder / "known.json").chmod(0o600)
+    project.check(*ACCEPT)
+    assert (project.folder / "known.json").stat().st_mode & 0o777 == 0o600
+    project.kernels("negative = np.negative")
+    assert project.check(*GATE).changes == {("negative", "lost")}
+    outcome = project("run", "-b", "kernels", *QUICK, *GATE)
+    assert (outcome.status, "known.json has no entries for kernels," in outcome.text) == (3, True)
+    assert project("report", outcome.out, "--out", "again").status == 3

@@ -100,10 +100,10 @@ def test_runs_of_different_code_or_settings_stay_apart(field, first, second):
 def test_two_checkouts_of_the_same_code_join_and_keep_their_own_reproducers():
     made = two_runs()
     for run, folder in zip(made.runs, ("first", "second"), strict=True):
-        run.backends[0].origin, run.backends[0].code = {"file": f"{folder}/kernels.py"}, {"kernels.py": "aa"}
+        run.backends[0].origin, run.backends[0].code = {"folder": f"/{folder}"}, {"kernels.py": "aa"}
     assert labels(made) == ["mine"]
     (script,) = unpacked(render_html(made), "scripts")["scripts"].values()
-    assert "second/kernels.py" in script
+    assert "/second" in script
 
 
 def test_a_run_joins_only_if_it_agrees_with_every_run_of_the_column():

@@ -44,8 +44,6 @@ class Recipe:
     index_dtype: str = ""
     seed: int | None = None
     """For a drawn recipe, which must give the same case whenever it is built."""
-    is_asked_for: bool = False
-    """The shape is the user's own, so it stays however large the values get."""
 
 
 @dataclass

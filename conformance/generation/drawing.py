@@ -31,6 +31,7 @@ def _recipes(maker: Maker) -> st.SearchStrategy[Recipe]:
             return options[int.from_bytes(islice(stream, size)) * len(options) >> 8 * size]
 
         recipe = maker.draw(pick, MOST_ELEMENTS)
+        # So a change to a recipe's fields, even to their names, changes the values that baselines were made with.
         return replace(recipe, seed=zlib.crc32(repr((recipe, pick(range(1 << 16)))).encode()))
 
     return recipes()

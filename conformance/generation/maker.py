@@ -127,8 +127,7 @@ class Maker(ABC):
 
     def asked_for(self, shape: Shape) -> list[Recipe]:
         """Recipes for a shape that the user gave; none if it would have to change."""
-        recipes = (replace(recipe, is_asked_for=True) for recipe in self.like_real_calls(shape))
-        return [recipe for recipe in recipes if self.keeps(recipe, shape)]
+        return [recipe for recipe in self.like_real_calls(shape) if self.keeps(recipe, shape)]
 
     def decisive_twins(self, case: Case) -> list[Case]:
         """For a case that may prove little: the same call, on values that prove more."""

@@ -136,6 +136,12 @@ class MatmulMaker(OpMaker):
         for mix in _LARGE_MIXES[1:] if shape else ():
             yield Recipe((shape, columns), (mix, mix), (layout, layout))
 
+    def like_real_calls(self, shape: Shape) -> Iterator[Recipe]:
+        """With columns that the kernel takes, so that `fit` does not find the product grown too large."""
+        for recipe in self.of_shape(shape):
+            x, y = recipe.shapes
+            yield replace(recipe, shapes=(x, (y[0], self.limits.clamped(y)[-1])))
+
     def fit(self, recipe: Recipe) -> Recipe | None:
         limits = self.limits
         if all(map(limits.admits, recipe.shapes)):
@@ -150,7 +156,7 @@ class MatmulMaker(OpMaker):
             x = limits.clamped((*batch, m, k)[-x_rank:])
             y = limits.clamped((*batch, x[-1], n)[-y_rank:] if y_rank > 1 else x[-1:])
             k = y[-min(2, y_rank)]
-        is_affordable = recipe.is_asked_for or prod(x) * y[-1] <= max(1 << 26, prod(recipe.shapes[0]) * n)
+        is_affordable = prod(x) * y[-1] <= max(1 << 26, prod(recipe.shapes[0]) * n)
         return replace(recipe, shapes=(x, y)) if x[-1] == k and is_affordable else None
 
     def fill(self, recipe: Recipe, rng: Generator) -> list[Array]:

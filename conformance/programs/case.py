@@ -30,6 +30,8 @@ class ProgramRecipe(Recipe):
     """The value of each 0-d operand that has a bound."""
     pattern: int | None = None
     """Chooses how indices and CSR entries are spread."""
+    is_asked_for: bool = False
+    """The sizes are the user's own, so they stay however large the values get."""
 
 
 @dataclass

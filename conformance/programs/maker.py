@@ -136,6 +136,9 @@ class ProgramMaker(Maker):
             for mix, variant in product(("ordinary", self.telling_mix if self.has_sums else "mixed"), self.variants):
                 yield self.recipe(lengths, mix, attrs=variant, **more)
 
+    def like_real_calls(self, shape: Shape) -> Iterator[Recipe]:
+        return (replace(recipe, is_asked_for=True) for recipe in self.of_shape(shape))
+
     def keeps(self, recipe: Recipe, shape: Shape) -> bool:
         assert isinstance(recipe, ProgramRecipe)
         attrs = {**self.spec.defaults, **recipe.attrs, **self.kernel.attrs}

@@ -18,7 +18,7 @@ from typing import Any
 from msgspec import Struct
 
 from ...backends.client import changed_during_the_run
-from ...backends.provenance import GENERATED, add_code, digest_of
+from ...backends.provenance import GENERATED, INSTALLED, add_code, digest_of
 from ...oracle.classes import is_pointwise
 from ...spec.dtypes import parse_dtype
 from ...spec.errors import BackendUnavailable, UsageError
@@ -87,6 +87,7 @@ class SweepRunner:
                 with contextlib.closing(parts):
                     for part, loaded in parts:
                         if changed := add_code(record.backends[0].code, loaded):
+                            self.forget()
                             raise BackendUnavailable(changed_during_the_run(changed))
                         cell = combined(cell, part)
                         known[:] = [failure.kind for failure in cell.failures]
@@ -153,7 +154,8 @@ def _is_same_code(earlier: BackendInfo, now: BackendInfo) -> bool:
     has_more = any(digest != GENERATED and name not in earlier.code for name, digest in now.code.items())
     if has_more or (earlier.versions, earlier.settings) != (now.versions, now.settings):
         return False
-    files = {Path(now.origin.get("root", ""), name): digest for name, digest in earlier.code.items()}
+    root = now.origin.get("root", "")
+    files = {Path(root, name): digest for name, digest in earlier.code.items() if not name.startswith(INSTALLED)}
     return all(file.is_file() and digest_of(file) == digest for file, digest in files.items() if digest != GENERATED)
 
 
