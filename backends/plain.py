@@ -6,10 +6,10 @@ from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from ..spec.errors import UsageError, nearest, unknown
-from ..spec.freedoms import parse_allows
 from ..spec.program import Program
+from ..spec.relaxations import parse_allows
 from .borrowed import borrowed_names, is_from_a_library
-from .program_probe import plain_outputs
+from .instrumentation.program_probe import plain_outputs
 from .protocol import Kernel, Signature
 
 _KEYS = [key.name for key in fields(Kernel) if key.name != "name"]

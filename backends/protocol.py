@@ -7,9 +7,9 @@ from typing import Any, Protocol, runtime_checkable
 
 from ..spec.dtypes import parse_dtypes
 from ..spec.errors import UsageError, unknown
-from ..spec.freedoms import Freedoms, parse_allows, parse_ulp
 from ..spec.program import MODES, Program, frozen
-from .libraries import LIBRARIES
+from ..spec.relaxations import Freedoms, parse_allows, parse_ulp
+from .instrumentation.libraries import LIBRARIES
 
 MAX_RANK = 8
 MAX_MULTIPLE = 1 << 16

@@ -17,7 +17,7 @@ from opconform.backends.loading import load_backend
 from opconform.backends.protocol import Kernel
 from opconform.spec.dtypes import FLOAT32
 from opconform.spec.errors import BackendUnavailable
-from opconform.spec.registry import builtin_specs
+from opconform.spec.loading.registry import builtin_specs
 from timing import fastest, sum_chain
 
 ELEMENTWISE = ("negative", "floor", "square", "sqrt", "reciprocal", "add", "multiply", "divide", "floor_divide")

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from itertools import product
 
-from opconform.conformance.results import Key
+from opconform.conformance.results.model import Key
 
 METHODS = ("add", "sum", "argmax", "cumulative_sum", "matmul", "take", "scatter_add", "scatter_update")
 METHODS += ("fused_sum_chain", "while_loop", "csr_while", "histogram_summary")

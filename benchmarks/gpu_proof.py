@@ -25,10 +25,10 @@ from msgspec.structs import replace
 from opconform.cli.main import run as run_command
 from opconform.cli.settings import project_defaults
 from opconform.conformance.plan import Plan
-from opconform.conformance.results import BLOCKING, Key
-from opconform.conformance.run import cores
-from opconform.conformance.saved import write_json
-from opconform.conformance.session import Session, Survey
+from opconform.conformance.results.model import BLOCKING, Key
+from opconform.conformance.results.saved import write_json
+from opconform.conformance.running.run import cores
+from opconform.conformance.running.session import Session, Survey
 from opconform.spec.errors import BackendUnavailable, OpconformError, UsageError
 
 HERE = Path(__file__).parent

@@ -12,8 +12,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 from opconform import spec
 from opconform.conformance.plan import Plan
-from opconform.conformance.results import Key, Results, read_results
-from opconform.conformance.session import Survey
+from opconform.conformance.results.model import Key, Results, read_results
+from opconform.conformance.running.session import Survey
 from opconform.spec.dtypes import parse_dtypes
 from opconform.spec.errors import UsageError
 from opconform.spec.paths import write_atomically

@@ -1,6 +1,6 @@
 """Tests the judge's tests: changes one token of the judge at a time, and lists the changes that no test notices.
 
-    python benchmarks/mutation.py [--file oracle/reals.py]... [--sample N] [TESTS...]
+    python benchmarks/mutation.py [--file oracle/numerics/reals.py]... [--sample N] [TESTS...]
 
 The changes are made by cosmic-ray's operators. Each runs in a fork of one pytest session, so nothing is imported twice
 and no file is written, and it meets only the tests that reach its line. Needs fork(), so not Windows.
@@ -34,18 +34,18 @@ from cosmic_ray.operators.provider import OperatorProvider
 
 ROOT = Path(__file__).resolve().parents[1]
 FILES = (
-    "oracle/reals.py",
-    "oracle/kinds.py",
-    "oracle/accepted.py",
+    "oracle/numerics/reals.py",
+    "oracle/sets/kinds.py",
+    "oracle/sets/accepted.py",
     "oracle/comparison.py",
     "oracle/classes.py",
     "oracle/advice.py",
     "oracle/screening.py",
-    "oracle/programs/rounding.py",
-    "oracle/programs/bounds.py",
-    "oracle/programs/comparison.py",
+    "oracle/intervals/rounding.py",
+    "oracle/intervals/bounds.py",
+    "oracle/program_comparison.py",
 )
-TESTS = sorted(map(str, ROOT.glob("tests/test_judge_*.py")))
+TESTS = sorted(map(str, ROOT.glob("tests/oracle/test_judge_*.py")))
 SECONDS_FOR_A_HANG = 60
 SURVIVED, KILLED, UNLOADABLE = range(3)
 """How a fork exits. A mutant that does not load says nothing of the tests, and is not counted."""

@@ -10,8 +10,8 @@ import numpy as np
 from opconform.backends.numba_cpu.backend import NumbaBackend
 from opconform.backends.protocol import Kernel
 from opconform.spec.dtypes import FLOAT32
+from opconform.spec.loading.registry import builtin_specs
 from opconform.spec.program import Program
-from opconform.spec.registry import builtin_specs
 from timing import fastest, sum_chain
 
 ELEMENTS = 1 << 24

@@ -10,10 +10,10 @@ import tempfile
 import time
 from pathlib import Path
 
-from opconform.reports.html import render_html
+from opconform.reports.html.page import render_html
 from playwright.sync_api import Browser, sync_playwright
 
-SAMPLES = runpy.run_path(str(Path(__file__).parents[1] / "tests" / "report_samples.py"))
+SAMPLES = runpy.run_path(str(Path(__file__).parents[1] / "tests" / "support" / "report_samples.py"))
 SHAPES = [(36, 40), (180, 8), (720, 2)]
 """Ops and backends."""
 STEPS = [

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 from hypothesis import HealthCheck, given, seed, settings
 from hypothesis.extra.numpy import arrays
-from opconform.spec.registry import builtin_specs
+from opconform.spec.loading.registry import builtin_specs
 from timing import command
 
 USUAL_ELEMENTS = 1000

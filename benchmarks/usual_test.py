@@ -11,13 +11,13 @@ from corpus import rewriting
 from corpus.references import is_float, reference
 from corpus.registry import Entry, forget
 from opconform.backends import Kernel
+from opconform.conformance.generation.formulas.case import ProgramRecipe
+from opconform.conformance.generation.formulas.values import Filler
 from opconform.conformance.generation.limits import Limits
-from opconform.conformance.programs.case import ProgramRecipe
-from opconform.conformance.programs.values import Filler
 from opconform.spec.dtypes import DTYPES, INT64
 from opconform.spec.formulas.operands import BATCH
+from opconform.spec.loading.registry import builtin_specs
 from opconform.spec.op import OpSpec
-from opconform.spec.registry import builtin_specs
 
 SHAPES = ((1000,), (64, 128), (8, 33, 65), (257, 1031))
 PRODUCTS = (((64, 64), (64, 64)), ((33, 100), (100, 65)), ((4, 16, 128), (4, 128, 32)), ((257, 512), (512, 129)))

@@ -11,17 +11,17 @@ from typing import Any
 import click
 
 from ..conformance.generation.profiles import PROFILES
-from ..conformance.interrupts import repeat_lost_interrupts
 from ..conformance.plan import YOUNG_OBJECTS, Plan, backend_name
-from ..conformance.results import Results, SavedCase, exit_status, read_results
-from ..conformance.saved import read_json
+from ..conformance.results.model import Results, SavedCase, exit_status, read_results
+from ..conformance.results.saved import read_json
+from ..conformance.running.interrupts import repeat_lost_interrupts
 from ..reports.catalog import explanation, listing
 from ..reports.terminal import Terminal
 from ..reports.wording import where
 from ..spec.errors import BackendUnavailable, OpconformError, UsageError
+from ..spec.loading.registry import load_specs
 from ..spec.paths import cache_folder
 from ..spec.program import MODES
-from ..spec.registry import load_specs
 from . import options
 from .settings import project_defaults, sweep_target
 
@@ -87,8 +87,8 @@ def run(
     **asked: Any,
 ) -> int:
     """Check backends against the oracle."""
-    from ..conformance.gate import Gate
-    from ..conformance.run import Runner
+    from ..conformance.running.gate import Gate
+    from ..conformance.running.run import Runner
     from ..reports.output import check_output_folder, check_writable
 
     if update_baseline and not (baseline and reason and reason.strip()):
@@ -163,7 +163,7 @@ def sweep(
 @options.out
 def report(files: tuple[Path, ...], against: Path | None, out: Path) -> int:
     """Merge results and write every report."""
-    from ..conformance.merge import compare_with, merge
+    from ..conformance.results.merge import compare_with, merge
     from ..reports.output import RESULTS, check_output_folder
 
     inputs = [file / RESULTS if file.is_dir() else file for file in files]
@@ -223,7 +223,7 @@ def replay(
     cases: tuple[Path, ...], backend: str | None, specs: tuple[str, ...], settings: dict[str, str], **worker: Any
 ) -> int:
     """Run saved cases again."""
-    from ..conformance.replay import replay
+    from ..conformance.running.replay import replay
 
     terminal, status = Terminal(), 0
     files = dict.fromkeys(case.with_suffix(".json") if case.suffix == ".py" else case for case in cases)

@@ -10,8 +10,8 @@ import click
 import yaml
 
 from ..conformance.plan import DEFAULT_TIMEOUT
-from ..conformance.results import MAX_SHARDS
-from ..conformance.saved import MAX_ELEMENTS
+from ..conformance.results.model import MAX_SHARDS
+from ..conformance.results.saved import MAX_ELEMENTS
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 

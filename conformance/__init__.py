@@ -27,7 +27,7 @@ def cell_tests(
 
     The arguments are those of `opconform run`. Paths are looked for beside the calling file first.
     """
-    from .suite import make_tests  # Late, because pytest imports this package whenever it starts.
+    from .running.suite import make_tests  # Late, because pytest imports this package whenever it starts.
 
     def listed(items: Any) -> tuple[Any, ...]:
         return (items,) if isinstance(items, str | PathLike) else tuple(items)

@@ -11,15 +11,15 @@ from math import ceil
 import numpy as np
 
 from ..spec.dtypes import Array, DType, dtype_of, find_dtype
-from ..spec.freedoms import RELAXATIONS, Freedoms
 from ..spec.op import OpSpec
 from ..spec.program import Slot
-from .accepted import Accepted
+from ..spec.relaxations import RELAXATIONS, Freedoms
 from .comparison import Asked, Piece, compare, pieces
-from .programs.bounds import Unjudged
-from .programs.comparison import compare_program, expected_results
-from .programs.question import ProgramQuestion
-from .question import Question
+from .evaluation import Question
+from .intervals.bounds import Unjudged
+from .program_comparison import compare_program, expected_results
+from .program_evaluation import ProgramQuestion
+from .sets.accepted import Accepted
 
 Returned = Array | Mapping[Slot, Array]
 """A single op's result, or all that a program left behind."""

@@ -8,23 +8,23 @@ import numpy as np
 
 from ..spec.dtypes import Array, DType, dtype_of
 from ..spec.errors import UsageError, unknown
-from ..spec.freedoms import Freedoms, parse_allows, parse_ulp
 from ..spec.literals import to_array
+from ..spec.loading.registry import Registry, load_specs
 from ..spec.op import OpSpec
 from ..spec.program import MODES
-from ..spec.registry import Registry, load_specs
+from ..spec.relaxations import Freedoms, parse_allows, parse_ulp
 from ..spec.returned import Faults, from_torch
 from ..spec.shapes import SCATTERS
 from .advice import RelaxationsThatPass
 from .classes import is_pointwise
 from .comparison import Comparison, compare, proves_too_little
-from .conversion import fits
-from .groups import target_elements
-from .programs.api import evaluate_program, program_question, read_results
-from .programs.bounds import Invalid, Unjudged
-from .programs.comparison import compare_program
-from .programs.question import ProgramQuestion
-from .question import Question
+from .evaluation import Question
+from .intervals.bounds import Invalid, Unjudged
+from .program_api import evaluate_program, program_question, read_results
+from .program_comparison import compare_program
+from .program_evaluation import ProgramQuestion
+from .sets.conversion import fits
+from .sets.groups import target_elements
 
 Places = str | PathLike[str] | Iterable[str | PathLike[str]]
 

@@ -9,10 +9,10 @@ import numpy as np
 from ..spec.dtypes import Array, dtype_of, find_dtype
 from ..spec.literals import show_number, widen
 from ..spec.program import Slot
-from .accepted import Accepted, Allowed
 from .classes import INPUT_CLASSES, class_of_call, classes_of, is_pointwise
-from .programs.question import Result
-from .question import Question
+from .evaluation import Question
+from .program_evaluation import Result
+from .sets.accepted import Accepted, Allowed
 
 
 class Kind(NamedTuple):

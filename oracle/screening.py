@@ -12,10 +12,10 @@ import numpy as np
 
 from ..spec.dtypes import Array, dtype_of
 from ..spec.shapes import SCATTERS
-from .accepted import Intervals
 from .comparison import Asked, Observer, Piece, pieces
-from .groups import target_elements
-from .question import Question
+from .evaluation import Question
+from .sets.accepted import Intervals
+from .sets.groups import target_elements
 
 _SAMPLE = 400
 """About this many best values get their sets too, to tell what share of them is decisive."""

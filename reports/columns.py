@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Any, NamedTuple
 
-from ..conformance.results import BLOCKING, BackendInfo, Cell, Change, Failure, OpInfo, Results, Run
-from ..spec.registry import builtin_specs
+from ..conformance.results.model import BLOCKING, BackendInfo, Cell, Change, Failure, OpInfo, Results, Run
+from ..spec.loading.registry import builtin_specs
 from .wording import counted, declared, given_settings, percent, replaced_specs, some
 
 _WORST_FIRST = ("crash", "timeout", "guard", "", "gross", "special", "moderate", "slight", "zero_sign")

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from ..conformance.results import BLOCKING, Cell, Change, Failure, Results
-from ..conformance.wording import failure_lines, printable
+from ..conformance.results.model import BLOCKING, Cell, Change, Failure, Results
+from ..conformance.results.wording import failure_lines, printable
 from .columns import Column, Labels, columns_of, severity
 from .wording import clipped, coverage, declared, given_settings, replaced_specs, why_inconclusive
 

@@ -7,8 +7,8 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from ..conformance.results import BLOCKING, Cell, Failure, Results
-from ..conformance.wording import failure_lines, printable
+from ..conformance.results.model import BLOCKING, Cell, Failure, Results
+from ..conformance.results.wording import failure_lines, printable
 from .columns import Column, Labels, columns_of, severity
 from .wording import VERDICTS, clipped, counted, some, tally, where, why_inconclusive
 

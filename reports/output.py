@@ -6,11 +6,11 @@ import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from ..conformance.results import Results
-from ..conformance.saved import write_json
+from ..conformance.results.model import Results
+from ..conformance.results.saved import write_json
 from ..spec.errors import UsageError
 from ..spec.paths import write_atomically
-from .html import render_html
+from .html.page import render_html
 from .junit import render_junit
 from .markdown import render_markdown
 from .reproducer import FOLDER, begins_with, write_reproducers

@@ -15,8 +15,8 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from ..conformance.results import BackendInfo, Cell, Failure, Results, SavedCase
-from ..conformance.saved import FORMAT, write_json
+from ..conformance.results.model import BackendInfo, Cell, Failure, Results, SavedCase
+from ..conformance.results.saved import FORMAT, write_json
 from ..spec.paths import write_atomically
 from ..spec.program import frozen
 
@@ -26,13 +26,13 @@ _INCLUDED = (
     "spec/bytecode.py",
     "spec/returned.py",
     "backends/importing.py",
-    "backends/allocator.py",
-    "backends/memory.py",
-    "backends/probe.py",
-    "backends/program_probe.py",
-    "backends/libraries.py",
-    "backends/bridge.py",
-    "backends/reproduce.py",
+    "backends/worker/allocator.py",
+    "backends/instrumentation/memory.py",
+    "backends/instrumentation/probe.py",
+    "backends/instrumentation/program_probe.py",
+    "backends/instrumentation/libraries.py",
+    "backends/instrumentation/bridge.py",
+    "backends/instrumentation/reproduce.py",
 )
 _FOOTER = """
 

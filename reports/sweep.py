@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..conformance.accuracy import HISTOGRAM_BINS, finite_histogram
+from ..conformance.checking.accuracy import HISTOGRAM_BINS, finite_histogram
 from ..conformance.generation.space import operands_of
-from ..conformance.results import Accuracy, Cell, Sweep
+from ..conformance.results.model import Accuracy, Cell, Sweep
 from ..spec.dtypes import DTYPES
 from ..spec.literals import show_number
 from .wording import counted

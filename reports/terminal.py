@@ -25,9 +25,10 @@ from rich.progress import (
 )
 from rich.text import Text
 
-from ..conformance.results import BLOCKING, BROKEN, BackendInfo, Cell, Failure, Results
-from ..conformance.wording import failure_lines, printable, show_shape
+from ..conformance.results.model import BLOCKING, BROKEN, BackendInfo, Cell, Failure, Results
+from ..conformance.results.wording import failure_lines, printable
 from ..spec.dtypes import DTYPES, Shape, short_name
+from ..spec.shapes import show_shape
 from .columns import Labels, columns_of
 from .sweep import sweep_lines
 from .wording import declared, some, tally, where

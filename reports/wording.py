@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from ..conformance.results import Cell
+from ..conformance.results.model import Cell
 
 VERDICTS = ("pass", "known", "fail", "crash", "timeout", "inconclusive", "unsupported", "unavailable")
 

@@ -29,6 +29,10 @@ RULES_IN_WORDS: dict[str, str] = {
 }
 
 
+def show_shape(shape: Shape) -> str:
+    return "x".join(map(str, shape))
+
+
 def check_attribute(rule: str, name: str, value: Any) -> None:
     """The attributes that a rule or the oracle reads must be of the right type."""
     if name == "axis" and rule in (*REDUCTIONS, "scan", "take"):

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import get_args
 
 import pytest
-from opconform.conformance.generation.palette import MIXES
-from opconform.spec.registry import builtin_specs
+from opconform.conformance.generation.sampling import MIXES
+from opconform.spec.loading.registry import builtin_specs
 from opconform.spec.schema import Combine
 from opconform.spec.shapes import ShapeRule
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from ...spec.errors import BackendUnavailable, UsageError
 from ...spec.program import Program
-from ..compiling import ND_SCATTER_FORMULAS, SCATTER_FORMULAS, kernels_in_every_mode
+from ..codegen.compiling import ND_SCATTER_FORMULAS, SCATTER_FORMULAS, kernels_in_every_mode
 from ..protocol import Kernel, Signature
 from .device import Device
 from .executable import Executable

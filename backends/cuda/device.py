@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...spec.dtypes import Array, DType, Shape, dtype_of
-from ..libraries import Library
+from ..instrumentation.libraries import Library
 from .tensors import Strides, Tensor, dense_strides
 
 BLOCK = 256

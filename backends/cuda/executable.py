@@ -5,7 +5,7 @@ from typing import Any
 
 from ...spec.forms import as_array
 from ...spec.program import Input, Program
-from ..compiling import plan_for
+from ..codegen.compiling import plan_for
 from ..eager import returned
 from .device import Device
 from .formulas import ELEMENTWISE

@@ -1,7 +1,7 @@
 """Each op on one element, as C++, and the types in which each dtype is stored and held."""
 
 from ...spec.dtypes import DTYPES, FLOAT32, DType
-from ..compiling import ALIASES, COMMON, ONLY_COMBINE, Formulas, chosen
+from ..codegen.compiling import ALIASES, COMMON, ONLY_COMBINE, Formulas, chosen
 
 _AS_IN_C = ("exp", "expm1", "log", "log1p", "log2", "log10", "erf", "erfc", "sin", "cos", "tan", "asin", "acos", "atan")
 _AS_IN_C += ("sinh", "cosh", "tanh", "asinh", "atanh")

@@ -8,7 +8,7 @@ from ctypes import addressof, c_char_p
 from functools import partial
 from typing import Any
 
-from ..libraries import CupyMemory
+from ..instrumentation.libraries import CupyMemory
 from .device import BLOCK, Device, Launch
 from .nvrtc import Nvrtc
 

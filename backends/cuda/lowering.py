@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 from ...spec.literals import to_array
 from ...spec.program import SUMMARIES, Node, Program, walk
-from ..compiling import ND_SCATTER_FORMULAS, SCATTER_FORMULAS
-from ..planning import Plan, Stage
+from ..codegen.compiling import ND_SCATTER_FORMULAS, SCATTER_FORMULAS
+from ..codegen.planning import Plan, Stage
 from . import sparse, structure, summaries
 from .device import Device
 from .formulas import ELEMENTWISE

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from ...spec.errors import BackendUnavailable
-from ..libraries import CUPY_PACKAGES, import_cupy, on_one_line
+from ..instrumentation.libraries import CUPY_PACKAGES, import_cupy, on_one_line
 from .cache import HEADERS, Cache
 
 _OPTIONS = ("--std=c++17", "--device-as-default-execution-space", "--ftz=false", "--fmad=false")

@@ -8,8 +8,8 @@ from functools import cache
 from typing import NamedTuple
 
 from ...spec.dtypes import DTYPES, DType
-from .. import temme
-from ..planning import Stage
+from ..codegen import temme
+from ..codegen.planning import Stage
 from .formulas import ELEMENTWISE, converted, formula, held_type, stored_type
 
 _PACK_BYTES = 16

@@ -8,7 +8,7 @@ import numpy as np
 
 from ...spec.dtypes import DTYPES, Array
 from ...spec.errors import UsageError
-from ..libraries import import_cupy
+from ..instrumentation.libraries import import_cupy
 from .adapter import Adapter
 from .source import Dialect
 from .spelling import ARRAY_API

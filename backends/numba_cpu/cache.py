@@ -15,7 +15,7 @@ import numba
 from numba.core import config
 
 from ...spec.paths import cache_folder, require_cache, using_cache, write_atomically
-from .. import temme
+from ..codegen import temme
 
 
 def _digest(content: bytes) -> str:

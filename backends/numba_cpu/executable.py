@@ -7,7 +7,7 @@ from typing import Any
 from ...spec.dtypes import DTYPES, INT64, Array
 from ...spec.forms import as_array, as_python
 from ...spec.program import Program
-from ..compiling import plan_for
+from ..codegen.compiling import plan_for
 from ..eager import returned
 from .control import as_one_function, step_by_step
 from .formulas import ELEMENTWISE, FOLDS

@@ -1,7 +1,7 @@
 """Each op on one element, as source text, and how each dtype is loaded, converted and stored."""
 
 from ...spec.dtypes import DTYPES, FLOAT32, DType
-from ..compiling import ALIASES, COMMON, ONLY_COMBINE, Formulas, chosen
+from ..codegen.compiling import ALIASES, COMMON, ONLY_COMBINE, Formulas, chosen
 
 _FROM_LIBM = ("exp", "expm1", "log", "log1p", "erf", "asin", "acos", "atan", "tanh")
 _FROM_LIBM_IN_FLOAT64 = ("log10", "erfc", "lgamma", "sinh", "cosh", "asinh", "acosh", "atanh")

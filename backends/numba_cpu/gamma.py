@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from ..temme import C0, C1, LARGE, LOG_TAIL, WIDEST
+from ..codegen.temme import C0, C1, LARGE, LOG_TAIL, WIDEST
 from .scalars import compiled
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from ...spec.dtypes import BOOL, DTYPES, FLOAT16, FLOAT32, FLOAT64, INT64, DType
 from ...spec.program import Node
-from ..planning import Stage
+from ..codegen.planning import Stage
 from . import gamma, native, periodic, scalars
 from .cache import defined_in
 from .formulas import ELEMENTWISE, accumulator, converted, formula, held, load, store, stored_type

@@ -11,8 +11,8 @@ import numpy as np
 from ...spec.dtypes import BOOL, FLOAT32, FLOAT64, INT64, Array, DType
 from ...spec.literals import to_array
 from ...spec.program import CSR_PARTS, SUMMARIES, Node
-from ..compiling import ND_SCATTER_FORMULAS, SCATTER_FORMULAS
-from ..planning import Plan, Stage
+from ..codegen.compiling import ND_SCATTER_FORMULAS, SCATTER_FORMULAS
+from ..codegen.planning import Plan, Stage
 from . import loops, reductions, sparse, structure, summaries, values, walks
 from .control import ARGUMENTS, ROW, Branch, Flow
 from .descriptors import Descriptor

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ...spec.dtypes import Array
-from .. import temme
+from ..codegen import temme
 
 
 def _scipy() -> Any:

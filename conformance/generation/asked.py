@@ -9,8 +9,8 @@ from pathlib import Path
 
 from ...spec.dtypes import Shape
 from ...spec.errors import UsageError
-from ..wording import show_shape
-from .maker import Maker
+from ...spec.shapes import show_shape
+from .generator import Maker
 
 _SHARE_OF_ONE = 0.6
 """Of a job's memory, in the larger of its two processes."""

@@ -10,11 +10,11 @@ from math import ceil, prod
 
 import numpy as np
 
-from ...backends.memory import c_strides
+from ...backends.instrumentation.memory import c_strides
 from ...spec.dtypes import Array, Shape, dtype_of
 from .case import Case, Recipe
 from .edges import edges, specials
-from .maker import Maker
+from .generator import Maker
 
 TRAITS = ("value tables", "large", "scalar", "broadcast", "strided", "NaN among many", "empty", "0-d", "aliased")
 """What a budget is spent on, in order."""

@@ -12,16 +12,16 @@ from ...backends.protocol import Kernel
 from ...spec.dtypes import DType, Shape
 from ...spec.op import OpSpec
 from ...spec.shapes import GATHERS, REDUCTIONS, SCATTERS
-from ..programs.maker import ProgramMaker
-from ..programs.random_maker import RandomMaker
 from .budget import within_budget
 from .case import Case, Recipe
 from .conversion import ConversionMaker
 from .drawing import drawn_recipes
 from .elementwise import ElementwiseMaker
+from .formulas.generator import ProgramMaker
+from .formulas.random_generator import RandomMaker
 from .gather import GatherMaker
+from .generator import MOST_ELEMENTS, Maker
 from .invalid import invalid_cases
-from .maker import MOST_ELEMENTS, Maker
 from .matmul import MatmulMaker
 from .profiles import PROFILES
 from .reduction import ReductionMaker

@@ -13,7 +13,7 @@ from ...spec.literals import widen
 from .case import Case, Recipe
 from .edges import integer_ties
 from .elementwise import ElementwiseMaker
-from .palette import convert
+from .sampling import convert
 from .space import InputSpace
 
 

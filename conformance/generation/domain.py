@@ -10,7 +10,7 @@ from ...spec.expressions import Expression
 from ...spec.literals import widen
 from .case import Case
 from .layouts import repeated_axes
-from .palette import convert
+from .sampling import convert
 
 
 def into_domain(case: Case) -> Case | None:

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from hypothesis.errors import NoSuchExample
 
 from .case import Recipe
-from .maker import MOST_ELEMENTS, Maker
+from .generator import MOST_ELEMENTS, Maker
 
 _BLOCK = st.binary(min_size=61, max_size=61)
 """One draw costs as much as a small case, so it gives many choices. The odd size keeps out the constants that

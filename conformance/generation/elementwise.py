@@ -21,10 +21,10 @@ from .edges import (
     odd_nans,
     specials,
 )
+from .generator import Dimension, Pick
 from .layouts import RANK_4_TRAITS, TRAITS, Layout
-from .maker import Dimension, Pick
-from .op_maker import OpMaker
-from .palette import MIXES, mask, sample
+from .op_generator import OpMaker
+from .sampling import MIXES, mask, sample
 from .space import TRIED_BITS
 
 SHAPES: tuple[Shape, ...] = (

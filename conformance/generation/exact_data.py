@@ -4,7 +4,7 @@ import numpy as np
 from numpy.random import Generator
 
 from ...spec.dtypes import Array, DType
-from .palette import random_bits, sample
+from .sampling import random_bits, sample
 
 
 def signs(rng: Generator, count: int) -> Array:

@@ -13,11 +13,11 @@ from ...spec.dtypes import INDEX_DTYPES, Array, Shape
 from ...spec.shapes import one_axis
 from .case import Case, Recipe
 from .edges import edges
+from .generator import BULKY_FROM, Dimension, Pick
 from .indices import PATTERNS, coordinates, one_long_axis, renumbered
 from .layouts import TRAITS, Layout
-from .maker import BULKY_FROM, Dimension, Pick
-from .op_maker import OpMaker
-from .palette import MIXES
+from .op_generator import OpMaker
+from .sampling import MIXES
 
 
 class GatherMaker(OpMaker):

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.random import Generator
 
 from ...spec.dtypes import INDEX_DTYPES, Array, Shape
-from .palette import positions, random_bits
+from .sampling import positions, random_bits
 
 PATTERNS = (
     "random",

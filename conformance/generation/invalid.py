@@ -12,7 +12,7 @@ from ...spec.dtypes import INDEX_DTYPES, dtype_of
 from ...spec.program import walk
 from .case import Case
 from .edges import specials
-from .maker import Maker
+from .generator import Maker
 from .wrapping import with_indices_wrapped
 
 _SHAPES = ((4, 6), (67,), (131, 127), (263, 251))

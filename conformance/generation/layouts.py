@@ -4,7 +4,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from ...backends.memory import c_strides
+from ...backends.instrumentation.memory import c_strides
 from ...spec.dtypes import Array, Shape
 
 Layout = tuple[str, ...]

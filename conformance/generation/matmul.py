@@ -13,11 +13,11 @@ from ...spec.dtypes import Array, Shape
 from . import exact_data
 from .case import Case, Recipe
 from .edges import edges, specials
+from .generator import BULKY_FROM, LENGTHS, Dimension, Pick
 from .layouts import RANK_4_TRAITS, TRAITS, TURNED, Layout
 from .limits import with_rank
-from .maker import BULKY_FROM, LENGTHS, Dimension, Pick
-from .op_maker import OpMaker
-from .palette import MIXES, sample
+from .op_generator import OpMaker
+from .sampling import MIXES, sample
 
 _EXACT_MIXES = ("exact", "climbing", "subnormal")
 _LARGE_MIXES = ("exact", "exact", "climbing")

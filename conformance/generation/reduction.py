@@ -13,11 +13,11 @@ from ...spec.dtypes import Array, Shape
 from ...spec.shapes import reduced_axes
 from .case import Case, Recipe
 from .edges import edges, specials
+from .generator import Dimension, Pick
 from .layouts import RANK_4_TRAITS, TRAITS, Layout
-from .maker import Dimension, Pick
-from .op_maker import OpMaker
-from .palette import MIXES
+from .op_generator import OpMaker
 from .rows import PAIRED_ROWS, ROW_MIXES, Rows
+from .sampling import MIXES
 
 _LONG_MIXES = ("cancelling", "cancelling", "cancelling", "lopsided", "spiked", "ones", "positive")
 

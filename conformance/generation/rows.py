@@ -10,7 +10,7 @@ from ...spec.dtypes import FLOAT16, Array, DType
 from ...spec.op import OpSpec
 from . import exact_data
 from .edges import nudged, specials
-from .palette import Palette, convert, sample
+from .sampling import Palette, convert, sample
 
 ROW_MIXES = ("cancelling", "lopsided", "ones", "subnormal", "spiked")
 """Named for what they are in a sum. `spiked` is the first of them, with a special value in some of the rows."""

@@ -14,12 +14,12 @@ from ...spec.shapes import scatter_parts
 from . import exact_data
 from .case import Case, Recipe
 from .edges import edges, every_value, ladder, specials
+from .generator import BULKY_FROM, Dimension, Pick
 from .indices import PATTERNS, coordinates, one_long_axis, renumbered
 from .layouts import TRAITS, Layout
 from .limits import with_rank
-from .maker import BULKY_FROM, Dimension, Pick
-from .op_maker import OpMaker
-from .palette import MIXES
+from .op_generator import OpMaker
+from .sampling import MIXES
 
 
 class ScatterMaker(OpMaker):

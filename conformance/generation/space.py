@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from ...oracle.classes import is_pointwise
-from ...oracle.conversion import fits
+from ...oracle.sets.conversion import fits
 from ...spec.dtypes import BOOL, Array, DType
 from ...spec.op import OpSpec
 from .case import Case
-from .maker import Maker
+from .generator import Maker
 
 TRIED_BITS = 16
 """The most for which an ordinary run tries every input."""

@@ -13,20 +13,20 @@ from ...oracle.comparison import Kind
 from ...oracle.screening import Screening, screen
 from ...spec.dtypes import DTYPES, Array, DType, Shape, find_dtype
 from ...spec.errors import BackendUnavailable, UsageError
-from ..accuracy import ErrorMeter
-from ..cell import claims, declaration
-from ..contracts import contract_of
-from ..evidence import NO_MEMORY
+from ..checking.accuracy import ErrorMeter
+from ..checking.evidence import NO_MEMORY
+from ..checking.judge import Judge, Sighting
 from ..generation.case import Case
 from ..generation.cases import maker_for
 from ..generation.edges import infinity_bits
+from ..generation.formulas.case import ProgramCase
 from ..generation.space import InputSpace, operands_of
-from ..investigate import Investigator, Lead
-from ..judge import Judge, Sighting
-from ..programs.case import ProgramCase
-from ..results import Cell, Key, Sweep
-from ..session import Session
-from .tally import coarse_ranges, with_verdict
+from ..results.contracts import contract_of
+from ..results.model import Cell, Key, Sweep
+from ..results.sweeps import coarse_ranges, with_verdict
+from ..running.cell import claims, declaration
+from ..running.session import Session
+from ..shrinking.investigate import Investigator, Lead
 
 BLOCKS = 256
 _SMALLEST_BLOCK = 1 << 16

@@ -17,22 +17,22 @@ from typing import Any
 
 from msgspec import Struct
 
-from ...backends.client import changed_during_the_run
-from ...backends.provenance import GENERATED, INSTALLED, add_code, digest_of
+from ...backends.worker.client import changed_during_the_run
+from ...backends.worker.provenance import GENERATED, INSTALLED, add_code, digest_of
 from ...oracle.classes import is_pointwise
 from ...spec.dtypes import parse_dtype
 from ...spec.errors import BackendUnavailable, UsageError
 from ...spec.program import MODES
-from ..cell import claims
-from ..gaps import note_gaps
 from ..generation.space import InputSpace
 from ..plan import Plan
-from ..results import BackendInfo, Cell, Key, Results, Run
-from ..run import cores, op_info, run_record
-from ..saved import FORMAT, read_json, write_json
-from ..session import Session
+from ..results.gaps import note_gaps
+from ..results.model import BackendInfo, Cell, Key, Results, Run
+from ..results.saved import FORMAT, read_json, write_json
+from ..results.sweeps import combined
+from ..running.cell import claims
+from ..running.run import cores, op_info, run_record
+from ..running.session import Session
 from .blocks import Sweeper, block_count
-from .tally import combined
 
 MOST_BITS = 32
 

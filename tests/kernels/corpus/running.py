@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import NamedTuple
 from unittest import mock
 
-from opconform.backends.client import Client
-from opconform.conformance.cell import check_cell
-from opconform.conformance.investigate import Investigator
+from opconform.backends.worker.client import Client
+from opconform.conformance.generation.cache import Shelf
 from opconform.conformance.plan import Plan
-from opconform.conformance.shelf import Shelf
-from opconform.spec.registry import builtin_specs
+from opconform.conformance.running.cell import check_cell
+from opconform.conformance.shrinking.investigate import Investigator
+from opconform.spec.loading.registry import builtin_specs
 
 from .registry import forget
 

@@ -1,1 +1,1 @@
-"""One file for each family of ops. Every fault has a witness, which tests/test_witnesses.py checks."""
+"""One file for each family of ops. Every fault has a witness, which tests/conformance/test_witnesses.py checks."""

@@ -1,0 +1,235 @@
+"""Holds one loaded backend and observes its calls. It runs in the worker, or here with `--in-process`."""
+
+import platform
+import sys
+import traceback
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import asdict, replace
+from functools import partial
+from math import prod
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...spec.dtypes import DTYPES, Array
+from ...spec.errors import BackendUnavailable, OpconformError
+from ...spec.forms import as_python
+from ...spec.program import Program, frozen
+from ..calls import Call, Observation, Operand, Output
+from ..instrumentation.bridge import Bridge, DeviceFault, bridge_for
+from ..instrumentation.memory import Guarded, dirty_allocator, placed
+from ..instrumentation.probe import Probe, invalid_call
+from ..instrumentation.program_probe import ProgramProbe, out_operands
+from ..loading import apply_settings, is_builtin, load_backend
+from ..plain import PlainBackend, PlainCall
+from ..protocol import Signature, checked
+from .allocator import keep_freed_memory
+from .provenance import Provenance
+
+_OUR_FOLDER = str(Path(__file__).parents[1])
+MAX_DETAIL = 2000
+_WORKING_BYTES = 64
+"""For each element of a call: what a kernel may well need for its temporaries."""
+
+
+def describe_exception(error: BaseException) -> str:
+    """The exception on the first line, then the last frames of the backend's own code."""
+    frames = [
+        frame
+        for frame in traceback.extract_tb(error.__traceback__)
+        if not frame.filename.startswith((_OUR_FOLDER, "<frozen"))
+    ]
+    lines = [f"{type(error).__name__}: {error}"[:MAX_DETAIL].removesuffix(": ")]
+    lines += [f"  {frame.filename}:{frame.lineno}: {frame.line}" for frame in [*frames[:1], *frames[1:][-2:]]]
+    if isinstance(error, SyntaxError):
+        lines.append(f"  {error.filename}:{error.lineno}: {(error.text or '').strip()}")
+    return "\n".join(lines).encode(errors="backslashreplace").decode()
+
+
+class _Compiled(NamedTuple):
+    function: Callable[..., Sequence[Any]]
+    forms: list[tuple[str, str]]
+    """Each input's name, and the form in which the function takes it."""
+    variables: list[str]
+
+
+def _compiled(program: Program, function: Callable[..., Sequence[Any]]) -> _Compiled:
+    is_plain = isinstance(function, PlainCall)
+    forms = [(x.name, "tensor" if is_plain and x.scalar else program.forms[x.name]) for x in program.inputs]
+    return _Compiled(function, forms, [program.inputs[position].name for position in program.written])
+
+
+class Host:
+    def __init__(
+        self,
+        source: str,
+        ops: Mapping[str, Mapping[str, Any]],
+        settings: Mapping[str, str],
+        scratch: str,
+        keep: Callable[[Array], Array] = np.ndarray.copy,
+    ) -> None:
+        self._keep = keep
+        signatures = {
+            name: replace(
+                Signature(**{key: frozen(value) for key, value in op.items()}),
+                defaults={key: frozen(value) for key, value in op["defaults"].items()},
+            )
+            for name, op in ops.items()
+        }
+        self._provenance = None if is_builtin(source) else Provenance()
+        try:
+            with self._watching():
+                self.backend, self._origin = load_backend(source, scratch)
+                defaults = {str(key): repr(value) for key, value in getattr(self.backend, "settings", {}).items()}
+                applied = apply_settings(self.backend, settings)
+                self.kernels = [checked(kernel, signatures) for kernel in self.backend.kernels(signatures)]
+            versions = {"python": platform.python_version(), "numpy": np.__version__}
+            kinds = dict.fromkeys(kernel.arrays for kernel in self.kernels)
+            self.bridges = {arrays: bridge_for(arrays, self.backend) for arrays in kinds}
+            libraries = [bridge.library for bridge in self.bridges.values() if bridge]
+            for library in libraries:
+                versions |= library.versions
+            versions |= getattr(self.backend, "versions", {})
+        except OpconformError:
+            raise
+        except ImportError as error:
+            cause, _, frames = describe_exception(error).partition("\n")
+            advice = "install what it needs there, or choose another interpreter with --python"
+            message = f"{sys.executable} cannot import {source}: {cause}; {advice}\n{frames}"
+            raise BackendUnavailable(message.rstrip()) from None
+        except (Exception, SystemExit) as error:
+            raise BackendUnavailable(f"it failed to load: {describe_exception(error)}") from None
+        self.description = {
+            "kernels": [asdict(kernel) for kernel in self.kernels],
+            "origin": self._origin,
+            "code": self.code(),
+            "defaults": defaults,
+            "versions": {str(name): str(version) for name, version in versions.items()},
+            "settings": {str(key): repr(value) for key, value in applied.items()},
+            "hints": getattr(self.backend, "hints", []),
+            "is_on_gpu": any(library.is_on_gpu for library in libraries),
+        }
+        keep_freed_memory()
+        self.compiled: dict[tuple[int, str], _Compiled] = {}
+        self._forget_earlier_calls()
+
+    def _watching(self) -> AbstractContextManager[None]:
+        return self._provenance.watching() if self._provenance else nullcontext()
+
+    def code(self) -> dict[str, str]:
+        """A digest of each of the user's files that has been loaded so far."""
+        module = self.backend.module if isinstance(self.backend, PlainBackend) else self.backend
+        return self._provenance.digests(self._origin["root"], module) if self._provenance else {}
+
+    def _forget_earlier_calls(self) -> None:
+        self.probe, self.program_probe = Probe(self._keep), ProgramProbe()
+        self.operands: dict[str, Guarded] = {}
+
+    def _place(self, call: Call, bridge: Bridge | None) -> dict[str, Guarded]:
+        """Each operand gets a poison of its own, so that copying one guard onto another shows."""
+        strides = bridge.strides if bridge else tuple
+        return {
+            given.name: placed(self.operands.get(given.name), x.values, strides(x.strides), x.offset, call.poison + at)
+            for at, (given, x) in enumerate(zip(call.program.inputs, call.operands, strict=True))
+            if x.same_as is None
+        }
+
+    def observe(self, kernel: int, calls: Iterable[Call], continues: bool) -> Iterator[Observation]:
+        """Unless the batch `continues` the last one, what it shows does not depend on that one's last result."""
+        if not continues:
+            self._forget_earlier_calls()
+        # Overflow and NaN are what the inputs ask for; a warning for each would bury the kernel's own output.
+        with np.errstate(all="ignore"), self._watching():
+            for call in calls:
+                yield self._attempt(kernel, call)
+
+    def _attempt(self, kernel: int, call: Call) -> Observation:
+        bridge = self.bridges[self.kernels[kernel].arrays]
+        try:
+            operands = self.operands = self._place(call, bridge)
+        except MemoryError:
+            return Observation("no_memory")
+        try:
+            return self._observe(kernel, call, operands, bridge)
+        except DeviceFault as error:
+            is_refusal = call.invalid and "device-side assert" in str(error)
+            return Observation("refused" if is_refusal else "crash", detail=str(error))
+        except BackendUnavailable as error:
+            return Observation("unavailable", detail=str(error))
+        except MemoryError as error:
+            detail = describe_exception(error)
+        except NotImplementedError as error:
+            return Observation("declined", detail=describe_exception(error).partition("\n")[0].partition(": ")[2])
+        except SystemExit as error:
+            return Observation("crash", detail=f"the kernel called exit({error.code!r})")
+        except KeyboardInterrupt:
+            raise
+        except BaseException as error:
+            return Observation("raised", detail=describe_exception(error))
+        # Only here is what the kernel had allocated free again.
+        return Observation("raised", detail=detail) if _has_room_for(call, bridge) else Observation("no_memory")
+
+    def _observe(self, kernel: int, call: Call, operands: dict[str, Guarded], bridge: Bridge | None) -> Observation:
+        program = call.program
+        if (key := (kernel, program.text)) not in self.compiled:
+            self.compiled[key] = _compiled(program, self.backend.compile(program, self.kernels[kernel]))
+        function, forms, variables = self.compiled[key]
+        arguments = [
+            _array_for(operand, name, call, operands) if form == "tensor" else as_python(operand.values, form)
+            for (name, form), operand in zip(forms, call.operands, strict=True)
+        ]
+        out_dtype, poison, keywords = DTYPES[call.out_dtype].numpy, call.poison + len(call.operands), {}
+        if isinstance(function, PlainCall) and function.takes_out:
+            outputs = call.outputs or [Output("out", "tensor", call.out_dtype, call.out_shape, "", False)]
+            outs = out_operands(outputs, lambda name: DTYPES[name].numpy, poison)
+            arrays = tuple(out.array for out in outs.values())
+            operands, keywords = operands | outs, {"out": arrays if arrays[1:] else arrays[0]}
+        if bridge:
+            try:
+                bridge.mirror(operands)
+            except MemoryError:
+                return Observation("no_memory")
+        if not keywords and (call.outputs or not variables):
+            (bridge.dirty_allocator if bridge else dirty_allocator)(prod(call.out_shape) * out_dtype.itemsize, poison)
+        run = partial(partial(bridge.call, function) if bridge else function, *arguments, **keywords)
+        if program.formula:
+            probed = partial(
+                self.program_probe.call, run, operands, variables, call.outputs, program.records, call.repeats
+            )
+        else:
+            written = "out" if keywords else next(iter(variables), None)
+            probed = partial(self.probe.call, lambda: _only(run()), operands, written)
+        if call.invalid:
+            outcome, faults = invalid_call(probed if call.wraps else run, operands, call.invalid, call.must_raise)
+            returned, faults = outcome if call.wraps and outcome else (None, faults)
+        else:
+            returned, faults = probed()
+        if isinstance(returned, dict):
+            return Observation("ok", faults=faults, results=returned)
+        return Observation("ok", returned, faults=faults)
+
+
+def _has_room_for(call: Call, bridge: Bridge | None) -> bool:
+    """A kernel that runs out of memory is at fault only if there is plenty for a call of this size."""
+    size = _WORKING_BYTES * max(prod(call.out_shape), *(operand.values.size for operand in call.operands))
+    try:
+        bridge.library.allocate(size) if bridge else np.empty(size, np.uint8)
+    except MemoryError:
+        return False
+    return True
+
+
+def _array_for(operand: Operand, name: str, call: Call, operands: Mapping[str, Guarded]) -> Any:
+    if operand.same_as is None:
+        return operands[name].array
+    original, array = call.operands[operand.same_as], operands[call.program.inputs[operand.same_as].name].array
+    is_same = (original.values.shape, original.strides) == (operand.values.shape, operand.strides)
+    return array if is_same else array.swapaxes(-1, -2)
+
+
+def _only(outputs: Sequence[Any]) -> Any:
+    if not isinstance(outputs, tuple | list) or len(outputs) != 1:
+        raise TypeError("a compiled program returns a tuple with one item for each of its outputs")
+    return outputs[0]

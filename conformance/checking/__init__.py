@@ -1,0 +1,1 @@
+"""Judges calls, and counts what they prove."""

@@ -1,0 +1,125 @@
+"""Measures a cell's errors in ULP while it is judged."""
+
+import numpy as np
+
+from ...oracle.comparison import Asked, Piece, operands_at
+from ...spec.dtypes import Array, DType
+from ...spec.literals import show_number, widen
+from ...spec.shapes import SCATTERS
+from ..results.model import Accuracy
+
+HISTOGRAM_BINS = 14
+_BANDS = 16
+_SAMPLED_FROM = 2000
+_SAMPLE = 256
+_LARGEST_ERROR = 1e300
+"""From here on an error counts as infinite, since rounding it for a report could overflow."""
+
+
+class ErrorMeter:
+    """Sees every element that is not correctly rounded, and a sample of those that are."""
+
+    def __init__(self, dtype: DType, is_pointwise: bool) -> None:
+        self.is_pointwise = is_pointwise
+        reach = dtype.max_exponent + dtype.precision if dtype.is_inexact else 64
+        # Bands widen away from 1, so that ordinary magnitudes get as many as the extremes.
+        steps = np.unique(np.rint(np.geomspace(1, reach, _BANDS // 2 + 1)))
+        self.exponents = np.concatenate([-steps[::-1], [0], steps[:-1]]).astype(int)
+        self._band_of = np.maximum(np.searchsorted(self.exponents, np.arange(2048) - 1023, "right") - 1, 0)
+        """By a float64's exponent bits."""
+        self.worst_by_band = np.full(self.exponents.size, -1.0)
+        self.limit_by_band = np.zeros(self.exponents.size)
+        self.non_finite_by_band = np.zeros(self.exponents.size, np.int64)
+        self.histogram = np.zeros(HISTOGRAM_BINS, np.int64)
+        self.worst, self.worst_at = -1.0, ""
+        self.has_floats = False
+        self.unmeasured = 0
+        """Accepted results that are neither the best value nor decisive."""
+
+    def __call__(self, question: Asked, piece: Piece) -> None:
+        accepted, got = piece.accepted, piece.got
+        if not accepted.dtype.is_inexact:
+            return
+        self.has_floats, counts = True, piece.decisive
+        if piece.rejected.size:
+            counts = counts.copy()
+            counts[piece.rejected] = True
+        at = piece.differing if counts.all() else piece.differing[counts[piece.differing]]
+        self.unmeasured += piece.differing.size - at.size
+        self.histogram[0] += np.count_nonzero(counts) - at.size + piece.unseen
+        differing, sample = at.size, piece.sample
+        if sample is None and got.size >= _SAMPLED_FROM and not piece.start:
+            sample = np.arange(0, got.size, got.size // _SAMPLE)
+        if sample is not None:
+            at = np.concatenate([at, sample[piece.decisive[sample]]])
+        if not at.size:
+            return
+        errors = accepted.errors(got[at], at)
+        # The exponent of the float below each error: 0.5 is in the first bin, and 1 in the second.
+        bins = (np.minimum(errors[:differing], _LARGEST_ERROR).view(np.int64) - 1 >> 52) - 1021
+        self.histogram += np.bincount(bins.clip(0, HISTOGRAM_BINS - 1), minlength=HISTOGRAM_BINS)
+        measured = question.columns[0][piece.start + at] if self.is_pointwise else accepted.best[at]
+        bands = self._band_of.take(np.abs(widen(measured)).astype(np.float64, copy=False).view(np.int64) >> 52 & 2047)
+        is_finite = errors < _LARGEST_ERROR
+        if piece.rejected.size:
+            unbounded = np.flatnonzero(~is_finite[:differing])
+            self._count_non_finite(question, piece, at[unbounded], bands[unbounded])
+        records = np.flatnonzero((errors > self.worst_by_band.take(bands)) & is_finite)
+        if not records.size:
+            return
+        np.maximum.at(self.worst_by_band, bands[records], errors[records])
+        records = records[errors[records] == self.worst_by_band[bands[records]]]
+        self.limit_by_band[bands[records]] = np.minimum(accepted.limits(at[records]), _LARGEST_ERROR)
+        if errors[top := records[np.argmax(errors[records])]] > self.worst:
+            self.worst = float(errors[top])
+            inputs = f"shape {question.inputs[-1].shape}"
+            if self.is_pointwise:
+                inputs = operands_at(question, piece.start + int(at[top]))
+            elif question.spec.shape in SCATTERS:  # Its calls are pooled, so their shapes are gone.
+                inputs = f"updates that come to {show_number(accepted.best[at[top]], accepted.dtype)}"
+            self.worst_at = f"{inputs} gave {show_number(got[at[top]], accepted.dtype)}"
+
+    def _count_non_finite(self, question: Asked, piece: Piece, at: Array, bands: Array) -> None:
+        """Counts the wrong ones among the elements `at`, which have no finite error.
+
+        Multiprecision confirms the first of them, as it does a failure, so that a cell that passes counts none.
+        """
+        wrong = np.flatnonzero(np.isin(at, piece.rejected, kind="table"))
+        if not self.non_finite_by_band.any():
+            confirmed = (n for n, each in enumerate(wrong) if _is_confirmed(question, piece, int(at[each])))
+            wrong = wrong[next(confirmed, wrong.size) :]
+        self.non_finite_by_band += np.bincount(bands[wrong], minlength=self.exponents.size)
+
+    def summary(self) -> Accuracy | None:
+        return self.so_far(digits=3) if self.worst >= 0 or self.non_finite_by_band.any() else None
+
+    def so_far(self, digits: int) -> Accuracy:
+        rows = zip(self.exponents.tolist(), self.worst_by_band.tolist(), self.limit_by_band.tolist(), strict=True)
+        non_finite = zip(self.exponents.tolist(), self.non_finite_by_band.tolist(), strict=True)
+        return Accuracy(
+            worst=_brief(max(self.worst, 0), digits),
+            worst_at=self.worst_at,
+            histogram=np.trim_zeros(self.histogram, "b").tolist(),
+            by_magnitude=[(exponent, _brief(worst), _brief(limit)) for exponent, worst, limit in rows if worst >= 0],
+            non_finite=int(self.non_finite_by_band.sum()),
+            non_finite_by_magnitude=[(exponent, count) for exponent, count in non_finite if count],
+        )
+
+
+def finite_histogram(accuracy: Accuracy) -> list[int]:
+    """Without the wrong results that have no finite error, which the last bin holds and reports show apart."""
+    histogram = list(accuracy.histogram)
+    if len(histogram) == HISTOGRAM_BINS:
+        histogram[-1] -= accuracy.non_finite
+    while histogram and not histogram[-1]:
+        histogram.pop()
+    return histogram
+
+
+def _is_confirmed(question: Asked, piece: Piece, index: int) -> bool:
+    precise = question.reconsidered(piece.accepted.dtype, piece.start + index)
+    return not precise or not precise.holds(piece.got[index : index + 1], np.array([0]))[0]
+
+
+def _brief(number: float, digits: int = 3) -> float:
+    return float(f"{number:.{digits}g}")

@@ -1,0 +1,48 @@
+"""Keeps one cell's cases and accepted sets for the next cell that has the same ones.
+
+Making cases and their sets is over half of a cell's cost, and backends and modes mostly share them.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from ...backends.calls import Call
+from ..plan import Plan
+from .cases import Drawn, case_mode, cases
+from .generator import Maker
+
+_MOST_ELEMENTS = 3 << 22
+"""Room for a standard cell of `attention`. A larger one is made again each time, so that memory stays flat."""
+
+
+class Shelf:
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
+        self._owner: object = None
+        self._drawn: list[Drawn] = []
+        self._counts = 0, 0
+        self._sets: dict[int, dict[Any, Any]] = {}
+
+    def cases(self, maker: Maker, keep: bool) -> Iterator[Drawn]:
+        kernel, mode = maker.kernel, case_mode(maker.spec, maker.kernel.mode)
+        owner = maker.spec, maker.dtype, repr(replace(kernel, name="", arrays="", dtypes=None, mode=mode))
+        if owner == self._owner:
+            maker.made, maker.unmade = self._counts
+            yield from self._drawn
+            return
+        self._owner, self._drawn, self._sets = None, [], {}
+        room = _MOST_ELEMENTS if keep else -1
+        for drawn in cases(maker, self.plan.shapes, self.plan.invalid):
+            room -= drawn[0].elements
+            if room >= 0:
+                self._drawn.append(drawn)
+                self._sets[id(drawn[0].call)] = {}
+            elif self._drawn:
+                self._drawn, self._sets = [], {}
+            yield drawn
+        self._owner, self._counts = owner if room >= 0 else None, (maker.made, maker.unmade)
+
+    def memo(self, call: Call) -> dict[Any, Any] | None:
+        """Where the accepted sets of a kept call go."""
+        return self._sets.get(id(call))

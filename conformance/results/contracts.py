@@ -1,0 +1,147 @@
+"""The contract that a cell is judged by, and whether one asks for less than another."""
+
+import ast
+import hashlib
+from collections.abc import Iterator, Mapping
+
+from ...spec.describe import accuracy_in_words
+from ...spec.dtypes import DTYPES, DType, parse_dtype
+from ...spec.formulas.formula import VARIANT, called_ops, parse
+from ...spec.loading.registry import builtin_specs
+from ...spec.op import FileReference, OpSpec
+from .model import Cell, Contract, SpecContract
+
+_KINDS_WITHIN = {"exact": (), "correctly_rounded": (), "conditioned": ("ulp", "conditioned")}
+"""The freedoms that a kind of accuracy gives, where that is not just its own."""
+
+
+def contract_of(cell: Cell, spec: OpSpec, given: Mapping[str, str], defaults: Mapping[str, str]) -> Contract:
+    """`given` and `defaults` are settings."""
+    return Contract(
+        specs={each.name: _spec_contract(each, cell) for each in _users_specs(spec)},
+        settings=dict(sorted(given.items())),
+        at_default=sorted(key for key, value in given.items() if defaults.get(key) == value),
+    )
+
+
+def _users_specs(spec: OpSpec) -> Iterator[OpSpec]:
+    if spec.is_builtin:
+        return
+    yield spec
+    if formula := spec.formula:
+        for name in sorted({name for text in formula.texts.values() for name in called_ops(text)} - {spec.name}):
+            if name in formula.ops:
+                yield from _users_specs(formula.ops[name])
+
+
+def _spec_contract(spec: OpSpec, cell: Cell) -> SpecContract:
+    """Without the wider limits of other modes, and of relaxations that no kernel of the cell declares."""
+    dtype, accuracy = DTYPES[cell.dtype] if DTYPES[cell.dtype] in spec.dtypes else spec.dtypes[-1], spec.accuracy
+    in_force = {"always", "fused" if cell.mode == "low_precision" else cell.mode}
+    in_force |= {name for kernel in cell.kernels for name in kernel.get("allows", ())}
+    limits = {
+        "the limit in ULP": accuracy.ulp,
+        "input_ulp": accuracy.input_ulp,
+        "norm_ulp": accuracy.norm_ulp,
+        "the inverse of effort": 1 / spec.effort if spec.formula else 0,
+        **{f"the limit under {name}": limit for name, limit in accuracy.wider.items() if name in in_force},
+    }
+    if dtype.is_inexact:
+        held_in = parse_dtype(accuracy.accumulator or accuracy.intermediates or dtype.name)
+        limits["the epsilon of intermediates"] = 2.0 ** (1 - max(held_in.precision, dtype.precision))
+    allowances = [
+        *(f"the accuracy {kind}" for kind in _KINDS_WITHIN.get(accuracy.kind, [accuracy.kind])),
+        *(f"the domain {condition.text}" for condition in spec.domain[dtype]),
+        *(f"{extra.text} more ULP ({when})" for when, extra in spec.extras.items() if when in in_force),
+        *(f"a result in {result}" for result in spec.results[dtype] if result is not dtype),
+    ]
+    return SpecContract(
+        file=spec.file.name,
+        replaces=not spec.is_builtin and spec.name in builtin_specs(),
+        words=accuracy_in_words(spec, dtype),
+        limits={name: limit for name, limit in limits.items() if limit},
+        allowances=allowances,
+        demands=list(_demands(spec, dtype)),
+    )
+
+
+def _demands(spec: OpSpec, dtype: DType) -> Iterator[str]:
+    if spec.formula:
+        yield from (f"the operand {operand}" for operand in spec.formula.operands)
+        for text in spec.formula.texts.values():
+            yield f"the formula {_digest(*map(ast.unparse, parse(text)))}"
+    else:
+        yield f"the shape rule {spec.shape}{', in place' if spec.in_place else ''}"
+        is_file = isinstance(spec.reference, FileReference)
+        yield f"the reference {_reference_digest(spec.reference) if is_file else spec.combine or spec.reference}"
+    if spec.accuracy.special:
+        yield f"exact results where {spec.accuracy.special}"
+    for name, attribute in spec.attrs.items():
+        if name != VARIANT:
+            yield from (f"{name}={value!r}" for value in (attribute.default, *attribute.values))
+    for edge in spec.edges[dtype]:
+        yield f"the edge {_digest(*(formula.text for formulas in edge.values() for formula in formulas))}"
+
+
+def _reference_digest(reference: str | FileReference) -> str:
+    """Of the function and whatever it uses of its file, so that comments and other functions may change."""
+    assert isinstance(reference, FileReference)
+    names, used = {reference.function}, {}
+    statements = ast.parse(reference.file.read_bytes()).body
+    while more := [each for each in statements if id(each) not in used and names & _names_bound(each)]:
+        used |= {id(each): each for each in more}
+        names |= {node.id for each in more for node in ast.walk(each) if isinstance(node, ast.Name)}
+    return _digest(reference.function, *(_code_of(each, names) for each in statements if id(each) in used))
+
+
+def _names_bound(statement: ast.AST) -> set[str]:
+    if isinstance(statement, ast.FunctionDef | ast.ClassDef):
+        return {statement.name}
+    if isinstance(statement, ast.Name):
+        return {statement.id} if isinstance(statement.ctx, ast.Store) else set()
+    if isinstance(statement, ast.alias):
+        return {statement.asname or statement.name.partition(".")[0]}
+    return {name for child in ast.iter_child_nodes(statement) for name in _names_bound(child)}
+
+
+def _code_of(statement: ast.stmt, names: set[str]) -> str:
+    if isinstance(statement, ast.Import | ast.ImportFrom):
+        statement.names = [alias for alias in statement.names if names & _names_bound(alias)]
+    return ast.unparse(statement)
+
+
+def _digest(*texts: str) -> str:
+    return hashlib.sha256(repr(texts).encode()).hexdigest()[:8]
+
+
+def loosenings(old: Contract | None, cell: Cell) -> Iterator[str]:
+    """Where the earlier contract was not recorded, its specs are taken for the built-in ones."""
+    if (new := cell.contract) is None:
+        return
+    for name in sorted({*new.specs, *(old.specs if old else ())}):
+        before, after = (_held_to(each, name, cell) for each in (old, new))
+        if before and after:
+            yield from (f"the spec of {name} {detail}" for detail in _looser(before, after))
+    if old is None:
+        return
+    for key in sorted({*old.settings, *new.settings}):
+        was, now = (each.settings.get(key) for each in (old, new))
+        is_default = all(key not in each.settings or key in each.at_default for each in (old, new))
+        if was != now and not is_default:
+            yield f"the setting {key} is {now or 'its default'}, was {was or 'its default'}"
+
+
+def _held_to(contract: Contract | None, op: str, cell: Cell) -> SpecContract | None:
+    if contract and op in contract.specs:
+        return contract.specs[op]
+    return _spec_contract(builtin_specs()[op], cell) if op in builtin_specs() else None
+
+
+def _looser(old: SpecContract, new: SpecContract) -> Iterator[str]:
+    for name, limit in new.limits.items():
+        if limit > old.limits.get(name, 0):
+            yield f"raises {name} to {limit:g}, from {old.limits.get(name, 0):g}"
+    if added := [each for each in new.allowances if each not in old.allowances]:
+        yield f"now has {'; '.join(added)}"
+    if dropped := [each for each in old.demands if each not in new.demands]:
+        yield f"changes or drops {'; '.join(dropped[:3])}{' and more' if dropped[3:] else ''}"

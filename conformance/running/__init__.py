@@ -1,0 +1,1 @@
+"""From a plan to results: cells, sessions, workers and the gate."""

@@ -1,0 +1,256 @@
+"""Checks one cell: every case on each kernel that claims it, then a verdict."""
+
+import time
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import fields
+from typing import Any
+
+from ...backends.calls import Observation
+from ...backends.protocol import Kernel
+from ...backends.worker.client import Client
+from ...oracle.advice import RelaxationsThatPass
+from ...oracle.classes import is_pointwise
+from ...oracle.comparison import Asked, Kind, Piece
+from ...spec.dtypes import DTYPES
+from ...spec.op import OpSpec
+from ...spec.program import MODES
+from ..checking.accuracy import ErrorMeter
+from ..checking.evidence import NO_MEMORY, Evidence
+from ..checking.judge import HANG_SECONDS, Judge, Sighting
+from ..generation.budget import Coverage
+from ..generation.cache import Shelf
+from ..generation.case import Case, Recipe
+from ..generation.cases import Drawn, cases, maker_for
+from ..generation.generator import Maker
+from ..generation.space import Untried
+from ..results.baseline import Entry
+from ..results.contracts import contract_of
+from ..results.model import Cell, Failure, Key, failing_verdict
+from ..results.regression import FailureLog
+from ..results.saved import jsonable
+from ..shrinking.investigate import Investigator, Lead
+from .known import KnownFailures
+
+_BATCH_CASES = 160
+_BATCH_ELEMENTS = 1 << 18
+_MOST_CRASHES = 4
+"""Each takes a restart. A cell goes on after the first, so that a crash on one input does not hide other faults."""
+
+
+def claims(kernel: Kernel, op: str, dtype: str, mode: str) -> bool:
+    return (kernel.op, kernel.mode) == (op, mode) and (kernel.dtypes is None or dtype in kernel.dtypes)
+
+
+def declaration(kernel: Kernel) -> dict[str, Any]:
+    """What a kernel declares that changes its cases or what is accepted."""
+    plain = Kernel(op=kernel.op)
+    keys = (key.name for key in fields(Kernel) if key.name not in ("mode", "dtypes"))
+    declared = {key: getattr(kernel, key) for key in keys if getattr(kernel, key) != getattr(plain, key)}
+    if kernel.attrs:
+        declared["attrs"] = {name: jsonable(value) for name, value in kernel.attrs.items()}
+    return declared
+
+
+def check_cell(client: Client, spec: OpSpec, key: Key, shelf: Shelf, entry: Entry | None = None) -> Cell:
+    """`entry` is the baseline's."""
+    backend, op, dtype, mode = key
+    started = time.perf_counter()
+    cell = Cell(backend=backend, op=op, dtype=dtype, mode=mode, verdict="pass", exhaustive=True)
+    meter = ErrorMeter(DTYPES[dtype], is_pointwise(spec, DTYPES[dtype]))
+    evidence = []
+    for number, kernel in enumerate(client.description.kernels):
+        if claims(kernel, op, dtype, mode):
+            twins = sum(each["name"] == kernel.name for each in cell.kernels)
+            cell.kernels.append(declaration(kernel))
+            label = f"{kernel.name} #{twins + 1}" if twins else kernel.name
+            evidence.append(
+                _KernelCheck(Judge(client, number, spec, shelf.memo), label, shelf, cell, meter, entry).run()
+            )
+    is_declined = all(each.is_all_declined for each in evidence) and not cell.failures
+    if is_declined:
+        cell.inconclusive = ""
+    cell.contract = contract_of(cell, spec, client.given_settings, client.description.defaults)
+    if cell.inconclusive and entry and entry.is_inconclusive:
+        cell.accepted_because = entry.reason or "inconclusive in the baseline"
+    if verdict := failing_verdict(cell.failures):
+        cell.verdict = verdict
+    elif cell.inconclusive and not cell.accepted_because:
+        cell.verdict, cell.reason = "inconclusive", cell.inconclusive
+    elif cell.failures or cell.accepted_because:
+        cell.verdict = "known"
+    elif not cell.cases or is_declined:  # Empty arrays often return before a dtype is checked.
+        cell.verdict = "unsupported"
+    cell.exhaustive &= cell.cases > 0
+    cell.accuracy = meter.summary()
+    cell.seconds = round(time.perf_counter() - started, 3)
+    return cell
+
+
+def _batches(drawn: Iterable[Drawn]) -> Iterator[list[Drawn]]:
+    batch: list[Drawn] = []
+    elements = 0
+    for item in drawn:
+        batch.append(item)
+        elements += item[0].elements
+        if len(batch) >= _BATCH_CASES or elements >= _BATCH_ELEMENTS:
+            yield batch
+            batch, elements = [], 0
+    if batch:
+        yield batch
+
+
+class _KernelCheck:
+    def __init__(
+        self, judge: Judge, label: str, shelf: Shelf, cell: Cell, meter: ErrorMeter, entry: Entry | None
+    ) -> None:
+        self.judge, self.shelf, self.cell, self.meter = judge, shelf, cell, meter
+        self.plan = shelf.plan
+        self.known = KnownFailures(judge, label, entry)
+        self.evidence, self.log = Evidence(label), FailureLog(label, self.plan.profile)
+        self.relaxations = RelaxationsThatPass(judge.spec, DTYPES[cell.dtype], judge.freedoms)
+        self.leads: dict[Kind, Lead] = {}
+        self.programs: set[str] = set()
+        self.coverage = Coverage()
+        self.maker = self._fresh_maker()
+        self.untried = Untried(self.maker)
+        self.passing: Case | None = None
+        self.number = self.crashes = self.hangs = 0
+        self.stopped = False
+
+    def _fresh_maker(self) -> Maker:
+        dtype = DTYPES[self.cell.dtype]
+        return maker_for(self.judge.spec, dtype, self.judge.kernel, self.plan.profile, self.plan.seed)
+
+    def run(self) -> Evidence:
+        cell, maker, evidence = self.cell, self.maker, self.evidence
+        for batch in _batches(self.shelf.cases(maker, keep=self._has_siblings())):
+            sketch = str([case.elements for case, _ in batch])
+            cell.digest = f"{zlib.crc32((cell.digest + sketch).encode()):08x}"
+            self._run_batch(batch)
+            self.stopped |= bool(self.leads and self.plan.exit_first and not self.known.failures)
+            if self.stopped:
+                break
+        self.judge.client.note_loaded_code()
+        cell.dodged += self.known.replay(maker)
+        evidence.made, evidence.unmade = maker.made, maker.unmade
+        cell.dropped += maker.unmade
+        cell.judged += evidence.judged
+        cell.decisive += evidence.decisive
+        cell.exhaustive &= self.untried.is_exhausted
+        cell.compilations += self.coverage.compilations
+        cell.covered = self.coverage.joined(cell.covered)
+        if failures := self._failures():
+            cell.failures += failures
+            cell.failing.append(self.log.record())
+        elif not self.number:
+            cell.reason = "no generated input fits both the kernel's declaration and the op's domain"
+        if not self.stopped:
+            cell.inconclusive = cell.inconclusive or evidence.shortfall(bool(failures))
+        return evidence
+
+    def _failures(self) -> list[Failure]:
+        known, failures = self.known, []
+        investigator = Investigator(self.judge, self.maker, self._all_cases, self.passing, known.replayed)
+        if self.leads or known.replayed:
+            failures = investigator.failures([lead for kind, lead in self.leads.items() if kind not in known.replayed])
+            for failure in failures:
+                failure.known = known.reason_for(failure)
+        if all(failure.known for failure in failures) and (lead := known.regression(self.log.record())):
+            failures.append(investigator.as_found(lead))
+            failures[-1].regressed = True
+        failures += known.replayed.values()
+        # A known failure whose input no case repeats has not been tried under the relaxations.
+        for sighting in known.sightings:
+            self.judge.narrow(self.relaxations, sighting.calls[-1], sighting.seen)
+        for failure in failures:
+            failure.passes_with = [] if self.stopped else self.relaxations.names
+        return failures
+
+    def _has_siblings(self) -> bool:
+        """Whether another check in the plan may have the same cases."""
+        cell, kernels = self.cell, self.judge.client.description.kernels
+        alike = [each for each in kernels if each.op == cell.op and each.mode in (self.plan.modes or MODES)]
+        return len(self.plan.backends) > 1 or len(alike) > 1
+
+    def _all_cases(self) -> Iterator[Case]:
+        yield from (case for case, _ in cases(self._fresh_maker(), self.plan.shapes, self.plan.invalid))
+
+    def _observe(self, question: Asked, piece: Piece) -> None:
+        self.meter(question, piece)
+        self.log.observe(question, piece)
+
+    def _run_batch(self, batch: Sequence[Drawn]) -> None:
+        while batch and not self.stopped:
+            limit = None
+            if self.hangs:  # The cell has its verdict, so further hangs need not take the whole timeout.
+                limit = min(HANG_SECONDS, self.plan.timeout)
+                self.judge.observe([self.passing.call] if self.passing else [])
+            calls = [case.call for case, _ in batch]
+            observations = self.judge.observe(calls, self.number > 0, limit)
+            screened = self.judge.screen(calls, observations, self._observe)
+            self.evidence.judged += screened.judged
+            self.evidence.decisive += screened.decisive
+            for at, ((case, recipe), seen) in enumerate(zip(batch, observations, strict=False)):
+                has_run = self._count(case, seen)
+                has_failed = (
+                    has_run and not screened.passes.get(at) and self._fails(case, recipe, seen, at in screened.passes)
+                )
+                if has_run and not has_failed:
+                    self.passing = self.passing or case
+                self.log.add(self.number, case, recipe and recipe.seed, has_run, has_failed)
+                self.number += 1
+            batch = batch[len(observations) :]
+
+    def _count(self, case: Case, seen: Observation) -> bool:
+        """Whether the kernel took the case."""
+        cell, evidence, shapes = self.cell, self.evidence, [x.shape for x in case.inputs]
+        counts = not case.call.invalid and all(x.size for x in case.inputs if x.ndim)
+        asked = [shape for shape in self.plan.shapes if shape in shapes and not case.call.invalid]
+        if seen.status == "declined":
+            cell.declined += 1
+            cell.reason = cell.reason or seen.detail
+            evidence.declined[seen.detail] += counts
+            return False
+        if seen.status == "no_memory":
+            cell.dropped += 1
+            cell.reason = cell.reason or f"{NO_MEMORY} for some cases"
+            evidence.no_memory += counts
+            evidence.shapes_with_no_memory.update(asked)
+            return False
+        evidence.ran += counts
+        cell.shapes += [shape for shape in asked if shape not in cell.shapes]
+        cell.cases += 1
+        cell.elements += case.elements
+        cell.programs += case.call.program.text not in self.programs
+        self.programs.add(case.call.program.text)
+        self.untried.add(case)
+        if self.judge.kernel.compilations:
+            self.coverage.add(case)
+        return True
+
+    def _is_new(self, kind: Kind) -> bool:
+        return kind not in self.leads and not (self.hangs and kind.check == "timeout")
+
+    def _fails(self, case: Case, recipe: Recipe | None, seen: Observation, was_screened: bool) -> bool:
+        passed_before = self.known.passed(self.number)
+        wanted = (lambda _: True) if passed_before else self._is_new
+        comparison = self.judge.verdict(case.call, seen, wanted, observer=None if was_screened else self._observe)
+        if not was_screened:
+            self.evidence.judged += comparison.judged
+            self.evidence.decisive += comparison.decisive
+        if comparison.conforms:
+            return False
+        self.cell.failed_cases += 1
+        self.judge.narrow(self.relaxations, case.call, seen)
+        for miss in comparison.misses:
+            lead = Lead(Sighting([case.call], seen, miss), case, recipe, self.number)
+            if self._is_new(miss.kind):
+                self.leads[miss.kind] = lead
+            if passed_before:
+                self.known.suspect(lead)
+        self.crashes += seen.status == "crash"
+        self.hangs += seen.status == "timeout"
+        if not self.plan.past_deaths and not any(old.check == seen.status for old in self.known.failures):
+            self.stopped |= seen.status == "timeout" or (seen.status == "crash" and self.crashes >= _MOST_CRASHES)
+        return True

@@ -1,0 +1,212 @@
+"""The specs and the backend processes that one harness process works with."""
+
+import os
+import platform
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import product
+from pathlib import Path
+
+from msgspec import Struct
+
+from ...backends.worker.allocator import keep_freed_memory
+from ...backends.worker.client import Client
+from ...backends.worker.provenance import digest_of, name_from
+from ...oracle.comparison import compare
+from ...oracle.evaluation import Question
+from ...spec.dtypes import DTYPES, parse_dtypes
+from ...spec.errors import BackendUnavailable, SpecError, UsageError, unknown
+from ...spec.loading.registry import BUILTIN_FOLDER, load_specs
+from ...spec.op import OpSpec
+from ...spec.program import MODES
+from ..checking.evidence import NO_MEMORY
+from ..generation.asked import check_shape
+from ..generation.cache import Shelf
+from ..generation.cases import maker_for
+from ..generation.formulas.checking import check_formula
+from ..generation.generator import Maker
+from ..plan import Plan
+from ..results.baseline import Entry
+from ..results.model import BackendInfo, Cell, Key
+from .cell import check_cell, claims
+from .shipping import spec_sources
+
+
+class Survey(Struct):
+    """What a plan comes to, once its backends have said what they implement."""
+
+    machine: str
+    backends: list[BackendInfo]
+    keys: list[Key]
+    claimed: list[Key]
+    """The cells that have a kernel to run."""
+    case_bytes: float = 0
+    """About the memory that one job needs for the plan's shapes."""
+
+    def others(self) -> list[Key]:
+        claimed = set(self.claimed)
+        return [key for key in self.keys if key not in claimed]
+
+    def unchecked(self, key: Key) -> Cell:
+        return unchecked_cell(key, next(info.error for info in self.backends if info.name == key[0]))
+
+
+def unchecked_cell(key: Key, error: str) -> Cell:
+    backend, op, dtype, mode = key
+    verdict = "unavailable" if error else "unsupported"
+    return Cell(backend=backend, op=op, dtype=dtype, mode=mode, verdict=verdict, reason=error.partition("\n")[0])
+
+
+class Session:
+    def __init__(self, plan: Plan, locate: Callable[[str], str] = str) -> None:
+        """`locate` finds the plan's files on this machine."""
+        keep_freed_memory()
+        self.plan, self._locate = plan, locate
+        self.specs = load_specs(map(locate, plan.specs))
+        self._shelf = Shelf(plan)
+        self._clients: dict[str, Client | BackendUnavailable] = {}
+
+    def __enter__(self) -> "Session":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        for client in self._clients.values():
+            if isinstance(client, Client):
+                client.close()
+
+    def client(self, backend: str) -> Client:
+        plan = self.plan
+        if backend not in self._clients:
+            try:
+                self._clients[backend] = Client(
+                    self._locate(backend),
+                    self.specs.signatures(),
+                    settings=plan.settings,
+                    timeout=plan.timeout,
+                    python=plan.python,
+                    in_process=plan.in_process,
+                )
+            except BackendUnavailable as error:
+                self._clients[backend] = error
+            except UsageError as error:
+                raise UsageError(str(error) if backend in str(error) else f"{backend}: {error}") from None
+        if isinstance(client := self._clients[backend], BackendUnavailable):
+            raise client
+        return client
+
+    def uses_gpu(self) -> bool:
+        return any(isinstance(client, Client) and client.description.is_on_gpu for client in self._clients.values())
+
+    def _backend_info(self, backend: str) -> BackendInfo:
+        try:
+            found = self.client(backend).description
+        except BackendUnavailable as error:
+            return BackendInfo(name=backend, error=str(error))
+        return BackendInfo(
+            name=backend,
+            origin=dict(found.origin),
+            versions=dict(found.versions),
+            settings=dict(found.settings),
+            given=self.client(backend).given_settings,
+            hints=list(found.hints),
+            code=self._spec_digests(found.origin.get("root", os.getcwd())) | self.code(backend),
+        )
+
+    def _spec_digests(self, root: str) -> dict[str, str]:
+        files = spec_sources(map(self._locate, self.plan.specs), self.specs)
+        return {name_from(root, file): digest_of(file) for file in files}
+
+    def code(self, backend: str) -> dict[str, str]:
+        """What the backend's workers are known to have loaded from the user's project."""
+        client = self._clients.get(backend)
+        return client.loaded if isinstance(client, Client) else {}
+
+    def survey(self) -> Survey:
+        """An op or mode that a backend lacks gets cells only if the plan names it."""
+        plan = self.plan
+        ops = self.specs.matching(plan.ops or ["*"])
+        dtypes = parse_dtypes(plan.dtypes or DTYPES)
+        for mode in plan.modes:
+            if mode not in MODES:
+                raise UsageError(unknown("mode", mode, MODES))
+        survey = Survey(_describe_machine(), [self._backend_info(backend) for backend in plan.backends], [], [])
+        settings = {key for info in survey.backends for key in info.settings}
+        for key in plan.settings:
+            if key not in settings and not any(info.error for info in survey.backends):
+                raise UsageError(unknown("setting", key, sorted(settings)))
+        for info in survey.backends:
+            kernels = [] if info.error else self.client(info.name).description.kernels
+            for op in ops:
+                if (own := [kernel for kernel in kernels if kernel.op == op]) or info.error or plan.ops:
+                    spec, modes = self.specs[op], plan.modes or {kernel.mode for kernel in own or kernels} or {"eager"}
+                    for mode, dtype in product(
+                        filter(modes.__contains__, MODES), filter(dtypes.__contains__, spec.dtypes)
+                    ):
+                        key = info.name, op, dtype.name, mode
+                        is_claimed = any(claims(kernel, *key[1:]) for kernel in own)
+                        # Any single op could be claimed in low precision before that mode had a meaning.
+                        if spec.has_cell(dtype, mode) or (is_claimed and not spec.formula):
+                            survey.keys.append(key)
+                            survey.claimed += [key] * is_claimed
+            info.ops = list(dict.fromkeys(key[1] for key in survey.claimed if key[0] == info.name))
+        for op in dict.fromkeys(key[1] for key in survey.claimed):
+            if self.specs[op].file.parent != BUILTIN_FOLDER:
+                with _blaming(self.specs[op]):
+                    check_examples(self.specs[op])
+        survey.case_bytes = max((check_shape(shape, self._makers(survey.claimed)) for shape in plan.shapes), default=0)
+        return survey
+
+    def _makers(self, keys: Sequence[Key]) -> Iterator[Maker]:
+        for backend, op, dtype, mode in keys:
+            for kernel in self.client(backend).description.kernels:
+                if claims(kernel, op, dtype, mode):
+                    yield maker_for(self.specs[op], DTYPES[dtype], kernel, self.plan.profile, self.plan.seed)
+
+    def check(self, key: Key, entry: Entry | None = None) -> Cell:
+        """`entry` is the baseline's."""
+        spec = self.specs[key[1]]
+        try:
+            with _blaming(spec):
+                return check_cell(self.client(key[0]), spec, key, self._shelf, entry)
+        except BackendUnavailable as error:
+            return unchecked_cell(key, str(error))
+        except MemoryError:
+            self._shelf = Shelf(self.plan)
+            return unchecked_cell(key, f"{NO_MEMORY} to make or judge a case; use smaller shapes, or fewer jobs")
+
+
+@contextmanager
+def _blaming(spec: OpSpec) -> Iterator[None]:
+    """Whatever stops the check of a user's op names its spec."""
+    try:
+        yield
+    except (SpecError, BackendUnavailable, MemoryError, OSError):
+        raise
+    except Exception as error:
+        if spec.is_builtin:
+            raise
+        cause = error if isinstance(error, UsageError) else f"{type(error).__name__}: {error}"
+        raise SpecError(spec.file, spec.line, f"cannot check {spec.name}: {cause}") from None
+
+
+def check_examples(spec: OpSpec) -> None:
+    """A spec whose examples and reference disagree must not be allowed to blame a kernel."""
+    if spec.formula:
+        return check_formula(spec)
+    for dtype, examples in spec.examples.items():
+        for example in examples:
+            for miss in compare(Question(spec, dtype, example.inputs, example.attrs), example.results[0]).misses:
+                raise SpecError(
+                    spec.file, example.line, f"in {dtype}, this example disagrees with the oracle: {miss.message}"
+                )
+
+
+def _describe_machine() -> str:
+    cpuinfo = Path("/proc/cpuinfo")
+    models = re.findall(r"model name\s*: (.*)", cpuinfo.read_text()) if cpuinfo.exists() else []
+    processor = models[0] if models else platform.processor()
+    return ", ".join(filter(None, [f"{platform.system()} {platform.machine()}", processor, f"{os.cpu_count()} cores"]))

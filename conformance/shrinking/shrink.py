@@ -1,0 +1,220 @@
+"""Cuts a failing case down: fewer elements, plainer layouts, simpler values."""
+
+import time
+from collections import deque
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from ...oracle.comparison import Kind
+from ...spec.dtypes import Array, DType, dtype_of
+from ...spec.literals import widen
+from ..checking.judge import HANG_SECONDS, Judge, Sighting
+from ..generation.case import Case, Recipe
+from ..generation.cases import cases_of_recipe
+from ..generation.drawing import shrink_recipe
+from ..generation.generator import Maker
+from ..generation.sampling import convert
+
+_CALL_COST = 10_000
+_DEATH_COST = 1_000_000
+_FIRST_SHARE = 40_000_000
+_LATER_SHARE = 2_500_000
+"""What each later failure may use, since it is usually the same fault seen on other values."""
+_PROGRAM_TRIES = 400
+"""Each is a compilation."""
+_ONE_BY_ONE_UP_TO = 12
+_OVERWRITE_TRIES = 48
+
+
+@dataclass
+class Budget:
+    """Work left for one cell, in elements. Counting work, not time, gives the same shrunk input on every machine."""
+
+    work: int = 55_000_000
+    used: bool = False
+    deadline: float = field(default_factory=lambda: time.monotonic() + 30)
+    """Only a very slow kernel gets here."""
+
+
+class Shrinker:
+    def __init__(
+        self, judge: Judge, maker: Maker, budget: Budget, case: Case, sighting: Sighting, history: Sequence[Case]
+    ) -> None:
+        self.judge, self.maker, self.budget = judge, maker, budget
+        self.case, self.sighting = case, sighting
+        self.history = history
+        """Calls that must come first."""
+        self.kind: Kind = sighting.miss.kind
+        self.floor = 0
+        self.warm_up: list[Case] = []
+        self.recipes_left = 0
+        self.attributes_left = _PROGRAM_TRIES
+
+    @property
+    def spent(self) -> bool:
+        return self.budget.work <= max(self.floor, 0) or time.monotonic() > self.budget.deadline
+
+    def run(self, recipe: Recipe | None, passing: Case | None) -> None:
+        """Leaves the smallest failure found in `case` and `sighting`."""
+        self.warm_up = [passing] if passing else []
+        is_program = bool(self.case.spec.formula)
+        self.floor = self.budget.work - (_LATER_SHARE * (1 + 2 * is_program) if self.budget.used else _FIRST_SHARE)
+        self.recipes_left = 40 if not is_program else 0 if self.budget.used else 10
+        self.budget.used = True
+        if recipe and self.recipes_left and self.kind.check not in ("crash", "timeout") and not self.history:
+            shrink_recipe(self.maker, recipe, self._recipe_fails)
+        with np.errstate(all="ignore"):
+            if self.history:
+                self.attempt(self.case, always=True)
+            self._simple_attributes()
+            self._isolate()
+            for _ in range(3):
+                before = self.case
+                self._plain_layouts()
+                self._cut()
+                self._drop_axes()
+                self._simple_values()
+                self._simple_attributes()
+                if self.case is before or self.spent:
+                    break
+
+    def _recipe_fails(self, recipe: Recipe) -> bool:
+        self.recipes_left -= 1
+        built = cases_of_recipe(self.maker, recipe) if self.recipes_left >= 0 else []
+        return any(self.attempt(case) for case in built if case.elements <= self.case.elements)
+
+    def attempt(self, case: Case | None, always: bool = False) -> bool:
+        """Keeps `case` if it fails in the same way."""
+        if case is None or (self.spent and not always):
+            return False
+        case = case.settled()
+        if not self.maker.admits(case):
+            return False
+        hangs = self.kind.check == "timeout"
+        if hangs:  # Loading and compiling must not be mistaken for the hang.
+            self.judge.observe([each.call for each in self.warm_up])
+        limit = min(HANG_SECONDS, self.judge.client.timeout) if hangs else None
+        old = self.case.attrs
+        history = [replace(x, attrs=case.attrs) if x.attrs == old != case.attrs else x for x in self.history]
+        if case.attrs != old and not all(map(self.maker.admits, history)):
+            return False
+        sighting = self.judge.sight([each.call for each in (*history, case)], self.kind, confirm=False, limit=limit)
+        self.budget.work -= sum(each.elements + _CALL_COST for each in (*history, case))
+        if sighting is None:
+            return False
+        self.budget.work -= _DEATH_COST * {"crash": 1, "timeout": 5}.get(self.kind.check, 0)
+        self.case, self.sighting, self.history = case, sighting, history
+        return True
+
+    def _simple_attributes(self) -> None:
+        """A random program's code is one of these."""
+
+        def tried(attrs: Mapping[str, Any]) -> bool:
+            self.attributes_left -= 1
+            return self.attributes_left > 0 and self.attempt(replace(self.case, attrs=attrs))
+
+        while not self.spent and self.attributes_left > 0 and any(map(tried, self.maker.simpler(self.case))):
+            pass
+
+    def _isolate(self) -> None:
+        index = self.sighting.miss.index
+        if index is not None:
+            any(self.attempt(case, always=True) for case in self.maker.isolate(self.case, index))
+
+    def _plain_layouts(self) -> None:
+        case = self.case
+        if case.aliased:
+            self.attempt(replace(self.case, aliased=False))
+        if case.scalar is not None:
+            self.attempt(replace(self.case, scalar=None))
+        for position, layout in enumerate(case.layouts):
+            for trait in layout:
+                layouts = list(self.case.layouts)
+                layouts[position] = tuple(other for other in layouts[position] if other != trait)
+                if not (position == 1 and self.case.aliased):
+                    self.attempt(replace(self.case, layouts=tuple(layouts)))
+
+    def _cut(self) -> None:
+        for number in range(len(self.maker.dimensions(self.case))):
+            # Steps that are powers of two keep a length's remainder modulo a vector width for as long as possible.
+            step = 1 << max(self._length(number) - 1, 1).bit_length() - 1
+            if self._length(number) > 4:
+                any(self._keep(number, np.arange(short)) for short in (1, 2, 3))
+            while step and not self.spent:
+                length = self._length(number)
+                starts = [length - step, 0, *(range(step, length - step, step) if length <= 8 * step else ())]
+                gaps = (np.delete(np.arange(length), slice(start, start + step)) for start in starts)
+                if step >= length or not any(self._keep(number, keep) for keep in gaps):
+                    step //= 2
+
+    def _length(self, number: int) -> int:
+        return self.maker.length(self.case, self.maker.dimensions(self.case)[number])
+
+    def _keep(self, number: int, keep: Array) -> bool:
+        shorter = self.maker.cut(self.case, self.maker.dimensions(self.case)[number], keep)
+        # A cut of an alias alone is undone when it follows its original.
+        return self.attempt(shorter) and self._length(number) == keep.size
+
+    def _drop_axes(self) -> None:
+        for number in reversed(range(len(self.maker.dimensions(self.case)))):
+            if self._length(number) == 1:
+                smaller = self.maker.without(self.case, self.maker.dimensions(self.case)[number])
+                # A 0-d array is a special form and not a simpler one.
+                if smaller and all(
+                    new.ndim or not old.ndim for new, old in zip(smaller.inputs, self.case.inputs, strict=True)
+                ):
+                    self.attempt(smaller)
+
+    def _simple_values(self) -> None:
+        spec = self.case.spec
+        for position in range(1 if self.case.aliased else len(self.case.inputs)):
+            is_index = position in self.maker.index_positions
+            for constant in (0,) if is_index else (0, 1) if spec.combine in ("plus", "minus") else (1, 0):
+                size = self.case.inputs[position].size
+                if size > _ONE_BY_ONE_UP_TO or is_index:
+                    self._overwrite(position, constant)
+                if np.count_nonzero(widen(self.case.inputs[position]) != constant) <= 4:
+                    break
+            if not is_index and self.case.inputs[position].size <= _ONE_BY_ONE_UP_TO:
+                for element in range(self.case.inputs[position].size):
+                    self._simple_element(position, element)
+
+    def _with_values(self, position: int, where: slice, value: Array | float) -> Case | None:
+        old = self.case.inputs[position]
+        new = old.copy()
+        new.reshape(-1)[where] = value
+        return None if new.tobytes() == old.tobytes() else self.case.with_input(position, new)
+
+    def _overwrite(self, position: int, constant: int) -> None:
+        """Sets as much of an operand to a constant as it can, in ever smaller stretches."""
+        stretches = deque([(0, self.case.inputs[position].size)])
+        for _ in range(_OVERWRITE_TRIES):
+            if not stretches:
+                return
+            start, stop = stretches.popleft()
+            candidate = self._with_values(position, slice(start, stop), constant)
+            if candidate and not self.attempt(candidate) and stop - start > 1:
+                stretches += (start, (start + stop) // 2), ((start + stop) // 2, stop)
+
+    def _simple_element(self, position: int, element: int) -> None:
+        values = self.case.inputs[position]
+        for simpler in _simpler(widen(values).flat[element].item(), dtype_of(values)):
+            candidate = self._with_values(position, slice(element, element + 1), simpler)
+            if candidate is None or self.attempt(candidate):
+                return
+
+
+def _simpler(number: complex, dtype: DType) -> Iterator[Array]:
+    """Values to try in place of `number`, simplest first. Reaching `number` itself ends the search."""
+    candidates: list[complex] = [1, 0, 2, -1, 3]
+    if dtype.is_inexact and np.isfinite(number):
+        for digits in (1, 2, 3, 5):
+            candidates.append(complex(*(float(f"{part:.{digits}g}") for part in (number.real, number.imag))))
+    yield from (convert(np.array(complex(candidate)), dtype) for candidate in candidates)
+    if dtype.is_integer:
+        size, sign = abs(int(number.real)), 1 if number.real > 0 else -1
+        for bits in (3, 7, 8, 11, 15, 16, 24, 31, 32, 53, 62):
+            yield from (np.array(sign * near, dtype.numpy) for near in (2**bits - 1, 2**bits + 1) if near <= size)

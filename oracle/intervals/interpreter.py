@@ -1,0 +1,206 @@
+"""Runs a program on bounds."""
+
+import math
+import operator
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+
+from ...spec.dtypes import DTYPES, FLOAT64, INT64, DType
+from ...spec.errors import SpecError, UsageError
+from ...spec.formulas.functions import NODE_NAMES
+from ...spec.literals import to_widened
+from ...spec.op import OpSpec
+from ...spec.program import COMPARISONS, SUMMARIES, Node, Program
+from ...spec.shapes import result_shape
+from ..sets.accepted import either_zero
+from . import pointwise, sparse, uses
+from .bounds import Bounds, Invalid, Unjudged, moved
+from .extents import Oversized, elements_of
+from .movement import MOVES, rearranged
+from .rounding import Rounding, or_zero_where
+from .structured import structured
+
+MAX_ITERATIONS = 1000
+_SHAPED_BY_NUMPY = (*MOVES, *COMPARISONS, "logical_and", "logical_or", "where", "size")
+_PYTHON = {
+    "add": operator.add,
+    "subtract": operator.sub,
+    "multiply": operator.mul,
+    "negative": operator.neg,
+    "divide": operator.truediv,
+    "ratio": operator.truediv,
+    "remainder": operator.mod,
+    "floor_divide": operator.floordiv,
+    "pow": lambda x, y: x**y if isinstance(x, float) or y < 64 or abs(x) < 2 else math.inf,
+}
+
+
+@dataclass(frozen=True)
+class Record:
+    op: str
+    tag: str
+    step: int
+    value: Bounds
+
+
+class Interpreter:
+    def __init__(
+        self, program: Program, ops: Mapping[str, OpSpec], rounding: Rounding, forgets: bool = True, most: float = 0
+    ) -> None:
+        """Unless it `forgets` them to save memory, `values` ends up with every intermediate.
+
+        If `most` is given, it raises Oversized in place of making a value of more elements.
+        """
+        self.program, self.ops, self.rounding, self.forgets, self.most = program, ops, rounding, forgets, most
+        self.values: dict[str, Any] = {}
+        self.records: list[Record] = []
+        self.rivals: dict[str, Bounds] = {}
+        """A result again, in the other dtype that it may have."""
+        self._iterations = 0
+
+    def run(self, inputs: Iterable[Bounds]) -> None:
+        self.values = {given.name: x for given, x in zip(self.program.inputs, inputs, strict=True)}
+        for node, dead in zip(self.program.nodes, uses.dying(self.program.text), strict=True):
+            self._block([node])
+            for name in dead if self.forgets else ():
+                self.values.pop(name, None)
+
+    def _holds(self, node: Node) -> bool:
+        condition = self.values[node.args[0]].certain(f"the condition of the {node.op}")
+        if condition.size != 1:
+            raise Invalid(f"the condition of the {node.op} has the shape {condition.shape}, not one element")
+        return bool(condition.item())
+
+    def _block(self, nodes: Sequence[Node]) -> None:
+        for node in nodes:
+            if node.op == "if":
+                self._block(node.blocks[0 if self._holds(node) else 1])
+            elif node.op == "while":
+                self._block(node.blocks[0])
+                while self._holds(node):
+                    self._iterations += 1
+                    if self._iterations > MAX_ITERATIONS:
+                        raise Unjudged(f"the loops are past the limit of {MAX_ITERATIONS:,} iterations")
+                    self._block((*node.blocks[1], *node.blocks[0]))
+            else:
+                try:
+                    args = [self.values[name] for name in node.args]
+                    if self.most and (elements := elements_of(node, args, self.ops)) > self.most:
+                        raise Oversized(node.result, elements)
+                    self.values[node.result] = self.node(node, args)
+                except (Unjudged, SpecError):
+                    raise
+                except (ValueError, IndexError) as error:
+                    # Anything else is a fault of the oracle's own, which must not pass for invalid input.
+                    if not isinstance(error, UsageError) and node.op not in _SHAPED_BY_NUMPY:
+                        raise
+                    cause = str(error).replace("tuple index out of range", "the tensor has no such axis")
+                    raise Invalid(f"{node.op}: {cause}") from None
+
+    def node(self, node: Node, args: Sequence[Any]) -> Any:
+        op, attrs, rounding, dtype = node.op, dict(node.attrs), self.rounding, DTYPES[node.dtype]
+        if op in ("carry", "csr_copy"):
+            return args[0]
+        if op == "constant":
+            return self._constant(attrs["value"], dtype)
+        if op == "size":
+            return Bounds.of(np.int64(args[0].shape[attrs["axis"]]))
+        if op == "arange":
+            return Bounds.of(np.arange(args[0].number("a length"), dtype=np.int64))
+        if op == "astype":
+            return self._converted(args[0], DTYPES[attrs["to"]], self.program.forms[node.args[0]] == "number")
+        if op in MOVES:
+            return rearranged(op, args, attrs)
+        if op in COMPARISONS:
+            return pointwise.compared(op, *args)
+        if op in ("logical_and", "logical_or", "logical_not"):
+            return pointwise.logical(op, *args)
+        if op == "where":
+            return pointwise.selected(*args)
+        if op in SUMMARIES:
+            return self.records.append(Record(op, attrs["tag"], args[1].number("a step"), args[0]))
+        if op.startswith("csr_") and op in NODE_NAMES:
+            return self._sparse(node, args)
+        if node.form == "number" and dtype.bits == 64:
+            if (number := _as_python_would(op, args)) is not None:
+                return number
+            if node.result in self.program.outputs:
+                rounding = Rounding(replace(rounding.freedoms, mode="graph"))
+        if rounding.is_wide and node.result in uses.last_nodes(self.program.text):
+            rounding = replace(rounding, is_last=True)
+        return self._op(node, self.ops[op], args, rounding)
+
+    def _constant(self, value: float, dtype: DType) -> Bounds:
+        if dtype.kind == "float" and self.rounding.algebra and math.isinf(value):
+            return Bounds.of(value, dtype)
+        if dtype.kind == "float" and self.rounding.is_wide:
+            inexact = None if float(value) == value else np.asarray(True)  # A whole number past 2^53.
+            return self.rounding.result(Bounds.of(float(value), dtype), inexact)
+        held = self.rounding.operand(Bounds.of(to_widened(value, dtype), dtype))
+        if dtype.kind == "float" and self.rounding.flushes:
+            return or_zero_where(held, np.asarray(0 < abs(value) < dtype.smallest_normal))
+        return held
+
+    def _converted(self, x: Bounds, to: DType, is_number: bool) -> Bounds:
+        if is_number and to.is_integer and not to.min <= x.certain("a number").item() <= to.max:
+            raise Unjudged(f"the number {x.low} is outside the range of {to}")
+        return pointwise.converted(x, to, self.rounding)
+
+    def _sparse(self, node: Node, args: Sequence[Any]) -> Any:
+        attrs = dict(node.attrs)
+        if node.op == "csr_attribute":
+            return args[0].attribute(attrs["name"])
+        if node.op == "csr_matvec":
+            return sparse.matvec(args[0], args[1], self.ops["multiply"], self.rounding)
+        if node.op == "csr_sum":
+            return sparse.sum_of(
+                args[0], attrs["axis"], self.rounding, node.result in uses.dividends(self.program.text)
+            )
+        return getattr(sparse, node.op.removeprefix("csr_"))(*args)
+
+    def _op(self, node: Node, spec: OpSpec, args: Sequence[Bounds], rounding: Rounding) -> Bounds:
+        attrs = dict(node.attrs)
+        result_shape(spec.shape, [x.shape for x in args], attrs)
+        if not spec.is_elementwise:
+            computed = tuple(name in uses.computed(self.program.text) for name in node.args)
+            return structured(spec, args, attrs, rounding, node.result in uses.dividends(self.program.text), computed)
+        result = pointwise.elementwise(spec, args, attrs, rounding)
+        if rounding.algebra and result.dtype.kind == "float":
+            result = _with_masks_kept(result, spec, args, attrs, rounding)
+        if len(results := spec.results[args[0].dtype]) > 1 and results[0].kind == "float":
+            self.rivals[node.result] = pointwise.float_of_integers(spec, args, attrs, rounding, results[0])
+        return result
+
+
+def _with_masks_kept(
+    result: Bounds, spec: OpSpec, args: Sequence[Bounds], attrs: Mapping[str, Any], rounding: Rounding
+) -> Bounds:
+    """Under fast_math, the only certain infinities are those that the formula writes, as a mask is. They still hold."""
+    masked = reduce(np.logical_or, (np.isinf(x.low) & (x.low == x.high) for x in args))
+    if not masked.any():
+        return result
+    freedoms = replace(rounding.freedoms, allows=rounding.freedoms.allows - {"fast_math"}, mode="fused")
+    strict = pointwise.elementwise(spec, args, attrs, Rounding(freedoms))
+    is_kept = masked & ~strict.uncertain & (np.isinf(strict.low) | (strict.low == 0))
+    return moved(partial(np.where, is_kept), strict.between(*either_zero(strict.low, strict.high)), result)
+
+
+def _as_python_would(op: str, args: Sequence[Bounds]) -> Bounds | None:
+    """The result for integers. For floats, it only checks that Python would not raise."""
+    is_whole = args[0].dtype is INT64
+    if not is_whole and args[0].dtype is not FLOAT64:
+        return None
+    numbers = [(x.certain("a number") if is_whole else x.nominal).item() for x in args]
+    try:
+        result = _PYTHON[op](*numbers)
+    except ArithmeticError as error:
+        raise Unjudged(f"Python raises {type(error).__name__} for {op} of {numbers}") from None
+    if op == "ratio":
+        return Bounds.of(result)
+    if isinstance(result, complex) or (is_whole and not (isinstance(result, int) and -(2**63) <= result < 2**63)):
+        raise Unjudged(f"{op} of {numbers} is no {args[0].dtype}")
+    return Bounds.of(np.int64(result)) if is_whole else None

@@ -1,0 +1,141 @@
+"""What a mode lets a backend do with a float between two ops."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from ...spec.dtypes import FLOAT16, FLOAT32, FLOAT64, Array, DType
+from ...spec.relaxations import Freedoms
+from ..numerics.reals import Plain, spacing
+from ..sets.accepted import either_zero
+from .bounds import Bounds, nearest
+
+_WIDE_SLACK = 2.0**-40
+"""Covers this module's own float64 rounding, and that of any wide format down to a pair of float32."""
+_BEYOND_26_BITS = np.int64((1 << 27) - 1)
+"""Values without these bits are exact in every wide format, and so are their products. Ties are among them."""
+
+
+@dataclass(frozen=True)
+class Rounding:
+    freedoms: Freedoms
+    is_last: bool = False
+    """No node uses this one's result, so there is nothing for it to contract with."""
+
+    @cached_property
+    def algebra(self) -> bool:
+        return "fast_math" in self.freedoms.allows
+
+    @cached_property
+    def flushes(self) -> bool:
+        return "flush_subnormals" in self.freedoms.allows
+
+    @cached_property
+    def is_wide(self) -> bool:
+        """Whether a result may stay unrounded."""
+        return self.freedoms.mode in ("fused", "low_precision") or self.algebra
+
+    def narrows(self, dtype: DType) -> bool:
+        return dtype is FLOAT32 and self.freedoms.mode == "low_precision"
+
+    def narrowest(self, dtype: DType) -> DType:
+        return FLOAT16 if self.narrows(dtype) else dtype
+
+    def underflow(self, grid: DType) -> float:
+        """The most that one result can lose by being tiny."""
+        return grid.smallest_normal if self.flushes else grid.smallest_subnormal
+
+    def working(self, dtype: DType) -> DType:
+        """The dtype whose limits an op meets."""
+        return FLOAT32 if self.is_wide and dtype.kind == "float" and dtype.bits == 16 else dtype
+
+    def result(self, x: Bounds, inexact: Array | None = None) -> Bounds:
+        """From the unrounded ends of an op's result. `inexact` marks those that float64 itself did not hold."""
+        if not self.is_wide:
+            return stored(self.relaxed(x))  # Before rounding, which can reach the smallest normal or a zero.
+        if x.dtype is not FLOAT64:
+            x = _with_slack(x, inexact)
+            for grid in dict.fromkeys([FLOAT32, self.narrowest(x.dtype)]):
+                x = _or_rounded(x, grid)
+        return self.relaxed(x)
+
+    def operand(self, x: Bounds) -> Bounds:
+        """An input, as the program may hold it."""
+        if x.dtype.kind != "float":
+            return x
+        return self.relaxed(_or_rounded(x, FLOAT16) if self.narrows(x.dtype) else x)
+
+    def relaxed(self, x: Bounds) -> Bounds:
+        if self.flushes:
+            tiny = self.narrowest(x.dtype).smallest_normal
+            x = or_zero_where(x, (x.low < tiny) & (x.high > -tiny) & ((x.low != 0) | (x.high != 0)))
+        if self.algebra:
+            x = x.between(*either_zero(x.low, x.high))
+            x = x.anything_where(~(x.size_bound <= x.dtype.max) | ~np.isfinite(x.low + x.high) | x.nan_flags)
+        return x
+
+    def regrouped(self, x: Bounds, magnitude: Array, whole: Array, grid: DType, roundings: Array | float) -> Bounds:
+        """Under fast_math, what other algebra may lose. `whole` operands that fit come out the same in any."""
+        exact = (x.low == x.high) & (magnitude <= 2.0**grid.precision) & (whole | (magnitude == 0))
+        reach = np.where(exact, 0.0, roundings * (grid.eps * magnitude + self.underflow(grid)))
+        return replace(x.between(x.low - reach, x.high + reach), magnitude=np.asarray(magnitude))
+
+
+def is_whole(x: Bounds) -> Array:
+    return np.floor(x.low) == x.high
+
+
+def or_zero_where(x: Bounds, mask: Array) -> Bounds:
+    """Of either sign."""
+    if not mask.any():
+        return x
+    return x.between(np.where(mask & (x.low >= 0), -0.0, x.low), np.where(mask & (x.high <= 0), 0.0, x.high))
+
+
+def stored(x: Bounds) -> Bounds:
+    """Rounded to its dtype, as an output or a variable is."""
+    if x.dtype.kind != "float" or x.dtype is FLOAT64:
+        return x
+    low = nearest(x.low, x.dtype)
+    return x.between(low, low if x.low is x.high else nearest(x.high, x.dtype))
+
+
+def _or_rounded(x: Bounds, grid: DType) -> Bounds:
+    low = nearest(x.low, grid)
+    if x.low is x.high and (low == x.low).all():
+        return x
+    high = low if x.low is x.high else nearest(x.high, grid)
+    return replace(x, low=np.asarray(np.minimum(x.low, low)), high=np.asarray(np.maximum(x.high, high)))
+
+
+def _with_slack(x: Bounds, inexact: Array | None) -> Bounds:
+    def slack(end: Array) -> Array | None:
+        loose = end.view(np.int64) & _BEYOND_26_BITS != 0
+        loose = loose if inexact is None else loose | inexact
+        return np.copysign(loose * _WIDE_SLACK, end) if loose.any() else None
+
+    below = slack(x.low)
+    above = below if x.low is x.high else slack(x.high)
+    low, high = x.low if below is None else x.low * (1 - below), x.high if above is None else x.high * (1 + above)
+    return replace(x, low=np.asarray(low), high=np.asarray(high))
+
+
+def within_ulps(x: Bounds, ulps: float, grid: DType, ordinary: Array | None = None, on_grid: bool = True) -> Bounds:
+    """Adds the values within `ulps` of either end. A lone zero stays exact, unless `ordinary` marks it."""
+    if grid is FLOAT64:  # The ends are themselves rounded, and so are the new ones.
+        ulps = ulps + 0.5 if on_grid else math.ceil(ulps + 0.5)
+    elif not on_grid:  # float64 may round a new end onto a tie that the true one is past.
+        ulps += _WIDE_SLACK / grid.eps
+    # Just above a power of two the spacing doubles, and a value there reaches further than the end does.
+    stretch = 1.0 if x.low is x.high and (on_grid or grid is not FLOAT64) else 1 + 2 * ulps * grid.eps
+    moves = x.low != 0 if x.low is x.high else (x.low != 0) | (x.high != 0)
+    moves = moves if ordinary is None else moves | ordinary
+    ends = []
+    for end, side, inward in ((x.low, -1, "up"), (x.high, 1, "down")):
+        far = np.asarray(end + side * ulps * spacing(np.asarray(end * stretch), grid))
+        far = Plain(far).on_grid(grid, inward) if on_grid and grid is not FLOAT64 else far  # type: ignore[arg-type]
+        ends.append(np.where(moves, far, end))
+    low, high = np.minimum(ends[0], x.low), np.maximum(ends[1], x.high)
+    return x.between(np.where((low == 0) & (x.low != 0), -0.0, low), np.where((high == 0) & (x.high != 0), 0.0, high))

@@ -1,0 +1,1 @@
+"""Numbers that are wider than the dtype under test, and their arithmetic."""

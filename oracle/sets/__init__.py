@@ -1,0 +1,1 @@
+"""Accepted sets for a single op, whose inputs are points."""

@@ -1,0 +1,80 @@
+"""The elementwise kinds of accuracy: from true values to accepted sets."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ...spec.dtypes import FLOAT32, Array, DType
+from ...spec.literals import widen
+from ..numerics.reals import Plain, Real, overflowed, spacing
+from .accepted import Intervals, Span, either_zero, span_where
+
+
+@dataclass(frozen=True)
+class Truth:
+    value: Real
+    error: Array | None = None
+    """A bound on the oracle's own relative error, if it has any. Accepted sets widen by it."""
+
+    def __getitem__(self, index: Any) -> "Truth":
+        return Truth(self.value[index], None if self.error is None else self.error[index])
+
+    def slack(self, dtype: DType) -> Array | float:
+        """The error bound in ULP."""
+        return 0.0 if self.error is None else self.error * 2.0**dtype.precision
+
+    def roundings(self, dtype: DType) -> Span:
+        """The lowest and highest that the true value can round to."""
+        slack = self.slack(dtype)
+        return self.value.moved(-slack, dtype).rounded(dtype), self.value.moved(slack, dtype).rounded(dtype)
+
+
+def correctly_rounded(dtype: DType, truth: Truth) -> Intervals:
+    """Also the kind `exact`, whose true values need no rounding."""
+    point = Intervals(dtype, truth.value.nearest(dtype), truth=truth.value)
+    if truth.error is None:
+        return point
+    return point.also(span_where(truth.value.approximate() != 0, *truth.roundings(dtype)))
+
+
+def ulp_span(dtype: DType, truth: Truth, ulps: Array | float) -> Span:
+    """Within `ulps` of the unrounded value."""
+    # With a limit this wide one end may cancel, down to where the truth's own rounding shows.
+    reach = ulps + truth.slack(dtype) + (ulps >= 2 ** (dtype.precision - 2)) * 2.0 ** (dtype.precision - 51)
+    low = truth.value.moved(-reach, dtype).rounded(dtype, "up")
+    return either_zero(low, truth.value.moved(reach, dtype).rounded(dtype, "down"))
+
+
+def contract_span(dtype: DType, truth: Truth, ulps: float) -> Span:
+    """The kind `ulp`. A 16-bit kernel computes in float32 and rounds, so it gets 1 ULP whatever N is."""
+    if dtype.bits > 16:
+        return ulp_span(dtype, truth, ulps)
+    assert isinstance(truth.value, Plain)
+    rounded = truth.value.on_grid(dtype)
+    step = spacing(rounded, dtype)
+    low, high = Plain(rounded - step).rounded(dtype, "up"), Plain(rounded + step).rounded(dtype, "down")
+    return either_zero(low, high)
+
+
+def conditioned(dtype: DType, truth: Truth, moved: Sequence[Truth], ulps: float) -> Intervals:
+    """`moved` holds the true values with the inputs moved by K ULP, in each combination of directions."""
+    working = conditioning_dtype(dtype)
+    best = truth.value.nearest(dtype)
+    low = high = widen(best)
+    for each in (truth, *moved):
+        below, above = ulp_span(working, each, ulps)
+        if working is not dtype:
+            below, above = Plain(below).rounded(dtype), Plain(above).rounded(dtype)
+        low, high = np.fmin(low, below), np.fmax(high, above)
+    value = truth.value.approximate()
+    edge = np.where(np.abs(value) < working.smallest_normal, np.copysign(working.smallest_normal, value), np.nan)
+    edge = edge if working is dtype else Plain(edge).rounded(dtype)
+    low, high = np.fmin(low, np.minimum(edge, 0.0)), np.fmax(high, np.maximum(edge, 0.0))
+    span = span_where(np.isfinite(value), *either_zero(overflowed(low, dtype), overflowed(high, dtype)))
+    return Intervals(dtype, best, (span,), truth.value)
+
+
+def conditioning_dtype(dtype: DType) -> DType:
+    return FLOAT32 if dtype.bits == 16 else dtype

@@ -1,0 +1,114 @@
+"""Lays cells out on one grid, so that all backends are shown over the same ops and dtypes."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from typing import NamedTuple
+
+from ...conformance.results.model import Cell, Results
+from ...spec.dtypes import DTYPES
+from ...spec.loading.registry import builtin_specs
+from ...spec.program import MODES
+from ..columns import Column, Part, columns_of
+
+
+class State(NamedTuple):
+    mark: str
+    words: str
+    meaning: str
+
+
+STATES = {
+    "pass": State("✓", "pass", "Every case that ran met the contract."),
+    "known": State("K", "known", "It does not pass, and the baseline says why."),
+    "fail": State("✕", "fail", "At least one case broke the contract."),
+    "crash": State("!", "crash", "The kernel's process died."),
+    "timeout": State("T", "timeout", "The kernel did not return in time."),
+    "inconclusive": State("?", "inconclusive", "Too little was decidable to call it a pass."),
+    "unsupported": State("\N{EN DASH}", "unsupported", "The backend declines it, so nothing was checked."),
+    "unavailable": State("ø", "unavailable", "The backend could not run on this machine."),
+    "missing": State("·", "not implemented", "The backend has no kernel for this op."),
+    "not_in_mode": State("~", "not in this mode", "The backend has nothing to check for it in this mode."),
+    "not_run": State("…", "not run", "These results do not cover it."),
+}
+"""The verdicts, and three states for a place with no cell."""
+
+
+class Entry(NamedTuple):
+    state: str
+    cell: Cell | None
+
+
+@dataclass(frozen=True)
+class Lane:
+    """One mode of one column, with an entry for each of the matrix's slots."""
+
+    column: Column
+    mode: str
+    entries: list[Entry]
+
+
+class Matrix:
+    def __init__(self, results: Results) -> None:
+        order = {name: at for at, name in enumerate(DTYPES)}
+        self.columns = columns_of(results)
+        self.slots = sorted(
+            {(cell.op, cell.dtype) for cell in results.cells},
+            key=lambda slot: (results.ops[slot[0]].family, slot[0], order.get(slot[1], len(order)), slot[1]),
+        )
+        self.dtypes = sorted({dtype for _, dtype in self.slots}, key=lambda d: (order.get(d, len(order)), d))
+        self._finished = Counter(cell.run for cell in results.cells)
+        self._spec_folders: dict[str, set[frozenset[str]]] = defaultdict(set)
+        """For each of the users' own ops, the `--spec` of each run that had it."""
+        for op, number in {(cell.op, cell.run) for cell in results.cells if cell.op not in builtin_specs()}:
+            self._spec_folders[op].add(frozenset(results.runs[number].specs))
+        self.lanes = [
+            Lane(column, mode, self._entries(column, mode)) for column in self.columns for mode in _modes(column)
+        ]
+        self._slot_numbers = {slot: at for at, slot in enumerate(self.slots)}
+        self._lane_numbers = {
+            (part.number, part.backend.name, lane.mode): at
+            for at, lane in enumerate(self.lanes)
+            for part in lane.column.parts
+        }
+
+    def _entries(self, column: Column, mode: str) -> list[Entry]:
+        cells = {(cell.op, cell.dtype): cell for cell in column.cells if cell.mode == mode}
+        slots = {(cell.op, cell.dtype) for cell in column.cells}
+        ops, ops_in_mode = {op for op, _ in slots}, {op for op, _ in cells}
+
+        def entry(op: str, dtype: str) -> Entry:
+            if cell := cells.get((op, dtype)):
+                return Entry(cell.verdict, cell)
+            if column.backend.error:
+                return Entry("unavailable", None)
+            runs = [part.run for part in column.parts if self._looked_for(part, op, dtype, mode)]
+            if not runs or (op in ops_in_mode and (op, dtype) not in slots):
+                return Entry("not_run", None)
+            lacks_op = op not in ops and any(not run.modes for run in runs)
+            return Entry("missing" if lacks_op else "not_in_mode", None)
+
+        return [entry(*slot) for slot in self.slots]
+
+    def _looked_for(self, part: Part, op: str, dtype: str, mode: str) -> bool:
+        """Whether the run would have this cell if the backend had a kernel for it."""
+        run = part.run
+        is_whole = self._finished[part.number] >= run.planned and len(run.shards) == run.shard_count
+        return (
+            is_whole
+            and not run.interrupted
+            and dtype in (run.dtypes or [dtype])
+            and mode in (run.modes or [mode])
+            and any(fnmatchcase(op, pattern) for pattern in run.ops or ["*"])
+            and (op in builtin_specs() or any(folders <= set(run.specs) for folders in self._spec_folders[op]))
+        )
+
+    def place(self, run: int, backend: str, op: str, dtype: str, mode: str) -> int | None:
+        """The index of an entry when the lanes are laid end to end."""
+        lane, slot = self._lane_numbers.get((run, backend, mode)), self._slot_numbers.get((op, dtype))
+        return None if lane is None or slot is None else lane * len(self.slots) + slot
+
+
+def _modes(column: Column) -> list[str]:
+    modes = {cell.mode for cell in column.cells} or {"eager"}
+    return [mode for mode in MODES if mode in modes] + sorted(modes.difference(MODES))

@@ -1,0 +1,181 @@
+"""Checks a spec that has a formula."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+import msgspec
+
+from ..dtypes import INT64, DType, parse_dtype
+from ..errors import SpecError, UsageError
+from ..formulas.builder import WrongDtype
+from ..formulas.formula import VARIANT, Formula
+from ..formulas.operands import Operand, declared, names_in
+from ..literals import to_widened
+from ..op import OpSpec, WorkedExample
+from ..program import Program, frozen, walk
+from ..schema import Accuracy, Attribute, Example, OpFile, Signature
+from .checking import Checker
+from .yaml_reader import Document
+
+_NOT_WITH_A_FORMULA = ("result", "shape", "mutates", "combine", "reference", "slow_reference", "monotonic")
+
+
+def declared_operands(document: Document, fields: OpFile) -> tuple[Operand, ...]:
+    listed, written = fields.signature.inputs if fields.signature else [], fields.operands or {}
+    if not (listed or written):
+        raise document.error((), "a formula needs 'operands', such as {x: [..., n], weight: [n]}")
+    operands = []
+    for name in dict.fromkeys([*listed, *written]):
+        try:
+            if listed and name not in listed:
+                raise UsageError(f"{name!r} is not among the signature's inputs")
+            operands.append(declared(name, written[name]) if name in written else Operand(name))
+        except UsageError as error:
+            raise document.error(("operands", name), str(error)) from None
+    return tuple(operands)
+
+
+def full_signature(document: Document, fields: OpFile) -> Signature:
+    """With a CSR operand as its components, and the choice of formula as an attribute."""
+    attrs = dict(fields.signature.attrs if fields.signature else {})
+    if isinstance(fields.formula, dict):
+        first, *others = fields.formula
+        attrs[VARIANT] = Attribute(default=first, values=[*others])
+    inputs = [part.name for operand in declared_operands(document, fields) for part in operand.components()]
+    return Signature(inputs=inputs, attrs=attrs)
+
+
+def check_formula(document: Document, fields: OpFile, ops: Mapping[str, OpSpec]) -> OpSpec:
+    for name in _NOT_WITH_A_FORMULA:
+        if getattr(fields, name) is not None:
+            raise document.error((name,), f"a spec with a formula takes no {name!r}; the formula decides that")
+    return _FormulaChecker(document, fields, ops).spec(fields.op)
+
+
+class _FormulaChecker(Checker):
+    def __init__(self, document: Document, fields: OpFile, ops: Mapping[str, OpSpec]) -> None:
+        operands, signature = declared_operands(document, fields), full_signature(document, fields)
+        usual = {
+            "signature": signature,
+            "accuracy": fields.accuracy or Accuracy(),
+            "family": fields.family or "composite",
+        }
+        super().__init__(document, msgspec.structs.replace(fields, **usual))
+        self.shape = "formula"
+        self.require(all(d.kind != "complex" for d in self.dtypes), "dtypes", "a formula cannot take complex numbers")
+        texts, accuracy = fields.formula or "", self.accuracy()
+        self.require(not fields.random or isinstance(texts, dict), "random", "random programs follow named formulas")
+        with self.at("accuracy", "intermediates"):
+            wide = parse_dtype(accuracy.intermediates) if accuracy.intermediates else None
+        self.require(not wide or wide.kind == "float", "accuracy", "intermediates are of a float dtype")
+        self.formula = Formula(
+            operands,
+            texts if isinstance(texts, dict) else {"": texts},
+            ops,
+            tuple(signature.attrs),
+            bool(fields.random),
+            wide,
+            bool(accuracy.input_ulp),
+        )
+        own = fields.signature.attrs if fields.signature else {}
+        self.require(VARIANT not in own, "signature", f"{VARIANT!r} is reserved for the name of a formula")
+        clashes = set(self.formula.dimensions) & {operand.name for operand in operands}
+        self.require(not clashes, "operands", f"{', '.join(clashes)} names both an operand and a dimension")
+        self.check_lengths()
+        self.check_variants()
+
+    def accuracy(self) -> Accuracy:
+        given = self.fields.accuracy
+        self.require(isinstance(given, Accuracy), "accuracy", "a formula's accuracy is derived, so it has no kind")
+        assert isinstance(given, Accuracy)
+        rest = msgspec.structs.replace(given, input_ulp=0, intermediates="", note="")
+        cause = "a formula's accuracy is derived; it takes only 'input_ulp', 'intermediates' and 'note'"
+        self.require(rest == Accuracy(), "accuracy", cause)
+        return given
+
+    def check_lengths(self) -> None:
+        """An attribute that a shape or a bound names must be a whole number."""
+        written = (dim for operand in self.formula.operands for dim in (*operand.dims, *operand.below))
+        for name in {name for dim in written for name in names_in(dim)} & self.signature.attrs.keys():
+            attribute = self.signature.attrs[name]
+            for value in (attribute.default, *attribute.values):
+                is_whole = isinstance(value, int) or (isinstance(value, float) and value.is_integer())
+                self.require(is_whole, "signature", f"{name} is a length, so it cannot be {value!r}")
+
+    def choices(self) -> Iterator[dict[str, Any]]:
+        """The defaults, then each other value of each attribute."""
+        attrs = self.signature.attrs
+        yield (defaults := {name: frozen(attribute.default) for name, attribute in attrs.items()})
+        for name, attribute in attrs.items():
+            yield from (defaults | {name: frozen(value)} for value in attribute.values)
+
+    def check_variants(self) -> None:
+        """Every dtype needs a formula, and every formula a dtype."""
+        refusals: dict[tuple[str, DType], SpecError] = {}
+        for attrs in self.choices():
+            variant = "" if "" in self.formula.texts else attrs[VARIANT]
+            for dtype in self.dtypes:
+                try:
+                    self.formula.program(dtype, attrs)
+                except SpecError:
+                    raise
+                except WrongDtype as error:
+                    refusals[variant, dtype] = self.located(variant, error, f"in {dtype}, ")
+                except UsageError as error:
+                    raise self.located(variant, error) from None
+                else:
+                    # The built-in specs are many, and their dtypes are tried by the tests.
+                    if self.document.is_builtin:
+                        break
+        for (variant, dtype), error in refusals.items():
+            in_no_dtype = all((variant, other) in refusals for other in self.dtypes)
+            if in_no_dtype or all((other, dtype) in refusals for other in self.formula.texts):
+                raise error
+
+    def located(self, variant: str, error: UsageError, prefix: str = "") -> SpecError:
+        text, number = self.formula.texts[variant], error.formula_line
+        line = self.document.line(("formula", variant)) + number * ("\n" in text)
+        shown = "".join(f"\n    {code.strip()[:100]}" for code in text.splitlines()[number - 1 : number])
+        return SpecError(self.document.file, line, f"{prefix}{error}{shown}")
+
+    def spec(self, reference: Any) -> OpSpec:
+        return replace(super().spec(reference), formula=self.formula)
+
+    def example(
+        self, spec: OpSpec, example: Example, named: tuple[DType, ...], line: int
+    ) -> dict[DType, WorkedExample]:
+        attrs, worked, refusal = spec.with_defaults(example.attrs), {}, UsageError(f"{spec.name} lacks these dtypes")
+        for dtype in (each for each in named or self.dtypes if each in self.dtypes):
+            try:
+                program = self.formula.program(dtype, attrs)
+                dtypes = [*(parse_dtype(given.dtype) for given in program.inputs), *_output_dtypes(program)]
+                count = len(dtypes) - len(program.inputs)
+                expected = [example.expect] if count == 1 else example.expect
+                if not isinstance(expected, list) or len(expected) != count:
+                    raise UsageError(f"'expect' must list {count} values: one for each output, and four for a CSR")
+                written = (
+                    [*map(ord, x)] if isinstance(x, str) and self.has_strings else x
+                    for x in (*example.inputs, *expected)
+                )
+                widened = tuple((to_widened(x, d, exactly=not named), d) for x, d in zip(written, dtypes, strict=True))
+                worked[dtype] = WorkedExample(widened, attrs, line, count)
+            except UsageError as error:
+                if named:
+                    raise
+                refusal = UsageError(f"{error}; to have numbers rounded, name the example's dtypes")
+        if not worked:
+            raise refusal
+        return worked
+
+    @property
+    def has_strings(self) -> bool:
+        return any(operand.form == "string" for operand in self.formula.operands)
+
+
+def _output_dtypes(program: Program) -> Iterator[DType]:
+    names = {given.name: given.dtype for given in program.inputs}
+    names |= {node.result: node.result_dtype or node.dtype for node in walk(program.nodes)}
+    for output in program.outputs:
+        dtype = parse_dtype(names[output])
+        yield from (INT64, INT64, dtype, INT64) if program.forms[output] == "csr" else (dtype,)

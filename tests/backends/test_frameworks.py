@@ -1,0 +1,170 @@
+"""The adapters. Their cells are checked by the gate; these tests cover what a cell's verdict cannot show."""
+
+import sys
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from opconform.backends.loading import apply_settings, load_backend
+from opconform.backends.numpy_cpu.backend import NumpyBackend
+from opconform.backends.protocol import Kernel, Signature
+from opconform.spec.dtypes import DTYPES, FLOAT32
+from opconform.spec.errors import BackendUnavailable, UsageError
+from opconform.spec.loading.registry import builtin_specs
+
+pytestmark = [pytest.mark.frameworks, pytest.mark.xdist_group("frameworks")]
+SPECS = builtin_specs()
+X = np.arange(24, dtype=np.float32).reshape(2, 3, 4)
+
+
+def adapter(name):
+    pytest.importorskip(name.rpartition(":")[2])
+    return load_backend(name)[0]
+
+
+def compiled(backend, op, mode="eager", dtype="float32", scalar=None, **attrs):
+    spec = SPECS[op]
+    attrs = {**spec.defaults, **attrs}
+    if spec.formula:
+        program = spec.formula.program(DTYPES[dtype], attrs)
+    else:
+        program = spec.program([dtype] * len(spec.inputs), attrs, scalar)
+    return backend.compile(program, Kernel(op=op, name=op, mode=mode))
+
+
+@pytest.mark.parametrize(
+    ("name", "mode"),
+    [
+        ("torch", "eager"),
+        ("jax", "eager"),
+        ("jax", "fused"),
+        ("array-api:numpy", "eager"),
+        ("array-api:array_api_strict", "eager"),
+    ],
+)
+@pytest.mark.parametrize(
+    ("op", "variant", "inputs"),
+    [
+        ("rearranging", "slicing", (X, X[0].T, np.array([2, 0]))),
+        ("rearranging", "transposing", (X, X[0].T, np.array([1]))),
+        ("rearranging", "joining", (X, X[0].T, np.array([1]))),
+        ("write_order", "slice_then_write", (X, X + 1, X + 2)),
+        ("write_order", "swap", (X, X + 1, X + 2)),
+        ("while_loop", "nested", (X, X + 1, np.array(3, np.int32))),
+        ("if_else", "keeping", (X, X + 1, X[0, 0, 2, ...], X[0, 0, 1, ...])),
+        ("if_else", "writing", (X, X + 1, X[0, 0, 0, ...], X[0, 0, 1, ...])),
+    ],
+)
+def test_the_written_function_means_what_the_program_does(name, mode, op, variant, inputs):
+    seen = []
+    for backend, its_mode in ((NumpyBackend(), "eager"), (adapter(name), mode)):
+        arrays = [x.copy() for x in inputs]
+        outputs = compiled(backend, op, its_mode, variant=variant)(*arrays)
+        seen.append([np.asarray(x).tolist() for x in (*outputs, *arrays)])
+    assert seen[0] == seen[1]
+
+
+def test_strides_reach_torch_where_it_can_express_them():
+    backend = adapter("torch")
+    stepped = backend.to_tensor(X.T[::2], False)
+    assert (stepped.stride(), stepped.data_ptr()) == ((2, 4, 12), X.ctypes.data)
+    assert backend.to_tensor(X.T[::-1], False).stride() == (1, 4, 12)
+
+
+def test_a_write_reaches_an_array_that_torch_cannot_view():
+    ref = np.arange(3, dtype=DTYPES["bfloat16"].numpy)
+    compiled(adapter("torch"), "assign_add", dtype="bfloat16", scalar=1)(ref[::-1], 2.0)
+    assert ref.tolist() == [2, 3, 4]
+
+
+def test_torch_compile_never_falls_back_to_eager(monkeypatch):
+    backend, torch, graphs = adapter("torch"), pytest.importorskip("torch"), []
+    real = torch.compile
+
+    def counting(graph, _):
+        graphs.append(graph)
+        return graph
+
+    monkeypatch.setattr(torch, "compile", lambda function, **options: real(function, backend=counting, **options))
+    negative = compiled(backend, "negative", "fused")
+    for rank in range(12):  # Each rank is a compilation, and PyTorch stops at 8 by default.
+        negative(np.ones((1,) * rank, FLOAT32.numpy))
+    assert len(graphs) == 12
+
+
+@pytest.mark.parametrize(
+    ("name", "op", "dtype", "reason"),
+    [
+        ("torch", "remainder", "uint16", "not implemented for 'UInt16'"),
+        ("jax", "rint", "int32", "converts integers to floats"),
+        ("array-api:array_api_strict", "add", "float16", "has no float16"),
+    ],
+)
+def test_what_a_library_lacks_is_declined(name, op, dtype, reason):
+    with pytest.raises(NotImplementedError, match=reason):
+        compiled(adapter(name), op, dtype=dtype)(*[np.ones(2, dtype)] * len(SPECS[op].inputs))
+
+
+def test_a_sparse_result_is_declined_under_torch_compile():
+    with pytest.raises(NotImplementedError, match="sparse"):
+        compiled(adapter("torch"), "csr_from_dense", "fused")(X[0])
+
+
+def test_what_the_adapter_declines_is_declined_under_torch_compile_too():
+    with pytest.raises(NotImplementedError, match=r"^torch\.cumsum has no initial zero$"):
+        compiled(adapter("torch"), "cumulative_sum", "fused", axis=0, include_initial=True)(X[0])
+
+
+def test_any_other_exception_is_a_failure():
+    with pytest.raises(RuntimeError, match="must match"):
+        compiled(adapter("torch"), "add")(np.ones(2, np.float32), np.ones(3, np.float32))
+
+
+def test_a_librarys_own_composite_is_a_fused_kernel_with_the_users_relaxations():
+    backend = adapter("torch")
+    apply_settings(backend, {"allows": "fast_math,tf32"})
+    ops = {"softmax": Signature(["x"], {"axis": -1}, in_place=False, is_program=True)}
+    *_, kernel = backend.kernels(ops)
+    assert (kernel.name, kernel.mode, kernel.allows) == ("torch.softmax", "fused", ["fast_math", "tf32"])
+    program = SPECS["softmax"].formula.program(FLOAT32, {"axis": 0})
+    assert backend.compile(program, kernel)(np.zeros((2, 1), np.float32))[0].tolist() == [[0.5], [0.5]]
+
+
+@pytest.mark.parametrize(
+    ("name", "error", "message"),
+    [
+        ("array-api", UsageError, "as in array-api:numpy"),
+        ("array-api:json", UsageError, "does not follow the Array API"),
+        ("array-api:no_such_library", BackendUnavailable, "no_such_library is not installed"),
+    ],
+)
+def test_a_bad_module_is_explained(name, error, message):
+    with pytest.raises(error, match=message):
+        load_backend(name)
+
+
+def test_a_finding_has_a_reproducer_that_fails(project):
+    outcome = project(
+        "run", "-b", "array-api:numpy", "--op", "cumulative_sum", "--dtype", "float16", "--profile", "quick"
+    )
+    assert outcome.verdicts == {("cumulative_sum", "float16"): "fail"}
+    done = project.python(outcome.out / outcome.failures[0]["reproducer"])
+    assert (done.returncode, done.stderr[:6]) == (1, "FAILS:")
+
+
+def test_torchs_lazy_conjugate_and_negation_reach_numpy():
+    backend = adapter("torch")
+    lazy = backend.to_tensor(np.array([1 + 2j]), False).conj()
+    assert (backend.to_numpy(lazy).tolist(), backend.to_numpy(lazy.imag).tolist()) == ([1 - 2j], [-2])
+
+
+def test_a_module_as_old_as_cupy_13_fails_no_op_for_its_age(monkeypatch):
+    old = SimpleNamespace(**{name: value for name, value in vars(np).items() if name not in ("pow", "permute_dims")})
+    old.asarray = lambda a, dtype=None: np.asarray(a, dtype)
+    monkeypatch.setitem(sys.modules, "old", old)
+    backend = load_backend("array-api:old")[0]
+    (copy,) = compiled(backend, "identity")(X)
+    assert np.array_equal(copy, X) and not np.shares_memory(copy, X)
+    assert np.array_equal(compiled(backend, "pow")(X, X * 0 + 2)[0], X * X)
+    with pytest.raises(NotImplementedError, match="has no transpose"):
+        compiled(backend, "rearranging", variant="transposing")
