@@ -8,7 +8,7 @@ from typing import Any, Protocol, runtime_checkable
 from ..spec.dtypes import parse_dtypes
 from ..spec.errors import UsageError, unknown
 from ..spec.program import MODES, Program, frozen
-from ..spec.relaxations import Freedoms, parse_allows, parse_ulp
+from ..spec.relaxations import Relaxations, parse_allows, parse_ulp
 from .instrumentation.libraries import LIBRARIES
 
 MAX_RANK = 8
@@ -65,8 +65,8 @@ class Kernel:
     """For a kernel that is compiled anew for each program, shape and layout: how many a standard cell may cause."""
 
     @property
-    def freedoms(self) -> Freedoms:
-        return Freedoms(frozenset(self.allows), self.ulp, self.mode)
+    def relaxations(self) -> Relaxations:
+        return Relaxations(frozenset(self.allows), self.ulp, self.mode)
 
 
 @runtime_checkable

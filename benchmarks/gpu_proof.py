@@ -28,7 +28,7 @@ from opconform.conformance.plan import Plan
 from opconform.conformance.results.model import BLOCKING, Key
 from opconform.conformance.results.saved import write_json
 from opconform.conformance.running.run import cores
-from opconform.conformance.running.session import Session, Survey
+from opconform.conformance.running.session import CellList, Session
 from opconform.spec.errors import BackendUnavailable, OpconformError, UsageError
 
 HERE = Path(__file__).parent
@@ -147,9 +147,9 @@ class Proof:
         given = parsed(asked.arguments) | {"backends": (asked.backend,)}
         self.plan = Plan(**{name: value for name, value in given.items() if name in Plan.__struct_fields__})
         with Session(self.plan) as session:
-            self.survey = session.survey()
-            families = {key[1]: session.specs[key[1]].family for key in self.survey.claimed}
-        info, cells = self.survey.backends[0], self.survey.claimed
+            self.cell_list = session.cell_list()
+            families = {key[1]: session.specs[key[1]].family for key in self.cell_list.claimed}
+        info, cells = self.cell_list.backends[0], self.cell_list.claimed
         if info.error:
             raise BackendUnavailable(f"{asked.backend}: {info.error}")
         if (lacking := [op for op in self.plan.ops if op.isidentifier() and op not in families]) or not cells:
@@ -225,7 +225,7 @@ class Proof:
         """Whether each cell that ended passed. A run that is too long for any to end is halved for the next time."""
         keys, name = dict(zip(part.items, part.keys, strict=True)), f"{part.name} @{part.digest}"
         left = [keys[item] for item in items[: self.record.most_cells.get(name)]]
-        batch = gpu_cells.next_batch(left, self.survey.claimed)
+        batch = gpu_cells.next_batch(left, self.cell_list.claimed)
         words = *OPCONFORM, "run", "-b", self.backend, "--out", folder / "out", *gpu_cells.naming(batch)
         status, is_too_long = self._run((*words, *part.arguments), folder)
         results = results_in(folder)
@@ -258,12 +258,12 @@ class Proof:
         elif found and part.name == "benchmark":
             print((folder / "log.txt").read_text(errors="replace").rstrip())
 
-    def _report(self, name: str, parts: Sequence[Cells], survey: Survey) -> int:
+    def _report(self, name: str, parts: Sequence[Cells], cell_list: CellList) -> int:
         """Of the latest result of each cell."""
         kept = self.outcomes(*parts)
         runs = {key: kept[part.item(key)].run for part in parts for key in part.keys if part.item(key) in kept}
         gpu_record.remove(self.out / name)
-        if not (results := gpu_record.joined(self.out, runs, self.plan, survey)):
+        if not (results := gpu_record.joined(self.out, runs, self.plan, cell_list)):
             return 0
         write_json(file := self.out / RUNS / f"{name}.json", results)
         done = subprocess.run([*OPCONFORM, "report", file, "--out", self.out / name], capture_output=True, text=True)
@@ -273,9 +273,9 @@ class Proof:
 
     def conclude(self) -> int:
         sampled = [key for part in self.sample for key in part.keys]
-        status = self._report("sample", self.sample, replace(self.survey, keys=sampled, claimed=sampled))
+        status = self._report("sample", self.sample, replace(self.cell_list, keys=sampled, claimed=sampled))
         if self.matrix:
-            status = max(status, self._report("matrix", self.matrix, self.survey))
+            status = max(status, self._report("matrix", self.matrix, self.cell_list))
         if unsteady := [item for item, each in self.outcomes(*self.parts).items() if each.passed and each.failed_in]:
             print(f"Passed after failing with the same code, which may be a race: {_listed(unsteady)}")
         if failed := [*self.failed(*self.parts)]:

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from opconform import spec
 from opconform.conformance.plan import Plan
 from opconform.conformance.results.model import Key, Results, read_results
-from opconform.conformance.running.session import Survey
+from opconform.conformance.running.session import CellList
 from opconform.spec.dtypes import parse_dtypes
 from opconform.spec.errors import UsageError
 from opconform.spec.paths import write_atomically
@@ -110,22 +110,25 @@ def results_in(run: Path) -> Results | None:
     return read_results(file) if file.exists() else None
 
 
-def joined(out: Path, runs: Mapping[Key, str], plan: Plan, survey: Survey) -> Results | None:
-    """Each cell from the run that is named for it, as one run, which has a gap until it has all of the survey's."""
+def joined(out: Path, runs: Mapping[Key, str], plan: Plan, cell_list: CellList) -> Results | None:
+    """Each cell from the run that is named for it, as one run, which has a gap until it has all that are listed."""
     pieces = {run: found for run in sorted(set(runs.values())) if (found := results_in(out / RUNS / run))}
     if not pieces:
         return None
     ops = {op: info for piece in pieces.values() for op, info in piece.ops.items()}
     cells = [cell for run, piece in pieces.items() for cell in piece.cells if runs.get(cell.key) == run]
     changes = [each for run, piece in pieces.items() for each in piece.changes if runs.get(each.key) == run]
-    first, others = next(iter(pieces.values())), [survey.unchecked(key) for key in survey.others() if key[1] in ops]
+    first, others = (
+        next(iter(pieces.values())),
+        [cell_list.unchecked(key) for key in cell_list.others() if key[1] in ops],
+    )
     whole = replace(
         first.runs[0],
         ops=[*plan.ops],
         dtypes=[dtype.name for dtype in parse_dtypes(plan.dtypes)],
         modes=[*plan.modes],
-        backends=survey.backends,
-        planned=len(survey.claimed) + len(others),
+        backends=cell_list.backends,
+        planned=len(cell_list.claimed) + len(others),
         seconds=sum(piece.runs[0].seconds for piece in pieces.values()),
         interrupted=False,
     )

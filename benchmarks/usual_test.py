@@ -12,7 +12,7 @@ from corpus.references import is_float, reference
 from corpus.registry import Entry, forget
 from opconform.backends import Kernel
 from opconform.conformance.generation.formulas.case import ProgramRecipe
-from opconform.conformance.generation.formulas.values import Filler
+from opconform.conformance.generation.formulas.values import OperandSampler
 from opconform.conformance.generation.limits import Limits
 from opconform.spec.dtypes import DTYPES, INT64
 from opconform.spec.formulas.operands import BATCH
@@ -93,7 +93,7 @@ def _formula(spec: OpSpec, dtype: str, rng: np.random.Generator) -> Iterator[Cas
     for batch, length in LAYERS if named else ((shape, 0) for shape in SHAPES):
         sizes = {BATCH: batch, **dict.fromkeys(named, min(length, {1: length, 2: 257}.get(most, 16)))}
         recipe = ProgramRecipe((), ("normal",), sizes=sizes, pattern=0)
-        operands = Filler(spec, DTYPES[dtype], 0).operands(recipe, INT64, rng)
+        operands = OperandSampler(spec, DTYPES[dtype], 0).operands(recipe, INT64, rng)
         yield operands, {}
 
 

@@ -13,12 +13,12 @@ import numpy as np
 from ..spec.dtypes import Array, DType, dtype_of, find_dtype
 from ..spec.op import OpSpec
 from ..spec.program import Slot
-from ..spec.relaxations import RELAXATIONS, Freedoms
-from .comparison import Asked, Piece, compare, pieces
-from .evaluation import Question
+from ..spec.relaxations import RELAXATIONS, Relaxations
+from .comparison import AnyEvaluation, Piece, compare, pieces
+from .evaluation import Evaluation
 from .intervals.bounds import Unjudged
 from .program_comparison import compare_program, expected_results
-from .program_evaluation import ProgramQuestion
+from .program_evaluation import ProgramEvaluation
 from .sets.accepted import Accepted
 
 Returned = Array | Mapping[Slot, Array]
@@ -26,15 +26,15 @@ Returned = Array | Mapping[Slot, Array]
 
 
 class RelaxationsThatPass:
-    def __init__(self, spec: OpSpec, dtype: DType, freedoms: Freedoms) -> None:
-        self._spec, self._freedoms = spec, freedoms
+    def __init__(self, spec: OpSpec, dtype: DType, relaxations: Relaxations) -> None:
+        self._spec, self._relaxations = spec, relaxations
         self._left = {
-            name: replace(freedoms, allows=freedoms.allows | {name})
+            name: replace(relaxations, allows=relaxations.allows | {name})
             for name in RELAXATIONS
-            if name not in freedoms.allows
+            if name not in relaxations.allows
         }
-        if spec.formula and freedoms.mode == "fused" and spec.has_cell(dtype, "low_precision"):
-            self._left['"mode": "low_precision"'] = replace(freedoms, mode="low_precision")
+        if spec.formula and relaxations.mode == "fused" and spec.has_cell(dtype, "low_precision"):
+            self._left['"mode": "low_precision"'] = replace(relaxations, mode="low_precision")
         has_limit = spec.accuracy.kind != "exact" and not (spec.formula or spec.combine or spec.result_attribute)
         self._ulps: int | None = 0 if has_limit else None
         """The limit that the results so far need; None once that is no advice."""
@@ -47,53 +47,57 @@ class RelaxationsThatPass:
     def rule_out_all(self) -> None:
         self._left, self._ulps = {}, None
 
-    def narrow(self, question: Question | ProgramQuestion, got: Returned, judge_only: Array | None = None) -> None:
+    def narrow(
+        self, evaluation: Evaluation | ProgramEvaluation, got: Returned, judge_only: Array | None = None
+    ) -> None:
         """Keeps those that accept this wrong result too."""
         if not self._left and self._ulps is None:
             return
         with np.errstate(all="ignore"):
-            if (missed := _missed(question, got, judge_only)) is None:
+            if (missed := _missed(evaluation, got, judge_only)) is None:
                 return self.rule_out_all()
             self._left = {
                 name: wider
                 for name, wider in self._left.items()
-                if _passes(name, replace(question, freedoms=wider), got, missed)
+                if _passes(name, replace(evaluation, relaxations=wider), got, missed)
             }
             if self._ulps is not None:
-                assert isinstance(question, Question) and not isinstance(got, Mapping)
-                self._ulps = self._ulps_for(question, got, missed)
+                assert isinstance(evaluation, Evaluation) and not isinstance(got, Mapping)
+                self._ulps = self._ulps_for(evaluation, got, missed)
 
-    def _ulps_for(self, question: Question, got: Array, missed: Mapping[Slot | None, Array]) -> int | None:
+    def _ulps_for(self, evaluation: Evaluation, got: Array, missed: Mapping[Slot | None, Array]) -> int | None:
         """A limit of more than a few times the contract's is no matter of accuracy."""
         worst = float(self._ulps or 0)
-        for piece in pieces(question, got.ravel()):
+        for piece in pieces(evaluation, got.ravel()):
             at = _within(piece, missed[None])
             worst = max(worst, float(piece.accepted.errors(piece.got[at], at).max(initial=0)))
         if not dtype_of(got).is_inexact or not 0 < worst <= max(16, 4 * self._spec.accuracy.ulp):
             return None
-        wider = replace(self._freedoms, ulp={**self._freedoms.ulp, self._spec.name: ceil(worst)})
-        return ceil(worst) if _passes("ulp", replace(question, freedoms=wider), got, missed) else None
+        wider = replace(self._relaxations, ulp={**self._relaxations.ulp, self._spec.name: ceil(worst)})
+        return ceil(worst) if _passes("ulp", replace(evaluation, relaxations=wider), got, missed) else None
 
 
-def _arrays(question: Question | ProgramQuestion, got: Returned) -> Iterator[tuple[Slot | None, Asked, Array]]:
-    if isinstance(question, Question):
+def _arrays(
+    evaluation: Evaluation | ProgramEvaluation, got: Returned
+) -> Iterator[tuple[Slot | None, AnyEvaluation, Array]]:
+    if isinstance(evaluation, Evaluation):
         assert not isinstance(got, Mapping)
-        yield None, question, got
+        yield None, evaluation, got
     else:
         assert isinstance(got, Mapping)
-        yield from ((slot, each, got[slot]) for slot, each in expected_results(question, got).items() if slot in got)
+        yield from ((slot, each, got[slot]) for slot, each in expected_results(evaluation, got).items() if slot in got)
 
 
 def _missed(
-    question: Question | ProgramQuestion, got: Returned, judge_only: Array | None
+    evaluation: Evaluation | ProgramEvaluation, got: Returned, judge_only: Array | None
 ) -> dict[Slot | None, Array] | None:
     """The flat indices of each array's wrong elements; None if something besides values is wrong."""
     if isinstance(got, Mapping):
-        assert isinstance(question, ProgramQuestion)
-        if compare_program(question, got, wanted=lambda kind: kind.check == "summary").misses:
+        assert isinstance(evaluation, ProgramEvaluation)
+        if compare_program(evaluation, got, wanted=lambda kind: kind.check == "summary").misses:
             return None
     missed = {}
-    for slot, asked, values in _arrays(question, got):
+    for slot, asked, values in _arrays(evaluation, got):
         if find_dtype(values.dtype) not in asked.results or values.shape != asked.shape:
             return None
         rejected = [piece.start + piece.rejected for piece in pieces(asked, values.ravel())]
@@ -106,19 +110,21 @@ def _within(piece: Piece, indices: Array) -> Array:
     return indices[(piece.start <= indices) & (indices < piece.start + piece.got.size)] - piece.start
 
 
-def _passes(name: str, wider: Question | ProgramQuestion, got: Returned, missed: Mapping[Slot | None, Array]) -> bool:
+def _passes(
+    name: str, wider: Evaluation | ProgramEvaluation, got: Returned, missed: Mapping[Slot | None, Array]
+) -> bool:
     try:
         return all(_accepts(name, asked, values, missed[slot]) for slot, asked, values in _arrays(wider, got))
     except (Unjudged, KeyError):
         return False
 
 
-def _accepts(name: str, wider: Asked, got: Array, missed: Array) -> bool:
+def _accepts(name: str, wider: AnyEvaluation, got: Array, missed: Array) -> bool:
     if not missed.size:
         return True
     judged = []
 
-    def observe(_: Asked, piece: Piece) -> None:
+    def observe(_: AnyEvaluation, piece: Piece) -> None:
         at = _within(piece, missed)
         # Not judging is what fast_math is for, so it must pin the result down. The others hold zero for good reasons.
         judged.append(piece.decisive[at].all() if name == "fast_math" else not _is_unbounded(piece.accepted, at).any())

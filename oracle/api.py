@@ -12,17 +12,17 @@ from ..spec.literals import to_array
 from ..spec.loading.registry import Registry, load_specs
 from ..spec.op import OpSpec
 from ..spec.program import MODES
-from ..spec.relaxations import Freedoms, parse_allows, parse_ulp
+from ..spec.relaxations import Relaxations, parse_allows, parse_ulp
 from ..spec.returned import Faults, from_torch
 from ..spec.shapes import SCATTERS
 from .advice import RelaxationsThatPass
 from .classes import is_pointwise
 from .comparison import Comparison, compare, proves_too_little
-from .evaluation import Question
+from .evaluation import Evaluation
 from .intervals.bounds import Invalid, Unjudged
-from .program_api import evaluate_program, program_question, read_results
+from .program_api import evaluate_program, program_evaluation, read_results
 from .program_comparison import compare_program
-from .program_evaluation import ProgramQuestion
+from .program_evaluation import ProgramEvaluation
 from .sets.conversion import fits
 from .sets.groups import target_elements
 
@@ -42,21 +42,21 @@ def evaluate(op: str, /, *inputs: Any, specs: Places = (), **attrs: Any) -> Any:
     """
     spec, operands = _spec(_registry(specs), op, inputs), _in_numpy(inputs)
     if spec.formula:
-        return evaluate_program(program_question(spec, operands, attrs, Freedoms(mode="fused"))[0])
-    question = _question(spec, operands, attrs, Freedoms())
-    dtype = question.dtype
-    if spec.outside_domain(dtype, question.inputs).any():
+        return evaluate_program(program_evaluation(spec, operands, attrs, Relaxations(mode="fused"))[0])
+    evaluation = _evaluation(spec, operands, attrs, Relaxations())
+    dtype = evaluation.dtype
+    if spec.outside_domain(dtype, evaluation.inputs).any():
         raise UsageError(spec.domain_in_words(dtype))
     with np.errstate(all="ignore"):
-        result = question.results[-1]
+        result = evaluation.results[-1]
         if (
             spec.result_attribute
             and dtype.is_inexact
             and result.is_integer
-            and not fits(question.inputs[0], result).all()
+            and not fits(evaluation.inputs[0], result).all()
         ):
             raise UsageError(f"{op} is only defined for floats that {result} can hold")
-        return question.rounded_once(result)
+        return evaluation.rounded_once(result)
 
 
 def assert_conforms(
@@ -86,13 +86,13 @@ def assert_conforms(
     usual = registry.plain_mode(op)
     if (mode := usual if "mode" in spec.attrs else attrs.pop("mode", usual)) not in MODES:
         raise UsageError(unknown("mode", mode, MODES))
-    freedoms = Freedoms(frozenset(parse_allows(allows)), parse_ulp(ulp or {}, registry), mode)
+    relaxations = Relaxations(frozenset(parse_allows(allows)), parse_ulp(ulp or {}, registry), mode)
     inputs, result, faults = _in_numpy(inputs), _in_numpy(result), Faults()
     if spec.formula:
-        question, dtype = program_question(spec, inputs, attrs, freedoms)
+        evaluation, dtype = program_evaluation(spec, inputs, attrs, relaxations)
         try:
-            got, inside = read_results(question, result, faults), _inside_formulas_domain(question, dtype)
-            comparison = compare_program(question, got, judge_only=inside)
+            got, inside = read_results(evaluation, result, faults), _inside_formulas_domain(evaluation, dtype)
+            comparison = compare_program(evaluation, got, judge_only=inside)
         except Unjudged as error:
             if isinstance(error, Invalid) and error.must_raise:
                 raise
@@ -100,20 +100,20 @@ def assert_conforms(
                 return
             raise _inconclusive(op, dtype, str(error)) from None
     else:
-        question = _question(spec, inputs, attrs, freedoms)
-        dtype, got, inside = question.dtype, np.asarray(result), _inside_domain(question)
-        comparison = compare(question, got, judge_only=inside)
+        evaluation = _evaluation(spec, inputs, attrs, relaxations)
+        dtype, got, inside = evaluation.dtype, np.asarray(result), _inside_domain(evaluation)
+        comparison = compare(evaluation, got, judge_only=inside)
     if lines := [*(message for _, message in faults), *_misses_in_words(comparison)]:
-        relaxations = RelaxationsThatPass(spec, dtype, freedoms)
-        relaxations.narrow(question, got, inside)
-        if relaxations.names and not faults:
-            lines.append(f"would pass with {' or '.join(relaxations.names)}")
+        passing_relaxations = RelaxationsThatPass(spec, dtype, relaxations)
+        passing_relaxations.narrow(evaluation, got, inside)
+        if passing_relaxations.names and not faults:
+            lines.append(f"would pass with {' or '.join(passing_relaxations.names)}")
         raise AssertionError("\n  ".join([f"{op} in {dtype} does not conform:", *lines]))
-    if isinstance(question, Question) and spec.shape in SCATTERS and question.inputs[2].size:
+    if isinstance(evaluation, Evaluation) and spec.shape in SCATTERS and evaluation.inputs[2].size:
         # The elements that no update meets are exact, and would outvote those that matter.
-        touched = np.zeros(question.shape, bool)
-        touched.flat[target_elements(spec.shape, question.shape, question.inputs[1], 0)] = True
-        comparison = compare(question, np.asarray(result), judge_only=touched if inside is None else touched & inside)
+        touched = np.zeros(evaluation.shape, bool)
+        touched.flat[target_elements(spec.shape, evaluation.shape, evaluation.inputs[1], 0)] = True
+        comparison = compare(evaluation, np.asarray(result), judge_only=touched if inside is None else touched & inside)
         comparison.judged = int(touched.sum())
     if proves_too_little(comparison.decisive, comparison.judged) and not allow_inconclusive:
         counts = f"only {comparison.decisive:,} of {comparison.judged:,} elements could be judged decisively"
@@ -158,32 +158,32 @@ def _misses_in_words(comparison: Comparison) -> Iterator[str]:
         yield miss.message + (f"; {miss.wrong:,} of {comparison.judged:,} elements" if miss.wrong > 1 else "")
 
 
-def _inside_formulas_domain(question: ProgramQuestion, dtype: DType) -> Array | None:
+def _inside_formulas_domain(evaluation: ProgramEvaluation, dtype: DType) -> Array | None:
     """Unless the formula is pointwise, one input outside its domain may reach any result."""
-    spec = question.spec
+    spec = evaluation.spec
     with np.errstate(all="ignore"):
-        holds = [each(dtype, spec.beside(question.inputs, each.operands)) for each in spec.domain[dtype]]
+        holds = [each(dtype, spec.beside(evaluation.inputs, each.operands)) for each in spec.domain[dtype]]
     if all(map(np.all, holds)):
         return None
     if not is_pointwise(spec, dtype):
         return np.zeros((), bool)
-    return ~np.broadcast_to(spec.outside_domain(dtype, question.inputs), question.results[0].shape)
+    return ~np.broadcast_to(spec.outside_domain(dtype, evaluation.inputs), evaluation.results[0].shape)
 
 
-def _inside_domain(question: Question) -> Array | None:
-    spec = question.spec
-    outside = spec.outside_domain(question.dtype, question.inputs)
+def _inside_domain(evaluation: Evaluation) -> Array | None:
+    spec = evaluation.spec
+    outside = spec.outside_domain(evaluation.dtype, evaluation.inputs)
     if not outside.any():
         return None
     if spec.is_elementwise:
-        return ~np.broadcast_to(outside, question.shape)
-    indices = question.inputs[1]
-    spoiled = np.zeros(question.shape, bool)
+        return ~np.broadcast_to(outside, evaluation.shape)
+    indices = evaluation.inputs[1]
+    spoiled = np.zeros(evaluation.shape, bool)
     np.logical_or.at(spoiled, indices if spec.shape == "scatter" else tuple(np.moveaxis(indices, -1, 0)), outside)
     return ~spoiled
 
 
-def _question(spec: OpSpec, inputs: Sequence[Any], attrs: Mapping[str, Any], freedoms: Freedoms) -> Question:
+def _evaluation(spec: OpSpec, inputs: Sequence[Any], attrs: Mapping[str, Any], relaxations: Relaxations) -> Evaluation:
     data = [inputs[at] for at in spec.data_positions]
     typed = [np.asarray(operand) for operand in data if hasattr(operand, "dtype")]
     dtypes = {dtype_of(array) for array in typed} or {dtype_of(np.empty(0, np.result_type(*map(np.asarray, data))))}
@@ -199,7 +199,7 @@ def _question(spec: OpSpec, inputs: Sequence[Any], attrs: Mapping[str, Any], fre
     for at, own in spec.fixed_dtypes.items():
         if dtype_of(arrays[at]) is not own:
             raise UsageError(f"{spec.inputs[at]} must be {own}, not {arrays[at].dtype}")
-    question = Question(spec, dtype, arrays, spec.with_defaults(attrs), freedoms)
-    if problem := spec.undefined(dtype, arrays, question.attrs):
+    evaluation = Evaluation(spec, dtype, arrays, spec.with_defaults(attrs), relaxations)
+    if problem := spec.undefined(dtype, arrays, evaluation.attrs):
         raise UsageError(problem[0])
-    return question
+    return evaluation

@@ -10,7 +10,7 @@ from ..spec.dtypes import Array, dtype_of, find_dtype
 from ..spec.literals import show_number, widen
 from ..spec.program import Slot
 from .classes import INPUT_CLASSES, class_of_call, classes_of, is_pointwise
-from .evaluation import Question
+from .evaluation import Evaluation
 from .program_evaluation import Result
 from .sets.accepted import Accepted, Allowed
 
@@ -73,12 +73,12 @@ class Piece(NamedTuple):
     """Decisive best values that were left out."""
 
 
-Asked = Question | Result
-Observer = Callable[[Asked, Piece], None]
+AnyEvaluation = Evaluation | Result
+Observer = Callable[[AnyEvaluation, Piece], None]
 
 
-def pieces(question: Asked, flat: Array) -> Iterator[Piece]:
-    for start, accepted in question.accepted(dtype_of(flat)):
+def pieces(evaluation: AnyEvaluation, flat: Array) -> Iterator[Piece]:
+    for start, accepted in evaluation.accepted(dtype_of(flat)):
         got = flat[start : start + accepted.best.size]
         differing = accepted.differing(got)
         rejected = differing[~accepted.holds(got[differing], differing)] if differing.size else differing
@@ -86,7 +86,7 @@ def pieces(question: Asked, flat: Array) -> Iterator[Piece]:
 
 
 def compare(
-    question: Asked,
+    evaluation: AnyEvaluation,
     got: Array,
     *,
     wanted: Callable[[Kind], bool] = lambda _: True,
@@ -99,64 +99,64 @@ def compare(
     With `confirm`, an element counts only once multiprecision rejects it too. Elements that `judge_only` leaves out
     are neither wrong nor decisive.
     """
-    misses = {miss.kind: miss for miss in _wrong_form(question, got)}
-    if misses and (got := _in_due_form(question, got)) is None:
+    misses = {miss.kind: miss for miss in _wrong_form(evaluation, got)}
+    if misses and (got := _in_due_form(evaluation, got)) is None:
         return Comparison(list(misses.values()), conforms=False)
     comparison = Comparison(judged=got.size)
     with np.errstate(all="ignore"):
-        for piece in pieces(question, got.ravel()):
+        for piece in pieces(evaluation, got.ravel()):
             start, accepted, rejected = piece.start, piece.accepted, piece.rejected
             decisive = piece.decisive
             if observer:
-                observer(question, piece)
+                observer(evaluation, piece)
             if judge_only is not None:
                 chosen = judge_only.ravel()[start : start + piece.got.size]
                 rejected, decisive = rejected[chosen[rejected]], decisive & chosen
             comparison.decisive += int(np.count_nonzero(decisive))
-            for kind, members in _by_kind(question, start, accepted, piece.got, rejected):
+            for kind, members in _by_kind(evaluation, start, accepted, piece.got, rejected):
                 if kind in misses:
                     misses[kind] = replace(misses[kind], wrong=misses[kind].wrong + members.size)
                 elif not wanted(kind):
                     comparison.conforms = False
-                elif miss := _first_miss(question, kind, start, accepted, piece.got, members, confirm):
+                elif miss := _first_miss(evaluation, kind, start, accepted, piece.got, members, confirm):
                     misses[kind] = miss
     comparison.misses = list(misses.values())
     comparison.conforms &= not misses
     return comparison
 
 
-def _wrong_form(question: Asked, got: Array) -> Iterator[Miss]:
-    if find_dtype(got.dtype) not in (results := question.results):
-        yield Miss(Kind("dtype"), f"{question.label} has dtype {got.dtype}, not {' or '.join(map(str, results))}")
-    elif got.shape != question.shape:
-        yield Miss(Kind("shape"), f"{question.label} has shape {got.shape}, not {question.shape}")
+def _wrong_form(evaluation: AnyEvaluation, got: Array) -> Iterator[Miss]:
+    if find_dtype(got.dtype) not in (results := evaluation.results):
+        yield Miss(Kind("dtype"), f"{evaluation.label} has dtype {got.dtype}, not {' or '.join(map(str, results))}")
+    elif got.shape != evaluation.shape:
+        yield Miss(Kind("shape"), f"{evaluation.label} has shape {got.shape}, not {evaluation.shape}")
 
 
-def _in_due_form(question: Asked, got: Array) -> Any:
+def _in_due_form(evaluation: AnyEvaluation, got: Array) -> Any:
     """None unless it converts. Its values are then judged too, or a known wrong dtype would hide every other bug."""
-    own, due = find_dtype(got.dtype), question.results[-1]
-    is_alike = [n for n in got.shape if n != 1] == [n for n in question.shape if n != 1]
+    own, due = find_dtype(got.dtype), evaluation.results[-1]
+    is_alike = [n for n in got.shape if n != 1] == [n for n in evaluation.shape if n != 1]
     if own is None or not is_alike or (own.kind == "complex" and due.kind != "complex"):
         return None
     with np.errstate(all="ignore"):
-        return (got if own in question.results else widen(got).astype(due.numpy)).reshape(question.shape)
+        return (got if own in evaluation.results else widen(got).astype(due.numpy)).reshape(evaluation.shape)
 
 
-def _is_pointwise(question: Asked) -> bool:
-    return is_pointwise(question.spec, dtype_of(question.inputs[0]))
+def _is_pointwise(evaluation: AnyEvaluation) -> bool:
+    return is_pointwise(evaluation.spec, dtype_of(evaluation.inputs[0]))
 
 
 def _by_kind(
-    question: Asked, start: int, accepted: Accepted, piece: Array, rejected: Array
+    evaluation: AnyEvaluation, start: int, accepted: Accepted, piece: Array, rejected: Array
 ) -> Iterator[tuple[Kind, Array]]:
     """Each kind's elements, those with the largest error first."""
     if not rejected.size:
         return
     got, best = piece[rejected], accepted.best[rejected]
-    if _is_pointwise(question):
-        classes = np.maximum.reduce([classes_of(best), *(classes_of(x[start + rejected]) for x in question.columns)])
+    if _is_pointwise(evaluation):
+        classes = np.maximum.reduce([classes_of(best), *(classes_of(x[start + rejected]) for x in evaluation.columns)])
     else:
-        classes = np.maximum(classes_of(best), class_of_call(question.inputs))
+        classes = np.maximum(classes_of(best), class_of_call(evaluation.inputs))
     errors = accepted.errors(got, rejected)
     bands = np.searchsorted([4.5, max(2 ** (accepted.dtype.precision / 2), 8), np.finfo(float).max], errors)
     if accepted.dtype.is_inexact:
@@ -172,7 +172,7 @@ def _by_kind(
 
 
 def _first_miss(
-    question: Asked,
+    evaluation: AnyEvaluation,
     kind: Kind,
     start: int,
     accepted: Accepted,
@@ -183,20 +183,20 @@ def _first_miss(
     result = accepted.dtype
     for position in members.tolist():
         got, judge, at = piece[position : position + 1], accepted, position
-        if confirm and (precise := question.reconsidered(result, start + position)):
+        if confirm and (precise := evaluation.reconsidered(result, start + position)):
             judge, at = precise, 0
             if precise.holds(got, np.array([0]))[0]:
                 continue
         ulps = float(judge.errors(got, np.array([at]))[0])
         allowed, shown = judge.allowed(at), show_number(got[0], result)
-        message = f"{_place(question, start + position)} is {shown}; allowed: {allowed.words}"
+        message = f"{_place(evaluation, start + position)} is {shown}; allowed: {allowed.words}"
         # A record or a Python number is held in float64 whatever its precision, so those ULP would mislead.
-        is_held_wide = isinstance(question, Result) and all(dtype_of(x) is not result for x in question.inputs)
+        is_held_wide = isinstance(evaluation, Result) and all(dtype_of(x) is not result for x in evaluation.inputs)
         is_measurable = result.kind != "bool" and np.isfinite(ulps) and not (is_held_wide and result.bits == 64)
         if kind.check == "value" and is_measurable:
             message += f" (off by {show_ulps(ulps)}{' ULP' if result.is_inexact else ''})"
         own_class = INPUT_CLASSES[classes_of(accepted.best[position : position + 1])[0]]
-        by_call = kind.check == "value" and kind.inputs != own_class and not _is_pointwise(question)
+        by_call = kind.check == "value" and kind.inputs != own_class and not _is_pointwise(evaluation)
         return Miss(kind, message, start + position, shown, allowed, ulps, members.size, is_classed_by_call=by_call)
     return None
 
@@ -205,14 +205,14 @@ def show_ulps(ulps: float) -> str:
     return f"{ulps:.3g}" if ulps < 100 or ulps >= 1e9 else f"{ulps:,.0f}"
 
 
-def operands_at(question: Asked, index: int) -> str:
-    pairs = zip(question.spec.inputs, question.columns, strict=True)
+def operands_at(evaluation: AnyEvaluation, index: int) -> str:
+    pairs = zip(evaluation.spec.inputs, evaluation.columns, strict=True)
     return ", ".join(f"{name}={show_number(column[index], dtype_of(column))}" for name, column in pairs)
 
 
-def _place(question: Asked, index: int) -> str:
-    position = ", ".join(map(str, np.unravel_index(index, question.shape)))
-    if isinstance(question, Result):
-        return f"element [{position}] of {question.label}" if position else question.label
+def _place(evaluation: AnyEvaluation, index: int) -> str:
+    position = ", ".join(map(str, np.unravel_index(index, evaluation.shape)))
+    if isinstance(evaluation, Result):
+        return f"element [{position}] of {evaluation.label}" if position else evaluation.label
     place = f"result[{position}]" if position else "the result"
-    return f"{place} for {operands_at(question, index)}" if question.spec.is_elementwise else place
+    return f"{place} for {operands_at(evaluation, index)}" if evaluation.spec.is_elementwise else place

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..spec.dtypes import BOOL, FLOAT32, Array, DType, Shape
 from ..spec.op import OpSpec
-from ..spec.relaxations import Freedoms
+from ..spec.relaxations import Relaxations
 from ..spec.shapes import GATHERS, SCATTERS, result_shape
 from .intervals.bounds import Bounds
 from .intervals.rounding import Rounding, stored
@@ -31,12 +31,12 @@ def _repeated(value: Array, operands: Sequence[Array]) -> Array:
 
 
 @dataclass(frozen=True)
-class Question:
+class Evaluation:
     spec: OpSpec
     dtype: DType
     inputs: Sequence[Array]
     attrs: Mapping[str, Any]
-    freedoms: Freedoms = field(default_factory=Freedoms)
+    relaxations: Relaxations = field(default_factory=Relaxations)
     memo: dict[Any, Any] | None = None
     """Keeps the accepted sets, for other questions about the same inputs."""
 
@@ -62,14 +62,14 @@ class Question:
         spec = self.spec
         if not spec.combine or spec.shape in SCATTERS:
             return False
-        narrows = self.freedoms.mode == "low_precision" and spec.has_cell(self.dtype, "low_precision")
+        narrows = self.relaxations.mode == "low_precision" and spec.has_cell(self.dtype, "low_precision")
         return narrows or spec.shape != "reduce" or spec.combine in ("mean", "variance")
 
     def accepted(self, result: DType) -> Iterator[tuple[int, Accepted]]:
         """Accepted sets for consecutive pieces of the flattened result, each with where it starts."""
         if self.memo is None:
             return self._accepted(result)
-        allows, ulp, mode = self.freedoms.allows, self.freedoms.ulp, self.freedoms.mode
+        allows, ulp, mode = self.relaxations.allows, self.relaxations.ulp, self.relaxations.mode
         is_plain = mode == "graph" or (mode == "fused" and not self.spec.is_wider_in_fused)
         if (key := (result, allows, *ulp.items(), "eager" if is_plain else mode)) not in self.memo:
             self.memo[key] = list(self._accepted(result))
@@ -80,19 +80,19 @@ class Question:
             return
         if self.spec.shape in GATHERS:
             chosen = gathered(self.spec.shape, self.inputs[0], self.inputs[1], self.attrs)
-            yield 0, untouched(self.dtype, chosen.reshape(-1), self.freedoms)
+            yield 0, untouched(self.dtype, chosen.reshape(-1), self.relaxations)
             return
         if self._is_bounded:
             # One op has nothing to fuse with.
-            mode = "eager" if self.freedoms.mode == "fused" else self.freedoms.mode
-            rounding = Rounding(replace(self.freedoms, mode=mode))
+            mode = "eager" if self.relaxations.mode == "fused" else self.relaxations.mode
+            rounding = Rounding(replace(self.relaxations, mode=mode))
             operands = [rounding.operand(Bounds.of(x)) for x in self.inputs]
             yield 0, accepted_sets(stored(structured(self.spec, operands, self.attrs, rounding)))
             return
         if self.spec.combine:
-            yield 0, Fold(self.spec, self.dtype, self.attrs, self.freedoms).accept(self.inputs)
+            yield 0, Fold(self.spec, self.dtype, self.attrs, self.relaxations).accept(self.inputs)
             return
-        pointwise = Pointwise(self.spec, self.dtype, result, self.attrs, self.freedoms)
+        pointwise = Pointwise(self.spec, self.dtype, result, self.attrs, self.relaxations)
         if not self.spec.is_elementwise:
             yield 0, within_limit(pointwise.accept(self.inputs), pointwise.declared_ulp)
             return
@@ -112,7 +112,7 @@ class Question:
         if spec.is_builtin and not spec.attrs and dtype is not BOOL and dtype.bits * len(self.inputs) <= 16:
             best = tabled(spec, dtype, result)
         else:
-            best = Pointwise(spec, dtype, result, self.attrs, self.freedoms).best
+            best = Pointwise(spec, dtype, result, self.attrs, self.relaxations).best
         if self._is_constant(best):
             best = partial(_repeated, best([self.columns[0][:1]]))
         # With fewer temporaries than the sets have, more elements fit the cache.
@@ -139,7 +139,7 @@ class Question:
         """One element's set again, from multiprecision, if the fast tier only estimates this op."""
         if not self.spec.is_elementwise or self.dtype.kind != "float" or self.spec.result_attribute:
             return None
-        pointwise = Pointwise(self.spec, self.dtype, result, self.attrs, self.freedoms, precise=True)
+        pointwise = Pointwise(self.spec, self.dtype, result, self.attrs, self.relaxations, precise=True)
         if pointwise.reference.real or not pointwise.reference.precise:
             return None
         return pointwise.accept([column[index : index + 1] for column in self.columns])
@@ -154,9 +154,9 @@ class Question:
 
             return structured_once(self.spec, self.inputs, self.attrs)
         if self.spec.combine:
-            fold = Fold(self.spec, self.dtype, self.attrs, self.freedoms, precise=True)
+            fold = Fold(self.spec, self.dtype, self.attrs, self.relaxations, precise=True)
             return np.array(fold.accept(self.inputs).best).reshape(self.shape)
-        pointwise = Pointwise(self.spec, self.dtype, result, self.attrs, self.freedoms)
+        pointwise = Pointwise(self.spec, self.dtype, result, self.attrs, self.relaxations)
         if not self.spec.is_elementwise:
             return pointwise.rounded_once(self.inputs).reshape(self.shape)
         return np.concatenate([pointwise.rounded_once(operands) for _, operands in self._chunks()]).reshape(self.shape)

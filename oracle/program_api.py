@@ -8,20 +8,20 @@ import numpy as np
 from ..spec.dtypes import INDEX_DTYPES, INT64, Array, DType, dtype_of
 from ..spec.errors import UsageError
 from ..spec.forms import as_python
-from ..spec.formulas.operands import INDEX, Operand
+from ..spec.formulas.operands import INDEX, DeclaredOperand
 from ..spec.formulas.shapes import misshapen
 from ..spec.literals import to_array
 from ..spec.op import OpSpec
 from ..spec.program import Slot
-from ..spec.relaxations import Freedoms
+from ..spec.relaxations import Relaxations
 from ..spec.returned import Faults, read_output, read_records
 from .numerics.reals import PRECISE_UP_TO
-from .program_evaluation import ProgramQuestion
+from .program_evaluation import ProgramEvaluation
 
 
-def program_question(
-    spec: OpSpec, inputs: Sequence[Any], attrs: Mapping[str, Any], freedoms: Freedoms
-) -> tuple[ProgramQuestion, DType]:
+def program_evaluation(
+    spec: OpSpec, inputs: Sequence[Any], attrs: Mapping[str, Any], relaxations: Relaxations
+) -> tuple[ProgramEvaluation, DType]:
     assert spec.formula
     pairs = list(zip(spec.formula.inputs, inputs, strict=True))
     own = [x for operand, x in pairs if not operand.dtype]
@@ -38,10 +38,10 @@ def program_question(
         if x.ndim and not operand.part_of:
             declared = "; ".join(map(str, spec.formula.operands))
             raise UsageError(f"{operand.name} cannot have the shape {x.shape} here: {spec.name} takes {declared}")
-    return ProgramQuestion(spec, spec.formula.program(dtype, attrs, index), arrays, freedoms), dtype
+    return ProgramEvaluation(spec, spec.formula.program(dtype, attrs, index), arrays, relaxations), dtype
 
 
-def _array(spec: OpSpec, operand: Operand, given: Any, dtype: DType) -> Array:
+def _array(spec: OpSpec, operand: DeclaredOperand, given: Any, dtype: DType) -> Array:
     if not hasattr(given, "dtype"):
         return to_array([*map(ord, given)] if operand.form == "string" else given, dtype)
     array = np.asarray(given)
@@ -50,21 +50,21 @@ def _array(spec: OpSpec, operand: Operand, given: Any, dtype: DType) -> Array:
     return array.astype(dtype.numpy, copy=False)
 
 
-def evaluate_program(question: ProgramQuestion) -> Any:
-    program = question.program
-    values = question.rounded_once(max(x.size for x in question.inputs) <= PRECISE_UP_TO)
+def evaluate_program(evaluation: ProgramEvaluation) -> Any:
+    program = evaluation.program
+    values = evaluation.rounded_once(max(x.size for x in evaluation.inputs) <= PRECISE_UP_TO)
     for at, name in enumerate(program.outputs):
         x = values[at]
         values[at] = (*x[:3], as_python(x[3], "tuple")) if isinstance(x, list) else as_python(x, program.forms[name])
     if not values:
-        raise UsageError(f"{question.spec.name} only makes records, so it has no result to give")
+        raise UsageError(f"{evaluation.spec.name} only makes records, so it has no result to give")
     return values[0] if len(values) == 1 else tuple(values)
 
 
-def read_results(question: ProgramQuestion, result: Any, faults: Faults) -> dict[Slot, Array]:
+def read_results(evaluation: ProgramEvaluation, result: Any, faults: Faults) -> dict[Slot, Array]:
     """`result` is what a plain function returns, or the variables if that is nothing."""
-    program = question.program
-    expected = {each.slot[1]: each for each in question.results}
+    program = evaluation.program
+    expected = {each.slot[1]: each for each in evaluation.results}
     outputs = [(program.label(at), program.forms[name]) for at, name in enumerate(program.outputs)]
     outputs = outputs or [(label, "tensor") for label in expected if not program.records]
     count = len(outputs) + program.records

@@ -8,16 +8,16 @@ import numpy as np
 from ..spec.dtypes import Array
 from ..spec.program import Slot, slot_in_words
 from .comparison import Comparison, Kind, Miss, Observer, compare
-from .program_evaluation import ProgramQuestion, Result
+from .program_evaluation import ProgramEvaluation, Result
 
 
-def expected_results(question: ProgramQuestion, got: Mapping[Slot, Array]) -> dict[Slot, Result]:
+def expected_results(evaluation: ProgramEvaluation, got: Mapping[Slot, Array]) -> dict[Slot, Result]:
     with np.errstate(all="ignore"):
-        return {result.slot: result for result in (*question.results, *question.recorded(got))}
+        return {result.slot: result for result in (*evaluation.results, *evaluation.recorded(got))}
 
 
 def compare_program(
-    question: ProgramQuestion,
+    evaluation: ProgramEvaluation,
     got: Mapping[Slot, Array],
     *,
     wanted: Callable[[Kind], bool] = lambda _: True,
@@ -28,8 +28,8 @@ def compare_program(
 
     `judge_only` broadcasts against every result.
     """
-    whole, misses, expected = Comparison(), {}, expected_results(question, got)
-    outputs = {result.slot for result in question.results}
+    whole, misses, expected = Comparison(), {}, expected_results(evaluation, got)
+    outputs = {result.slot for result in evaluation.results}
 
     def note(miss: Miss, slot: Slot) -> None:
         whole.conforms = False

@@ -11,7 +11,7 @@ from ..spec.dtypes import DTYPES, INDEX_DTYPES, INT64, Array, DType, Shape
 from ..spec.formulas.shapes import as_declared
 from ..spec.op import OpSpec
 from ..spec.program import CSR_PARTS, Program, Slot, slot_in_words
-from ..spec.relaxations import Freedoms
+from ..spec.relaxations import Relaxations
 from ..spec.returned import summary_label
 from .intervals.bounds import Bounds, Unjudged, greatest, least, nearest
 from .intervals.extents import Oversized, too_large
@@ -19,7 +19,7 @@ from .intervals.interpreter import Interpreter, Record
 from .intervals.rounding import Rounding, stored, within_ulps
 from .intervals.sparse import Csr
 from .intervals.summaries import record_parts, recorded_values
-from .numerics.reals import Plain
+from .numerics.reals import Float64Real
 from .sets.accepted import Accepted, Intervals, Ranges, either_zero, span_where
 from .sets.integer_limits import widened, within_limit
 
@@ -38,7 +38,7 @@ def accepted_sets(x: Bounds) -> Accepted:
     if x.maybe_nan is not None:
         nan = x.maybe_nan.reshape(-1)
         spans = [(low, np.where(nan & (high == np.inf), np.nan, high)), span_where(nan, np.nan, np.nan)]
-    truth = None if dtype.bits == 64 else Plain(np.where(best == rounded, nominal, best))
+    truth = None if dtype.bits == 64 else Float64Real(np.where(best == rounded, nominal, best))
     return Intervals(dtype, best.astype(dtype.numpy), spans, truth)
 
 
@@ -88,11 +88,11 @@ class Result:
 
 
 @dataclass(frozen=True)
-class ProgramQuestion:
+class ProgramEvaluation:
     spec: OpSpec
     program: Program
     inputs: Sequence[Array]
-    freedoms: Freedoms = field(default_factory=Freedoms)
+    relaxations: Relaxations = field(default_factory=Relaxations)
     repeats: int = 1
     """Calls in a row on the same arrays, through which the variables persist."""
     most: float = 0
@@ -100,7 +100,7 @@ class ProgramQuestion:
 
     def interpreter(self, forgets: bool = True) -> Interpreter:
         assert self.spec.formula
-        return Interpreter(self.program, self.spec.formula.ops, Rounding(self.freedoms), forgets, self.most)
+        return Interpreter(self.program, self.spec.formula.ops, Rounding(self.relaxations), forgets, self.most)
 
     def operand(self, x: Bounds, rounding: Rounding) -> Bounds:
         if x.dtype.kind == "float" and rounding.is_wide and (ulps := self.spec.accuracy.input_ulp):
@@ -143,12 +143,12 @@ class ProgramQuestion:
                     raise Unjudged("the formula records one tag twice in one step")
                 records += [(call, record) for record in run.records]
                 for record in run.records:
-                    recorded_values(record, self.freedoms)
+                    recorded_values(record, self.relaxations)
         return results, records
 
     @property
     def _declared_ulp(self) -> float:
-        return self.freedoms.ulp.get(self.spec.name, 0)
+        return self.relaxations.ulp.get(self.spec.name, 0)
 
     def _is_computed(self, name: str, part: str) -> bool:
         """Text and the structure of a CSR value are held in integers too, but no limit loosens them."""
@@ -156,7 +156,7 @@ class ProgramQuestion:
         return part == "values" and self.program.forms[name] != "string"
 
     def _final(self, x: Bounds) -> Bounds:
-        if x.dtype.kind == "float" and "fast_math" in self.freedoms.allows:
+        if x.dtype.kind == "float" and "fast_math" in self.relaxations.allows:
             x = x.anything_where(np.asarray(np.isinf(x.low)))
         if x.dtype.kind == "float" and self._declared_ulp:
             x = within_ulps(x, self._declared_ulp, x.dtype)
@@ -190,7 +190,7 @@ class ProgramQuestion:
         for call, record in self._outcome[1]:
             label = summary_label(record.tag, record.step)
             own = {part: values for (*rest, part), values in got.items() if rest == [call, label]}
-            for part, bounds in record_parts(record, self.freedoms, own):
+            for part, bounds in record_parts(record, self.relaxations, own):
                 yield Result(self.spec, self.inputs, (call, label, part), [bounds])
 
     def rounded_once(self, precisely: bool) -> list[Any]:
@@ -198,7 +198,7 @@ class ProgramQuestion:
         from .intervals.exact import ExactInterpreter, rounded_once
 
         assert self.spec.formula
-        rounding = Rounding(self.freedoms)
+        rounding = Rounding(self.relaxations)
         run = ExactInterpreter(self.program, self.spec.formula.ops, rounding) if precisely else self.interpreter()
         with np.errstate(all="ignore"):
             run.run([Bounds.of(x) for x in self.inputs])

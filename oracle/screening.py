@@ -12,8 +12,8 @@ import numpy as np
 
 from ..spec.dtypes import Array, dtype_of
 from ..spec.shapes import SCATTERS
-from .comparison import Asked, Observer, Piece, pieces
-from .evaluation import Question
+from .comparison import AnyEvaluation, Observer, Piece, pieces
+from .evaluation import Evaluation
 from .sets.accepted import Intervals
 from .sets.groups import target_elements
 
@@ -28,9 +28,9 @@ class Screening(NamedTuple):
     decisive: int
 
 
-def pooled(question: Question, calls: Sequence[Sequence[Array]], shapes: Sequence[tuple[int, ...]]) -> Question:
-    """One flat question for calls of an elementwise op or a scatter, whose results have these shapes."""
-    rule = question.spec.shape
+def pooled(evaluation: Evaluation, calls: Sequence[Sequence[Array]], shapes: Sequence[tuple[int, ...]]) -> Evaluation:
+    """One flat evaluation for calls of an elementwise op or a scatter, whose results have these shapes."""
+    rule = evaluation.spec.shape
     if rule in SCATTERS:
         starts = np.cumsum([0, *map(prod, shapes)]).tolist()
         calls = [
@@ -42,7 +42,7 @@ def pooled(question: Question, calls: Sequence[Sequence[Array]], shapes: Sequenc
     columns = [joined(column) for column in zip(*calls, strict=True)]
     if rule == "scatter_nd":
         columns[1] = columns[1][:, None]
-    return replace(question, inputs=columns)
+    return replace(evaluation, inputs=columns)
 
 
 def _spread(x: Array, shape: tuple[int, ...]) -> Array:
@@ -57,27 +57,29 @@ def joined(arrays: Sequence[Array]) -> Array:
     return np.concatenate(arrays, axis=None) if arrays[1:] else arrays[0].reshape(-1)
 
 
-def screen(question: Asked, got: Array, observer: Observer) -> Screening:
+def screen(evaluation: AnyEvaluation, got: Array, observer: Observer) -> Screening:
     """`got` is flat, and has the size and one of the dtypes that the result must have."""
     rejected, decisive, asked = [_NONE], 0, None
     with np.errstate(all="ignore"):
-        if isinstance(question, Question) and question.spec.is_elementwise:
-            differs = _differs(question, got)
-            if not (dtype_of(got).is_inexact or question.freedoms.allows or question.freedoms.ulp or differs.any()):
+        if isinstance(evaluation, Evaluation) and evaluation.spec.is_elementwise:
+            differs = _differs(evaluation, got)
+            if not (
+                dtype_of(got).is_inexact or evaluation.relaxations.allows or evaluation.relaxations.ulp or differs.any()
+            ):
                 return Screening(_NONE, got.size)
-            question, asked, found = _narrowed(question, got, differs)
+            evaluation, asked, found = _narrowed(evaluation, got, differs)
         else:
-            found = pieces(question, got)
+            found = pieces(evaluation, got)
         for piece in found:
-            observer(question, piece)
+            observer(evaluation, piece)
             decisive += int(np.count_nonzero(piece.decisive)) + piece.unseen
             rejected.append(piece.start + piece.rejected)
     return Screening(joined(rejected) if asked is None else np.sort(asked[joined(rejected)]), decisive)
 
 
-def _differs(question: Question, got: Array) -> Array:
+def _differs(evaluation: Evaluation, got: Array) -> Array:
     result, differs = dtype_of(got), np.zeros(got.size, bool)
-    for start, best in question.best(result):
+    for start, best in evaluation.best(result):
         own = got[start : start + best.size]
         if (unlike := Intervals(result, best).differs(own)).any():
             if result.kind == "float":  # Any NaN stands for any other.
@@ -86,13 +88,13 @@ def _differs(question: Question, got: Array) -> Array:
     return differs
 
 
-def _narrowed(question: Question, got: Array, differs: Array) -> tuple[Question, Array, Iterator[Piece]]:
-    """The question about a sample of the elements and then those that differ; their indices; and its pieces."""
+def _narrowed(evaluation: Evaluation, got: Array, differs: Array) -> tuple[Evaluation, Array, Iterator[Piece]]:
+    """The evaluation of a sample of the elements and then those that differ; their indices; and its pieces."""
     stride = got.size // _SAMPLE | 1
     is_alike, sample = ~differs[::stride], np.arange(0, got.size, stride)
     differs[::stride] = False
     asked = np.concatenate([sample, np.flatnonzero(differs)])
-    narrowed = replace(question, inputs=[column.take(asked) for column in question.columns], memo=None)
+    narrowed = replace(evaluation, inputs=[column.take(asked) for column in evaluation.columns], memo=None)
 
     def with_sample(piece: Piece) -> Piece:
         sampled = piece.decisive[: sample.size]

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..conformance.checking.accuracy import HISTOGRAM_BINS, finite_histogram
 from ..conformance.generation.space import operands_of
-from ..conformance.results.model import Accuracy, Cell, Sweep
+from ..conformance.results.model import Cell, MeasuredAccuracy, Sweep
 from ..spec.dtypes import DTYPES
 from ..spec.literals import show_number
 from .wording import counted
@@ -39,7 +39,7 @@ def _input(sweep: Sweep, number: int) -> str:
     )
 
 
-def _accuracy_lines(accuracy: Accuracy, unmeasured: int) -> Iterator[str]:
+def _accuracy_lines(accuracy: MeasuredAccuracy, unmeasured: int) -> Iterator[str]:
     histogram = finite_histogram(accuracy)
     if accuracy.non_finite:
         yield f"worst error: not finite, in {counted(accuracy.non_finite, 'wrong result')}"

@@ -17,7 +17,7 @@ RELAXATIONS = {
 
 
 @dataclass(frozen=True)
-class Freedoms:
+class Relaxations:
     """Everything besides its spec that decides what an op may return."""
 
     allows: frozenset[str] = frozenset()

@@ -30,7 +30,7 @@ class Attribute(_Fields, frozen=True):
     values: Annotated[list[Any], _doc("Other values to test.")] = []
 
 
-class Signature(_Fields, frozen=True):
+class SignatureFields(_Fields, frozen=True):
     inputs: Annotated[list[Name], Meta(max_length=16), _doc("Operands, passed by position.")] = []
     attrs: Annotated[dict[Name, Attribute], _doc("Attributes, passed by keyword.")] = {}
 
@@ -75,7 +75,7 @@ class OpFile(_Fields, frozen=True):
     summary: Annotated[str | None, _doc("What the op computes, in one line.")] = None
     like: Annotated[Name | None, _doc("An op that supplies the fields that this one leaves out.")] = None
     family: Annotated[Name | None, _doc("The heading under which reports list the op.")] = None
-    signature: Signature | None = None
+    signature: SignatureFields | None = None
     operands: Annotated[
         Annotated[
             dict[Name, list[Dimension] | Literal["number", "tuple", "string", "csr"] | OperandFields],

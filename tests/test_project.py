@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import get_args
 
 import pytest
-from opconform.conformance.generation.sampling import MIXES
+from opconform.conformance.generation.sampling import DISTRIBUTIONS
 from opconform.spec.loading.registry import builtin_specs
 from opconform.spec.schema import Combine
 from opconform.spec.shapes import ShapeRule
@@ -39,7 +39,11 @@ def test_folders_import_only_what_they_may(folder):
 
 def test_no_op_is_named_in_conformance():
     texts = {node.value for _, node in nodes("conformance") if isinstance(node, ast.Constant)}
-    assert texts & set(builtin_specs()) <= {*MIXES, *get_args(ShapeRule), *get_args(Combine)}  # names that ops share
+    assert texts & set(builtin_specs()) <= {
+        *DISTRIBUTIONS,
+        *get_args(ShapeRule),
+        *get_args(Combine),
+    }  # names that ops share
 
 
 def test_no_backend_is_named_in_a_spec():

@@ -6,7 +6,7 @@ from math import inf
 from ...spec.dtypes import FLOAT32, DType
 from ...spec.program import Program, walk
 from ..protocol import Kernel, Signature
-from .planning import Plan, plan
+from .planning import Schedule, plan
 
 Formulas = dict[str, dict[str, str]]
 """Source text, by op and then by kind of dtype."""
@@ -78,7 +78,7 @@ def kernels_in_every_mode(ops: Mapping[str, Signature], known: set[str], arrays:
 
 def plan_for(
     program: Program, mode: str, elementwise: Collection[str], reductions: Collection[str], most_operands: float = inf
-) -> tuple[Plan, set[str]]:
+) -> tuple[Schedule, set[str]]:
     """The plan, and the names to hold in float16: float32 sums, and arithmetic that the caller does not see."""
     if mode not in ("fused", "low_precision"):
         return plan(program), set()

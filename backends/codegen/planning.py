@@ -27,7 +27,7 @@ class Stage:
 
 
 @dataclass(frozen=True)
-class Plan:
+class Schedule:
     stages: tuple[Stage, ...]
     outputs: tuple[str, ...]
     """Their memory is kept."""
@@ -36,11 +36,11 @@ class Plan:
 
 def plan(
     program: Program, elementwise: Collection[str] = (), reductions: Collection[str] = (), most_operands: float = inf
-) -> Plan:
+) -> Schedule:
     """Ops in `elementwise` merge into each other and into `reductions`. With neither, each node is a stage."""
     program = _without_aliases(program)
     stages = _Planner(program, elementwise, reductions, most_operands).block(program.nodes)
-    return Plan(stages, program.outputs, _dtypes(program))
+    return Schedule(stages, program.outputs, _dtypes(program))
 
 
 def _dtypes(program: Program) -> dict[str, DType]:

@@ -11,7 +11,7 @@ from .device import Device
 from .formulas import ELEMENTWISE
 from .lowering import Lowering, Step
 from .reductions import REDUCERS
-from .summaries import Record
+from .summaries import DeviceRecord
 from .tensors import Tensor
 from .work import Work
 
@@ -19,7 +19,7 @@ _MOST_OPERANDS = 16
 """Of a fused kernel, whose parameters must fit in 4 KB."""
 
 
-def _run(steps: Sequence[Step], work: Work, values: dict[str, Any], records: list[Record]) -> None:
+def _run(steps: Sequence[Step], work: Work, values: dict[str, Any], records: list[DeviceRecord]) -> None:
     for stage, function, operands, blocks in steps:
         node = stage.node
         if node.op == "while":

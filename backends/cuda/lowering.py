@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from ...spec.literals import to_array
 from ...spec.program import SUMMARIES, Node, Program, walk
 from ..codegen.compiling import ND_SCATTER_FORMULAS, SCATTER_FORMULAS
-from ..codegen.planning import Plan, Stage
+from ..codegen.planning import Schedule, Stage
 from . import sparse, structure, summaries
 from .device import Device
 from .formulas import ELEMENTWISE
@@ -42,7 +42,7 @@ def _bound(function: Function, *fixed: Any, **attrs: Any) -> Function:
 
 
 class Lowering:
-    def __init__(self, device: Device, program: Program, plan: Plan, narrow: Collection[str]) -> None:
+    def __init__(self, device: Device, program: Program, plan: Schedule, narrow: Collection[str]) -> None:
         """`narrow` names the results to round to float16; for a sum, that is each partial sum."""
         self._device, self._dtypes, self._narrow = device, plan.dtypes, narrow
         nodes = list(walk(program.nodes))

@@ -8,12 +8,12 @@ import numpy as np
 from ...spec.dtypes import DType, Shape
 from .formulas import stored_type
 from .tensors import Tensor, walk
-from .terms import Terms, conversion
+from .terms import TermSource, conversion
 from .work import Work, job_source
 
 
 @cache
-def _source(terms: Terms) -> str:
+def _source(terms: TermSource) -> str:
     return job_source("map", f"Map<Terms, {stored_type(terms.dtype)}>", terms.source)
 
 
@@ -22,7 +22,7 @@ def common_shape(operands: Sequence[Tensor]) -> Shape:
     return np.broadcast_shapes(*shapes) if len(shapes) > 1 else next(iter(shapes), ())
 
 
-def map_into(work: Work, terms: Terms, out: Tensor, *operands: Tensor) -> Tensor:
+def map_into(work: Work, terms: TermSource, out: Tensor, *operands: Tensor) -> Tensor:
     tensors = [*operands, out]
     path = walk(out.shape, *(tensor.strides_in(out.shape) for tensor in tensors))
     packs = path.packs(tensors, terms.lanes)
@@ -30,11 +30,11 @@ def map_into(work: Work, terms: Terms, out: Tensor, *operands: Tensor) -> Tensor
     return out
 
 
-def mapped(work: Work, terms: Terms, *operands: Tensor) -> Tensor:
+def mapped(work: Work, terms: TermSource, *operands: Tensor) -> Tensor:
     return map_into(work, terms, work.device.empty(common_shape(operands), terms.dtype), *operands)
 
 
-def map_in_place(work: Work, terms: Terms, values: Sequence[int], *operands: Tensor) -> Tensor:
+def map_in_place(work: Work, terms: TermSource, values: Sequence[int], *operands: Tensor) -> Tensor:
     """Into the first operand. `values` are the positions of those that make up the value."""
     ref = operands[0]
     if common_shape([operands[at] for at in values]) not in ((), ref.shape):

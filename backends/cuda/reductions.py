@@ -9,7 +9,7 @@ from .device import BLOCK
 from .formulas import accumulator, held_type, stored_type
 from .maps import common_shape
 from .tensors import Tensor, Walk, walk
-from .terms import Terms
+from .terms import TermSource
 from .work import Work, float_word, job_source
 
 REDUCERS = {
@@ -33,7 +33,7 @@ _SCAN_CHUNK = 32
 
 
 @cache
-def _source(terms: Terms, reducer: str, dtype: DType) -> str:
+def _source(terms: TermSource, reducer: str, dtype: DType) -> str:
     reducer = reducer.format(wide=accumulator(terms.dtype), held=held_type(terms.dtype))
     return job_source("reduce", f"Reduce<Terms, {reducer}, {stored_type(dtype)}>", terms.source)
 
@@ -53,7 +53,7 @@ def _nearness(path: Walk) -> int:
 
 def reduce(
     work: Work,
-    terms: Terms,
+    terms: TermSource,
     reducer: str,
     dtype: DType,
     *operands: Tensor,

@@ -13,7 +13,7 @@ _BUCKETS = 10
 _HISTOGRAM = job_source("histogram", f"Histogram<{_BUCKETS}>")
 
 
-class Record(NamedTuple):
+class DeviceRecord(NamedTuple):
     tag: str
     step: Tensor
     value: Tensor | dict[str, Any]
@@ -25,11 +25,11 @@ class Record(NamedTuple):
         return self.tag, work.number(self.step), fields
 
 
-def recorded(work: Work, x: Tensor, step: Tensor, tag: str) -> Record:
-    return Record(tag, copy(work, step), astype(work, x, FLOAT32))
+def recorded(work: Work, x: Tensor, step: Tensor, tag: str) -> DeviceRecord:
+    return DeviceRecord(tag, copy(work, step), astype(work, x, FLOAT32))
 
 
-def histogram(work: Work, x: Tensor, step: Tensor, tag: str) -> Record:
+def histogram(work: Work, x: Tensor, step: Tensor, tag: str) -> DeviceRecord:
     if not x.size:
         raise ValueError("a histogram needs at least one element")
     x = astype(work, x, FLOAT32)
@@ -38,4 +38,4 @@ def histogram(work: Work, x: Tensor, step: Tensor, tag: str) -> Record:
     edges, buckets = work.device.empty((_BUCKETS + 1,), FLOAT64), work.filled((_BUCKETS,), INT64)
     work.launch(_HISTOGRAM, x.size, (x, low, high, x.size, edges, buckets))
     fields = {"count": x.size, "min": low, "max": high, "sum": total, "edges": edges, "buckets": buckets}
-    return Record(tag, copy(work, step), fields)
+    return DeviceRecord(tag, copy(work, step), fields)

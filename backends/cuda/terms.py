@@ -33,7 +33,7 @@ _STRUCT = """#include "scalars.cuh"
 """
 
 
-class Terms(NamedTuple):
+class TermSource(NamedTuple):
     source: str
     """Defines the C++ type Terms."""
     dtype: DType
@@ -41,14 +41,14 @@ class Terms(NamedTuple):
     """Elements in a pack, of which the widest has 16 bytes."""
 
 
-def _terms(operands: list[DType], lines: list[str], value: str, dtype: DType) -> Terms:
+def _terms(operands: list[DType], lines: list[str], value: str, dtype: DType) -> TermSource:
     """`lines` find the operands' elements in x0, x1 and so on."""
     lanes = _PACK_BYTES // max(each.numpy.itemsize for each in (*operands, dtype))
     loads = [f"auto p{n} = load<{stored_type(each)}, L>(at[{n}], steps[{n}]);" for n, each in enumerate(operands)]
     elements = [f"auto x{n} = {held_type(each)}(p{n}.items[lane]);" for n, each in enumerate(operands)]
     body = f"\n{' ' * 12}".join([*elements, *lines, f"values[lane] = {value};"])
     parts = {"operands": len(operands), "lanes": lanes, "value": held_type(dtype), "loads": f"\n{' ' * 8}".join(loads)}
-    return Terms(_STRUCT.format(special=_IGAMMA * ("igamma" in body), lines=body, **parts), dtype, lanes)
+    return TermSource(_STRUCT.format(special=_IGAMMA * ("igamma" in body), lines=body, **parts), dtype, lanes)
 
 
 def stage_operands(stage: Stage) -> tuple[str, ...]:
@@ -56,7 +56,7 @@ def stage_operands(stage: Stage) -> tuple[str, ...]:
     return tuple(dict.fromkeys((*stage.node.args[: stage.node.in_place], *stage.operands)))
 
 
-def stage_terms(stage: Stage, dtypes: Mapping[str, DType], narrow: Collection[str]) -> Terms:
+def stage_terms(stage: Stage, dtypes: Mapping[str, DType], narrow: Collection[str]) -> TermSource:
     """The stage's result or, for a reduction, its operand. The values in `narrow` are rounded to float16."""
     last, operands, lines = stage.node, stage_operands(stage), []
     variables = {name: f"x{at}" for at, name in enumerate(operands)}
@@ -75,10 +75,10 @@ def stage_terms(stage: Stage, dtypes: Mapping[str, DType], narrow: Collection[st
 
 
 @cache
-def conversion(source: DType, target: DType) -> Terms:
+def conversion(source: DType, target: DType) -> TermSource:
     return _terms([source], [], converted("x0", source, target), target)
 
 
 @cache
-def product(dtype: DType, wide: DType) -> Terms:
+def product(dtype: DType, wide: DType) -> TermSource:
     return _terms([dtype, dtype], [], f"{converted('x0', dtype, wide)} * {converted('x1', dtype, wide)}", wide)

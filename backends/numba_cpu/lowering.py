@@ -12,7 +12,7 @@ from ...spec.dtypes import BOOL, FLOAT32, FLOAT64, INT64, Array, DType
 from ...spec.literals import to_array
 from ...spec.program import CSR_PARTS, SUMMARIES, Node
 from ..codegen.compiling import ND_SCATTER_FORMULAS, SCATTER_FORMULAS
-from ..codegen.planning import Plan, Stage
+from ..codegen.planning import Schedule, Stage
 from . import loops, reductions, sparse, structure, summaries, values, walks
 from .control import ARGUMENTS, ROW, Branch, Flow
 from .descriptors import Descriptor
@@ -49,7 +49,7 @@ def _nothing() -> None:
 
 
 class Lowering:
-    def __init__(self, plan: Plan, threads: int, narrow: Collection[str]) -> None:
+    def __init__(self, plan: Schedule, threads: int, narrow: Collection[str]) -> None:
         """`narrow` names the results to round to float16; for a sum, that is each partial sum."""
         self.dtypes, self.threads, self.narrow = plan.dtypes, min(max(threads, 1), MAX_THREADS), narrow
         self.descriptors: list[Descriptor] = []

@@ -10,10 +10,10 @@ import numpy as np
 from ...backends.calls import Call, Observation
 from ...backends.worker.client import Client
 from ...oracle.advice import RelaxationsThatPass
-from ...oracle.comparison import Asked, Comparison, Kind, Miss, Observer, compare
-from ...oracle.evaluation import Question
+from ...oracle.comparison import AnyEvaluation, Comparison, Kind, Miss, Observer, compare
+from ...oracle.evaluation import Evaluation
 from ...oracle.program_comparison import compare_program, expected_results
-from ...oracle.program_evaluation import ProgramQuestion, Result
+from ...oracle.program_evaluation import ProgramEvaluation, Result
 from ...oracle.screening import joined, pooled, screen
 from ...oracle.sets.accepted import Allowed
 from ...spec.dtypes import DTYPES, Array, find_dtype
@@ -36,7 +36,7 @@ Memo = Callable[[Call], dict[Any, Any] | None]
 
 
 @dataclass
-class Sighting:
+class ObservedFailure:
     """One kind of failure, seen on the last of some calls."""
 
     calls: Sequence[Call]
@@ -60,21 +60,23 @@ class Judge:
     def __init__(self, client: Client, kernel_number: int, spec: OpSpec, memo: Memo = lambda _: None) -> None:
         self.client, self.kernel_number, self.spec, self.memo = client, kernel_number, spec, memo
         self.kernel = client.description.kernels[kernel_number]
-        self.freedoms = self.kernel.freedoms
+        self.relaxations = self.kernel.relaxations
 
     def observe(self, calls: Sequence[Call], continues: bool = False, limit: float | None = None) -> list[Observation]:
         return self.client.observe(self.kernel_number, calls, continues=continues, limit=limit)
 
-    def question(self, call: Call) -> Question:
+    def evaluation(self, call: Call) -> Evaluation:
         (node,) = call.program.nodes
         inputs = [operand.values for operand in call.operands]
         if call.wraps:
             inputs = with_indices_wrapped(self.spec, call.program, inputs)
-        return Question(self.spec, DTYPES[node.dtype], inputs, call.program.attributes, self.freedoms, self.memo(call))
+        return Evaluation(
+            self.spec, DTYPES[node.dtype], inputs, call.program.attributes, self.relaxations, self.memo(call)
+        )
 
-    def _program_question(self, call: Call) -> ProgramQuestion:
+    def _program_evaluation(self, call: Call) -> ProgramEvaluation:
         assert isinstance(call, ProgramCall)
-        return call.question
+        return call.evaluation
 
     def _coarse(self, kind: Kind) -> Kind:
         """Shrinking a random program changes the values that show its fault, so those cannot name the failure."""
@@ -99,7 +101,7 @@ class Judge:
 
         if seen.result is not None:
             comparison = compare(
-                self.question(call),
+                self.evaluation(call),
                 seen.result,
                 wanted=lambda kind: wanted(named(kind)),
                 confirm=confirm,
@@ -107,8 +109,8 @@ class Judge:
                 observer=observer,
             )
         elif seen.results is not None:
-            question = self._program_question(call)
-            comparison = compare_program(question, seen.results, wanted=lambda k: wanted(named(k)), observer=observer)
+            evaluation = self._program_evaluation(call)
+            comparison = compare_program(evaluation, seen.results, wanted=lambda k: wanted(named(k)), observer=observer)
         has_none = seen.result is None and not seen.results
         others = [
             Miss(Kind(check, band="no array" if check == "dtype" and has_none else ""), text)
@@ -123,14 +125,14 @@ class Judge:
             comparison.conforms = False
         return comparison
 
-    def narrow(self, relaxations: RelaxationsThatPass, call: Call, seen: Observation) -> None:
+    def narrow(self, passing_relaxations: RelaxationsThatPass, call: Call, seen: Observation) -> None:
         """For a call that failed."""
         if seen.faults or call.invalid or seen.status != "ok":
-            relaxations.rule_out_all()
+            passing_relaxations.rule_out_all()
         elif seen.result is not None:
-            relaxations.narrow(self.question(call), seen.result)
+            passing_relaxations.narrow(self.evaluation(call), seen.result)
         else:
-            relaxations.narrow(self._program_question(call), seen.results or {})
+            passing_relaxations.narrow(self._program_evaluation(call), seen.results or {})
 
     def screen(self, calls: Sequence[Call], observations: Sequence[Observation], observer: Observer) -> Screened:
         """Judges together the calls that can be pooled. Those that do not pass still need their `verdict`."""
@@ -143,13 +145,15 @@ class Judge:
                 pools.setdefault((repr(call.program.attributes) if spec.attrs else "", got.dtype), []).append(at)
         for (_, dtype), members in pools.items():
             own = [calls[at] for at in members]
-            if find_dtype(dtype) not in (question := self.question(own[0])).results:
+            if find_dtype(dtype) not in (evaluation := self.evaluation(own[0])).results:
                 continue
-            if question.memo is not None:
-                question = replace(question, memo=question.memo.setdefault(tuple(map(id, own)), {}))
-            question = pooled(question, [[x.values for x in call.operands] for call in own], [c.out_shape for c in own])
+            if evaluation.memo is not None:
+                evaluation = replace(evaluation, memo=evaluation.memo.setdefault(tuple(map(id, own)), {}))
+            evaluation = pooled(
+                evaluation, [[x.values for x in call.operands] for call in own], [c.out_shape for c in own]
+            )
             results = [observations[at].result for at in members]
-            found = screen(question, joined(results), observer)  # type: ignore[arg-type]
+            found = screen(evaluation, joined(results), observer)  # type: ignore[arg-type]
             ends = np.cumsum([math.prod(call.out_shape) for call in own])
             wrong = np.diff(np.searchsorted(found.rejected, ends), prepend=0).tolist()
             screened.judged += int(ends[-1])
@@ -159,17 +163,17 @@ class Judge:
 
     def sight(
         self, calls: Sequence[Call], kind: Kind, confirm: bool = True, limit: float | None = None
-    ) -> Sighting | None:
+    ) -> ObservedFailure | None:
         """Runs the calls, and looks for one kind of failure in the last."""
         observations = self.observe(calls, limit=limit)
         if len(observations) < len(calls):
             return None
         misses = self.verdict(calls[-1], observations[-1], kind.__eq__, confirm).misses
-        return Sighting(calls, observations[-1], misses[0]) if misses else None
+        return ObservedFailure(calls, observations[-1], misses[0]) if misses else None
 
     def replay(
         self, calls: Sequence[Call], intermittent: bool, wanted: Wanted = lambda _: True
-    ) -> list[Sighting] | None:
+    ) -> list[ObservedFailure] | None:
         """What is wrong with the last of some saved calls that runs; None if the kernel declines it."""
         for _ in range(_INTERMITTENT_TRIES if intermittent else 1):
             observations = self.observe(calls)
@@ -177,25 +181,25 @@ class Judge:
             if seen.status in ("declined", "no_memory"):
                 return None
             if misses := self.verdict(ran[-1], seen, wanted).misses:
-                return [Sighting(ran, seen, miss) for miss in misses]
+                return [ObservedFailure(ran, seen, miss) for miss in misses]
         return []
 
-    def failure(self, sighting: Sighting, intermittent: bool = False) -> Failure:
-        miss, call, seen, allowed = sighting.miss, sighting.calls[-1], sighting.seen, sighting.miss.allowed
+    def failure(self, observed: ObservedFailure, intermittent: bool = False) -> Failure:
+        miss, call, seen, allowed = observed.miss, observed.calls[-1], observed.seen, observed.miss.allowed
         expected = Expected(dtypes=[call.out_dtype], shape=call.out_shape, index=miss.index, slot=miss.slot)
         if seen.status == "timeout":
             expected.seconds = self.client.time_limit(call)
         if not self.spec.formula:
-            expected.dtypes = [dtype.name for dtype in self.question(call).results]
+            expected.dtypes = [dtype.name for dtype in self.evaluation(call).results]
         elif miss.slot and seen.results is not None:
-            asked = self._program_question(call)
+            asked = self._program_evaluation(call)
             result = expected_results(asked, seen.results).get(miss.slot)
             expected.dtypes = [dtype.name for dtype in result.results] if result else []
             expected.shape = result.shape if result else ()
         if allowed:
             expected = _with_set(expected, allowed)
         if call.wraps or not call.invalid:
-            asked = self._program_question(call).results if self.spec.formula else [self.question(call)]
+            asked = self._program_evaluation(call).results if self.spec.formula else [self.evaluation(call)]
             expected.others = [each for result in asked for each in _sample_of_sets(result, _SETS_SAVED // len(asked))]
         return Failure(
             check=miss.kind.check,
@@ -207,7 +211,7 @@ class Judge:
             allowed=allowed.words if allowed else "",
             ulps=miss.ulps if miss.ulps is not None and math.isfinite(miss.ulps) else None,
             intermittent=intermittent,
-            calls=[save_call(each) for each in sighting.calls],
+            calls=[save_call(each) for each in observed.calls],
             expected=expected,
         )
 
@@ -219,7 +223,7 @@ def _with_set(expected: Expected, allowed: Allowed) -> Expected:
     return expected
 
 
-def _sample_of_sets(result: Asked, count: int) -> Iterator[Expected]:
+def _sample_of_sets(result: AnyEvaluation, count: int) -> Iterator[Expected]:
     """Of all the elements of a small result, and of some from end to end of a larger one."""
     slot, size = result.slot if isinstance(result, Result) else None, math.prod(result.shape)
     form = {"dtypes": [dtype.name for dtype in result.results], "shape": result.shape, "slot": slot}

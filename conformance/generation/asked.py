@@ -10,16 +10,17 @@ from pathlib import Path
 from ...spec.dtypes import Shape
 from ...spec.errors import UsageError
 from ...spec.shapes import show_shape
-from .generator import Maker
+from .generator import CaseGenerator
 
 _SHARE_OF_ONE = 0.6
 """Of a job's memory, in the larger of its two processes."""
 
 
-def check_shape(shape: Shape, makers: Iterable[Maker]) -> float:
-    """About the memory, in bytes, that one job needs for it. There is a maker for each kernel of each cell."""
+def check_shape(shape: Shape, generators: Iterable[CaseGenerator]) -> float:
+    """About the memory, in bytes, that one job needs for it. There is a generator for each kernel of each cell."""
     needs = [
-        (max(map(each.bytes_for, each.asked_for(shape)), default=0), each.spec.name, each.dtype.name) for each in makers
+        (max(map(each.bytes_for, each.asked_for(shape)), default=0), each.spec.name, each.dtype.name)
+        for each in generators
     ]
     most, op, dtype = max(needs, default=(0, "", ""))
     if needs and not most:

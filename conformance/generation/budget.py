@@ -14,7 +14,7 @@ from ...backends.instrumentation.memory import c_strides
 from ...spec.dtypes import Array, Shape, dtype_of
 from .case import Case, Recipe
 from .edges import edges, specials
-from .generator import Maker
+from .generator import CaseGenerator
 
 TRAITS = ("value tables", "large", "scalar", "broadcast", "strided", "NaN among many", "empty", "0-d", "aliased")
 """What a budget is spent on, in order."""
@@ -82,8 +82,8 @@ def _attribute_forms(case: Case) -> Iterator[Hashable]:
             yield (name, "number", np.sign(value)) if type(value) in (int, float) else (name, value)
 
 
-def _packed(maker: Maker, cases: Sequence[Case]) -> Iterator[Case]:
-    shape = maker.limits.fit((_PACKED_LENGTH,))
+def _packed(generator: CaseGenerator, cases: Sequence[Case]) -> Iterator[Case]:
+    shape = generator.limits.fit((_PACKED_LENGTH,))
     by_variant: dict[str, list[Case]] = defaultdict(list)
     for case in cases:
         if case.elements < _LARGE_FROM and prod(case.shape):
@@ -94,7 +94,7 @@ def _packed(maker: Maker, cases: Sequence[Case]) -> Iterator[Case]:
         size = prod(shape or ())
         for start in range(0, columns[0].size, size):
             inputs = tuple(x.take(range(start, start + size), mode="wrap").reshape(shape) for x in columns)
-            yield _Packed(maker.spec, maker.dtype, inputs, ((),) * maker.arity, alike[0].attrs)
+            yield _Packed(generator.spec, generator.dtype, inputs, ((),) * generator.arity, alike[0].attrs)
 
 
 def _chosen(found: dict[Hashable, _Compilation], budget: int) -> set[Hashable]:
@@ -117,15 +117,15 @@ def _chosen(found: dict[Hashable, _Compilation], budget: int) -> set[Hashable]:
 
 
 def within_budget(
-    maker: Maker, drawn: Iterable[tuple[Case, Recipe | None]], asked: Sequence[Shape]
+    generator: CaseGenerator, drawn: Iterable[tuple[Case, Recipe | None]], asked: Sequence[Shape]
 ) -> Iterable[tuple[Case, Recipe | None]]:
     """The cases of the chosen compilations, and any with a shape that the user `asked` for."""
-    if maker.kernel.compilations is None:
+    if generator.kernel.compilations is None:
         return drawn
     # Copies, without the accepted sets that a formula's cases have cached.
     held = [(replace(case), recipe, _signature(case), _traits(case)) for case, recipe in drawn]
-    if maker.spec.is_elementwise:
-        held[:0] = [(x, None, _signature(x), _traits(x)) for x in _packed(maker, [case for case, *_ in held])]
+    if generator.spec.is_elementwise:
+        held[:0] = [(x, None, _signature(x), _traits(x)) for x in _packed(generator, [case for case, *_ in held])]
     found: dict[Hashable, _Compilation] = {}
     places: Counter[str] = Counter()
     for case, _, signature, traits in held:
@@ -134,14 +134,14 @@ def within_budget(
             places[variant] += 1
         found[signature].cases += 1
         found[signature].offers.update(traits, _attribute_forms(case))
-    chosen = _chosen(found, ceil(maker.kernel.compilations * maker.profile.compilations))
+    chosen = _chosen(found, ceil(generator.kernel.compilations * generator.profile.compilations))
     kept = [
         (case, recipe)
         for case, recipe, signature, _ in held
         if signature in chosen or any(x.shape in asked for x in case.inputs)
     ]
     # A budget may leave mostly loose cases. Their twins compile nothing.
-    return kept + [(twin, None) for case, _ in kept for twin in maker.admitted_twins(case)]
+    return kept + [(twin, None) for case, _ in kept for twin in generator.admitted_twins(case)]
 
 
 class Coverage:

@@ -10,13 +10,13 @@ from typing import Any
 from ...backends.calls import Call
 from ..plan import Plan
 from .cases import Drawn, case_mode, cases
-from .generator import Maker
+from .generator import CaseGenerator
 
 _MOST_ELEMENTS = 3 << 22
 """Room for a standard cell of `attention`. A larger one is made again each time, so that memory stays flat."""
 
 
-class Shelf:
+class CaseCache:
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
         self._owner: object = None
@@ -24,16 +24,16 @@ class Shelf:
         self._counts = 0, 0
         self._sets: dict[int, dict[Any, Any]] = {}
 
-    def cases(self, maker: Maker, keep: bool) -> Iterator[Drawn]:
-        kernel, mode = maker.kernel, case_mode(maker.spec, maker.kernel.mode)
-        owner = maker.spec, maker.dtype, repr(replace(kernel, name="", arrays="", dtypes=None, mode=mode))
+    def cases(self, generator: CaseGenerator, keep: bool) -> Iterator[Drawn]:
+        kernel, mode = generator.kernel, case_mode(generator.spec, generator.kernel.mode)
+        owner = generator.spec, generator.dtype, repr(replace(kernel, name="", arrays="", dtypes=None, mode=mode))
         if owner == self._owner:
-            maker.made, maker.unmade = self._counts
+            generator.made, generator.unmade = self._counts
             yield from self._drawn
             return
         self._owner, self._drawn, self._sets = None, [], {}
         room = _MOST_ELEMENTS if keep else -1
-        for drawn in cases(maker, self.plan.shapes, self.plan.invalid):
+        for drawn in cases(generator, self.plan.shapes, self.plan.invalid):
             room -= drawn[0].elements
             if room >= 0:
                 self._drawn.append(drawn)
@@ -41,7 +41,7 @@ class Shelf:
             elif self._drawn:
                 self._drawn, self._sets = [], {}
             yield drawn
-        self._owner, self._counts = owner if room >= 0 else None, (maker.made, maker.unmade)
+        self._owner, self._counts = owner if room >= 0 else None, (generator.made, generator.unmade)
 
     def memo(self, call: Call) -> dict[Any, Any] | None:
         """Where the accepted sets of a kept call go."""

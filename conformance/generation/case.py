@@ -33,7 +33,7 @@ class Plant(NamedTuple):
 class Recipe:
     shapes: tuple[Shape, ...]
     fills: tuple[str | Array, ...]
-    """For each operand, a mix by name or values to repeat."""
+    """For each operand, a distribution by name or values to repeat."""
     layouts: tuple[Layout, ...] = ()
     attrs: Mapping[str, Any] = field(default_factory=dict)
     scalar: int | None = None

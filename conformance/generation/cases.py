@@ -14,26 +14,26 @@ from ...spec.op import OpSpec
 from ...spec.shapes import GATHERS, REDUCTIONS, SCATTERS
 from .budget import within_budget
 from .case import Case, Recipe
-from .conversion import ConversionMaker
+from .conversion import ConversionCaseGenerator
 from .drawing import drawn_recipes
-from .elementwise import ElementwiseMaker
-from .formulas.generator import ProgramMaker
-from .formulas.random_generator import RandomMaker
-from .gather import GatherMaker
-from .generator import MOST_ELEMENTS, Maker
+from .elementwise import ElementwiseCaseGenerator
+from .formulas.generator import ProgramCaseGenerator
+from .formulas.random_generator import RandomCaseGenerator
+from .gather import GatherCaseGenerator
+from .generator import MOST_ELEMENTS, CaseGenerator
 from .invalid import invalid_cases
-from .matmul import MatmulMaker
+from .matmul import MatmulCaseGenerator
 from .profiles import PROFILES
-from .reduction import ReductionMaker
-from .scatter import ScatterMaker
+from .reduction import ReductionCaseGenerator
+from .scatter import ScatterCaseGenerator
 
-_MAKERS: dict[str, type[Maker]] = {
-    **dict.fromkeys(("broadcast", "same_or_scalar"), ElementwiseMaker),
-    **dict.fromkeys((*REDUCTIONS, "scan"), ReductionMaker),
-    **dict.fromkeys(SCATTERS, ScatterMaker),
-    **dict.fromkeys(GATHERS, GatherMaker),
-    "matmul": MatmulMaker,
-    "formula": ProgramMaker,
+_GENERATORS: dict[str, type[CaseGenerator]] = {
+    **dict.fromkeys(("broadcast", "same_or_scalar"), ElementwiseCaseGenerator),
+    **dict.fromkeys((*REDUCTIONS, "scan"), ReductionCaseGenerator),
+    **dict.fromkeys(SCATTERS, ScatterCaseGenerator),
+    **dict.fromkeys(GATHERS, GatherCaseGenerator),
+    "matmul": MatmulCaseGenerator,
+    "formula": ProgramCaseGenerator,
 }
 """By shape rule."""
 _MANY_RESULTS = 1000
@@ -47,60 +47,66 @@ def case_mode(spec: OpSpec, mode: str) -> str:
     return "eager" if mode == "graph" or (mode == "fused" and not spec.formula) else mode
 
 
-def maker_for(spec: OpSpec, dtype: DType, kernel: Kernel, profile: str, seed: int) -> Maker:
+def generator_for(spec: OpSpec, dtype: DType, kernel: Kernel, profile: str, seed: int) -> CaseGenerator:
     is_random = bool(spec.formula and spec.formula.random)
     # The modes share their random programs, so that a backend can share what it compiles for them.
     mode = "" if is_random else case_mode(spec, kernel.mode)
     digest = hashlib.sha256(f"{seed} {spec.name} {dtype} {mode}".encode()).digest()
-    rule = RandomMaker if is_random else ConversionMaker if spec.result_attribute else _MAKERS[spec.shape]
+    rule = (
+        RandomCaseGenerator
+        if is_random
+        else ConversionCaseGenerator
+        if spec.result_attribute
+        else _GENERATORS[spec.shape]
+    )
     return rule(spec, dtype, kernel, PROFILES[profile], int.from_bytes(digest[:8]))
 
 
-def cases_of_recipe(maker: Maker, recipe: Recipe) -> list[Case]:
+def cases_of_recipe(generator: CaseGenerator, recipe: Recipe) -> list[Case]:
     with np.errstate(all="ignore"):
-        return [case for case in map(maker.build, maker.expanded(recipe)) if case]
+        return [case for case in map(generator.build, generator.expanded(recipe)) if case]
 
 
-def _battery(maker: Maker, shapes: Sequence[Shape]) -> Iterator[Recipe]:
-    asked = [recipe for shape in shapes for recipe in maker.asked_for(shape)]
-    yield from chain(maker.recipes(), asked)
-    if maker.profile.far_offsets and maker.limits.admits((3, 5)):
-        yield from chain(maker.of_shape((3, 5), ("far",)), maker.of_shape((5, 3), ("far",)))
+def _battery(generator: CaseGenerator, shapes: Sequence[Shape]) -> Iterator[Recipe]:
+    asked = [recipe for shape in shapes for recipe in generator.asked_for(shape)]
+    yield from chain(generator.recipes(), asked)
+    if generator.profile.far_offsets and generator.limits.admits((3, 5)):
+        yield from chain(generator.of_shape((3, 5), ("far",)), generator.of_shape((5, 3), ("far",)))
 
 
-def cases(maker: Maker, shapes: Sequence[Shape] = (), invalid: bool = False) -> Iterator[Drawn]:
-    yield from within_budget(maker, _with_further_calls(maker, shapes), shapes)
-    yield from ((case, None) for case in (invalid_cases(maker) if invalid else ()))
+def cases(generator: CaseGenerator, shapes: Sequence[Shape] = (), invalid: bool = False) -> Iterator[Drawn]:
+    yield from within_budget(generator, _with_further_calls(generator, shapes), shapes)
+    yield from ((case, None) for case in (invalid_cases(generator) if invalid else ()))
 
 
-def _with_further_calls(maker: Maker, shapes: Sequence[Shape]) -> Iterator[Drawn]:
+def _with_further_calls(generator: CaseGenerator, shapes: Sequence[Shape]) -> Iterator[Drawn]:
     wanting: dict[str, list[Recipe]] = {}
-    for case, recipe in _valid_cases(maker, shapes):
-        maker.made += 1
+    for case, recipe in _valid_cases(generator, shapes):
+        generator.made += 1
         yield case, recipe
-        yield from ((twin, None) for twin in _counterweights(maker, case))
+        yield from ((twin, None) for twin in _counterweights(generator, case))
         text = case.call.program.text
-        wanting[text] = wanting[text][1:] if text in wanting else maker.further_calls(case)
+        wanting[text] = wanting[text][1:] if text in wanting else generator.further_calls(case)
     with np.errstate(all="ignore"):
-        further = [maker.build(recipe) for recipes in wanting.values() for recipe in recipes]
+        further = [generator.build(recipe) for recipes in wanting.values() for recipe in recipes]
     yield from ((case, None) for case in further if case)
 
 
-def _counterweights(maker: Maker, case: Case) -> list[Case]:
+def _counterweights(generator: CaseGenerator, case: Case) -> list[Case]:
     """One case can have more results than all the others, and if they are loose it must not decide the cell."""
-    if maker.spec.formula or prod(case.shape) < _MANY_RESULTS:  # A formula's maker weighs its own cases.
+    if generator.spec.formula or prod(case.shape) < _MANY_RESULTS:  # A formula's generator weighs its own cases.
         return []
-    return maker.admitted_twins(case)
+    return generator.admitted_twins(case)
 
 
-def _built(maker: Maker, recipes: Iterable[Recipe]) -> Iterator[Case | None]:
+def _built(generator: CaseGenerator, recipes: Iterable[Recipe]) -> Iterator[Case | None]:
     """A large result's shape comes again with new values, since a kernel may pool only its large outputs."""
-    sizes = [] if maker.spec.formula or maker.spec.in_place else _REPEATED_FROM
+    sizes = [] if generator.spec.formula or generator.spec.in_place else _REPEATED_FROM
     for recipe in recipes:
-        yield (case := maker.build(recipe))
+        yield (case := generator.build(recipe))
         if case and sizes and prod(case.shape) >= sizes[0] and isinstance(recipe.fills[0], str):
             sizes = [size for size in sizes if size > prod(case.shape)]
-            yield maker.build(replace(recipe, attrs=case.attrs, seed=len(sizes)))
+            yield generator.build(replace(recipe, attrs=case.attrs, seed=len(sizes)))
 
 
 def _next_few(battery: Iterator[Case]) -> list[Case]:
@@ -113,10 +119,14 @@ def _next_few(battery: Iterator[Case]) -> list[Case]:
     return built
 
 
-def _valid_cases(maker: Maker, shapes: Sequence[Shape]) -> Iterator[Drawn]:
-    yield from ((case, None) for case in map(maker.example, maker.spec.examples[maker.dtype]) if maker.admits(case))
-    battery = filter(None, _built(maker, _battery(maker, shapes)))
+def _valid_cases(generator: CaseGenerator, shapes: Sequence[Shape]) -> Iterator[Drawn]:
+    yield from (
+        (case, None)
+        for case in map(generator.example, generator.spec.examples[generator.dtype])
+        if generator.admits(case)
+    )
+    battery = filter(None, _built(generator, _battery(generator, shapes)))
     while built := _next_few(battery):
         yield from ((case, None) for case in built)
-    for recipe in drawn_recipes(maker):
-        yield from ((case, recipe) for case in cases_of_recipe(maker, recipe))
+    for recipe in drawn_recipes(generator):
+        yield from ((case, recipe) for case in cases_of_recipe(generator, recipe))

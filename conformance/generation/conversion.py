@@ -12,12 +12,12 @@ from ...spec.dtypes import Array
 from ...spec.literals import widen
 from .case import Case, Recipe
 from .edges import integer_ties
-from .elementwise import ElementwiseMaker
+from .elementwise import ElementwiseCaseGenerator
 from .sampling import convert
 from .space import InputSpace
 
 
-class ConversionMaker(ElementwiseMaker):
+class ConversionCaseGenerator(ElementwiseCaseGenerator):
     def battery(self) -> Iterator[Recipe]:
         yield from super().battery()
         for attrs in self.attribute_choices() if self.dtype.is_integer else ():

@@ -23,8 +23,8 @@ from .edges import (
 )
 from .generator import Dimension, Pick
 from .layouts import RANK_4_TRAITS, TRAITS, Layout
-from .op_generator import OpMaker
-from .sampling import MIXES, mask, sample
+from .op_generator import OpCaseGenerator
+from .sampling import DISTRIBUTIONS, mask, sample
 from .space import TRIED_BITS
 
 SHAPES: tuple[Shape, ...] = (
@@ -43,12 +43,12 @@ _POOLED_FROM = 256
 """For a slow reference, larger arrays repeat a pool of values."""
 _SHORTCUT_TRAITS = ("stepped", "reversed", "fortran", "padded", "repeated_rows")
 _PER_CHANNEL = ((19, 1, 1), (7,))
-_BULK_MIXES = ("mixed", "ordinary", "wide", "dotted", "spec", "dotted", "bits")
+_BULK_DISTRIBUTIONS = ("mixed", "ordinary", "wide", "dotted", "spec", "dotted", "bits")
 
 
-class ElementwiseMaker(OpMaker):
-    def same(self, shape: Shape, mix: str, **more: Any) -> Recipe:
-        return Recipe((shape,) * self.arity, (mix,) * self.arity, **more)
+class ElementwiseCaseGenerator(OpCaseGenerator):
+    def same(self, shape: Shape, distribution: str, **more: Any) -> Recipe:
+        return Recipe((shape,) * self.arity, (distribution,) * self.arity, **more)
 
     def battery(self) -> Iterator[Recipe]:
         yield from self._shapes()
@@ -83,10 +83,10 @@ class ElementwiseMaker(OpMaker):
         return columns + [sample(values, self.rng, columns[0].size) for _ in range(self.arity - 2)]
 
     def _value_tables(self) -> Iterator[Recipe]:
-        for mix in MIXES:
-            yield self.same((self.pick((19, 43, 64)),), mix)
-            yield self.same((self.pick((16, 24, 37)), self.pick((32, 64, 83))), mix)
-        for columns in (self._product(edges(self.dtype)), self.palette.spec_edges):
+        for distribution in DISTRIBUTIONS:
+            yield self.same((self.pick((19, 43, 64)),), distribution)
+            yield self.same((self.pick((16, 24, 37)), self.pick((32, 64, 83))), distribution)
+        for columns in (self._product(edges(self.dtype)), self.sampler.spec_edges):
             if columns:
                 columns = columns[:1] * (self.arity - len(columns)) + columns  # A mask's values are drawn later.
                 yield from self._table(columns)
@@ -94,16 +94,20 @@ class ElementwiseMaker(OpMaker):
         rungs = ladder(self.dtype)
         for position in range(self.arity):
             others = [
-                self.palette.draw(self.pick(("ordinary", "counting")), self.rng, rungs.size) for _ in range(self.arity)
+                self.sampler.draw(self.pick(("ordinary", "counting")), self.rng, rungs.size) for _ in range(self.arity)
             ]
             yield from self._table([*others[:position], rungs, *others[position + 1 :]])
         if self.dtype.bits * self.arity <= TRIED_BITS:
             yield from self._table(self._product(every_value(self.dtype)))
         elif self.arity == 1 and self.dtype.kind == "float":
             yield from self._table([np.tile(odd_nans(self.dtype), 5)])
-        for mixes in self.some(product(MIXES[:1] + MIXES[5:14], repeat=2) if self.arity > 1 else ()):
-            if mixes[0] != mixes[1] and (self.rng.random() < 0.25 or {"counting", "positive"} & {mixes[1]}):
-                yield Recipe(((self.pick((40, 131, 300)),),) * self.arity, (mixes * 2)[: self.arity])
+        for distributions in self.some(
+            product(DISTRIBUTIONS[:1] + DISTRIBUTIONS[5:14], repeat=2) if self.arity > 1 else ()
+        ):
+            if distributions[0] != distributions[1] and (
+                self.rng.random() < 0.25 or {"counting", "positive"} & {distributions[1]}
+            ):
+                yield Recipe(((self.pick((40, 131, 300)),),) * self.arity, (distributions * 2)[: self.arity])
 
     def _values_by_size(self) -> Iterator[Recipe]:
         """Vector bodies, scalar tails, single elements and broadcasts are different code, so each edge meets all."""
@@ -127,7 +131,7 @@ class ElementwiseMaker(OpMaker):
     def _scalars(self) -> Iterator[Recipe]:
         if self.arity < 2:
             return
-        partner = np.concatenate([edges(self.dtype), self.palette.draw("mixed", self.rng, 200)])
+        partner = np.concatenate([edges(self.dtype), self.sampler.draw("mixed", self.rng, 200)])
         forms = cycle(("0-d", "one", "0-d", "stride 0", "full"))
         sides = (1, 0) if self.spec.shape == "broadcast" else (1,)
         for side, (rank, constant) in product(sides, enumerate(fast_path_constants(self.dtype))):
@@ -144,8 +148,10 @@ class ElementwiseMaker(OpMaker):
                 side, np.array([zero], self.dtype.numpy), "number", (edges(self.dtype).size,), partner
             )
         # Division by a constant, for one, is compiled to other code for each kind of constant.
-        for side, mix in self.some(product(sides + sides[:1], ("ordinary", "wide", "ladder", "short", "bits"))):
-            yield self._with_scalar(side, mix, self.pick(("0-d", "0-d", "one")), (5, 61), "mixed")
+        for side, distribution in self.some(
+            product(sides + sides[:1], ("ordinary", "wide", "ladder", "short", "bits"))
+        ):
+            yield self._with_scalar(side, distribution, self.pick(("0-d", "0-d", "one")), (5, 61), "mixed")
 
     def _full_width_scalars(self) -> Iterator[Recipe]:
         """A scalar is passed by other code than an array, often in a type that drops some of its bits."""
@@ -157,7 +163,7 @@ class ElementwiseMaker(OpMaker):
             yield Recipe(shapes, fills, scalar=smalls[-1] if is_number else None)
 
     def _squares(self) -> Iterator[Recipe]:
-        """Where all axes are alike, code that mixes up their order passes every check of shapes."""
+        """Where all axes are alike, code that distributions up their order passes every check of shapes."""
         for shape, trait in (
             ((132, 132), "fortran"),
             *self.some([((20, 20, 20), "rolled"), ((5, 48, 48), "transposed")]),
@@ -219,8 +225,10 @@ class ElementwiseMaker(OpMaker):
             for shape in ((4, 6), *self.some([(2, 3, 2, 3, 2, 3)])):
                 yield self.same(shape, "wide", layouts=((trait,),) * self.arity)
                 yield self.same(shape, "wide")
-        for mix in self.some(("edges", "edges", "huge", "bits", "tiny", "spec")):  # A peeled head is a scalar loop too.
-            yield self.same((135,), mix, layouts=(("offset",),) * self.arity)
+        for distribution in self.some(
+            ("edges", "edges", "huge", "bits", "tiny", "spec")
+        ):  # A peeled head is a scalar loop too.
+            yield self.same((135,), distribution, layouts=(("offset",),) * self.arity)
         if self.arity > 1:
             for shape, layout in (
                 ((7,), ()),
@@ -261,11 +269,11 @@ class ElementwiseMaker(OpMaker):
 
     def _sizes(self) -> Iterator[Recipe]:
         for length in self.lengths():
-            yield self.same((length,), self.pick(_BULK_MIXES if length > 16 else ("ordinary",)))
+            yield self.same((length,), self.pick(_BULK_DISTRIBUTIONS if length > 16 else ("ordinary",)))
         long = self.beyond(2**16)
         yield self.same((long,), "mixed")
         for shape in self.some(((long, 2), (2, long), (1, long, 1))):
-            yield self.same(shape, self.pick(_BULK_MIXES))
+            yield self.same(shape, self.pick(_BULK_DISTRIBUTIONS))
         yield from self.some([self.same((384, 512), "ordinary")])  # Whole blocks of every power of two up to 2^16.
         for trait in self.some(("fortran", "stepped", "reversed", "padded", "offset", "repeated_rows")):
             shape = (long,) if trait in ("stepped", "offset") else (263, 251)
@@ -288,14 +296,14 @@ class ElementwiseMaker(OpMaker):
             )
         if self.spec.shape == "broadcast" and pick((False, True)):
             shapes.reverse()
-        mix = pick(MIXES[:2] + MIXES)
-        fills = (mix, *(pick((mix, mix, *MIXES[:8])) for _ in shapes[1:]))
+        distribution = pick(DISTRIBUTIONS[:2] + DISTRIBUTIONS)
+        fills = (distribution, *(pick((distribution, distribution, *DISTRIBUTIONS[:8])) for _ in shapes[1:]))
         aliased = self.arity > 1 and pick((False,) * 9 + (True,))
         return Recipe(tuple(shapes), fills, tuple(self.draw_layout(pick) for _ in shapes), aliased=aliased)
 
     def of_shape(self, shape: Shape, layout: Layout = ()) -> Iterator[Recipe]:
-        for mix in ("ordinary", "mixed"):
-            yield self.same(shape, mix, layouts=(layout,) * self.arity)
+        for distribution in ("ordinary", "mixed"):
+            yield self.same(shape, distribution, layouts=(layout,) * self.arity)
 
     def like_real_calls(self, shape: Shape) -> Iterator[Recipe]:
         yield from self.of_shape(shape)
@@ -332,17 +340,20 @@ class ElementwiseMaker(OpMaker):
         return arrays
 
     def _data(self, recipe: Recipe, rng: Generator) -> list[Array]:
-        shape, mix = recipe.shapes[0], recipe.fills[0]
+        shape, distribution = recipe.shapes[0], recipe.fills[0]
         size, slow = prod(shape), self.dtype in self.spec.slow_dtypes
-        if all(isinstance(fill, str) and fill == mix for fill in recipe.fills) and len(set(recipe.shapes)) == 1:
-            assert isinstance(mix, str)
+        if (
+            all(isinstance(fill, str) and fill == distribution for fill in recipe.fills)
+            and len(set(recipe.shapes)) == 1
+        ):
+            assert isinstance(distribution, str)
             if not slow or size <= _POOLED_FROM:
-                return [column.reshape(shape) for column in self.palette.draw_together(mix, rng, size)]
+                return [column.reshape(shape) for column in self.sampler.draw_together(distribution, rng, size)]
             rows = rng.integers(0, pool := _POOLED_FROM // 2 + isqrt(size), size)
-            return [column[rows].reshape(shape) for column in self.palette.draw_together(mix, rng, pool)]
+            return [column[rows].reshape(shape) for column in self.sampler.draw_together(distribution, rng, pool)]
         pooled = slow and prod(np.broadcast_shapes(*recipe.shapes)) > 4 * _POOLED_FROM
         return [
-            sample(self.palette.draw(fill, rng, 23), rng, prod(shape)).reshape(shape)
+            sample(self.sampler.draw(fill, rng, 23), rng, prod(shape)).reshape(shape)
             if pooled and isinstance(fill, str)
             else self.values(fill, shape, rng)
             for fill, shape in zip(recipe.fills, recipe.shapes, strict=True)

@@ -16,18 +16,18 @@ from .edges import edges
 from .generator import BULKY_FROM, Dimension, Pick
 from .indices import PATTERNS, coordinates, one_long_axis, renumbered
 from .layouts import TRAITS, Layout
-from .op_generator import OpMaker
-from .sampling import MIXES
+from .op_generator import OpCaseGenerator
+from .sampling import DISTRIBUTIONS
 
 
-class GatherMaker(OpMaker):
+class GatherCaseGenerator(OpCaseGenerator):
     def recipe(
-        self, shape: Shape, axis: int, batch: Shape, pattern: str = "random", mix: str = "bits", **more: Any
+        self, shape: Shape, axis: int, batch: Shape, pattern: str = "random", distribution: str = "bits", **more: Any
     ) -> Recipe:
         """Indices address `axis`, or all the axes up to it if they are coordinates."""
         if self.spec.shape == "gather_nd":
-            return Recipe((shape, (*batch, axis % len(shape) + 1)), (mix, pattern), **more)
-        return Recipe((shape, (prod(batch),)), (mix, pattern), attrs={"axis": axis}, **more)
+            return Recipe((shape, (*batch, axis % len(shape) + 1)), (distribution, pattern), **more)
+        return Recipe((shape, (prod(batch),)), (distribution, pattern), attrs={"axis": axis}, **more)
 
     def battery(self) -> Iterator[Recipe]:
         for pattern, index_dtype, shape in product((*PATTERNS, "swapped"), INDEX_DTYPES, ((7,), (7, 3))):
@@ -40,8 +40,8 @@ class GatherMaker(OpMaker):
                 yield self.recipe(shape, axis, batch)
         values = edges(self.dtype)
         yield replace(self.recipe(values.shape, 0, values.shape, "descending"), fills=(values, "descending"))
-        for mix in self.some(MIXES):
-            yield self.recipe((9, 67), self.pick((0, 1)), (40,), mix=mix)
+        for distribution in self.some(DISTRIBUTIONS):
+            yield self.recipe((9, 67), self.pick((0, 1)), (40,), distribution=distribution)
         for trait, at in product(TRAITS, (0, 1)):
             for shape in ((4, 5, 6), *self.some([(37,), (67, 35)])):
                 axis = self.pick(range(len(shape)))
@@ -70,7 +70,7 @@ class GatherMaker(OpMaker):
             self.profile.longest and self.dtype.bits <= 32
         ):  # Offsets past 2^24, where a float32 or a short product ends.
             recipe = self.recipe((4201, 4099), int(self.spec.shape == "gather_nd"), (24,))
-            yield replace(recipe, fills=(self.palette.draw("bits", self.rng, 251), "ends"))
+            yield replace(recipe, fills=(self.sampler.draw("bits", self.rng, 251), "ends"))
         yield self.recipe((59, 51), 1, (long // 59 if self.spec.shape == "take" else long,))
         large = [((long,), 0, (long,)), ((2, long), 0, (3,)), ((263, 257), 0, (300,)), ((263, 257), 1, (300,))]
         for shape, axis, batch in self.some([*large, ((41, 43, 39), 1, (7, 9)), ((long, 2), 1, (3,))]):

@@ -22,7 +22,7 @@ from .edges import specials
 from .layouts import RANK_4_TRAITS, TRAITS, Layout
 from .limits import Limits
 from .profiles import Profile
-from .sampling import Palette, generator
+from .sampling import ValueSampler, seeded_rng
 
 T = TypeVar("T")
 Pick = Callable[[Sequence[Any]], Any]
@@ -45,14 +45,14 @@ _RANDOM_RECIPES = 40
 _BULKY_SIZES = (40_000, 40_000, 80_000) * 3
 
 
-class Maker(ABC):
+class CaseGenerator(ABC):
     def __init__(self, spec: OpSpec, dtype: DType, kernel: Kernel, profile: Profile, seed: int) -> None:
         self.spec, self.dtype, self.kernel, self.profile, self.seed = spec, dtype, kernel, profile, seed
         self.limits = Limits(kernel)
-        self.palette = Palette(spec, dtype, seed)
-        self.rng = generator(seed, 0)
+        self.sampler = ValueSampler(spec, dtype, seed)
+        self.rng = seeded_rng(seed, 0)
         self.arity = len(spec.inputs)
-        self.freedoms = kernel.freedoms
+        self.relaxations = kernel.relaxations
         self.made = self.unmade = 0
         """Valid cases so far, and recipes inside the declaration for which no valid values were found."""
 
@@ -165,7 +165,7 @@ class Maker(ABC):
         )
 
     def rng_for(self, recipe: Recipe) -> Generator:
-        return self.rng if recipe.seed is None else generator(self.seed, 4, recipe.seed)
+        return self.rng if recipe.seed is None else seeded_rng(self.seed, 4, recipe.seed)
 
     def attribute_choices(self) -> list[Mapping[str, Any]]:
         """The defaults, then each other value of each attribute that the kernel leaves open."""
@@ -188,7 +188,7 @@ class Maker(ABC):
 
     def values(self, fill: str | Array, shape: Shape, rng: Generator) -> Array:
         if isinstance(fill, str):
-            return self.palette.draw(fill, rng, prod(shape)).reshape(shape)
+            return self.sampler.draw(fill, rng, prod(shape)).reshape(shape)
         size = prod(shape)
         return (fill if fill.size == size else fill[None].repeat(-(-size // fill.size), 0).ravel()[:size]).reshape(
             shape

@@ -12,7 +12,7 @@ from ...spec.dtypes import INDEX_DTYPES, dtype_of
 from ...spec.program import walk
 from .case import Case
 from .edges import specials
-from .generator import Maker
+from .generator import CaseGenerator
 from .wrapping import with_indices_wrapped
 
 _SHAPES = ((4, 6), (67,), (131, 127), (263, 251))
@@ -39,64 +39,68 @@ class InvalidCase(Case):
         return replace(self.valid, operands=self.operands, **outside)
 
 
-def invalid_cases(maker: Maker) -> Iterator[Case]:
-    for shape in _SHAPES[: 3 + bool(maker.profile.longest)] if maker.arity > 1 or maker.dtype.is_integer else ():
+def invalid_cases(generator: CaseGenerator) -> Iterator[Case]:
+    for shape in (
+        _SHAPES[: 3 + bool(generator.profile.longest)] if generator.arity > 1 or generator.dtype.is_integer else ()
+    ):
         with np.errstate(all="ignore"):
             # One for each variant, with something in every operand to spoil.
-            recipes = {repr(recipe.attrs): recipe for recipe in maker.of_shape(shape)}.values()
-            dtypes = INDEX_DTYPES if maker.index_positions else INDEX_DTYPES[:1]
-            built = (maker.build(replace(x, index_dtype=dtype.name)) for x, dtype in product(recipes, dtypes))
+            recipes = {repr(recipe.attrs): recipe for recipe in generator.of_shape(shape)}.values()
+            dtypes = INDEX_DTYPES if generator.index_positions else INDEX_DTYPES[:1]
+            built = (generator.build(replace(x, index_dtype=dtype.name)) for x, dtype in product(recipes, dtypes))
             valid = [replace(case, aliased=False) for case in built if case and all(x.size for x in case.inputs)]
             spoiled = [
                 invalid
                 for case, spoil in product(valid, (_mismatched, _bad_indices, _plausible_indices, _undefined))
                 for invalid in islice(
-                    _confirmed(maker, case, spoil), -(-_OF_A_KIND[case.elements > _LARGE_FROM] // len(valid))
+                    _confirmed(generator, case, spoil), -(-_OF_A_KIND[case.elements > _LARGE_FROM] // len(valid))
                 )
             ]
         yield from spoiled
 
 
-def _confirmed(maker: Maker, valid: Case, spoil: Callable[[Maker, Case], Iterator[Case]]) -> Iterator[Case]:
+def _confirmed(
+    generator: CaseGenerator, valid: Case, spoil: Callable[[CaseGenerator, Case], Iterator[Case]]
+) -> Iterator[Case]:
     """In random order, the spoiled cases that really are outside the contract."""
-    spoiled = list(spoil(maker, valid))
-    for case in (spoiled[at] for at in maker.rng.permutation(len(spoiled))):
-        if maker.takes_shapes([x.shape for x in case.inputs]) and (violation := maker.violation(case)):
+    spoiled = list(spoil(generator, valid))
+    for case in (spoiled[at] for at in generator.rng.permutation(len(spoiled))):
+        if generator.takes_shapes([x.shape for x in case.inputs]) and (violation := generator.violation(case)):
             given = case.spec, case.dtype, case.inputs, case.layouts, case.attrs
-            if meant := _wrapped(maker, valid, case):
+            if meant := _wrapped(generator, valid, case):
                 yield InvalidCase(*given, valid=meant.call, reason=violation[0], wraps=True)
             else:
                 yield InvalidCase(*given, valid=valid.call, reason=violation[0], must_raise=violation[1])
 
 
-def _wrapped(maker: Maker, valid: Case, spoiled: Case) -> Case | None:
+def _wrapped(generator: CaseGenerator, valid: Case, spoiled: Case) -> Case | None:
     """The valid case that a spoiled one is, if negative indices count from the end."""
     if [x.shape for x in spoiled.inputs] != [x.shape for x in valid.inputs]:
         return None
-    meant = replace(spoiled, inputs=tuple(with_indices_wrapped(maker.spec, valid.call.program, spoiled.inputs)))
+    meant = replace(spoiled, inputs=tuple(with_indices_wrapped(generator.spec, valid.call.program, spoiled.inputs)))
     is_changed = any(x is not y and (x != y).any() for x, y in zip(meant.inputs, spoiled.inputs, strict=True))
-    return meant if is_changed and maker.admits(meant) else None
+    return meant if is_changed and generator.admits(meant) else None
 
 
-def _mismatched(maker: Maker, case: Case) -> Iterator[Case]:
+def _mismatched(generator: CaseGenerator, case: Case) -> Iterator[Case]:
     """An axis gets longer or shorter, but never 1, which could broadcast."""
     for at, x in enumerate(case.inputs):
-        for (axis, step), sign in product(enumerate(maker.limits.multiples(x.ndim)), (1, -1)):
+        for (axis, step), sign in product(enumerate(generator.limits.multiples(x.ndim)), (1, -1)):
             if min(x.shape[axis], length := x.shape[axis] + sign * step) > 1:
                 yield case.with_input(at, x.take(np.arange(length) % x.shape[axis], axis))
 
 
-def _is_shape(maker: Maker, position: int) -> bool:
+def _is_shape(generator: CaseGenerator, position: int) -> bool:
     """A CSR's shape may be vast and still be valid."""
-    return bool(maker.spec.formula and maker.spec.formula.inputs[position].form == "tuple")
+    return bool(generator.spec.formula and generator.spec.formula.inputs[position].form == "tuple")
 
 
-def _bad_indices(maker: Maker, case: Case) -> Iterator[Case]:
+def _bad_indices(generator: CaseGenerator, case: Case) -> Iterator[Case]:
     lengths = {n for x in case.inputs for n in x.shape}
-    for at in maker.index_positions:
+    for at in generator.index_positions:
         x = case.inputs[at]
         extremes = {-1, -2, dtype_of(x).max, dtype_of(x).min, int(x.max()) + 1}
-        if _is_shape(maker, at):
+        if _is_shape(generator, at):
             extremes = {value for value in extremes if value < 2**20}
         # A check that stops early still sees the start.
         for place in {x.size - 1} if case.elements > _LARGE_FROM else {0, x.size // 2, x.size - 1}:
@@ -107,22 +111,24 @@ def _bad_indices(maker: Maker, case: Case) -> Iterator[Case]:
                 yield case.with_input(at, spoiled)
 
 
-def _plausible_indices(maker: Maker, case: Case) -> Iterator[Case]:
+def _plausible_indices(generator: CaseGenerator, case: Case) -> Iterator[Case]:
     """What only one check finds: neighbours swapped, and an index that is right in its low 32 bits."""
-    for at in maker.index_positions:
+    for at in generator.index_positions:
         x = case.inputs[at]
         for place in {x.size // 2, x.size - 1}:
             swapped, wrapped = x.copy(), x.copy()
             swapped.flat[[place - 1, place]] = x.flat[[place, place - 1]]
             yield case.with_input(at, swapped)
-            if x.itemsize == 8 and not _is_shape(maker, at):
+            if x.itemsize == 8 and not _is_shape(generator, at):
                 wrapped.flat[place] += 2**32
                 yield case.with_input(at, wrapped)
 
 
-def _undefined(maker: Maker, case: Case) -> Iterator[Case]:
+def _undefined(generator: CaseGenerator, case: Case) -> Iterator[Case]:
     """Each pair of special integers, throughout the first and last data operands or only at their ends."""
-    data = [at for at, x in enumerate(case.inputs) if at not in maker.index_positions and x.dtype == case.dtype.numpy]
+    data = [
+        at for at, x in enumerate(case.inputs) if at not in generator.index_positions and x.dtype == case.dtype.numpy
+    ]
     ops = case.spec.formula.ops if case.spec.formula else {case.spec.name: case.spec}
     used = (ops[node.op] for node in walk(case.call.program.nodes) if node.op in ops)
     if not case.dtype.is_integer or not data or not any(op.domain.get(case.dtype) for op in used):

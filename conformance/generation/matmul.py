@@ -16,23 +16,23 @@ from .edges import edges, specials
 from .generator import BULKY_FROM, LENGTHS, Dimension, Pick
 from .layouts import RANK_4_TRAITS, TRAITS, TURNED, Layout
 from .limits import with_rank
-from .op_generator import OpMaker
-from .sampling import MIXES, sample
+from .op_generator import OpCaseGenerator
+from .sampling import DISTRIBUTIONS, sample
 
-_EXACT_MIXES = ("exact", "climbing", "subnormal")
-_LARGE_MIXES = ("exact", "exact", "climbing")
+_EXACT_DISTRIBUTIONS = ("exact", "climbing", "subnormal")
+_LARGE_DISTRIBUTIONS = ("exact", "exact", "climbing")
 _BATCHES: tuple[tuple[Shape, Shape], ...] = (
     ((2,), (2,)), ((3,), ()), ((3,), (1,)), ((1,), (1,)), ((1,), ()), ((0,), ()), ((0,), (1,)), ((2, 3), (2, 3)),
     ((2, 3), (3,)), ((2, 1), (1, 3)), ((3, 3), (3, 1)), ((2, 1, 2), (3, 1)), ((2, 2, 1, 2), (2, 2, 2, 2)),
 )  # fmt: skip
 
 
-class MatmulMaker(OpMaker):
+class MatmulCaseGenerator(OpCaseGenerator):
     def recipe(
-        self, lengths: Iterable[int], mix: str = "exact", batches: Sequence[Shape] = ((), ()), **more: Any
+        self, lengths: Iterable[int], distribution: str = "exact", batches: Sequence[Shape] = ((), ()), **more: Any
     ) -> Recipe:
         m, k, n = lengths
-        return Recipe(((*batches[0], m, k), (*batches[1], k, n)), (mix, mix), **more)
+        return Recipe(((*batches[0], m, k), (*batches[1], k, n)), (distribution, distribution), **more)
 
     def battery(self) -> Iterator[Recipe]:
         yield from self._shapes()
@@ -60,9 +60,11 @@ class MatmulMaker(OpMaker):
             yield self.recipe(lengths, batches=self.pick((pair, pair[::-1])))
 
     def _values(self) -> Iterator[Recipe]:
-        for mix in (*MIXES, *_EXACT_MIXES):  # A short inner dimension keeps the bound tight.
-            yield self.recipe((self.pick((5, 19)), self.pick((1, 2, 3)), self.pick((8, 35))), mix)
-            yield from self.some([self.recipe((self.pick((17, 32)), self.pick((8, 16, 37)), self.pick((16, 33))), mix)])
+        for distribution in (*DISTRIBUTIONS, *_EXACT_DISTRIBUTIONS):  # A short inner dimension keeps the bound tight.
+            yield self.recipe((self.pick((5, 19)), self.pick((1, 2, 3)), self.pick((8, 35))), distribution)
+            yield from self.some(
+                [self.recipe((self.pick((17, 32)), self.pick((8, 16, 37)), self.pick((16, 33))), distribution)]
+            )
         values, few = edges(self.dtype), specials(self.dtype)
         yield Recipe(((values.size, 1), (1, values.size)), (values, values))
         pairs = np.array(list(product(few, repeat=2)), self.dtype.numpy)
@@ -101,23 +103,27 @@ class MatmulMaker(OpMaker):
                 if axis == 1 or self.rng.random() < 0.6:
                     lengths = [self.pick((1, 2, 3, 5) if length > 600 else (3, 8, 17, 33)) for _ in range(2)]
                     lengths.insert(axis, length)
-                    yield self.recipe(lengths, self.pick(_LARGE_MIXES))
+                    yield self.recipe(lengths, self.pick(_LARGE_DISTRIBUTIONS))
         for tile in (16, 32, 64, 128):  # Whole tiles, then a rest along each axis in turn, then along all.
             for rests in self.some(((0, 0, 0), (1, 0, 0), (0, -1, 0), (0, 3, 0), (0, 0, 5), (3, 5, 1))):
                 lengths = (tile * self.pick((1, 1, 2) if tile < 128 else (1,)) + rest for rest in rests)
-                yield self.recipe(lengths, self.pick(_LARGE_MIXES))
+                yield self.recipe(lengths, self.pick(_LARGE_DISTRIBUTIONS))
         for side in (64, 128, 144):  # Matrix units, which may keep fewer bits, start at some size.
             yield self.recipe((side, side, side), "climbing")
         for lengths in self.some(((1031, 2, 131), (131, 2, 1031))):  # Enough tiles to be grouped, and a last group.
             yield self.recipe(lengths)
         long = self.beyond(2**16)
         for lengths in ((2, long, 3), *self.some(((long, 2, 3), (2, 3, long), (1, long, 1), (17, 4099, 19)))):
-            yield from (self.recipe(lengths, mix) for mix in _LARGE_MIXES[1 : 2 + (lengths[1] > 3)])
+            yield from (
+                self.recipe(lengths, distribution) for distribution in _LARGE_DISTRIBUTIONS[1 : 2 + (lengths[1] > 3)]
+            )
         for batches, side in self.some(((((long,), (long,)), 2), (((67,), ()), 17), (((3,), (3,)), 67))):
             yield self.recipe((side, side + 1, side), batches=batches)
         for size in self.profile.longest[:2]:
             side = isqrt(size) // 4 + 3
-            yield from (self.recipe((side + 4, 2 * side, side), mix) for mix in _LARGE_MIXES[1:])
+            yield from (
+                self.recipe((side + 4, 2 * side, side), distribution) for distribution in _LARGE_DISTRIBUTIONS[1:]
+            )
 
     def draw(self, pick: Pick, most: int) -> Recipe:
         if most > BULKY_FROM:
@@ -126,15 +132,15 @@ class MatmulMaker(OpMaker):
             batch = self.draw_shape(pick, 12, (0, 0, 1, 2))
             lengths = tuple(pick([n for n in LENGTHS if n * n * max(prod(batch), 1) <= most]) for _ in range(3))
         thin = pick((batch, batch, (), tuple(pick((n, 1)) for n in batch)))
-        mix = pick(_LARGE_MIXES if most > BULKY_FROM else _LARGE_MIXES * 2 + MIXES[:8])
+        distribution = pick(_LARGE_DISTRIBUTIONS if most > BULKY_FROM else _LARGE_DISTRIBUTIONS * 2 + DISTRIBUTIONS[:8])
         layouts = self.draw_layout(pick), self.draw_layout(pick)
-        return self.recipe(lengths, mix, pick(((batch, thin), (thin, batch))), layouts=layouts)
+        return self.recipe(lengths, distribution, pick(((batch, thin), (thin, batch))), layouts=layouts)
 
     def of_shape(self, shape: Shape, layout: Layout = ()) -> Iterator[Recipe]:
         """A long vector meets a few columns, and any other operand up to a tile and a bit."""
         columns = (shape[-1], min(shape[-2], 131) if shape[1:] else 3) if shape else ()
-        for mix in _LARGE_MIXES[1:] if shape else ():
-            yield Recipe((shape, columns), (mix, mix), (layout, layout))
+        for distribution in _LARGE_DISTRIBUTIONS[1:] if shape else ():
+            yield Recipe((shape, columns), (distribution, distribution), (layout, layout))
 
     def like_real_calls(self, shape: Shape) -> Iterator[Recipe]:
         """With columns that the kernel takes, so that `fit` does not find the product grown too large."""
@@ -160,13 +166,16 @@ class MatmulMaker(OpMaker):
         return replace(recipe, shapes=(x, y)) if x[-1] == k and is_affordable else None
 
     def fill(self, recipe: Recipe, rng: Generator) -> list[Array]:
-        dtype, mix = self.dtype, recipe.fills[0]
-        if not isinstance(mix, str) or mix not in _EXACT_MIXES:
+        dtype, distribution = self.dtype, recipe.fills[0]
+        if not isinstance(distribution, str) or distribution not in _EXACT_DISTRIBUTIONS:
             return [self.values(fill, shape, rng) for fill, shape in zip(recipe.fills, recipe.shapes, strict=True)]
         if not dtype.is_inexact:
             return [self.values("bits", shape, rng) for shape in recipe.shapes]
-        x, y = self._climbing(recipe.shapes, rng) if mix == "climbing" else self._small(recipe.shapes, rng)
-        return [(x * exact_data.grain(dtype, rng, mix == "subnormal")).astype(dtype.numpy), y.astype(dtype.numpy)]
+        x, y = self._climbing(recipe.shapes, rng) if distribution == "climbing" else self._small(recipe.shapes, rng)
+        return [
+            (x * exact_data.grain(dtype, rng, distribution == "subnormal")).astype(dtype.numpy),
+            y.astype(dtype.numpy),
+        ]
 
     def _small(self, shapes: tuple[Shape, ...], rng: Generator) -> list[Array]:
         """Whole numbers whose sums stay small enough to show one wrong term, even in a 16-bit result."""

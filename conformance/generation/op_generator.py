@@ -11,7 +11,7 @@ from ...spec.dtypes import Array, Shape, dtype_of
 from ...spec.op import WorkedExample
 from .case import Case, Recipe
 from .domain import into_domain
-from .generator import Dimension, Maker
+from .generator import CaseGenerator, Dimension
 from .layouts import CONTIGUOUS_TRAITS, REPEATING_TRAITS, TURNED, Layout
 
 _COPIES = 3
@@ -20,7 +20,7 @@ _WORKING_BYTES = 16
 """For each element, in which values are drawn and judged."""
 
 
-class OpMaker(Maker):
+class OpCaseGenerator(CaseGenerator):
     @abstractmethod
     def fit(self, recipe: Recipe) -> Recipe | None:
         """With shapes that the kernel takes."""

@@ -15,11 +15,11 @@ from .case import Case, Recipe
 from .edges import edges, specials
 from .generator import Dimension, Pick
 from .layouts import RANK_4_TRAITS, TRAITS, Layout
-from .op_generator import OpMaker
-from .rows import PAIRED_ROWS, ROW_MIXES, Rows
-from .sampling import MIXES
+from .op_generator import OpCaseGenerator
+from .rows import PAIRED_ROWS, ROW_DISTRIBUTIONS, Rows
+from .sampling import DISTRIBUTIONS
 
-_LONG_MIXES = ("cancelling", "cancelling", "cancelling", "lopsided", "spiked", "ones", "positive")
+_LONG_DISTRIBUTIONS = ("cancelling", "cancelling", "cancelling", "lopsided", "spiked", "ones", "positive")
 
 
 def axis_forms(rank: int) -> list[Any]:
@@ -28,7 +28,7 @@ def axis_forms(rank: int) -> list[Any]:
     return [None, *range(rank), *range(-rank, 0), *subsets, *respelled]
 
 
-class ReductionMaker(OpMaker):
+class ReductionCaseGenerator(OpCaseGenerator):
     def recipe(self, shape: Shape, axis: Any, fill: str | Array, layout: Layout = (), **more: Any) -> Recipe:
         keepdims = more.pop("keepdims") if "keepdims" in more else self.rng.random() < 0.25
         if self.spec.shape != "reduce":  # These take one axis, and only a search can take them all as one.
@@ -71,10 +71,10 @@ class ReductionMaker(OpMaker):
                 yield self.recipe(shape, self.pick(axis_forms(len(shape))), "cancelling")
 
     def _values(self) -> Iterator[Recipe]:
-        for mix in MIXES + ROW_MIXES:
-            yield self.recipe((self.pick((2, 3, 9, 37)),), None, mix)
-            yield self.recipe((300, self.pick((2, 3, 5))), 1, mix)
-            yield self.recipe((self.pick((4, 19, 70)), 67), 0, mix)
+        for distribution in DISTRIBUTIONS + ROW_DISTRIBUTIONS:
+            yield self.recipe((self.pick((2, 3, 9, 37)),), None, distribution)
+            yield self.recipe((300, self.pick((2, 3, 5))), 1, distribution)
+            yield self.recipe((self.pick((4, 19, 70)), 67), 0, distribution)
         values = edges(self.dtype)
         pairs = np.stack([np.repeat(values, values.size), np.tile(values, values.size)])
         yield self.recipe(pairs.shape, 0, pairs.reshape(-1))
@@ -120,14 +120,16 @@ class ReductionMaker(OpMaker):
                 if length > 16 or self.rng.random() < 0.3:
                     other = self.pick((2, 3, 5, 17) if length > 300 else (3, 8, 33, 65))
                     shape = (length, other) if axis == 0 else (other, length)
-                    yield self.recipe(shape, axis if self.rng.random() < 0.75 else 1 - axis, self.pick(_LONG_MIXES))
+                    yield self.recipe(
+                        shape, axis if self.rng.random() < 0.75 else 1 - axis, self.pick(_LONG_DISTRIBUTIONS)
+                    )
         for short in (8, *self.some([29])):  # Short rows go several to a block, and the last block is not full.
             yield self.recipe((1031, short), 1, "cancelling")
         long = self.beyond(2**16)
         for shape, axis in (((2, 4201), 1), ((4201, 2), 0)):  # A second stage has a starting value of its own.
             yield self.recipe(shape, axis, "ones")
-        for mix in ("cancelling", "ones", *self.some(("spiked", "positive", "lopsided"))):
-            yield self.recipe((long,), None, mix)
+        for distribution in ("cancelling", "ones", *self.some(("spiked", "positive", "lopsided"))):
+            yield self.recipe((long,), None, distribution)
         for shape, axis in self.some(product(((long, 2), (2, long), (263, 251)), (0, 1))):
             yield self.recipe(shape, axis, "cancelling")
         for shape, axis in self.some(
@@ -149,8 +151,8 @@ class ReductionMaker(OpMaker):
     def draw(self, pick: Pick, most: int) -> Recipe:
         shape = self.draw_shape(pick, most)
         axis = pick(axis_forms(len(shape)))
-        mix = pick(ROW_MIXES[:1] * 8 + ROW_MIXES + MIXES[:8])
-        return self.recipe(shape, axis, mix, self.draw_layout(pick), keepdims=pick((False, True)))
+        distribution = pick(ROW_DISTRIBUTIONS[:1] * 8 + ROW_DISTRIBUTIONS + DISTRIBUTIONS[:8])
+        return self.recipe(shape, axis, distribution, self.draw_layout(pick), keepdims=pick((False, True)))
 
     def of_shape(self, shape: Shape, layout: Layout = ()) -> Iterator[Recipe]:
         for axis in (None, *range(len(shape))):
@@ -167,13 +169,13 @@ class ReductionMaker(OpMaker):
 
     def fill(self, recipe: Recipe, rng: Generator) -> list[Array]:
         (shape,), (fill,) = recipe.shapes, recipe.fills
-        if not isinstance(fill, str) or fill not in (*ROW_MIXES, "paired"):
+        if not isinstance(fill, str) or fill not in (*ROW_DISTRIBUTIONS, "paired"):
             return [self.values(fill, shape, rng)]
         axes = reduced_axes(recipe.attrs.get("axis"), len(shape))
         order = [axis for axis in range(len(shape)) if axis not in axes] + list(axes)
         length = prod(shape[axis] for axis in axes)
         is_narrow = self.kernel.mode == "low_precision" and self.spec.has_cell(self.dtype, "low_precision")
-        rows = Rows(self.spec, self.palette, is_narrow).make(
+        rows = Rows(self.spec, self.sampler, is_narrow).make(
             fill, prod(shape[axis] for axis in order[: len(shape) - len(axes)]), length, rng
         )
         return [rows.reshape([shape[axis] for axis in order]).transpose(np.argsort(order)).copy()]

@@ -10,9 +10,9 @@ from ...spec.dtypes import FLOAT16, Array, DType
 from ...spec.op import OpSpec
 from . import exact_data
 from .edges import nudged, specials
-from .sampling import Palette, convert, sample
+from .sampling import ValueSampler, convert, sample
 
-ROW_MIXES = ("cancelling", "lopsided", "ones", "subnormal", "spiked")
+ROW_DISTRIBUTIONS = ("cancelling", "lopsided", "ones", "subnormal", "spiked")
 """Named for what they are in a sum. `spiked` is the first of them, with a special value in some of the rows."""
 _ABSORBING = (np.nan, np.inf, -np.inf, 0.0)
 PAIRED_ROWS = len(_ABSORBING) ** 2
@@ -45,80 +45,82 @@ def paired(rows: Array, rng: Generator) -> Array:
 @dataclass(frozen=True)
 class Rows:
     spec: OpSpec
-    palette: Palette
+    sampler: ValueSampler
     is_narrow: bool
     """The kernel may compute in float16."""
 
     @property
     def dtype(self) -> DType:
-        return self.palette.dtype
+        return self.sampler.dtype
 
-    def make(self, mix: str, groups: int, length: int, rng: Generator) -> Array:
+    def make(self, distribution: str, groups: int, length: int, rng: Generator) -> Array:
         dtype, combine = self.dtype, self.spec.combine
         if not groups * length:
             return np.zeros((groups, length), dtype.numpy)
-        if mix == "paired":
+        if distribution == "paired":
             rows = paired(self.make("cancelling", groups, length, rng), rng)
         elif combine in ("larger", "smaller"):
-            rows = self._contenders(mix, groups, length, rng)
+            rows = self._contenders(distribution, groups, length, rng)
         elif combine == "times":
-            rows = self._factors(mix, groups, length, rng)
+            rows = self._factors(distribution, groups, length, rng)
         elif combine in ("mean", "variance"):
-            rows = self._samples(mix, groups, length, rng)
+            rows = self._samples(distribution, groups, length, rng)
         else:
-            rows = self._addends(mix, groups, length, rng)
-        if mix == "spiked" and dtype.is_inexact:
+            rows = self._addends(distribution, groups, length, rng)
+        if distribution == "spiked" and dtype.is_inexact:
             spikes = groups // 3 + 1
             rows[rng.integers(0, groups, spikes), telling_positions(rng, spikes, length)] = sample(
                 specials(dtype), rng, spikes
             )
         return rows
 
-    def _drawn(self, mix: str, groups: int, length: int, rng: Generator) -> Array:
-        return self.palette.draw(mix, rng, groups * length).reshape(groups, length)
+    def _drawn(self, distribution: str, groups: int, length: int, rng: Generator) -> Array:
+        return self.sampler.draw(distribution, rng, groups * length).reshape(groups, length)
 
-    def _addends(self, mix: str, groups: int, length: int, rng: Generator) -> Array:
+    def _addends(self, distribution: str, groups: int, length: int, rng: Generator) -> Array:
         dtype = self.dtype
-        if mix == "ones":
+        if distribution == "ones":
             return np.ones((groups, length), dtype.numpy)
         if not dtype.is_inexact:
-            return self._drawn({"cancelling": "bits", "lopsided": "wide"}.get(mix, "ordinary"), groups, length, rng)
+            return self._drawn(
+                {"cancelling": "bits", "lopsided": "wide"}.get(distribution, "ordinary"), groups, length, rng
+            )
         if self.spec.shape == "scan" and rng.random() < 0.6:  # Every running sum is a result, so all should stay small.
             return exact_data.signs(rng, groups * length).reshape(groups, length).astype(dtype.numpy)
         held, accumulator = (FLOAT16, FLOAT16) if self.is_narrow else (dtype, self.spec.accumulator(dtype))
         parts = [
             exact_data.lopsided(rng, groups, length, held)
-            if mix == "lopsided"
+            if distribution == "lopsided"
             else exact_data.cancelling(rng, groups, length, held, accumulator)
             for _ in range(1 + (dtype.kind == "complex"))
         ]
         if self.is_narrow and length > (room := 2**held.precision):  # Even ones would overfill the accumulator.
             parts[0][:, 1:-1] *= rng.random(length - 2) * length < room / 2
         rows = parts[0] if len(parts) == 1 else parts[0] + 1j * parts[1]
-        return (rows * exact_data.grain(held, rng, mix == "subnormal")).astype(dtype.numpy)
+        return (rows * exact_data.grain(held, rng, distribution == "subnormal")).astype(dtype.numpy)
 
-    def _factors(self, mix: str, groups: int, length: int, rng: Generator) -> Array:
+    def _factors(self, distribution: str, groups: int, length: int, rng: Generator) -> Array:
         if not self.dtype.is_inexact:  # Even factors would soon wrap every product to zero.
-            return self._drawn("ordinary" if mix == "ones" else "bits", groups, length, rng) | 1
-        if mix == "ones":  # Many small roundings, which a narrow accumulator piles up.
+            return self._drawn("ordinary" if distribution == "ones" else "bits", groups, length, rng) | 1
+        if distribution == "ones":  # Many small roundings, which a narrow accumulator piles up.
             return convert(1 + rng.uniform(-1, 1, (groups, length)) * min(0.4, 12 / length), self.dtype)
         choices = np.array([2, 0.5, -3, 0.75, 5, -0.25, 1.25])
         rows = exact_data.factors(rng, np.full(groups, length), length, choices)
         rows[np.arange(groups), telling_positions(rng, groups, length)] = 1.75
-        if mix == "lopsided" and not self.is_narrow:  # Partial products past the range of float16.
+        if distribution == "lopsided" and not self.is_narrow:  # Partial products past the range of float16.
             rows[:, :2] *= 2.0**10
             rows[:, 2:][:, -2:] *= 2.0**-10
         return convert(rows, self.dtype)
 
-    def _contenders(self, mix: str, groups: int, length: int, rng: Generator) -> Array:
+    def _contenders(self, distribution: str, groups: int, length: int, rng: Generator) -> Array:
         """Values of one sign, or of none but a few, and a winner that is ahead by the least step. It may tie."""
         dtype, side = self.dtype, 1 if self.spec.combine == "larger" else -1
-        if mix == "ones":  # What a kernel starts from may be no match for these.
+        if distribution == "ones":  # What a kernel starts from may be no match for these.
             worst = [*[-side * np.inf] * dtype.is_inexact, dtype.min if side > 0 else dtype.max]
             return np.repeat(np.resize(np.array(worst, dtype.numpy), (groups, 1)), length, axis=1)
         usual = ("negative", "positive", "ordinary", "huge", "wide")[rng.integers(5)]
-        rows = self._drawn({"lopsided": "counting", "subnormal": "tiny"}.get(mix, usual), groups, length, rng)
-        if mix == "lopsided":
+        rows = self._drawn({"lopsided": "counting", "subnormal": "tiny"}.get(distribution, usual), groups, length, rng)
+        if distribution == "lopsided":
             return rows
         wide = rows.astype(np.float64) if dtype.is_inexact else rows
         best = (wide.max(axis=1) if side > 0 else wide.min(axis=1)).astype(dtype.numpy)
@@ -127,10 +129,10 @@ class Rows:
             rows[np.arange(groups), telling_positions(rng, groups, length)] = winner
         return rows
 
-    def _samples(self, mix: str, groups: int, length: int, rng: Generator) -> Array:
+    def _samples(self, distribution: str, groups: int, length: int, rng: Generator) -> Array:
         """Exact data does not narrow these sets, so a few large terms among zeros show which ones were counted."""
         dtype, shape = self.dtype, (groups, length)
-        style = {"lopsided": 0.1, "ones": 0.3}.get(mix, rng.random())
+        style = {"lopsided": 0.1, "ones": 0.3}.get(distribution, rng.random())
         if style < 0.2:  # A spread that is small beside the mean, where bad algebra cancels.
             precision = (FLOAT16 if self.is_narrow else dtype).precision
             rows = 2.0 ** (precision * rng.uniform(0.3, 0.85, (groups, 1))) + rng.uniform(-2, 2, shape)
@@ -140,5 +142,5 @@ class Rows:
             rows = np.zeros(shape)
             at = telling_positions(rng, groups * 12, length).reshape(groups, 12)
             rows[np.arange(groups)[:, None], at] = rng.uniform(64, 128, at.shape)
-        rows *= exact_data.signs(rng, groups)[:, None] * (dtype.smallest_normal if mix == "subnormal" else 1)
+        rows *= exact_data.signs(rng, groups)[:, None] * (dtype.smallest_normal if distribution == "subnormal" else 1)
         return convert(rows, dtype)

@@ -1,4 +1,4 @@
-"""Random values of one dtype, in named mixes."""
+"""Random values of one dtype, in named distributions."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -12,7 +12,7 @@ from ...spec.literals import widen
 from ...spec.op import Edge, OpSpec
 from .edges import edges, infinity_bits, ladder, nudged
 
-MIXES = (
+DISTRIBUTIONS = (
     "ordinary", "mixed", "bits", "wide", "spec", "positive", "counting", "edges", "whole", "short",
     "tiny", "huge", "negative", "near_one", "fraction", "sparse", "constant", "ascending", "ladder", "dotted",
 )  # fmt: skip
@@ -22,7 +22,7 @@ _SPEC_POOL = 6000
 _MIXED_POOL = 1 << 14
 
 
-def generator(*seeds: int) -> Generator:
+def seeded_rng(*seeds: int) -> Generator:
     return Generator(np.random.SFC64(seeds))  # The fastest of NumPy's.
 
 
@@ -64,46 +64,48 @@ def convert(values: Array, dtype: DType) -> Array:
     return np.where(above, np.array(dtype.max, dtype.numpy), inside)
 
 
-class Palette:
+class ValueSampler:
     def __init__(self, spec: OpSpec, dtype: DType, seed: int) -> None:
         self.spec, self.dtype, self.seed = spec, dtype, seed
         self.data = [spec.inputs[at] for at in spec.data_positions]
 
-    def draw(self, mix: str, rng: Generator, count: int) -> Array:
+    def draw(self, distribution: str, rng: Generator, count: int) -> Array:
         dtype = self.dtype
-        if mix in ("edges", "ladder", "mixed", "spec"):
-            pool = edges(dtype) if mix == "edges" else ladder(dtype) if mix == "ladder" else self._mixed
+        if distribution in ("edges", "ladder", "mixed", "spec"):
+            pool = (
+                edges(dtype) if distribution == "edges" else ladder(dtype) if distribution == "ladder" else self._mixed
+            )
             return sample(pool, rng, count)
-        if mix == "constant":
+        if distribution == "constant":
             return np.repeat(self.draw("ordinary", rng, 1), count)
-        if mix == "ascending":
+        if distribution == "ascending":
             return np.sort(widen(self.draw("wide", rng, count))).astype(dtype.numpy)
-        if mix == "dotted":  # Cheap to make and to judge, for the longest arrays.
+        if distribution == "dotted":  # Cheap to make and to judge, for the longest arrays.
             values = self.draw("moderate" if count < 2**19 or len(self.data) == 1 else "ordinary", rng, count)
             values[positions(rng, count, count // 32)] = sample(self._mixed, rng, count // 32)
             return values
-        if mix == "sparse":
+        if distribution == "sparse":
             values = self.draw("ordinary", rng, count)
             return np.where(random_bits(rng, count, np.dtype(np.uint8)) > 24, np.zeros((), values.dtype), values)
         if dtype.kind == "bool":
             return random_bits(rng, count, dtype.unsigned) > 127
         if dtype.kind == "complex":
-            return _floats(mix, rng, 2 * count, dtype.component).view(dtype.numpy)
-        return (_floats if dtype.kind == "float" else _integers)(mix, rng, count, dtype)
+            return _floats(distribution, rng, 2 * count, dtype.component).view(dtype.numpy)
+        return (_floats if dtype.kind == "float" else _integers)(distribution, rng, count, dtype)
 
-    def draw_together(self, mix: str, rng: Generator, count: int) -> list[Array]:
+    def draw_together(self, distribution: str, rng: Generator, count: int) -> list[Array]:
         """One array for each data operand. The spec's edges relate operands, so their rows stay whole."""
-        if mix == "spec" and self.spec_edges:
+        if distribution == "spec" and self.spec_edges:
             rows = positions(rng, self.spec_edges[0].size, count)
             return [column.take(rows) for column in self.spec_edges]
-        if mix == "mixed" and self.spec_edges:
+        if distribution == "mixed" and self.spec_edges:
             rows = positions(rng, self._mixed_rows[0].size, count)
             return [column.take(rows) for column in self._mixed_rows]
-        return [self.draw(mix, rng, count) for _ in self.data]
+        return [self.draw(distribution, rng, count) for _ in self.data]
 
     @cached_property
     def _mixed(self) -> Array:
-        rng = generator(self.seed, 1)
+        rng = seeded_rng(self.seed, 1)
         shares = {
             "ordinary": 5,
             "edges": 4,
@@ -114,17 +116,19 @@ class Palette:
             "whole": 1,
             "short": 1,
         }
-        return np.concatenate([self.draw(mix, rng, share * _MIXED_POOL // 16) for mix, share in shares.items()])
+        return np.concatenate(
+            [self.draw(distribution, rng, share * _MIXED_POOL // 16) for distribution, share in shares.items()]
+        )
 
     @cached_property
     def _mixed_rows(self) -> list[Array]:
-        rng = generator(self.seed, 2)
+        rng = seeded_rng(self.seed, 2)
         return [np.concatenate([column, sample(self._mixed, rng, 3 * _SPEC_POOL)]) for column in self.spec_edges]
 
     @cached_property
     def spec_edges(self) -> list[Array]:
         """Columns of the spec's own edges, half of them moved to a neighbouring value."""
-        rng = generator(self.seed, 3)
+        rng = seeded_rng(self.seed, 3)
         choices = [
             dict(zip(edge, ([formula] for formula in formulas), strict=True))
             for edge in self.spec.edges[self.dtype]
@@ -146,17 +150,17 @@ class Palette:
         return list(columns.values())
 
 
-def _floats(mix: str, rng: Generator, count: int, dtype: DType) -> Array:
+def _floats(distribution: str, rng: Generator, count: int, dtype: DType) -> Array:
     unsigned, fraction_bits = dtype.unsigned, dtype.precision - 1
     sign = 1 << (dtype.bits - 1)
-    if mix == "bits":
+    if distribution == "bits":
         bits = random_bits(rng, count, unsigned)
         # C lets pow(signalling NaN, 0) be NaN or 1, so NaNs are made quiet.
         bits[bits & (sign - 1) > infinity_bits(dtype)] |= 1 << (fraction_bits - 1)
         return bits.view(dtype.numpy)
-    if mix == "counting":
+    if distribution == "counting":
         return sample(np.arange(-9.0, 10.0).astype(dtype.numpy), rng, count)
-    if mix == "whole":
+    if distribution == "whole":
         wholes = np.rint(np.exp2(rng.random(count) * (dtype.precision + 3))) * sample(np.array([1, -1]), rng, count)
         return wholes.astype(dtype.numpy)
     top = dtype.max_exponent
@@ -167,26 +171,26 @@ def _floats(mix: str, rng: Generator, count: int, dtype: DType) -> Array:
         "huge": (top - 3, 4),
         "near_one": (-1, 2),
         "fraction": (-min(32, (top + 1) // 2), min(32, (top + 1) // 2)),
-    }.get(mix, (-2, 8))
+    }.get(distribution, (-2, 8))
     mask = (binades << fraction_bits) - 1
-    if mix == "short":  # Few significant bits give exact results and ties.
+    if distribution == "short":  # Few significant bits give exact results and ties.
         mask ^= (1 << (dtype.precision // 2 - 1)) - 1
     bits = random_bits(rng, count, unsigned)
-    bits &= mask if mix in ("positive", "near_one", "negative") else mask | sign
-    bits += (lowest + top) << fraction_bits | sign * (mix == "negative")
+    bits &= mask if distribution in ("positive", "near_one", "negative") else mask | sign
+    bits += (lowest + top) << fraction_bits | sign * (distribution == "negative")
     return bits.view(dtype.numpy)
 
 
-def _integers(mix: str, rng: Generator, count: int, dtype: DType) -> Array:
+def _integers(distribution: str, rng: Generator, count: int, dtype: DType) -> Array:
     bits = random_bits(rng, count, dtype.unsigned).view(dtype.numpy)
-    if mix in ("wide", "moderate", "whole", "short"):
+    if distribution in ("wide", "moderate", "whole", "short"):
         shifts = (random_bits(rng, count, np.dtype(np.uint8)) & (dtype.bits - 1)).astype(dtype.numpy)
-        return bits << shifts if mix == "short" else bits >> shifts
-    if mix == "huge":
+        return bits << shifts if distribution == "short" else bits >> shifts
+    if distribution == "huge":
         ends = sample(np.array([dtype.max, dtype.min or dtype.max // 2], dtype.numpy), rng, count)
         return ends ^ (bits & 63)
-    if mix == "bits":
+    if distribution == "bits":
         return bits
-    if mix in ("positive", "negative"):
-        return (bits & 63) + 1 if mix == "positive" else ~(bits & 63)
-    return bits >> (dtype.bits - {"ordinary": 7, "counting": 4}.get(mix, 2))
+    if distribution in ("positive", "negative"):
+        return (bits & 63) + 1 if distribution == "positive" else ~(bits & 63)
+    return bits >> (dtype.bits - {"ordinary": 7, "counting": 4}.get(distribution, 2))

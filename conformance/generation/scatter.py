@@ -18,13 +18,13 @@ from .generator import BULKY_FROM, Dimension, Pick
 from .indices import PATTERNS, coordinates, one_long_axis, renumbered
 from .layouts import TRAITS, Layout
 from .limits import with_rank
-from .op_generator import OpMaker
-from .sampling import MIXES
+from .op_generator import OpCaseGenerator
+from .sampling import DISTRIBUTIONS
 
 
-class ScatterMaker(OpMaker):
+class ScatterCaseGenerator(OpCaseGenerator):
     def recipe(
-        self, leading: Shape, batch: Shape, tail: Shape, pattern: str | Array, mix: str = "exact", **more: Any
+        self, leading: Shape, batch: Shape, tail: Shape, pattern: str | Array, distribution: str = "exact", **more: Any
     ) -> Recipe:
         """`leading` are the axes that indices address; a plain scatter merges them into one."""
         nd = self.spec.shape == "scatter_nd"
@@ -33,7 +33,7 @@ class ScatterMaker(OpMaker):
             (*batch, len(leading)) if nd else batch,
             batch + tail,
         )
-        return Recipe(shapes, (mix, pattern, mix), **more)
+        return Recipe(shapes, (distribution, pattern, distribution), **more)
 
     def battery(self) -> Iterator[Recipe]:
         yield from self._shapes()
@@ -78,16 +78,18 @@ class ScatterMaker(OpMaker):
             yield replace(recipe, fills=(ref, "ascending", np.concatenate(updates)))
 
     def _values(self) -> Iterator[Recipe]:
-        for mix in (*MIXES, "subnormal"):
-            yield self.recipe((9,), (self.pick((5, 20)),), (), "random", mix)
-            yield self.recipe((40,), (40,), (self.pick((8, 35)),), "unique", mix)
-            yield self.recipe((6, 7), (90,), (self.pick((4, 19)),), self.pick(("random", "runs", "sorted")), mix)
+        for distribution in (*DISTRIBUTIONS, "subnormal"):
+            yield self.recipe((9,), (self.pick((5, 20)),), (), "random", distribution)
+            yield self.recipe((40,), (40,), (self.pick((8, 35)),), "unique", distribution)
+            yield self.recipe(
+                (6, 7), (90,), (self.pick((4, 19)),), self.pick(("random", "runs", "sorted")), distribution
+            )
         values, few, rungs = edges(self.dtype), specials(self.dtype), ladder(self.dtype)
         pairs = [np.repeat(values, values.size), np.tile(values, values.size)]
         triples = list(np.array(list(product(few, repeat=3)), self.dtype.numpy).T)
-        for columns, wide in product((pairs, triples, self.palette.spec_edges), (False, True)):
+        for columns, wide in product((pairs, triples, self.sampler.spec_edges), (False, True)):
             yield from self._table(columns, wide) if columns else ()
-        yield from self._table([self.palette.draw("ordinary", self.rng, rungs.size), rungs])
+        yield from self._table([self.sampler.draw("ordinary", self.rng, rungs.size), rungs])
         if self.dtype.bits == 8:
             every = every_value(self.dtype)
             yield from self._table([np.repeat(every, every.size), np.tile(every, every.size)])
@@ -164,7 +166,9 @@ class ScatterMaker(OpMaker):
             leading = tuple(max(length, 1) for length in self.draw_shape(pick, room, (1, 1, 2, 3)))
             batch = self.draw_shape(pick, room, (1, 1, 0, 2, 3))
         layouts = tuple(self.draw_layout(pick) for _ in range(3))
-        return self.recipe(leading, batch, tail, pick(PATTERNS), pick(("exact",) * 6 + MIXES[:8]), layouts=layouts)
+        return self.recipe(
+            leading, batch, tail, pick(PATTERNS), pick(("exact",) * 6 + DISTRIBUTIONS[:8]), layouts=layouts
+        )
 
     def of_shape(self, shape: Shape, layout: Layout = ()) -> Iterator[Recipe]:
         for pattern in ("random", "descending") if shape else ():

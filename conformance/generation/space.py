@@ -11,7 +11,7 @@ from ...oracle.sets.conversion import fits
 from ...spec.dtypes import BOOL, Array, DType
 from ...spec.op import OpSpec
 from .case import Case
-from .generator import Maker
+from .generator import CaseGenerator
 
 TRIED_BITS = 16
 """The most for which an ordinary run tries every input."""
@@ -60,12 +60,12 @@ def operands_of(numbers: Array, dtypes: Sequence[DType]) -> list[Array]:
 class Untried:
     """Counts off the inputs that a kernel was judged on, since declared limits and declined cases can leave gaps."""
 
-    def __init__(self, maker: Maker) -> None:
-        self.space = space = InputSpace(maker.spec, maker.dtype)
-        self.is_counted = space.bits <= TRIED_BITS and is_pointwise(maker.spec, maker.dtype)
+    def __init__(self, generator: CaseGenerator) -> None:
+        self.space = space = InputSpace(generator.spec, generator.dtype)
+        self.is_counted = space.bits <= TRIED_BITS and is_pointwise(generator.spec, generator.dtype)
         self.left: dict[str, Array] = {}
         """For each choice of attributes that still has any."""
-        for attrs in maker.attribute_choices() if self.is_counted else ():
+        for attrs in generator.attribute_choices() if self.is_counted else ():
             every = operands_of(np.arange(2**space.bits), space.dtypes)
             with np.errstate(all="ignore"):
                 self.left[_key(attrs)] = ~space.outside(every, attrs) & np.ones(2**space.bits, bool)

@@ -12,7 +12,7 @@ from ...spec.op import FileReference, OpSpec
 from .model import Cell, Contract, SpecContract
 
 _KINDS_WITHIN = {"exact": (), "correctly_rounded": (), "conditioned": ("ulp", "conditioned")}
-"""The freedoms that a kind of accuracy gives, where that is not just its own."""
+"""The relaxations that a kind of accuracy gives, where that is not just its own."""
 
 
 def contract_of(cell: Cell, spec: OpSpec, given: Mapping[str, str], defaults: Mapping[str, str]) -> Contract:

@@ -103,7 +103,7 @@ def failing_verdict(failures: Sequence[Failure]) -> Verdict | None:
     return "crash" if "crash" in checks else "timeout" if "timeout" in checks else "fail" if checks else None
 
 
-class Accuracy(Struct, kw_only=True):
+class MeasuredAccuracy(Struct, kw_only=True):
     """Errors in ULP over the decisive and the wrong elements of a float cell."""
 
     worst: float
@@ -219,7 +219,7 @@ class Cell(Struct, kw_only=True):
     failing: list[FailingCases] = []
     shapes: list[tuple[int, ...]] = []
     """Those of the run's `shapes` that were judged."""
-    accuracy: Accuracy | None = None
+    accuracy: MeasuredAccuracy | None = None
     digest: str = ""
     """Of the cases' sizes; where two cells agree in it, their counts can be compared exactly."""
     dodged: list[str] = []

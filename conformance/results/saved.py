@@ -14,7 +14,7 @@ from msgspec import Meta, Struct
 from ...backends.calls import Call, Operand, Output
 from ...backends.instrumentation.memory import c_strides
 from ...oracle.intervals.bounds import Unjudged
-from ...oracle.program_evaluation import ProgramQuestion
+from ...oracle.program_evaluation import ProgramEvaluation
 from ...spec.dtypes import dtype_of, parse_dtype
 from ...spec.errors import UsageError
 from ...spec.forms import as_python
@@ -22,7 +22,7 @@ from ...spec.literals import show_array
 from ...spec.op import OpSpec
 from ...spec.paths import write_atomically
 from ...spec.program import Program
-from ...spec.relaxations import Freedoms
+from ...spec.relaxations import Relaxations
 from ...spec.shapes import result_shape
 from ..generation.formulas.case import ProgramCall, program_call, program_for
 from ..generation.wrapping import with_indices_wrapped
@@ -136,7 +136,7 @@ def jsonable(value: Any) -> Any:
     return {"float": repr(value)} if isinstance(value, float) and not np.isfinite(value) else value
 
 
-def load_call(saved: SavedCall, spec: OpSpec, freedoms: Freedoms) -> Call:
+def load_call(saved: SavedCall, spec: OpSpec, relaxations: Relaxations) -> Call:
     try:
         operands = tuple(_load_operand(operand, at) for at, operand in enumerate(saved.inputs))
         dtype, attrs = parse_dtype(saved.dtype), spec.with_defaults(saved.attr_values)
@@ -148,13 +148,13 @@ def load_call(saved: SavedCall, spec: OpSpec, freedoms: Freedoms) -> Call:
     if saved.program:
         program = program_for(spec, dtype, attrs, inputs)
         meant = with_indices_wrapped(spec, program, inputs) if saved.wraps else inputs
-        question = ProgramQuestion(spec, program, meant, freedoms, saved.program.repeats)
-        if [given.dtype for given in question.program.inputs] != [dtype_of(x).name for x in inputs]:
+        evaluation = ProgramEvaluation(spec, program, meant, relaxations, saved.program.repeats)
+        if [given.dtype for given in evaluation.program.inputs] != [dtype_of(x).name for x in inputs]:
             raise Unjudged(f"{spec.name} no longer takes the dtypes of the saved input")
         if not saved.invalid:
-            return program_call(question, dtype, operands, saved.poison)
-        given = question.program, operands, saved.out_shape, dtype.name, saved.poison, tuple(saved.program.outputs)
-        return ProgramCall(*given, 1, *outside, question=question, dtype=dtype)
+            return program_call(evaluation, dtype, operands, saved.poison)
+        given = evaluation.program, operands, saved.out_shape, dtype.name, saved.poison, tuple(saved.program.outputs)
+        return ProgramCall(*given, 1, *outside, evaluation=evaluation, dtype=dtype)
     scalar = next((at for at, operand in enumerate(saved.inputs) if operand.scalar), None)
     program = spec.program([dtype_of(x).name for x in inputs], attrs, scalar)
     shape = saved.out_shape if saved.invalid else result_shape(spec.shape, [x.shape for x in inputs], attrs)

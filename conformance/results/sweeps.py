@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from ...oracle.comparison import proves_too_little
 from ...spec.dtypes import Array
-from .model import Accuracy, Cell, Sweep, failing_verdict
+from .model import Cell, MeasuredAccuracy, Sweep, failing_verdict
 
 MOST_RANGES = 32
 _COUNTS = ("cases", "elements", "declined", "dropped", "failed_cases", "judged", "decisive", "seconds")
@@ -75,7 +75,7 @@ def _sweeps(first: Sweep, second: Sweep) -> Sweep:
     )
 
 
-def _accuracies(first: Accuracy | None, second: Accuracy | None) -> Accuracy | None:
+def _accuracies(first: MeasuredAccuracy | None, second: MeasuredAccuracy | None) -> MeasuredAccuracy | None:
     if not (first and second):
         return first or second
     mine, theirs = dict(first.non_finite_by_magnitude), dict(second.non_finite_by_magnitude)

@@ -11,25 +11,25 @@ from ...backends.protocol import Kernel
 from ...backends.worker.client import Client
 from ...oracle.advice import RelaxationsThatPass
 from ...oracle.classes import is_pointwise
-from ...oracle.comparison import Asked, Kind, Piece
+from ...oracle.comparison import AnyEvaluation, Kind, Piece
 from ...spec.dtypes import DTYPES
 from ...spec.op import OpSpec
 from ...spec.program import MODES
 from ..checking.accuracy import ErrorMeter
 from ..checking.evidence import NO_MEMORY, Evidence
-from ..checking.judge import HANG_SECONDS, Judge, Sighting
+from ..checking.judge import HANG_SECONDS, Judge, ObservedFailure
 from ..generation.budget import Coverage
-from ..generation.cache import Shelf
+from ..generation.cache import CaseCache
 from ..generation.case import Case, Recipe
-from ..generation.cases import Drawn, cases, maker_for
-from ..generation.generator import Maker
+from ..generation.cases import Drawn, cases, generator_for
+from ..generation.generator import CaseGenerator
 from ..generation.space import Untried
 from ..results.baseline import Entry
 from ..results.contracts import contract_of
 from ..results.model import Cell, Failure, Key, failing_verdict
 from ..results.regression import FailureLog
 from ..results.saved import jsonable
-from ..shrinking.investigate import Investigator, Lead
+from ..shrinking.investigate import FirstFailure, Investigator
 from .known import KnownFailures
 
 _BATCH_CASES = 160
@@ -52,7 +52,7 @@ def declaration(kernel: Kernel) -> dict[str, Any]:
     return declared
 
 
-def check_cell(client: Client, spec: OpSpec, key: Key, shelf: Shelf, entry: Entry | None = None) -> Cell:
+def check_cell(client: Client, spec: OpSpec, key: Key, case_cache: CaseCache, entry: Entry | None = None) -> Cell:
     """`entry` is the baseline's."""
     backend, op, dtype, mode = key
     started = time.perf_counter()
@@ -65,7 +65,7 @@ def check_cell(client: Client, spec: OpSpec, key: Key, shelf: Shelf, entry: Entr
             cell.kernels.append(declaration(kernel))
             label = f"{kernel.name} #{twins + 1}" if twins else kernel.name
             evidence.append(
-                _KernelCheck(Judge(client, number, spec, shelf.memo), label, shelf, cell, meter, entry).run()
+                _KernelCheck(Judge(client, number, spec, case_cache.memo), label, case_cache, cell, meter, entry).run()
             )
     is_declined = all(each.is_all_declined for each in evidence) and not cell.failures
     if is_declined:
@@ -102,39 +102,39 @@ def _batches(drawn: Iterable[Drawn]) -> Iterator[list[Drawn]]:
 
 class _KernelCheck:
     def __init__(
-        self, judge: Judge, label: str, shelf: Shelf, cell: Cell, meter: ErrorMeter, entry: Entry | None
+        self, judge: Judge, label: str, case_cache: CaseCache, cell: Cell, meter: ErrorMeter, entry: Entry | None
     ) -> None:
-        self.judge, self.shelf, self.cell, self.meter = judge, shelf, cell, meter
-        self.plan = shelf.plan
+        self.judge, self.case_cache, self.cell, self.meter = judge, case_cache, cell, meter
+        self.plan = case_cache.plan
         self.known = KnownFailures(judge, label, entry)
         self.evidence, self.log = Evidence(label), FailureLog(label, self.plan.profile)
-        self.relaxations = RelaxationsThatPass(judge.spec, DTYPES[cell.dtype], judge.freedoms)
-        self.leads: dict[Kind, Lead] = {}
+        self.passing_relaxations = RelaxationsThatPass(judge.spec, DTYPES[cell.dtype], judge.relaxations)
+        self.first_failures: dict[Kind, FirstFailure] = {}
         self.programs: set[str] = set()
         self.coverage = Coverage()
-        self.maker = self._fresh_maker()
-        self.untried = Untried(self.maker)
+        self.generator = self._fresh_generator()
+        self.untried = Untried(self.generator)
         self.passing: Case | None = None
         self.number = self.crashes = self.hangs = 0
         self.stopped = False
 
-    def _fresh_maker(self) -> Maker:
+    def _fresh_generator(self) -> CaseGenerator:
         dtype = DTYPES[self.cell.dtype]
-        return maker_for(self.judge.spec, dtype, self.judge.kernel, self.plan.profile, self.plan.seed)
+        return generator_for(self.judge.spec, dtype, self.judge.kernel, self.plan.profile, self.plan.seed)
 
     def run(self) -> Evidence:
-        cell, maker, evidence = self.cell, self.maker, self.evidence
-        for batch in _batches(self.shelf.cases(maker, keep=self._has_siblings())):
+        cell, generator, evidence = self.cell, self.generator, self.evidence
+        for batch in _batches(self.case_cache.cases(generator, keep=self._has_siblings())):
             sketch = str([case.elements for case, _ in batch])
             cell.digest = f"{zlib.crc32((cell.digest + sketch).encode()):08x}"
             self._run_batch(batch)
-            self.stopped |= bool(self.leads and self.plan.exit_first and not self.known.failures)
+            self.stopped |= bool(self.first_failures and self.plan.exit_first and not self.known.failures)
             if self.stopped:
                 break
         self.judge.client.note_loaded_code()
-        cell.dodged += self.known.replay(maker)
-        evidence.made, evidence.unmade = maker.made, maker.unmade
-        cell.dropped += maker.unmade
+        cell.dodged += self.known.replay(generator)
+        evidence.made, evidence.unmade = generator.made, generator.unmade
+        cell.dropped += generator.unmade
         cell.judged += evidence.judged
         cell.decisive += evidence.decisive
         cell.exhaustive &= self.untried.is_exhausted
@@ -151,20 +151,22 @@ class _KernelCheck:
 
     def _failures(self) -> list[Failure]:
         known, failures = self.known, []
-        investigator = Investigator(self.judge, self.maker, self._all_cases, self.passing, known.replayed)
-        if self.leads or known.replayed:
-            failures = investigator.failures([lead for kind, lead in self.leads.items() if kind not in known.replayed])
+        investigator = Investigator(self.judge, self.generator, self._all_cases, self.passing, known.replayed)
+        if self.first_failures or known.replayed:
+            failures = investigator.failures(
+                [first for kind, first in self.first_failures.items() if kind not in known.replayed]
+            )
             for failure in failures:
                 failure.known = known.reason_for(failure)
-        if all(failure.known for failure in failures) and (lead := known.regression(self.log.record())):
-            failures.append(investigator.as_found(lead))
+        if all(failure.known for failure in failures) and (first := known.regression(self.log.record())):
+            failures.append(investigator.as_found(first))
             failures[-1].regressed = True
         failures += known.replayed.values()
         # A known failure whose input no case repeats has not been tried under the relaxations.
-        for sighting in known.sightings:
-            self.judge.narrow(self.relaxations, sighting.calls[-1], sighting.seen)
+        for observed in known.observed_failures:
+            self.judge.narrow(self.passing_relaxations, observed.calls[-1], observed.seen)
         for failure in failures:
-            failure.passes_with = [] if self.stopped else self.relaxations.names
+            failure.passes_with = [] if self.stopped else self.passing_relaxations.names
         return failures
 
     def _has_siblings(self) -> bool:
@@ -174,11 +176,11 @@ class _KernelCheck:
         return len(self.plan.backends) > 1 or len(alike) > 1
 
     def _all_cases(self) -> Iterator[Case]:
-        yield from (case for case, _ in cases(self._fresh_maker(), self.plan.shapes, self.plan.invalid))
+        yield from (case for case, _ in cases(self._fresh_generator(), self.plan.shapes, self.plan.invalid))
 
-    def _observe(self, question: Asked, piece: Piece) -> None:
-        self.meter(question, piece)
-        self.log.observe(question, piece)
+    def _observe(self, evaluation: AnyEvaluation, piece: Piece) -> None:
+        self.meter(evaluation, piece)
+        self.log.observe(evaluation, piece)
 
     def _run_batch(self, batch: Sequence[Drawn]) -> None:
         while batch and not self.stopped:
@@ -230,7 +232,7 @@ class _KernelCheck:
         return True
 
     def _is_new(self, kind: Kind) -> bool:
-        return kind not in self.leads and not (self.hangs and kind.check == "timeout")
+        return kind not in self.first_failures and not (self.hangs and kind.check == "timeout")
 
     def _fails(self, case: Case, recipe: Recipe | None, seen: Observation, was_screened: bool) -> bool:
         passed_before = self.known.passed(self.number)
@@ -242,13 +244,13 @@ class _KernelCheck:
         if comparison.conforms:
             return False
         self.cell.failed_cases += 1
-        self.judge.narrow(self.relaxations, case.call, seen)
+        self.judge.narrow(self.passing_relaxations, case.call, seen)
         for miss in comparison.misses:
-            lead = Lead(Sighting([case.call], seen, miss), case, recipe, self.number)
+            first = FirstFailure(ObservedFailure([case.call], seen, miss), case, recipe, self.number)
             if self._is_new(miss.kind):
-                self.leads[miss.kind] = lead
+                self.first_failures[miss.kind] = first
             if passed_before:
-                self.known.suspect(lead)
+                self.known.suspect(first)
         self.crashes += seen.status == "crash"
         self.hangs += seen.status == "timeout"
         if not self.plan.past_deaths and not any(old.check == seen.status for old in self.known.failures):

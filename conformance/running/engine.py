@@ -22,8 +22,8 @@ from ..results.baseline import Entry
 from ..results.model import Cell, Key
 from ..results.saved import from_json, to_json
 from .interrupts import repeat_lost_interrupts
-from .session import Session, Survey, unchecked_cell
-from .shipping import Parcel, mirrored, unpacked
+from .session import CellList, Session, unchecked_cell
+from .shipping import FileBundle, mirrored, unpacked
 
 Task = tuple[Key, Entry | None]
 """A cell, and what the baseline has of it."""
@@ -41,8 +41,8 @@ _ISOLATED = (
 class Job(msgspec.Struct):
     plan: Plan
     tasks: list[Task] | None
-    """None asks for a survey."""
-    parcel: Parcel | None
+    """None asks for a cell list."""
+    bundle: FileBundle | None
     version: str
 
 
@@ -56,7 +56,7 @@ class _Worker:
     def _start(self) -> Session:
         if self.job.version != (installed := version("opconform")):
             raise UsageError(f"a worker has opconform {installed}, but this is {self.job.version}")
-        root = self.root = self.job.parcel and self.cleanup.enter_context(unpacked(self.job.parcel))
+        root = self.root = self.job.bundle and self.cleanup.enter_context(unpacked(self.job.bundle))
 
         def locate(path: str) -> str:
             return str(root / mirrored(path)) if root and os.path.isabs(path) else path
@@ -65,7 +65,7 @@ class _Worker:
 
     def answer(self, task: Task | None) -> bytes:
         session = self.session = self.session or self._start()
-        answer = to_json((session.check(*task), session.code(task[0][0])) if task else session.survey())
+        answer = to_json((session.check(*task), session.code(task[0][0])) if task else session.cell_list())
         # Messages and reproducers should name the sender's files, not the copies.
         return answer.replace(to_json(str(self.root))[1:-1], b"") if self.root else answer
 
@@ -137,22 +137,22 @@ class _Controller:
 class Workers:
     """`gateways` are execnet's specifications, such as `4*popen` or `ssh=host//python=venv/bin/python`."""
 
-    def __init__(self, plan: Plan, gateways: Sequence[str], parcel: Parcel | None = None) -> None:
-        self.plan, self.gateways, self.parcel = plan, gateways, parcel
+    def __init__(self, plan: Plan, gateways: Sequence[str], bundle: FileBundle | None = None) -> None:
+        self.plan, self.gateways, self.bundle = plan, gateways, bundle
 
-    def survey(self) -> Survey:
+    def cell_list(self) -> CellList:
         """Asks the first worker, since this machine may lack what the backends need."""
         answers: list[bytes] = []
         count, _, rest = self.gateways[0].partition("*")
         self._run(None, [rest if count.isdigit() else self.gateways[0]], lambda answer: not answers.append(answer))
-        return from_json(answers[0], Survey)
+        return from_json(answers[0], CellList)
 
     def check(self, tasks: list[Task], finished: Finished) -> None:
         """Calls `finished` with each cell until it returns False."""
         self._run(tasks, self.gateways, lambda answer: finished(*from_json(answer, tuple[Cell, dict[str, str]])))
 
     def _run(self, tasks: list[Task] | None, gateways: Sequence[str], answered: Callable[[bytes], bool]) -> None:
-        controller = _Controller(Job(self.plan, tasks, self.parcel, version("opconform")), answered)
+        controller = _Controller(Job(self.plan, tasks, self.bundle, version("opconform")), answered)
         environment = {key: value for key, value in os.environ.items() if not key.startswith("PYTEST_")}
         log = io.StringIO()
         with (

@@ -4,13 +4,13 @@ from functools import partial
 
 from ...oracle.comparison import Kind
 from ...oracle.intervals.bounds import Unjudged
-from ..checking.judge import Judge, Sighting
-from ..generation.generator import Maker
+from ..checking.judge import Judge, ObservedFailure
+from ..generation.generator import CaseGenerator
 from ..results.baseline import Entry
 from ..results.model import FailingCases, Failure
 from ..results.regression import failed_bits
 from ..results.saved import load_call
-from ..shrinking.investigate import Lead, importance
+from ..shrinking.investigate import FirstFailure, importance
 
 _SHOWN_WHOLE = 16
 """Elements up to which a case is as easy to read as any smaller one."""
@@ -25,14 +25,14 @@ class KnownFailures:
         self._judge, self._entry = judge, entry
         self.failures = [each for each in (entry.failures if entry else ()) if each.kernel == judge.kernel.name]
         self.replayed: dict[Kind, Failure] = {}
-        self.sightings: list[Sighting] = []
+        self.observed_failures: list[ObservedFailure] = []
         """Of the replayed failures."""
         records = entry.failing if entry and not entry.is_race else ()
         self._record = next((each for each in records if each.kernel == label), None)
         self._failed = failed_bits(self._record) if self._record else -1
-        self._suspect: Lead | None = None
+        self._suspect: FirstFailure | None = None
 
-    def replay(self, maker: Maker) -> list[str]:
+    def replay(self, generator: CaseGenerator) -> list[str]:
         """A failure that its saved input still shows needs no shrinking. Returns those that are now declined.
 
         It comes after the cases, so that a kernel with state meets those as it did when the baseline was made.
@@ -40,21 +40,21 @@ class KnownFailures:
         judge, declined = self._judge, []
         for old in self.failures:
             try:
-                calls = [load_call(call, judge.spec, judge.freedoms) for call in old.calls]
+                calls = [load_call(call, judge.spec, judge.relaxations) for call in old.calls]
             except Unjudged:  # The formula, or what the kernel declares, has changed since.
                 continue
-            if not all(map(maker.takes, calls)):
+            if not all(map(generator.takes, calls)):
                 continue
             if len(calls) > 1 or old is self.failures[0]:
                 judge.client.restart()
-            if (sightings := judge.replay(calls, old.intermittent, partial(_is_like, old))) is None:
+            if (observed_failures := judge.replay(calls, old.intermittent, partial(_is_like, old))) is None:
                 declined.append(old.title)
-            for sighting in sightings or ():
-                failure = judge.failure(sighting, old.intermittent)
+            for observed in observed_failures or ():
+                failure = judge.failure(observed, old.intermittent)
                 if old.covers(failure):
                     failure.known, failure.unconfirmed = old.known, old.unconfirmed
-                    self.replayed[sighting.miss.kind] = failure
-                    self.sightings.append(sighting)
+                    self.replayed[observed.miss.kind] = failure
+                    self.observed_failures.append(observed)
         return declined
 
     def reason_for(self, failure: Failure) -> str:
@@ -64,15 +64,15 @@ class KnownFailures:
         """Whether the baseline's case of this number did. Only the end of a run shows that it is the same case."""
         return not self._failed >> number & 1
 
-    def suspect(self, lead: Lead) -> None:
+    def suspect(self, first: FirstFailure) -> None:
         """Keeps the clearest failure of such a case."""
 
-        def rank(each: Lead) -> tuple[object, ...]:
-            return max(each.case.elements, _SHOWN_WHOLE), importance(each.sighting.miss.kind)
+        def rank(each: FirstFailure) -> tuple[object, ...]:
+            return max(each.case.elements, _SHOWN_WHOLE), importance(each.observed.miss.kind)
 
-        if self._suspect is None or rank(lead) < rank(self._suspect):
-            self._suspect = lead
+        if self._suspect is None or rank(first) < rank(self._suspect):
+            self._suspect = first
 
-    def regression(self, record: FailingCases) -> Lead | None:
+    def regression(self, record: FailingCases) -> FirstFailure | None:
         """A case that passed and now fails, if this run had the baseline's cases."""
         return self._suspect if self._record and self._record.digest == record.digest else None

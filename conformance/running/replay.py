@@ -43,9 +43,9 @@ def _replay(session: Session, saved: SavedCase) -> list[Failure]:
         raise BackendUnavailable(f"{backend} has no {saved.mode} kernel for {saved.op} in {dtype}")
     number = next((n for n in numbers if kernels[n].name == saved.failure.kernel), numbers[0])
     judge = Judge(client, number, spec)
-    calls = [load_call(call, spec, judge.freedoms) for call in saved.failure.calls]
-    if (sightings := judge.replay(calls, saved.failure.intermittent)) is None:
+    calls = [load_call(call, spec, judge.relaxations) for call in saved.failure.calls]
+    if (observed_failures := judge.replay(calls, saved.failure.intermittent)) is None:
         raise BackendUnavailable(f"{backend} declined the case")
-    if not sightings and saved.failure.unconfirmed:
+    if not observed_failures and saved.failure.unconfirmed:
         raise BackendUnavailable("this case never failed on its own, so its pass proves nothing: run the cell again")
-    return [judge.failure(sighting, saved.failure.intermittent) for sighting in sightings]
+    return [judge.failure(observed, saved.failure.intermittent) for observed in observed_failures]

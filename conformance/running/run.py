@@ -27,7 +27,7 @@ from ..results.changes import absent, cell_changes, missing_changes
 from ..results.gaps import note_gaps
 from ..results.model import BROKEN, Cell, Key, OpInfo, Results, Run
 from ..results.saved import FORMAT
-from .session import Session, Survey, unchecked_cell
+from .session import CellList, Session, unchecked_cell
 from .shipping import pack
 
 if TYPE_CHECKING:
@@ -57,10 +57,10 @@ class Runner:
         cells: dict[Key, Cell] = {}
         baseline = self.baseline or {}
         with Session(self.plan) as session:
-            survey = self._workers(self.gateways).survey() if self.gateways else session.survey()
-            claimed, others = self._mine(survey.claimed), self._mine(survey.others())
+            cell_list = self._workers(self.gateways).cell_list() if self.gateways else session.cell_list()
+            claimed, others = self._mine(cell_list.claimed), self._mine(cell_list.others())
             total = len(claimed) + len(others)
-            record = run_record(self.plan, survey, self.shard, total)
+            record = run_record(self.plan, cell_list, self.shard, total)
 
             code = {info.name: info.code for info in record.backends}
 
@@ -74,17 +74,17 @@ class Runner:
             try:
                 progress(None, total)
                 for key in others:
-                    finished(survey.unchecked(key), {})
-                self._check(session, claimed, survey.case_bytes, finished)
+                    finished(cell_list.unchecked(key), {})
+                self._check(session, claimed, cell_list.case_bytes, finished)
             except KeyboardInterrupt:
                 record.interrupted = True
         record.seconds = round(time.perf_counter() - clock, 2)
-        ordered = [cells[key] for key in survey.keys if key in cells]
+        ordered = [cells[key] for key in cell_list.keys if key in cells]
         ops = {op: op_info(session.specs[op]) for op in dict.fromkeys(cell.op for cell in ordered)}
         results = Results(format=FORMAT, runs=[record], ops=ops, cells=ordered)
         note_gaps(results, expect_all_shards=False)
         if self.baseline is not None:
-            self.gone = self._mine(absent(baseline, record, survey.backends, survey.keys))
+            self.gone = self._mine(absent(baseline, record, cell_list.backends, cell_list.keys))
             results.changes = [change for cell in ordered for change in cell_changes(cell, baseline.get(cell.key))]
             results.changes += missing_changes(baseline, self.gone)
         return results
@@ -114,7 +114,7 @@ class Runner:
             all(finished(session.check(key, entry), session.code(key[0])) for key, entry in tasks)
 
 
-def run_record(plan: Plan, survey: Survey, shard: tuple[int, int], planned: int, *more: object) -> Run:
+def run_record(plan: Plan, cell_list: CellList, shard: tuple[int, int], planned: int, *more: object) -> Run:
     """`more` is whatever else the shards of one run must agree on."""
     dtypes = [dtype.name for dtype in parse_dtypes(plan.dtypes)]
     asked = plan.backends, sorted(plan.ops), dtypes, sorted(plan.modes), plan.profile, plan.seed, plan.shapes
@@ -123,7 +123,7 @@ def run_record(plan: Plan, survey: Survey, shard: tuple[int, int], planned: int,
     return Run(
         version=version("opconform"),
         started=datetime.now(UTC).isoformat(timespec="seconds"),
-        machine=survey.machine,
+        machine=cell_list.machine,
         profile=plan.profile,
         seed=str(plan.seed),
         ops=list(plan.ops),
@@ -133,7 +133,7 @@ def run_record(plan: Plan, survey: Survey, shard: tuple[int, int], planned: int,
         specs=[os.path.abspath(folder) for folder in plan.specs],
         settings=plan.settings,
         python=plan.python or "",
-        backends=survey.backends,
+        backends=cell_list.backends,
         planned=planned,
         invalid=plan.invalid,
         identity=hashlib.sha256(repr((asked, where)).encode()).hexdigest()[:16],

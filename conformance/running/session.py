@@ -14,7 +14,7 @@ from ...backends.worker.allocator import keep_freed_memory
 from ...backends.worker.client import Client
 from ...backends.worker.provenance import digest_of, name_from
 from ...oracle.comparison import compare
-from ...oracle.evaluation import Question
+from ...oracle.evaluation import Evaluation
 from ...spec.dtypes import DTYPES, parse_dtypes
 from ...spec.errors import BackendUnavailable, SpecError, UsageError, unknown
 from ...spec.loading.registry import BUILTIN_FOLDER, load_specs
@@ -22,10 +22,10 @@ from ...spec.op import OpSpec
 from ...spec.program import MODES
 from ..checking.evidence import NO_MEMORY
 from ..generation.asked import check_shape
-from ..generation.cache import Shelf
-from ..generation.cases import maker_for
+from ..generation.cache import CaseCache
+from ..generation.cases import generator_for
 from ..generation.formulas.checking import check_formula
-from ..generation.generator import Maker
+from ..generation.generator import CaseGenerator
 from ..plan import Plan
 from ..results.baseline import Entry
 from ..results.model import BackendInfo, Cell, Key
@@ -33,7 +33,7 @@ from .cell import check_cell, claims
 from .shipping import spec_sources
 
 
-class Survey(Struct):
+class CellList(Struct):
     """What a plan comes to, once its backends have said what they implement."""
 
     machine: str
@@ -64,7 +64,7 @@ class Session:
         keep_freed_memory()
         self.plan, self._locate = plan, locate
         self.specs = load_specs(map(locate, plan.specs))
-        self._shelf = Shelf(plan)
+        self._case_cache = CaseCache(plan)
         self._clients: dict[str, Client | BackendUnavailable] = {}
 
     def __enter__(self) -> "Session":
@@ -125,7 +125,7 @@ class Session:
         client = self._clients.get(backend)
         return client.loaded if isinstance(client, Client) else {}
 
-    def survey(self) -> Survey:
+    def cell_list(self) -> CellList:
         """An op or mode that a backend lacks gets cells only if the plan names it."""
         plan = self.plan
         ops = self.specs.matching(plan.ops or ["*"])
@@ -133,12 +133,12 @@ class Session:
         for mode in plan.modes:
             if mode not in MODES:
                 raise UsageError(unknown("mode", mode, MODES))
-        survey = Survey(_describe_machine(), [self._backend_info(backend) for backend in plan.backends], [], [])
-        settings = {key for info in survey.backends for key in info.settings}
+        cell_list = CellList(_describe_machine(), [self._backend_info(backend) for backend in plan.backends], [], [])
+        settings = {key for info in cell_list.backends for key in info.settings}
         for key in plan.settings:
-            if key not in settings and not any(info.error for info in survey.backends):
+            if key not in settings and not any(info.error for info in cell_list.backends):
                 raise UsageError(unknown("setting", key, sorted(settings)))
-        for info in survey.backends:
+        for info in cell_list.backends:
             kernels = [] if info.error else self.client(info.name).description.kernels
             for op in ops:
                 if (own := [kernel for kernel in kernels if kernel.op == op]) or info.error or plan.ops:
@@ -150,32 +150,34 @@ class Session:
                         is_claimed = any(claims(kernel, *key[1:]) for kernel in own)
                         # Any single op could be claimed in low precision before that mode had a meaning.
                         if spec.has_cell(dtype, mode) or (is_claimed and not spec.formula):
-                            survey.keys.append(key)
-                            survey.claimed += [key] * is_claimed
-            info.ops = list(dict.fromkeys(key[1] for key in survey.claimed if key[0] == info.name))
-        for op in dict.fromkeys(key[1] for key in survey.claimed):
+                            cell_list.keys.append(key)
+                            cell_list.claimed += [key] * is_claimed
+            info.ops = list(dict.fromkeys(key[1] for key in cell_list.claimed if key[0] == info.name))
+        for op in dict.fromkeys(key[1] for key in cell_list.claimed):
             if self.specs[op].file.parent != BUILTIN_FOLDER:
                 with _blaming(self.specs[op]):
                     check_examples(self.specs[op])
-        survey.case_bytes = max((check_shape(shape, self._makers(survey.claimed)) for shape in plan.shapes), default=0)
-        return survey
+        cell_list.case_bytes = max(
+            (check_shape(shape, self._generators(cell_list.claimed)) for shape in plan.shapes), default=0
+        )
+        return cell_list
 
-    def _makers(self, keys: Sequence[Key]) -> Iterator[Maker]:
+    def _generators(self, keys: Sequence[Key]) -> Iterator[CaseGenerator]:
         for backend, op, dtype, mode in keys:
             for kernel in self.client(backend).description.kernels:
                 if claims(kernel, op, dtype, mode):
-                    yield maker_for(self.specs[op], DTYPES[dtype], kernel, self.plan.profile, self.plan.seed)
+                    yield generator_for(self.specs[op], DTYPES[dtype], kernel, self.plan.profile, self.plan.seed)
 
     def check(self, key: Key, entry: Entry | None = None) -> Cell:
         """`entry` is the baseline's."""
         spec = self.specs[key[1]]
         try:
             with _blaming(spec):
-                return check_cell(self.client(key[0]), spec, key, self._shelf, entry)
+                return check_cell(self.client(key[0]), spec, key, self._case_cache, entry)
         except BackendUnavailable as error:
             return unchecked_cell(key, str(error))
         except MemoryError:
-            self._shelf = Shelf(self.plan)
+            self._case_cache = CaseCache(self.plan)
             return unchecked_cell(key, f"{NO_MEMORY} to make or judge a case; use smaller shapes, or fewer jobs")
 
 
@@ -199,7 +201,7 @@ def check_examples(spec: OpSpec) -> None:
         return check_formula(spec)
     for dtype, examples in spec.examples.items():
         for example in examples:
-            for miss in compare(Question(spec, dtype, example.inputs, example.attrs), example.results[0]).misses:
+            for miss in compare(Evaluation(spec, dtype, example.inputs, example.attrs), example.results[0]).misses:
                 raise SpecError(
                     spec.file, example.line, f"in {dtype}, this example disagrees with the oracle: {miss.message}"
                 )

@@ -19,7 +19,7 @@ from ..plan import Plan
 MAX_BYTES = 1 << 28
 
 
-class Parcel(Struct):
+class FileBundle(Struct):
     """Files under their absolute paths, so that relative paths between them still hold."""
 
     folder: str
@@ -68,21 +68,21 @@ def _needed(plan: Plan, extra: Iterable[Path]) -> Iterator[Path]:
         yield from (file for file in path.rglob("*") if file.is_file()) if path.is_dir() else [path]
 
 
-def pack(plan: Plan, extra: Iterable[Path]) -> Parcel:
+def pack(plan: Plan, extra: Iterable[Path]) -> FileBundle:
     files = {mirrored(file): file for file in _needed(plan, extra)}
     if sum(file.stat().st_size for file in files.values()) > MAX_BYTES:
         raise UsageError(f"the files to send to workers are past the limit of {MAX_BYTES >> 20} MB")
-    return Parcel(mirrored(Path()), {name: file.read_bytes() for name, file in files.items()})
+    return FileBundle(mirrored(Path()), {name: file.read_bytes() for name, file in files.items()})
 
 
 @contextlib.contextmanager
-def unpacked(parcel: Parcel) -> Iterator[Path]:
+def unpacked(bundle: FileBundle) -> Iterator[Path]:
     """Yields the root of the copy, with the copy of the sender's folder as the current one."""
     with tempfile.TemporaryDirectory(prefix="opconform-") as temporary:
         root = Path(temporary).resolve()
-        for name, content in parcel.files.items():
+        for name, content in bundle.files.items():
             (path := root / PurePosixPath(name)).parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(content)
-        (root / parcel.folder).mkdir(parents=True, exist_ok=True)
-        with contextlib.chdir(root / parcel.folder):
+        (root / bundle.folder).mkdir(parents=True, exist_ok=True)
+        with contextlib.chdir(root / bundle.folder):
             yield root

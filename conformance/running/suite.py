@@ -40,27 +40,27 @@ def make_tests(
     atexit.register(session.close)
     try:
         entries = read_baseline(Path(beside_tests(baseline)), [name]) if baseline else {}
-        survey = session.survey()
+        cell_list = session.cell_list()
         session.client(name)
     except OpconformError as error:
         pytest.fail(f"opconform: {name}: {error}", pytrace=False)
     if baseline and not any(key[0] == name for key in entries):
         pytest.fail(f"opconform: {baseline} has no entries for {name}, so it would gate nothing", pytrace=False)
-    gone = absent(entries, session.plan, survey.backends, survey.keys)
-    if not survey.claimed and not gone:
+    gone = absent(entries, session.plan, cell_list.backends, cell_list.keys)
+    if not cell_list.claimed and not gone:
         pytest.fail(f"opconform: {name} has no kernel for the chosen ops and dtypes", pytrace=False)
     named = [
-        op for op in session.plan.ops if op.isidentifier() and all(key[1] != op for key in (*survey.claimed, *gone))
+        op for op in session.plan.ops if op.isidentifier() and all(key[1] != op for key in (*cell_list.claimed, *gone))
     ]
     if named:
         pytest.fail(f"opconform: {name} has no kernel for {', '.join(named)} in the chosen dtypes", pytrace=False)
-    keys = [key for key in survey.keys if key in survey.claimed or key in entries] + gone
+    keys = [key for key in cell_list.keys if key in cell_list.claimed or key in entries] + gone
 
     checked = cache(lambda key: session.check(key, entries.get(key)))
 
     def is_all_declined(op: str) -> bool:
         """Of an op that is named in full, or else of the whole backend."""
-        own = [key for key in survey.claimed if key[1] == op or op not in session.plan.ops]
+        own = [key for key in cell_list.claimed if key[1] == op or op not in session.plan.ops]
         return all(checked(key).verdict == "unsupported" for key in own)
 
     @pytest.mark.parametrize("cell", [_parameter(key) for key in keys])

@@ -11,11 +11,11 @@ import numpy as np
 from ...oracle.comparison import Kind
 from ...spec.dtypes import Array, DType, dtype_of
 from ...spec.literals import widen
-from ..checking.judge import HANG_SECONDS, Judge, Sighting
+from ..checking.judge import HANG_SECONDS, Judge, ObservedFailure
 from ..generation.case import Case, Recipe
 from ..generation.cases import cases_of_recipe
 from ..generation.drawing import shrink_recipe
-from ..generation.generator import Maker
+from ..generation.generator import CaseGenerator
 from ..generation.sampling import convert
 
 _CALL_COST = 10_000
@@ -41,13 +41,19 @@ class Budget:
 
 class Shrinker:
     def __init__(
-        self, judge: Judge, maker: Maker, budget: Budget, case: Case, sighting: Sighting, history: Sequence[Case]
+        self,
+        judge: Judge,
+        generator: CaseGenerator,
+        budget: Budget,
+        case: Case,
+        observed: ObservedFailure,
+        history: Sequence[Case],
     ) -> None:
-        self.judge, self.maker, self.budget = judge, maker, budget
-        self.case, self.sighting = case, sighting
+        self.judge, self.generator, self.budget = judge, generator, budget
+        self.case, self.observed = case, observed
         self.history = history
         """Calls that must come first."""
-        self.kind: Kind = sighting.miss.kind
+        self.kind: Kind = observed.miss.kind
         self.floor = 0
         self.warm_up: list[Case] = []
         self.recipes_left = 0
@@ -65,7 +71,7 @@ class Shrinker:
         self.recipes_left = 40 if not is_program else 0 if self.budget.used else 10
         self.budget.used = True
         if recipe and self.recipes_left and self.kind.check not in ("crash", "timeout") and not self.history:
-            shrink_recipe(self.maker, recipe, self._recipe_fails)
+            shrink_recipe(self.generator, recipe, self._recipe_fails)
         with np.errstate(all="ignore"):
             if self.history:
                 self.attempt(self.case, always=True)
@@ -83,7 +89,7 @@ class Shrinker:
 
     def _recipe_fails(self, recipe: Recipe) -> bool:
         self.recipes_left -= 1
-        built = cases_of_recipe(self.maker, recipe) if self.recipes_left >= 0 else []
+        built = cases_of_recipe(self.generator, recipe) if self.recipes_left >= 0 else []
         return any(self.attempt(case) for case in built if case.elements <= self.case.elements)
 
     def attempt(self, case: Case | None, always: bool = False) -> bool:
@@ -91,7 +97,7 @@ class Shrinker:
         if case is None or (self.spent and not always):
             return False
         case = case.settled()
-        if not self.maker.admits(case):
+        if not self.generator.admits(case):
             return False
         hangs = self.kind.check == "timeout"
         if hangs:  # Loading and compiling must not be mistaken for the hang.
@@ -99,14 +105,14 @@ class Shrinker:
         limit = min(HANG_SECONDS, self.judge.client.timeout) if hangs else None
         old = self.case.attrs
         history = [replace(x, attrs=case.attrs) if x.attrs == old != case.attrs else x for x in self.history]
-        if case.attrs != old and not all(map(self.maker.admits, history)):
+        if case.attrs != old and not all(map(self.generator.admits, history)):
             return False
-        sighting = self.judge.sight([each.call for each in (*history, case)], self.kind, confirm=False, limit=limit)
+        observed = self.judge.sight([each.call for each in (*history, case)], self.kind, confirm=False, limit=limit)
         self.budget.work -= sum(each.elements + _CALL_COST for each in (*history, case))
-        if sighting is None:
+        if observed is None:
             return False
         self.budget.work -= _DEATH_COST * {"crash": 1, "timeout": 5}.get(self.kind.check, 0)
-        self.case, self.sighting, self.history = case, sighting, history
+        self.case, self.observed, self.history = case, observed, history
         return True
 
     def _simple_attributes(self) -> None:
@@ -116,13 +122,13 @@ class Shrinker:
             self.attributes_left -= 1
             return self.attributes_left > 0 and self.attempt(replace(self.case, attrs=attrs))
 
-        while not self.spent and self.attributes_left > 0 and any(map(tried, self.maker.simpler(self.case))):
+        while not self.spent and self.attributes_left > 0 and any(map(tried, self.generator.simpler(self.case))):
             pass
 
     def _isolate(self) -> None:
-        index = self.sighting.miss.index
+        index = self.observed.miss.index
         if index is not None:
-            any(self.attempt(case, always=True) for case in self.maker.isolate(self.case, index))
+            any(self.attempt(case, always=True) for case in self.generator.isolate(self.case, index))
 
     def _plain_layouts(self) -> None:
         case = self.case
@@ -138,7 +144,7 @@ class Shrinker:
                     self.attempt(replace(self.case, layouts=tuple(layouts)))
 
     def _cut(self) -> None:
-        for number in range(len(self.maker.dimensions(self.case))):
+        for number in range(len(self.generator.dimensions(self.case))):
             # Steps that are powers of two keep a length's remainder modulo a vector width for as long as possible.
             step = 1 << max(self._length(number) - 1, 1).bit_length() - 1
             if self._length(number) > 4:
@@ -151,17 +157,17 @@ class Shrinker:
                     step //= 2
 
     def _length(self, number: int) -> int:
-        return self.maker.length(self.case, self.maker.dimensions(self.case)[number])
+        return self.generator.length(self.case, self.generator.dimensions(self.case)[number])
 
     def _keep(self, number: int, keep: Array) -> bool:
-        shorter = self.maker.cut(self.case, self.maker.dimensions(self.case)[number], keep)
+        shorter = self.generator.cut(self.case, self.generator.dimensions(self.case)[number], keep)
         # A cut of an alias alone is undone when it follows its original.
         return self.attempt(shorter) and self._length(number) == keep.size
 
     def _drop_axes(self) -> None:
-        for number in reversed(range(len(self.maker.dimensions(self.case)))):
+        for number in reversed(range(len(self.generator.dimensions(self.case)))):
             if self._length(number) == 1:
-                smaller = self.maker.without(self.case, self.maker.dimensions(self.case)[number])
+                smaller = self.generator.without(self.case, self.generator.dimensions(self.case)[number])
                 # A 0-d array is a special form and not a simpler one.
                 if smaller and all(
                     new.ndim or not old.ndim for new, old in zip(smaller.inputs, self.case.inputs, strict=True)
@@ -171,7 +177,7 @@ class Shrinker:
     def _simple_values(self) -> None:
         spec = self.case.spec
         for position in range(1 if self.case.aliased else len(self.case.inputs)):
-            is_index = position in self.maker.index_positions
+            is_index = position in self.generator.index_positions
             for constant in (0,) if is_index else (0, 1) if spec.combine in ("plus", "minus") else (1, 0):
                 size = self.case.inputs[position].size
                 if size > _ONE_BY_ONE_UP_TO or is_index:

@@ -15,9 +15,9 @@ from ...spec.dtypes import DTYPES, Array, DType, Shape, find_dtype
 from ...spec.errors import BackendUnavailable, UsageError
 from ..checking.accuracy import ErrorMeter
 from ..checking.evidence import NO_MEMORY
-from ..checking.judge import Judge, Sighting
+from ..checking.judge import Judge, ObservedFailure
 from ..generation.case import Case
-from ..generation.cases import maker_for
+from ..generation.cases import generator_for
 from ..generation.edges import infinity_bits
 from ..generation.formulas.case import ProgramCase
 from ..generation.space import InputSpace, operands_of
@@ -26,7 +26,7 @@ from ..results.model import Cell, Key, Sweep
 from ..results.sweeps import coarse_ranges, with_verdict
 from ..running.cell import claims, declaration
 from ..running.session import Session
-from ..shrinking.investigate import Investigator, Lead
+from ..shrinking.investigate import FirstFailure, Investigator
 
 BLOCKS = 256
 _SMALLEST_BLOCK = 1 << 16
@@ -48,7 +48,7 @@ class Sweeper:
         name, kernels = self.judge.kernel.name, self.judge.client.description.kernels
         has_twin = any(each.name == name and claims(each, *key[1:]) for each in kernels[:kernel])
         self.name = f"{name} (kernel {kernel})" if has_twin else name
-        self.maker = maker_for(self.spec, self.dtype, self.judge.kernel, "standard", 0)
+        self.generator = generator_for(self.spec, self.dtype, self.judge.kernel, "standard", 0)
         self.space, self.attrs = InputSpace(self.spec, self.dtype), attrs
         self.block_size = 2**self.space.bits // block_count(self.space)
         most = min(self.block_size, _FORMULA_BATCH if self.spec.formula else _BATCH)
@@ -57,7 +57,7 @@ class Sweeper:
 
     def _shape(self, size: int) -> Shape:
         """Every call has this one, so that a compiler compiles once."""
-        if (shape := self.maker.limits.fit((size,))) is None:
+        if (shape := self.generator.limits.fit((size,))) is None:
             raise UsageError(f"{self.judge.kernel.name} declares no shape that a sweep could fill")
         return shape
 
@@ -98,7 +98,7 @@ class Sweeper:
             parts = [x[start : start + size] for x in operands]
             inputs = tuple(x.reshape(self.shape) if x.size == size else np.resize(x, self.shape) for x in parts)
             given = self.spec, self.dtype, inputs, layouts, self.attrs
-            yield ProgramCase(*given, freedoms=self.judge.freedoms) if self.spec.formula else Case(*given)
+            yield ProgramCase(*given, relaxations=self.judge.relaxations) if self.spec.formula else Case(*given)
 
 
 class _BlockCheck:
@@ -107,7 +107,7 @@ class _BlockCheck:
         self.cell = sweeper.blank()
         self.sweep = self.cell.sweeps[0]
         self.meter = ErrorMeter(sweeper.dtype, is_pointwise=True)
-        self.leads: dict[Kind, Lead] = {}
+        self.first_failures: dict[Kind, FirstFailure] = {}
         self.is_wrong = False
         """Whether multiprecision has confirmed a wrong value in this block."""
 
@@ -141,20 +141,25 @@ class _BlockCheck:
     def _screen(self, case: Case, seen: Observation, count: int) -> Screening | None:
         """None unless the call gave an array of the right form, and broke no rule."""
         if isinstance(case, ProgramCase):
-            (question,) = case.question.results
-            got = (seen.results or {}).get(question.slot)
+            (evaluation,) = case.evaluation.results
+            got = (seen.results or {}).get(evaluation.slot)
         else:
-            question, got = self.judge.question(case.call), seen.result
-        if got is None or seen.faults or got.shape != question.shape or find_dtype(got.dtype) not in question.results:
+            evaluation, got = self.judge.evaluation(case.call), seen.result
+        if (
+            got is None
+            or seen.faults
+            or got.shape != evaluation.shape
+            or find_dtype(got.dtype) not in evaluation.results
+        ):
             return None
         inputs, got = [x.reshape(-1)[:count] for x in case.inputs], got.reshape(-1)[:count]
         if not isinstance(case, ProgramCase):
             if len(inputs) > 1 and case.dtype.kind == "float" and case.spec.accuracy.kind == "ulp":
                 inputs = _signals_heeded(inputs, got, case.dtype)
-            question = replace(self.judge.question(case.call), inputs=inputs)
-        elif count < prod(question.shape):
-            (question,) = replace(case, inputs=tuple(inputs)).question.results
-        return screen(question, got, self.meter)
+            evaluation = replace(self.judge.evaluation(case.call), inputs=inputs)
+        elif count < prod(evaluation.shape):
+            (evaluation,) = replace(case, inputs=tuple(inputs)).evaluation.results
+        return screen(evaluation, got, self.meter)
 
     def _count(self, case: Case, seen: Observation, numbers: Array, found: Screening) -> None:
         cell, sweep = self.cell, self.sweep
@@ -175,14 +180,16 @@ class _BlockCheck:
         only = None if rejected is None else np.isin(np.arange(prod(self.sweeper.shape)), rejected)
         comparison = self.judge.verdict(case.call, seen, lambda kind: kind not in self.known, judge_only=only)
         for miss in comparison.misses:
-            self.leads.setdefault(miss.kind, Lead(Sighting([case.call], seen, miss), case, None, 0))
+            self.first_failures.setdefault(
+                miss.kind, FirstFailure(ObservedFailure([case.call], seen, miss), case, None, 0)
+            )
         return not comparison.conforms
 
     def finished(self) -> Cell:
         cell = self.cell
-        if self.leads:
-            investigator = Investigator(self.judge, self.sweeper.maker, lambda: iter(()), None)
-            cell.failures = investigator.failures(list(self.leads.values()))
+        if self.first_failures:
+            investigator = Investigator(self.judge, self.sweeper.generator, lambda: iter(()), None)
+            cell.failures = investigator.failures(list(self.first_failures.values()))
         if self.meter.has_floats:
             accuracy = cell.accuracy = self.meter.so_far(digits=9)
             # The meter only estimates how many of the correctly rounded results are decisive.

@@ -65,7 +65,9 @@ class SweepRunner:
         clock = time.perf_counter()
         with Session(self.plan) as session:
             key, attrs = self._target(session)
-            record = run_record(self.plan, session.survey(), self.shard, int(self.shard[0] == 1), "sweep", self.attrs)
+            record = run_record(
+                self.plan, session.cell_list(), self.shard, int(self.shard[0] == 1), "sweep", self.attrs
+            )
             record.profile, record.modes = "sweep", [key[3]]
             sweepers = {number: Sweeper(session, key, number, own) for number, own in attrs.items()}
             if (count := block_count(next(iter(sweepers.values())).space)) < self.shard[1]:

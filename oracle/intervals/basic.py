@@ -8,7 +8,7 @@ import numpy as np
 
 from ...spec.dtypes import FLOAT64, Array, DType
 from ..numerics import arithmetic
-from ..numerics.reals import Paired, two_sum
+from ..numerics.reals import DoubleDouble, two_sum
 from ..references.intrinsics import LARGEST_DIVISOR
 from .bounds import Bounds, greatest, least, one_step_wider, union
 from .rounding import Rounding, is_whole, or_zero_where, within_ulps
@@ -164,7 +164,7 @@ class Basic:
         if x.dtype is not FLOAT64 or not self.rounding.is_wide:
             return result
         product = arithmetic.product(FLOAT64, x.low, y.low)
-        assert isinstance(product, Paired)
+        assert isinstance(product, DoubleDouble)
         sure = (x.low == x.high) & (y.low == y.high) & (np.abs(result.low) > FLOAT64.smallest_normal)
         below = _is_regular(result.low) & ((product.tail < 0) | ~sure)
         return one_step_wider(result, FLOAT64, below, _is_regular(result.high) & ((product.tail > 0) | ~sure))

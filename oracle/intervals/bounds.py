@@ -10,7 +10,7 @@ import numpy as np
 from ...spec.dtypes import FLOAT32, FLOAT64, Array, DType, Shape, dtype_of
 from ...spec.errors import UsageError
 from ...spec.literals import widen
-from ..numerics.reals import Plain, overflowed
+from ..numerics.reals import Float64Real, overflowed
 from ..sets.accepted import Intervals
 
 
@@ -162,14 +162,14 @@ def nearest(values: Array, dtype: DType) -> Array:
     if dtype is FLOAT64:
         return values
     values = np.asarray(values)
-    return values.astype(np.float32).astype(np.float64) if dtype is FLOAT32 else Plain(values).rounded(dtype)
+    return values.astype(np.float32).astype(np.float64) if dtype is FLOAT32 else Float64Real(values).rounded(dtype)
 
 
 def outward(x: Bounds, grid: DType) -> Bounds:
     """With ends that are values of `grid`."""
     if grid is FLOAT64 or (x.low is x.high and _identical(x.low, np.asarray(nearest(x.low, grid)))):
         return x
-    low, high = Plain(x.low).on_grid(grid, "down"), Plain(x.high).on_grid(grid, "up")
+    low, high = Float64Real(x.low).on_grid(grid, "down"), Float64Real(x.high).on_grid(grid, "up")
     low = np.where(x.low == np.inf, low, np.minimum(low, grid.max))
     high = np.where(x.high == -np.inf, high, np.maximum(high, grid.min))
     return x.between(overflowed(low, grid), overflowed(high, grid))

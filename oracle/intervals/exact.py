@@ -17,7 +17,7 @@ import numpy as np
 from ...spec.dtypes import DTYPES, FLOAT64, Array, DType
 from ...spec.op import OpSpec
 from ...spec.program import COMPARISONS, Node
-from ...spec.relaxations import Freedoms
+from ...spec.relaxations import Relaxations
 from ...spec.shapes import SCATTERS, reduced_axes
 from ..numerics.reals import PRECISE_UP_TO, from_multiprecision
 from ..references.table import reference_of
@@ -190,7 +190,7 @@ def _truncated(to: DType, value: Any) -> int:
 
 class ExactInterpreter(Interpreter):
     def run(self, inputs: Iterable[Bounds]) -> None:
-        self.rounding = Rounding(Freedoms())
+        self.rounding = Rounding(Relaxations())
         with mpmath.workprec(PRECISION):
             super().run([_filled(x) for x in inputs])
 
@@ -226,7 +226,7 @@ class ExactInterpreter(Interpreter):
 def structured_once(spec: OpSpec, inputs: Sequence[Array], attrs: Mapping[str, Any]) -> Array:
     """A single op's true values: from multiprecision up to a size, and from the wide type beyond."""
     args = [Bounds.of(x) for x in inputs]
-    rough = structured(spec, args, attrs, Rounding(Freedoms()))
+    rough = structured(spec, args, attrs, Rounding(Relaxations()))
     work = max(inputs[0].size, rough.low.size * (inputs[0].shape[-1] if spec.shape == "matmul" else 1))
     if rough.dtype.kind != "float" or work > PRECISE_UP_TO:
         return rounded_once(rough)

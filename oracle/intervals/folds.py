@@ -97,7 +97,7 @@ def reduction(spec: OpSpec, x: Bounds, attrs: Mapping[str, Any], rounding: Round
         result = total(x, lambda values: AxisGroups(values, axes), rounding, spec.accumulator(x.dtype), is_mean)
     else:
         ends = [x.low] if x.is_point else [x.low, x.high]
-        pointwise = Pointwise(spec, x.dtype, gives, attrs, rounding.freedoms)
+        pointwise = Pointwise(spec, x.dtype, gives, attrs, rounding.relaxations)
         result = union(*(hull(pointwise.accept([end]), gives) for end in ends))  # type: ignore[arg-type]
         if not x.is_point:
             unsure = x.uncertain if spec.turns != () else x.nan_flags
@@ -191,7 +191,7 @@ def _product_of_ranges(
 
 def _folded(spec: OpSpec, dtype: DType, operands: Sequence[Array], rounding: Rounding) -> tuple[Array, Bounds]:
     """The elements that a scatter touches, and their bounds."""
-    accepted = Fold(spec, dtype, {}, rounding.freedoms).accept(operands)
+    accepted = Fold(spec, dtype, {}, rounding.relaxations).accept(operands)
     assert isinstance(accepted, Overlay)
     over = accepted.over
     if isinstance(over, Intervals):

@@ -129,7 +129,7 @@ class Interpreter:
             if (number := _as_python_would(op, args)) is not None:
                 return number
             if node.result in self.program.outputs:
-                rounding = Rounding(replace(rounding.freedoms, mode="graph"))
+                rounding = Rounding(replace(rounding.relaxations, mode="graph"))
         if rounding.is_wide and node.result in uses.last_nodes(self.program.text):
             rounding = replace(rounding, is_last=True)
         return self._op(node, self.ops[op], args, rounding)
@@ -183,8 +183,8 @@ def _with_masks_kept(
     masked = reduce(np.logical_or, (np.isinf(x.low) & (x.low == x.high) for x in args))
     if not masked.any():
         return result
-    freedoms = replace(rounding.freedoms, allows=rounding.freedoms.allows - {"fast_math"}, mode="fused")
-    strict = pointwise.elementwise(spec, args, attrs, Rounding(freedoms))
+    relaxations = replace(rounding.relaxations, allows=rounding.relaxations.allows - {"fast_math"}, mode="fused")
+    strict = pointwise.elementwise(spec, args, attrs, Rounding(relaxations))
     is_kept = masked & ~strict.uncertain & (np.isinf(strict.low) | (strict.low == 0))
     return moved(partial(np.where, is_kept), strict.between(*either_zero(strict.low, strict.high)), result)
 

@@ -67,7 +67,7 @@ def _may_spoil(x: Bounds, terms: Terms) -> Array:
 
 
 def _keeps_ten_bits(dtype: DType, rounding: Rounding) -> bool:
-    return dtype is FLOAT32 and "tf32" in rounding.freedoms.allows
+    return dtype is FLOAT32 and "tf32" in rounding.relaxations.allows
 
 
 def _operand(x: Bounds, is_computed: bool, rounding: Rounding) -> Terms:

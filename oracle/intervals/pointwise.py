@@ -36,12 +36,12 @@ def elementwise(spec: OpSpec, operands: Sequence[Bounds], attrs: Mapping[str, An
     working = rounding.working(dtype)
     if name in BASIC_OPS and spec.accuracy.kind != "conditioned":
         # Regrouping may turn a division into a multiplication, which the limit for `fused` covers.
-        freedoms = replace(rounding.freedoms, mode="fused") if rounding.algebra else rounding.freedoms
-        limits = Pointwise(spec, working, working, attrs, freedoms)
+        relaxations = replace(rounding.relaxations, mode="fused") if rounding.algebra else rounding.relaxations
+        limits = Pointwise(spec, working, working, attrs, relaxations)
         chosen = ((limits.contract_ulp, working), (limits.declared_ulp, dtype))
         basic = Basic(rounding, tuple(limit for limit in chosen if limit[0]), limits.is_approximate)
         return getattr(basic, str(name))(*operands)
-    if name in _STEPS and spec.accuracy.kind == "exact" and not rounding.freedoms.ulp:
+    if name in _STEPS and spec.accuracy.kind == "exact" and not rounding.relaxations.ulp:
         x = operands[0]
         steps = moved(_STEPS[name], Bounds(dtype, x.low, x.high, x.nominal))
         return rounding.result(replace(steps.between(steps.low, steps.high), maybe_nan=x.maybe_nan))
@@ -75,7 +75,7 @@ def _of_integers(spec: OpSpec, operands: Sequence[Bounds], attrs: Mapping[str, A
     gives = spec.results[dtype][-1]
     if gives.kind == "float":
         return float_of_integers(spec, operands, attrs, rounding, gives)
-    best = Pointwise(spec, dtype, gives, attrs, rounding.freedoms).accept(columns).best
+    best = Pointwise(spec, dtype, gives, attrs, rounding.relaxations).accept(columns).best
     return _unless_certain(Bounds.of(best.reshape(shape)), operands)
 
 
@@ -106,8 +106,8 @@ def _at_corners(
     dtype, operands = operands[0].dtype, [outward(x, working) for x in operands]
     gives = spec.results[dtype][-1]
     # The operands' bounds already hold what the relaxations allow.
-    freedoms = rounding.freedoms if gives.kind == "float" else replace(rounding.freedoms, allows=frozenset())
-    pointwise = Pointwise(spec, working, working if gives is dtype else gives, attrs, freedoms)
+    relaxations = rounding.relaxations if gives.kind == "float" else replace(rounding.relaxations, allows=frozenset())
+    pointwise = Pointwise(spec, working, working if gives is dtype else gives, attrs, relaxations)
     corners = [_flat(corner) for corner in product(*map(_candidates, operands))]
     shape, pieces, truths = corners[0][1], [], []
     if 0 in shape:

@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from ...spec.dtypes import FLOAT16, FLOAT32, FLOAT64, Array, DType
-from ...spec.relaxations import Freedoms
-from ..numerics.reals import Plain, spacing
+from ...spec.relaxations import Relaxations
+from ..numerics.reals import Float64Real, spacing
 from ..sets.accepted import either_zero
 from .bounds import Bounds, nearest
 
@@ -20,25 +20,25 @@ _BEYOND_26_BITS = np.int64((1 << 27) - 1)
 
 @dataclass(frozen=True)
 class Rounding:
-    freedoms: Freedoms
+    relaxations: Relaxations
     is_last: bool = False
     """No node uses this one's result, so there is nothing for it to contract with."""
 
     @cached_property
     def algebra(self) -> bool:
-        return "fast_math" in self.freedoms.allows
+        return "fast_math" in self.relaxations.allows
 
     @cached_property
     def flushes(self) -> bool:
-        return "flush_subnormals" in self.freedoms.allows
+        return "flush_subnormals" in self.relaxations.allows
 
     @cached_property
     def is_wide(self) -> bool:
         """Whether a result may stay unrounded."""
-        return self.freedoms.mode in ("fused", "low_precision") or self.algebra
+        return self.relaxations.mode in ("fused", "low_precision") or self.algebra
 
     def narrows(self, dtype: DType) -> bool:
-        return dtype is FLOAT32 and self.freedoms.mode == "low_precision"
+        return dtype is FLOAT32 and self.relaxations.mode == "low_precision"
 
     def narrowest(self, dtype: DType) -> DType:
         return FLOAT16 if self.narrows(dtype) else dtype
@@ -135,7 +135,7 @@ def within_ulps(x: Bounds, ulps: float, grid: DType, ordinary: Array | None = No
     ends = []
     for end, side, inward in ((x.low, -1, "up"), (x.high, 1, "down")):
         far = np.asarray(end + side * ulps * spacing(np.asarray(end * stretch), grid))
-        far = Plain(far).on_grid(grid, inward) if on_grid and grid is not FLOAT64 else far  # type: ignore[arg-type]
+        far = Float64Real(far).on_grid(grid, inward) if on_grid and grid is not FLOAT64 else far  # type: ignore[arg-type]
         ends.append(np.where(moves, far, end))
     low, high = np.minimum(ends[0], x.low), np.maximum(ends[1], x.high)
     return x.between(np.where((low == 0) & (x.low != 0), -0.0, low), np.where((high == 0) & (x.high != 0), 0.0, high))

@@ -107,7 +107,7 @@ def matvec(a: Csr, x: Bounds, multiply: OpSpec, rounding: Rounding) -> Bounds:
     """One op, so in any mode its products may go into the sum unrounded."""
     if x.shape != a.shape[1:]:
         raise Invalid(f"a matrix of shape {a.shape} cannot multiply a vector of shape {x.shape}")
-    inner = rounding if rounding.is_wide else Rounding(replace(rounding.freedoms, mode="fused"))
+    inner = rounding if rounding.is_wide else Rounding(replace(rounding.relaxations, mode="fused"))
     products = elementwise(multiply, [a.values, moved(lambda part: part[a.indices], x)], {}, inner)
     result = sum_of(replace(a, values=products), 1, inner)
     return rounding.result(result) if x.dtype.kind == "float" else result

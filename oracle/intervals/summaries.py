@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from ...spec.dtypes import FLOAT32, FLOAT64, Array
-from ...spec.relaxations import Freedoms
+from ...spec.relaxations import Relaxations
 from ..sets.groups import AxisGroups
 from .bounds import Bounds, Unjudged, moved
 from .folds import total
@@ -15,14 +15,14 @@ from .pointwise import converted
 from .rounding import Rounding
 
 
-def _rounding(freedoms: Freedoms) -> Rounding:
+def _rounding(relaxations: Relaxations) -> Rounding:
     """A record has float32's precision, or better."""
-    return Rounding(replace(freedoms, mode="fused"))
+    return Rounding(replace(relaxations, mode="fused"))
 
 
-def recorded_values(record: Record, freedoms: Freedoms) -> Bounds:
+def recorded_values(record: Record, relaxations: Relaxations) -> Bounds:
     """Raises Unjudged for values that no histogram can hold."""
-    values = converted(record.value, FLOAT32, _rounding(freedoms))
+    values = converted(record.value, FLOAT32, _rounding(relaxations))
     if record.op == "histogram_summary" and not (
         values.low.size and (values.size_bound <= FLOAT32.max).all() and values.maybe_nan is None
     ):
@@ -30,14 +30,14 @@ def recorded_values(record: Record, freedoms: Freedoms) -> Bounds:
     return values
 
 
-def record_parts(record: Record, freedoms: Freedoms, got: Mapping[str, Array]) -> Iterator[tuple[str, Bounds]]:
+def record_parts(record: Record, relaxations: Relaxations, got: Mapping[str, Array]) -> Iterator[tuple[str, Bounds]]:
     """Bounds for each part, as float64. `got` has the parts as recorded, since a histogram chooses its edges."""
-    values = recorded_values(record, freedoms)
+    values = recorded_values(record, relaxations)
     if record.op != "histogram_summary":
         yield "", replace(values, dtype=FLOAT64)
         return
     values = moved(np.ravel, values)
-    sums = total(values, lambda terms: AxisGroups(terms, (0,)), _rounding(freedoms))
+    sums = total(values, lambda terms: AxisGroups(terms, (0,)), _rounding(relaxations))
     yield "count", Bounds.of(float(values.low.size))
     for name, extreme in (("min", np.min), ("max", np.max)):
         yield name, _range(-(0.0 - extreme(values.low)), extreme(values.high) + 0.0)

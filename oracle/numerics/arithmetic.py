@@ -7,7 +7,7 @@ rounding harmless. For float64 each operation also recovers its own rounding err
 import numpy as np
 
 from ...spec.dtypes import FLOAT64, Array, DType
-from .reals import Paired, Plain, Real, two_product, two_sum
+from .reals import DoubleDouble, Float64Real, Real, two_product, two_sum
 
 _SHORT_QUOTIENT = 2.0**28
 """Times a float32, it still fits float64's significand."""
@@ -21,35 +21,35 @@ def _residual(target: Array, x: Array, y: Array) -> Array:
 
 def total(dtype: DType, x: Array, y: Array) -> Real:
     if dtype is not FLOAT64:
-        return Plain(x + y)
+        return Float64Real(x + y)
     halved = np.maximum(np.abs(x), np.abs(y)) > 2.0**1022
     factor = 1.0 - 0.5 * halved
-    return Paired(*two_sum(x * factor, y * factor), halved.astype(np.int32))
+    return DoubleDouble(*two_sum(x * factor, y * factor), halved.astype(np.int32))
 
 
 def product(dtype: DType, x: Array, y: Array) -> Real:
     if dtype is not FLOAT64:
-        return Plain(x * y)
+        return Float64Real(x * y)
     (x, x_scale), (y, y_scale) = np.frexp(x), np.frexp(y)
-    return Paired(*two_product(x, y), x_scale + y_scale)
+    return DoubleDouble(*two_product(x, y), x_scale + y_scale)
 
 
 def quotient(dtype: DType, x: Array, y: Array) -> Real:
     if dtype is not FLOAT64:
-        return Plain(x / y)
+        return Float64Real(x / y)
     (x, x_scale), (y, y_scale) = np.frexp(x), np.frexp(y)
     guess = x / y
-    return Paired(guess, _residual(x, guess, y) / y, x_scale - y_scale)
+    return DoubleDouble(guess, _residual(x, guess, y) / y, x_scale - y_scale)
 
 
 def root(dtype: DType, x: Array) -> Real:
     if dtype is not FLOAT64:
-        return Plain(np.sqrt(x))
+        return Float64Real(np.sqrt(x))
     x, scale = np.frexp(x)
     x = x * (1 + (scale & 1))
     guess = np.sqrt(x)
     # A root is never a tie, but Newton's correction can round to one, so it stops a little short.
-    return Paired(guess, _residual(x, guess, guess) / (2 * guess) * (1 - 2.0**-52), scale >> 1)
+    return DoubleDouble(guess, _residual(x, guess, guess) / (2 * guess) * (1 - 2.0**-52), scale >> 1)
 
 
 def remainder(dtype: DType, x: Array, y: Array) -> Real:
@@ -60,7 +60,7 @@ def remainder(dtype: DType, x: Array, y: Array) -> Real:
     values = np.copysign(x - floor * y, y)
     others = np.flatnonzero(~(np.abs(floor) < _SHORT_QUOTIENT) | np.isinf(y))
     values[others] = _any_remainder(dtype, x.take(others), y.take(others)).approximate()
-    return Plain(values)
+    return Float64Real(values)
 
 
 def _any_remainder(dtype: DType, x: Array, y: Array) -> Real:

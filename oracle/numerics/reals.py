@@ -41,19 +41,19 @@ def narrowed(values: Array, dtype: DType) -> Array:
 
 
 @dataclass(frozen=True)
-class Plain:
+class Float64Real:
     """float64 values, for the dtypes narrower than that."""
 
     value: Array
 
-    def __getitem__(self, index: Any) -> "Plain":
-        return Plain(self.value[index])
+    def __getitem__(self, index: Any) -> "Float64Real":
+        return Float64Real(self.value[index])
 
     def approximate(self) -> Array:
         return self.value
 
-    def moved(self, ulps: Array | float, dtype: DType) -> "Plain":
-        return Plain(self.value + ulps * spacing(self.value, dtype))
+    def moved(self, ulps: Array | float, dtype: DType) -> "Float64Real":
+        return Float64Real(self.value + ulps * spacing(self.value, dtype))
 
     def on_grid(self, dtype: DType, direction: Direction = "nearest") -> Array:
         """Rounded as if the top binade's spacing went on for ever."""
@@ -67,15 +67,15 @@ class Plain:
         # Library casts to the 16-bit dtypes can round twice, so they only get values that they hold.
         return narrowed(self.on_grid(dtype), dtype) if dtype.bits < 32 else self.value.astype(dtype.numpy)
 
-    def floor(self) -> "Plain":
-        return Plain(np.floor(self.value))
+    def floor(self) -> "Float64Real":
+        return Float64Real(np.floor(self.value))
 
     def ulps_from(self, got: Array, dtype: DType) -> Array:
         return np.abs(got - self.value) / spacing(self.value, dtype)
 
 
 @dataclass(frozen=True)
-class Paired:
+class DoubleDouble:
     """(head + tail) * 2**scale, for float64: about 106 bits, with no overflow or underflow.
 
     A NaN tail counts as zero, since that is what error-free operations give beside an infinite head.
@@ -86,11 +86,11 @@ class Paired:
     scale: Array
 
     @staticmethod
-    def of(head: Array) -> "Paired":
-        return Paired(head, np.zeros_like(head), np.zeros(head.shape, np.int32))
+    def of(head: Array) -> "DoubleDouble":
+        return DoubleDouble(head, np.zeros_like(head), np.zeros(head.shape, np.int32))
 
-    def __getitem__(self, index: Any) -> "Paired":
-        return Paired(self.head[index], self.tail[index], self.scale[index])
+    def __getitem__(self, index: Any) -> "DoubleDouble":
+        return DoubleDouble(self.head[index], self.tail[index], self.scale[index])
 
     def _sum(self) -> Array:
         """Adding a zero tail could change the sign of a zero head."""
@@ -115,9 +115,9 @@ class Paired:
     def approximate(self) -> Array:
         return np.ldexp(self._sum(), self.scale) if self.scale.any() else self._sum()
 
-    def moved(self, ulps: Array | float, dtype: DType) -> "Paired":
+    def moved(self, ulps: Array | float, dtype: DType) -> "DoubleDouble":
         head, tail, scale, step = self._normal
-        return Paired(head, tail + ulps * step, scale)
+        return DoubleDouble(head, tail + ulps * step, scale)
 
     def _on_grid(self, direction: Direction) -> Array:
         """The tail only decides when the head sits exactly on a tie or, for up and down, on a float."""
@@ -145,19 +145,19 @@ class Paired:
     def nearest(self, dtype: DType) -> Array:
         return self.rounded(dtype)
 
-    def floor(self) -> "Paired":
+    def floor(self) -> "DoubleDouble":
         head, tail, scale, _ = self._normal
         shift = np.minimum(np.maximum(scale, -2), 200)
         head, tail = np.ldexp(head, shift), np.ldexp(tail, shift)
         whole = np.floor(head)
-        return Paired(whole, np.floor(tail) * (whole == head), np.maximum(scale - 200, 0))
+        return DoubleDouble(whole, np.floor(tail) * (whole == head), np.maximum(scale - 200, 0))
 
     def ulps_from(self, got: Array, dtype: DType) -> Array:
         head, tail, scale, step = self._normal
         return np.abs(np.ldexp(got, -scale) - head - tail) / step
 
 
-Real = Plain | Paired
+Real = Float64Real | DoubleDouble
 
 
 def two_sum(x: Array, y: Array) -> tuple[Array, Array]:
@@ -190,17 +190,17 @@ def wide_type(dtype: DType) -> Any:
 def as_real(values: Array, dtype: DType) -> Real:
     """From any NumPy float array, long double included."""
     if dtype is not FLOAT64:
-        return Plain(values.astype(np.float64, copy=False))
+        return Float64Real(values.astype(np.float64, copy=False))
     if values.dtype.itemsize <= 8:
-        return Paired.of(values.astype(np.float64, copy=False))
+        return DoubleDouble.of(values.astype(np.float64, copy=False))
     fraction, exponent = np.frexp(values)
     head = fraction.astype(np.float64)
-    return Paired(head, (fraction - head).astype(np.float64), exponent)
+    return DoubleDouble(head, (fraction - head).astype(np.float64), exponent)
 
 
 def scaled(head: Array, tail: Array, scale: Array, dtype: DType) -> Real:
     """(head + tail) * 2**scale, in the form that `dtype` needs."""
-    return Paired(head, tail, scale) if dtype is FLOAT64 else Plain(np.ldexp(head + tail, scale))
+    return DoubleDouble(head, tail, scale) if dtype is FLOAT64 else Float64Real(np.ldexp(head + tail, scale))
 
 
 def from_multiprecision(numbers: Iterable[Any], dtype: DType) -> Real:
@@ -222,8 +222,8 @@ def from_multiprecision(numbers: Iterable[Any], dtype: DType) -> Real:
         parts.append((head, tail, max(-2000, min(2000, exponent))))
     head, tail, scale = np.array(parts, np.float64).reshape(-1, 3).T
     if dtype is FLOAT64:
-        return Paired(head, tail, scale.astype(np.int32))
+        return DoubleDouble(head, tail, scale.astype(np.int32))
     # Rounding to odd first makes the second rounding, to a narrower dtype, exact.
     inexact_even = (tail != 0) & (np.ascontiguousarray(head).view(np.int64) & 1 == 0)
     odd = np.where(inexact_even, np.nextafter(head, np.copysign(np.inf, tail)), head)
-    return Plain(np.ldexp(odd, np.clip(scale, -1000, 1000).astype(np.int32)))
+    return Float64Real(np.ldexp(odd, np.clip(scale, -1000, 1000).astype(np.int32)))

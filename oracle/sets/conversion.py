@@ -4,8 +4,8 @@ import numpy as np
 
 from ...spec.dtypes import FLOAT64, Array, DType, dtype_of
 from ...spec.literals import widen
-from ...spec.relaxations import Freedoms
-from ..numerics.reals import Plain, two_sum
+from ...spec.relaxations import Relaxations
+from ..numerics.reals import Float64Real, two_sum
 from . import widening
 from .accepted import Accepted, Components, Intervals, Ranges, span_where
 from .kinds import Truth, ulp_span
@@ -17,14 +17,14 @@ def fits(x: Array, to: DType) -> Array:
     return (whole >= to.min) & (whole < to.max + 1)
 
 
-def converted(x: Array, to: DType, freedoms: Freedoms, ulps: float = 0) -> Accepted:
+def converted(x: Array, to: DType, relaxations: Relaxations, ulps: float = 0) -> Accepted:
     """`ulps` is a declared limit, for results that are rounded to a float."""
     source = dtype_of(x)
     if to.kind == "complex":
         parts = (x.real, x.imag) if source.kind == "complex" else (x, np.zeros_like(x))
-        return Components(to, *(converted(part, to.component, freedoms, ulps) for part in parts))
-    flushes = "flush_subnormals" in freedoms.allows and source.is_inexact
-    loose = ~np.isfinite(widen(x)) & ("fast_math" in freedoms.allows)
+        return Components(to, *(converted(part, to.component, relaxations, ulps) for part in parts))
+    flushes = "flush_subnormals" in relaxations.allows and source.is_inexact
+    loose = ~np.isfinite(widen(x)) & ("fast_math" in relaxations.allows)
     if to.kind == "bool":
         best, size = widen(x) != 0, np.maximum(np.abs(widen(x).real), np.abs(widen(x).imag))
         return Ranges(to, best, best & ~(loose | (flushes & (size < source.smallest_normal))), best)
@@ -38,11 +38,11 @@ def converted(x: Array, to: DType, freedoms: Freedoms, ulps: float = 0) -> Accep
         accepted = accepted.also(
             span_where(np.isfinite(truth.approximate()) & (x != 0), *ulp_span(to, Truth(truth), ulps))
         )
-    if "flush_subnormals" in freedoms.allows:
+    if "flush_subnormals" in relaxations.allows:
         accepted = widening.flushed_results(accepted)
     if flushes:
         accepted = accepted.also(span_where(widening.is_subnormal(widen(x), source), -0.0, 0.0))
-    return widening.fast_math(accepted, loose) if "fast_math" in freedoms.allows else accepted
+    return widening.fast_math(accepted, loose) if "fast_math" in relaxations.allows else accepted
 
 
 def _as_float(x: Array, to: DType) -> Array:
@@ -57,11 +57,11 @@ def _as_float(x: Array, to: DType) -> Array:
 def _rounded(values: Array, to: DType) -> Intervals:
     if to is FLOAT64:
         return Intervals(to, values)
-    truth = Plain(values)
+    truth = Float64Real(values)
     rounded = truth.rounded(to)
     if not to.is_float8:
         return Intervals(to, rounded.astype(to.numpy), truth=truth)
     # The formats' definition allows a saturating conversion, and GPUs have no other.
     past, largest = np.isinf(rounded), np.copysign(to.max, rounded)
     best = np.where(past & to.is_finite_only, np.nan, rounded).astype(to.numpy)
-    return Intervals(to, best, [span_where(past, largest, largest)], Plain(np.where(past, widen(best), values)))
+    return Intervals(to, best, [span_where(past, largest, largest)], Float64Real(np.where(past, widen(best), values)))

@@ -12,9 +12,9 @@ from ...spec.dtypes import FLOAT32, Array, DType
 from ...spec.expressions import Expression
 from ...spec.literals import widen
 from ...spec.op import OpSpec
-from ...spec.relaxations import Freedoms
+from ...spec.relaxations import Relaxations
 from ..numerics.integers import as_words
-from ..numerics.reals import Plain, as_real, from_multiprecision, narrowed, spacing, wide_type
+from ..numerics.reals import Float64Real, as_real, from_multiprecision, narrowed, spacing, wide_type
 from ..references.table import Reference, precise_values, reference_of, true_values, wide_values
 from . import kinds, widening
 from .accepted import Accepted, Components, Discs, Intervals, Ranges, Span, exactly, span_where
@@ -28,7 +28,7 @@ class Pointwise:
     dtype: DType
     result: DType
     attrs: Mapping[str, Any]
-    freedoms: Freedoms
+    relaxations: Relaxations
     precise: bool = False
     """Use multiprecision, which is a thousand times slower."""
 
@@ -40,9 +40,9 @@ class Pointwise:
         """Operands are flat and of one length, except for a user's reduction, which gets its array whole."""
         dtype, result = self.dtype, self.result
         if self.spec.result_attribute:
-            return converted(operands[0], result, self.freedoms, self.declared_ulp)
+            return converted(operands[0], result, self.relaxations, self.declared_ulp)
         if (reference := self.reference).moves:
-            return untouched(result, reference.moves(*operands), self.freedoms)
+            return untouched(result, reference.moves(*operands), self.relaxations)
         if not dtype.is_inexact and not result.is_inexact:
             assert reference.integer
             words = reference.integer(*(as_words(operand, dtype) for operand in operands), **self.attrs)
@@ -108,7 +108,7 @@ class Pointwise:
         def values(inputs: Sequence[Array]) -> Array:
             return wide_values(self.reference, self.dtype, inputs, self.attrs)[0].astype(self.result.numpy)
 
-        best, allows = values(operands), self.freedoms.allows
+        best, allows = values(operands), self.relaxations.allows
         if self.dtype.kind != "float" or not self.spec.is_elementwise or not allows & {"flush_subnormals", "fast_math"}:
             return Intervals(self.result, best)
         wide = [widen(x) for x in operands]
@@ -123,11 +123,11 @@ class Pointwise:
 
     def _real(self, operands: list[Array]) -> Intervals:
         accepted = self._strict(operands)
-        if "flush_subnormals" in self.freedoms.allows:
+        if "flush_subnormals" in self.relaxations.allows:
             if self.spec.is_elementwise:
                 accepted = widening.flushed_operands(accepted, operands, self._strict)
             accepted = widening.flushed_results(accepted)
-        if "fast_math" in self.freedoms.allows:
+        if "fast_math" in self.relaxations.allows:
             special = [~np.isfinite(operand) for operand in operands]
             if not self.spec.is_elementwise:
                 special = [each.any() for each in special]
@@ -154,7 +154,7 @@ class Pointwise:
         if self.reference.fast and self.is_approximate:
             accepted = accepted.also(self.reference.fast(*operands))
         if self.reference.also:
-            flush = "flush_subnormals" in self.freedoms.allows
+            flush = "flush_subnormals" in self.relaxations.allows
             return self.reference.also(accepted, flush, *operands)
         return accepted
 
@@ -176,9 +176,9 @@ class Pointwise:
     def _extras(self) -> list[Expression]:
         applies = {
             "always": True,
-            "flush_subnormals": "flush_subnormals" in self.freedoms.allows,
-            "fused": self.freedoms.mode in ("fused", "low_precision"),
-            "approx_math": "approx_math" in self.freedoms.allows and self.result.component.bits <= 32,
+            "flush_subnormals": "flush_subnormals" in self.relaxations.allows,
+            "fused": self.relaxations.mode in ("fused", "low_precision"),
+            "approx_math": "approx_math" in self.relaxations.allows and self.result.component.bits <= 32,
         }
         return [extra for when, extra in self.spec.extras.items() if applies[when]]
 
@@ -192,25 +192,27 @@ class Pointwise:
             names = {"unit": spacing(value, working), "size": size, **self._named(operands)}
             more = np.nan_to_num(sum(extra(working, names) for extra in self._extras), posinf=0)
             low, high = kinds.ulp_span(working, truth, self.contract_ulp + more)
-            spans.append((low, high) if working is dtype else (Plain(low).rounded(dtype), Plain(high).rounded(dtype)))
+            spans.append(
+                (low, high) if working is dtype else (Float64Real(low).rounded(dtype), Float64Real(high).rounded(dtype))
+            )
         return spans
 
     @property
     def is_approximate(self) -> bool:
         """Whether the op may be one of a GPU's fast float32 intrinsics."""
-        return "approx_math" in self.freedoms.allows and self.result.component is FLOAT32
+        return "approx_math" in self.relaxations.allows and self.result.component is FLOAT32
 
     @property
     def contract_ulp(self) -> float:
         """0 for an op that is exact or correctly rounded."""
-        accuracy, freedoms = self.spec.accuracy, self.freedoms
-        fused = accuracy.wider.get("fused", 0) * (freedoms.mode in ("fused", "low_precision"))
+        accuracy, relaxations = self.spec.accuracy, self.relaxations
+        fused = accuracy.wider.get("fused", 0) * (relaxations.mode in ("fused", "low_precision"))
         return max(accuracy.ulp, fused, accuracy.wider.get("approx_math", 0) * self.is_approximate)
 
     @cached_property
     def declared_ulp(self) -> float:
         """A limit declared for `pow` also covers `assign_pow`."""
-        limits, reference = self.freedoms.ulp, self.spec.reference
+        limits, reference = self.relaxations.ulp, self.spec.reference
         return limits.get(self.spec.name) or (limits.get(reference, 0) if isinstance(reference, str) else 0)
 
     def _special(self, truth: Truth, operands: Sequence[Array]) -> Array:
@@ -242,14 +244,14 @@ class Pointwise:
         best = centre.astype(self.result.numpy)
         norm = np.abs(best.astype(np.complex128))
         ulp = spacing(norm, part)
-        radius = max(self.spec.accuracy.norm_ulp, self.declared_ulp) + Truth(Plain(norm), error).slack(part)
+        radius = max(self.spec.accuracy.norm_ulp, self.declared_ulp) + Truth(Float64Real(norm), error).slack(part)
         wide = [widen(operand) for operand in operands]
         judged = np.logical_and.reduce([norm <= part.max * (1 - 16 * part.eps), *map(np.isfinite, wide)])
         judged &= (norm >= part.smallest_normal) | np.logical_or.reduce([operand == 0 for operand in wide])
         for x, y in self.reference.textbook(*wide) if self.reference.textbook else ():
             size = np.abs(x * y)  # Half the range, since two such products are added.
             judged &= (size <= part.max / 2) & ((size >= part.smallest_normal) | (x == 0) | (y == 0))
-        if "flush_subnormals" in self.freedoms.allows:
+        if "flush_subnormals" in self.relaxations.allows:
             for operand in wide:
                 judged &= ~widening.is_subnormal(operand.real, part)
                 judged &= ~widening.is_subnormal(operand.imag, part)
@@ -291,7 +293,7 @@ class Pointwise:
 def tabled(spec: OpSpec, dtype: DType, result: DType) -> Callable[[Sequence[Array]], Array]:
     """`Pointwise.best` from a table, for operands that have up to 16 bits between them."""
     rows = np.indices((2**dtype.bits,) * len(spec.inputs), dtype.unsigned).reshape(len(spec.inputs), -1)
-    table = Pointwise(spec, dtype, result, {}, Freedoms()).best(list(rows.view(dtype.numpy)))
+    table = Pointwise(spec, dtype, result, {}, Relaxations()).best(list(rows.view(dtype.numpy)))
 
     def best(operands: Sequence[Array]) -> Array:
         first, *rest = (operand.view(dtype.unsigned) for operand in operands)
@@ -300,16 +302,16 @@ def tabled(spec: OpSpec, dtype: DType, result: DType) -> Callable[[Sequence[Arra
     return best
 
 
-def untouched(dtype: DType, values: Array, freedoms: Freedoms) -> Accepted:
+def untouched(dtype: DType, values: Array, relaxations: Relaxations) -> Accepted:
     """Values that are only copied."""
-    if not dtype.is_inexact or not freedoms.allows & {"flush_subnormals", "fast_math"}:
+    if not dtype.is_inexact or not relaxations.allows & {"flush_subnormals", "fast_math"}:
         return exactly(dtype, values)
     if dtype.kind == "complex":
-        return Components(dtype, *(untouched(dtype.component, x, freedoms) for x in (values.real, values.imag)))
+        return Components(dtype, *(untouched(dtype.component, x, relaxations) for x in (values.real, values.imag)))
     accepted = Intervals(dtype, values)
-    if "flush_subnormals" in freedoms.allows:
+    if "flush_subnormals" in relaxations.allows:
         accepted = widening.flushed_results(accepted)
-    return widening.fast_math(accepted, np.zeros((), bool)) if "fast_math" in freedoms.allows else accepted
+    return widening.fast_math(accepted, np.zeros((), bool)) if "fast_math" in relaxations.allows else accepted
 
 
 def _distinct(operands: Sequence[Array]) -> tuple[Array, Array]:

@@ -9,7 +9,7 @@ import numpy as np
 from ...spec.dtypes import Array, DType
 from ...spec.literals import widen
 from ...spec.op import OpSpec
-from ...spec.relaxations import Freedoms
+from ...spec.relaxations import Relaxations
 from ...spec.shapes import reduced_axes
 from ..numerics.integers import as_words
 from . import widening
@@ -25,7 +25,7 @@ class Fold:
     spec: OpSpec
     dtype: DType
     attrs: Mapping[str, Any]
-    freedoms: Freedoms
+    relaxations: Relaxations
     precise: bool = False
     """Make `best` the exactly rounded value even where the set is wide, at a Python loop's speed."""
 
@@ -33,7 +33,7 @@ class Fold:
         if self.spec.shape == "reduce":
             return self._combine(AxisGroups(operands[0], reduced_axes(self.attrs.get("axis"), operands[0].ndim)))
         ref, indices, updates = operands
-        base = untouched(self.dtype, ref.reshape(-1), self.freedoms)
+        base = untouched(self.dtype, ref.reshape(-1), self.relaxations)
         if updates.size == 0:
             return base
         groups = ScatterGroups(ref, *target_rows(self.spec.shape, ref.shape, indices), updates)
@@ -43,9 +43,9 @@ class Fold:
 
     def _last(self, groups: ScatterGroups) -> Accepted:
         writers = groups.terms[groups.reduce(np.maximum, np.arange(groups.terms.size))]
-        if "unordered_scatter" not in self.freedoms.allows:
-            return untouched(self.dtype, writers, self.freedoms)
-        updates = untouched(self.dtype, groups.terms[groups.seeds :], self.freedoms)
+        if "unordered_scatter" not in self.relaxations.allows:
+            return untouched(self.dtype, writers, self.relaxations)
+        updates = untouched(self.dtype, groups.terms[groups.seeds :], self.relaxations)
         return AnyWriter(self.dtype, writers, groups.update_groups, updates)
 
     def _combine(self, groups: Groups) -> Accepted:
@@ -61,7 +61,7 @@ class Fold:
 
     def _floats(self, groups: Groups, terms: Array) -> Intervals:
         dtype, combine = self.dtype.component, self.spec.combine
-        flush = "flush_subnormals" in self.freedoms.allows
+        flush = "flush_subnormals" in self.relaxations.allows
         accumulator = self.spec.accumulator(dtype)
         if combine in ("plus", "minus"):
             if isinstance(groups, ScatterGroups) and combine == "minus":
@@ -73,7 +73,7 @@ class Fold:
             accepted = self._extreme(groups, terms, flush)
         if flush:
             accepted = widening.flushed_results(accepted)
-        if "fast_math" in self.freedoms.allows:
+        if "fast_math" in self.relaxations.allows:
             accepted = widening.fast_math(accepted, groups.any(~np.isfinite(terms)))
         return accepted
 

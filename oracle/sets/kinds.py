@@ -8,7 +8,7 @@ import numpy as np
 
 from ...spec.dtypes import FLOAT32, Array, DType
 from ...spec.literals import widen
-from ..numerics.reals import Plain, Real, overflowed, spacing
+from ..numerics.reals import Float64Real, Real, overflowed, spacing
 from .accepted import Intervals, Span, either_zero, span_where
 
 
@@ -51,10 +51,10 @@ def contract_span(dtype: DType, truth: Truth, ulps: float) -> Span:
     """The kind `ulp`. A 16-bit kernel computes in float32 and rounds, so it gets 1 ULP whatever N is."""
     if dtype.bits > 16:
         return ulp_span(dtype, truth, ulps)
-    assert isinstance(truth.value, Plain)
+    assert isinstance(truth.value, Float64Real)
     rounded = truth.value.on_grid(dtype)
     step = spacing(rounded, dtype)
-    low, high = Plain(rounded - step).rounded(dtype, "up"), Plain(rounded + step).rounded(dtype, "down")
+    low, high = Float64Real(rounded - step).rounded(dtype, "up"), Float64Real(rounded + step).rounded(dtype, "down")
     return either_zero(low, high)
 
 
@@ -66,11 +66,11 @@ def conditioned(dtype: DType, truth: Truth, moved: Sequence[Truth], ulps: float)
     for each in (truth, *moved):
         below, above = ulp_span(working, each, ulps)
         if working is not dtype:
-            below, above = Plain(below).rounded(dtype), Plain(above).rounded(dtype)
+            below, above = Float64Real(below).rounded(dtype), Float64Real(above).rounded(dtype)
         low, high = np.fmin(low, below), np.fmax(high, above)
     value = truth.value.approximate()
     edge = np.where(np.abs(value) < working.smallest_normal, np.copysign(working.smallest_normal, value), np.nan)
-    edge = edge if working is dtype else Plain(edge).rounded(dtype)
+    edge = edge if working is dtype else Float64Real(edge).rounded(dtype)
     low, high = np.fmin(low, np.minimum(edge, 0.0)), np.fmax(high, np.maximum(edge, 0.0))
     span = span_where(np.isfinite(value), *either_zero(overflowed(low, dtype), overflowed(high, dtype)))
     return Intervals(dtype, best, (span,), truth.value)

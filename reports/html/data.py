@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from ...conformance.checking.accuracy import finite_histogram
-from ...conformance.results.model import BLOCKING, Accuracy, Cell, Failure, Results
+from ...conformance.results.model import BLOCKING, Cell, Failure, MeasuredAccuracy, Results
 from ...conformance.results.wording import failure_notes, input_lines, printable
 from ...spec.dtypes import short_name
 from ..columns import Column, Labels, severity
@@ -113,7 +113,7 @@ def _details(cell: Cell, column: Column) -> dict[str, Any]:
     }
 
 
-def _accuracy(accuracy: Accuracy) -> dict[str, Any]:
+def _accuracy(accuracy: MeasuredAccuracy) -> dict[str, Any]:
     return {
         "worst": accuracy.worst,
         "where": accuracy.worst_at,

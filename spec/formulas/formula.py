@@ -13,7 +13,7 @@ from ..program import COMPARISONS, Input, Node, Program, walk
 from . import functions
 from .builder import Builder, Value, WrongDtype, is_number, what
 from .expressions import OPERATORS
-from .operands import BATCH, Operand, linear, names_in
+from .operands import BATCH, DeclaredOperand, linear, names_in
 from .statements import Statements
 
 if TYPE_CHECKING:
@@ -68,7 +68,7 @@ _POINTWISE = ("constant", "astype", "where", *COMPARISONS, "logical_and", "logic
 
 @dataclass(frozen=True, eq=False)
 class Formula:
-    operands: tuple[Operand, ...]
+    operands: tuple[DeclaredOperand, ...]
     texts: Mapping[str, str]
     """By variant; a lone formula is under the empty name."""
     ops: Mapping[str, "OpSpec"]
@@ -79,7 +79,7 @@ class Formula:
     moves_inputs: bool = False
 
     @cached_property
-    def inputs(self) -> tuple[Operand, ...]:
+    def inputs(self) -> tuple[DeclaredOperand, ...]:
         """What a kernel is passed."""
         return tuple(part for operand in self.operands for part in operand.components())
 
@@ -124,7 +124,7 @@ class Formula:
         """Whether it maps tensors of one shape and dtype to one such tensor, element by element."""
         ops = {node.op for node in program.nodes}.difference(_POINTWISE)
         return (
-            all(operand == Operand(operand.name) for operand in self.inputs)
+            all(operand == DeclaredOperand(operand.name) for operand in self.inputs)
             and len(program.outputs) == 1
             and not program.written
             and all(op in self.ops and self.ops[op].is_elementwise for op in ops)

@@ -23,7 +23,7 @@ Sizes = Mapping[str, Any]
 
 
 @dataclass(frozen=True)
-class Operand:
+class DeclaredOperand:
     name: str
     form: str = "tensor"
     dims: tuple[str, ...] = (BATCH,)
@@ -31,7 +31,7 @@ class Operand:
     """Empty for the cell's."""
     below: tuple[str, ...] = ()
     """Its values are whole numbers from 0 to under this; with several bounds, one for each item of the last axis."""
-    part_of: "Operand | None" = None
+    part_of: "DeclaredOperand | None" = None
     """The CSR operand that this is a component of."""
 
     def dtype_in(self, cell: DType, index: DType) -> DType:
@@ -51,16 +51,16 @@ class Operand:
         """The dimension that counts a CSR operand's entries."""
         return f"{self.name}_entries"
 
-    def components(self) -> Sequence["Operand"]:
+    def components(self) -> Sequence["DeclaredOperand"]:
         """What a kernel is passed for it."""
         if self.form != "csr":
             return [self]
         indptr, indices, values, shape = (f"{self.name}_{part}" for part in CSR_PARTS)
         parts = (
-            Operand(indptr, dims=(f"{self.dims[0]} + 1",), dtype=INDEX),
-            Operand(indices, dims=(self.entries,), dtype=INDEX),
-            Operand(values, dims=(self.entries,), dtype=self.dtype),
-            Operand(shape, "tuple", ("2",), "int64"),
+            DeclaredOperand(indptr, dims=(f"{self.dims[0]} + 1",), dtype=INDEX),
+            DeclaredOperand(indices, dims=(self.entries,), dtype=INDEX),
+            DeclaredOperand(values, dims=(self.entries,), dtype=self.dtype),
+            DeclaredOperand(shape, "tuple", ("2",), "int64"),
         )
         return [replace(part, part_of=self) for part in parts]
 
@@ -100,7 +100,7 @@ def _dimension(written: int | str, limit: int = MAX_FIXED_LENGTH) -> str:
     return dim
 
 
-def declared(name: str, written: Sequence[int | str] | str | OperandFields) -> Operand:
+def declared(name: str, written: Sequence[int | str] | str | OperandFields) -> DeclaredOperand:
     if not isinstance(written, OperandFields):
         written = OperandFields(form=written) if isinstance(written, str) else OperandFields(shape=list(written))  # type: ignore[arg-type]
     form, below = written.form, written.below
@@ -123,4 +123,4 @@ def declared(name: str, written: Sequence[int | str] | str | OperandFields) -> O
         raise UsageError("a formula cannot take complex numbers or float8")
     if BATCH in bounds or (len(bounds) > 1 and dims[-1:] != (str(len(bounds)),)):
         raise UsageError(f"'below' is one dimension, or one for each item of a last axis of length {len(bounds)}")
-    return Operand(name, form, dims, dtype, bounds)
+    return DeclaredOperand(name, form, dims, dtype, bounds)

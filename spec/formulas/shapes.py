@@ -7,10 +7,10 @@ import numpy as np
 
 from ..dtypes import Array
 from .formula import Formula
-from .operands import BATCH, Operand, Sizes, length, linear, names_in
+from .operands import BATCH, DeclaredOperand, Sizes, length, linear, names_in
 
 
-def shown_by(operand: Operand, shape: tuple[int, ...], names: Any) -> dict[str, Any]:
+def shown_by(operand: DeclaredOperand, shape: tuple[int, ...], names: Any) -> dict[str, Any]:
     """The dimensions that one operand's shape shows. One that is only multiplied by a number is divided out."""
     sizes: dict[str, Any] = {}
     for dim, axis in operand.axes():
@@ -35,7 +35,7 @@ def sizes_of(formula: Formula, inputs: Sequence[Array]) -> dict[str, Any]:
     return sizes
 
 
-def misshapen(formula: Formula, inputs: Sequence[Array], attrs: Sizes) -> list[tuple[Operand, Array]]:
+def misshapen(formula: Formula, inputs: Sequence[Array], attrs: Sizes) -> list[tuple[DeclaredOperand, Array]]:
     """The arrays whose shapes are not as declared, given those before them."""
     sizes = {**attrs, **sizes_of(formula, inputs)}
     pairs = zip(formula.inputs, inputs, strict=True)
@@ -54,6 +54,6 @@ def _is_known(dims: Sequence[str], sizes: Sizes) -> bool:
     return all(name in sizes for dim in dims for name in names_in(dim))
 
 
-def bounds(operand: Operand, sizes: Sizes) -> Array:
+def bounds(operand: DeclaredOperand, sizes: Sizes) -> Array:
     values = np.array([length(dim, sizes) for dim in operand.below])
     return values if values.size > 1 else values.reshape(())

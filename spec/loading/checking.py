@@ -15,7 +15,7 @@ from ..errors import SpecError, UsageError, unknown
 from ..expressions import Expression
 from ..literals import to_array, to_widened
 from ..op import Edge, FileReference, OpSpec, WorkedExample
-from ..schema import Accuracy, Example, OperandFields, OpFile, Signature
+from ..schema import Accuracy, Example, OperandFields, OpFile, SignatureFields
 from ..shapes import GATHERS, SCATTERS, check_attribute, index_problem, result_shape
 from .yaml_reader import Document
 
@@ -43,7 +43,7 @@ class Checker:
         self.fields = fields
         for name in ("signature", "dtypes", "accuracy"):
             self.require(getattr(fields, name) is not None, name, f"missing required field {name!r}")
-        self.signature = fields.signature or Signature(inputs=[])
+        self.signature = fields.signature or SignatureFields(inputs=[])
         self.shape = fields.shape or "broadcast"
         self.fixed = {} if fields.formula is not None else self.fixed_dtypes()
         other = {*self.fixed, *([1] if self.shape in (*SCATTERS, *GATHERS) else [])}

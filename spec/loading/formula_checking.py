@@ -10,18 +10,18 @@ from ..dtypes import INT64, DType, parse_dtype
 from ..errors import SpecError, UsageError
 from ..formulas.builder import WrongDtype
 from ..formulas.formula import VARIANT, Formula
-from ..formulas.operands import Operand, declared, names_in
+from ..formulas.operands import DeclaredOperand, declared, names_in
 from ..literals import to_widened
 from ..op import OpSpec, WorkedExample
 from ..program import Program, frozen, walk
-from ..schema import Accuracy, Attribute, Example, OpFile, Signature
+from ..schema import Accuracy, Attribute, Example, OpFile, SignatureFields
 from .checking import Checker
 from .yaml_reader import Document
 
 _NOT_WITH_A_FORMULA = ("result", "shape", "mutates", "combine", "reference", "slow_reference", "monotonic")
 
 
-def declared_operands(document: Document, fields: OpFile) -> tuple[Operand, ...]:
+def declared_operands(document: Document, fields: OpFile) -> tuple[DeclaredOperand, ...]:
     listed, written = fields.signature.inputs if fields.signature else [], fields.operands or {}
     if not (listed or written):
         raise document.error((), "a formula needs 'operands', such as {x: [..., n], weight: [n]}")
@@ -30,20 +30,20 @@ def declared_operands(document: Document, fields: OpFile) -> tuple[Operand, ...]
         try:
             if listed and name not in listed:
                 raise UsageError(f"{name!r} is not among the signature's inputs")
-            operands.append(declared(name, written[name]) if name in written else Operand(name))
+            operands.append(declared(name, written[name]) if name in written else DeclaredOperand(name))
         except UsageError as error:
             raise document.error(("operands", name), str(error)) from None
     return tuple(operands)
 
 
-def full_signature(document: Document, fields: OpFile) -> Signature:
+def full_signature(document: Document, fields: OpFile) -> SignatureFields:
     """With a CSR operand as its components, and the choice of formula as an attribute."""
     attrs = dict(fields.signature.attrs if fields.signature else {})
     if isinstance(fields.formula, dict):
         first, *others = fields.formula
         attrs[VARIANT] = Attribute(default=first, values=[*others])
     inputs = [part.name for operand in declared_operands(document, fields) for part in operand.components()]
-    return Signature(inputs=inputs, attrs=attrs)
+    return SignatureFields(inputs=inputs, attrs=attrs)
 
 
 def check_formula(document: Document, fields: OpFile, ops: Mapping[str, OpSpec]) -> OpSpec:

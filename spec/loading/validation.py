@@ -6,7 +6,7 @@ from typing import Any, get_args
 import msgspec
 
 from ..errors import SpecError, unknown
-from ..schema import Accuracy, AccuracyKind, Attribute, Combine, Example, OperandFields, OpFile, Signature
+from ..schema import Accuracy, AccuracyKind, Attribute, Combine, Example, OperandFields, OpFile, SignatureFields
 from ..shapes import ShapeRule
 from .yaml_reader import Document, Location
 
@@ -22,7 +22,7 @@ def validate(document: Document) -> OpFile:
 
 
 _STRUCTS = {
-    "signature": Signature,
+    "signature": SignatureFields,
     "attrs": Attribute,
     "accuracy": Accuracy,
     "examples": Example,
@@ -37,7 +37,7 @@ def _explain(document: Document, message: str) -> SpecError:
     names = [part for part in location if isinstance(part, str)]
     if field := re.fullmatch(r"Object contains unknown field `(.*)`", cause, re.DOTALL):
         struct = next((_STRUCTS[name] for name in reversed(names) if name in _STRUCTS), OpFile)
-        if struct is OpFile and field[1] in Signature.__struct_fields__:
+        if struct is OpFile and field[1] in SignatureFields.__struct_fields__:
             return document.error((field[1],), f"{field[1]!r} goes under 'signature'")
         return document.error((*location, field[1]), unknown("field", field[1], struct.__struct_fields__))
     value = re.fullmatch(r"Invalid enum value '(.*)'", cause)

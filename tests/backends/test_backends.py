@@ -50,23 +50,23 @@ def test_ops_pass_undeclared(project, backend, dtype, mode, ops):
 
 
 @pytest.fixture(scope="module")
-def survey():
+def cell_list():
     with Session(Plan(backends=("numpy", "numba"))) as session:
-        return session.survey()
+        return session.cell_list()
 
 
-def test_low_precision_cells_are_float32_programs_and_reductions(survey):
-    cells = {(op, dtype) for _, op, dtype, mode in survey.keys if mode == "low_precision"}
+def test_low_precision_cells_are_float32_programs_and_reductions(cell_list):
+    cells = {(op, dtype) for _, op, dtype, mode in cell_list.keys if mode == "low_precision"}
     assert cells == {
         (op, "float32") for op, spec in SPECS.items() if FLOAT32 in spec.dtypes and spec.shape in ("formula", "reduce")
     }
-    assert survey.keys == survey.claimed
+    assert cell_list.keys == cell_list.claimed
 
 
 @pytest.mark.parametrize(("ops", "dtypes", "modes"), MINDSPORE_TESTS)
-def test_mindspores_tests_have_cells(survey, ops, dtypes, modes):
+def test_mindspores_tests_have_cells(cell_list, ops, dtypes, modes):
     wanted = {(op, dtype.name, mode) for op in ops.split() for dtype in parse_dtypes(dtypes) for mode in modes}
-    assert wanted <= {key[1:] for key in survey.claimed if key[0] == "numba"}
+    assert wanted <= {key[1:] for key in cell_list.claimed if key[0] == "numba"}
 
 
 def test_a_mode_that_a_backend_lacks_is_unsupported(project):

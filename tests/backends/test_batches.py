@@ -65,9 +65,9 @@ def test_what_does_not_fit_the_shared_memory_arrives_too(client):
 
 def test_a_sighting_outlasts_the_next_batch(client):
     judge = Judge(client, 0, NEGATIVE)
-    sighting = judge.sight(calls(200), Kind("value", "negative", "moderate"))
+    observed = judge.sight(calls(200), Kind("value", "negative", "moderate"))
     judge.observe(calls(1))
-    assert sighting.seen.result.tolist() == [200] * 3
+    assert observed.seen.result.tolist() == [200] * 3
 
 
 @pytest.mark.parametrize("size", [5, 2**16, 2**16 + 3])

@@ -163,7 +163,7 @@ def test_a_run_that_is_out_of_time_is_asked_to_stop(module, tmp_path, monkeypatc
 @cache
 def whole_matrix():
     with Session(Plan(backends=("cuda-host",))) as session:
-        cells = session.survey().claimed
+        cells = session.cell_list().claimed
         return cells, {key[1]: session.specs[key[1]].family for key in cells}
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from opconform.backends.protocol import Kernel
 from opconform.conformance.generation.budget import TRAITS, Coverage, within_budget
-from opconform.conformance.generation.cases import cases, maker_for
+from opconform.conformance.generation.cases import cases, generator_for
 from opconform.conformance.generation.edges import specials
 from opconform.spec.dtypes import FLOAT32
 from opconform.spec.loading.registry import builtin_specs
@@ -10,8 +10,8 @@ from opconform.spec.loading.registry import builtin_specs
 
 def made(op, compilations, profile="standard", shapes=(), **declared):
     kernel = Kernel(op=op, compilations=compilations, **declared)
-    maker = maker_for(builtin_specs()[op], FLOAT32, kernel, profile, 0)
-    return [case for case, _ in cases(maker, shapes)]
+    generator = generator_for(builtin_specs()[op], FLOAT32, kernel, profile, 0)
+    return [case for case, _ in cases(generator, shapes)]
 
 
 def signatures(found):
@@ -78,9 +78,9 @@ def test_a_budget_only_leaves_cases_of_a_reduction_out():
 
 def test_a_loose_case_that_a_budget_keeps_is_outweighed_at_no_cost():
     kernel = Kernel(op="silu", mode="fused", compilations=1, allows=("flush_subnormals",))
-    maker = maker_for(builtin_specs()["silu"], FLOAT32, kernel, "standard", 0)
-    loose = maker.filled(maker.recipe({"...": (300,)}, np.float32([1e-40])), maker.rng)
-    found = [case for case, _ in within_budget(maker, [(loose, None)], ())]
+    generator = generator_for(builtin_specs()["silu"], FLOAT32, kernel, "standard", 0)
+    loose = generator.filled(generator.recipe({"...": (300,)}, np.float32([1e-40])), generator.rng)
+    found = [case for case, _ in within_budget(generator, [(loose, None)], ())]
     assert [case.tally for case in found] == [(0, 300), (300, 300), (300, 300)]
     assert len(signatures(found)) == 1
 

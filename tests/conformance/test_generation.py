@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from opconform.backends import Kernel
 from opconform.backends.protocol import checked
-from opconform.conformance.generation.cases import cases, maker_for
+from opconform.conformance.generation.cases import cases, generator_for
 from opconform.conformance.generation.drawing import drawn_recipes, shrink_recipe
 from opconform.spec.dtypes import DTYPES
 from opconform.spec.loading.registry import builtin_specs
@@ -10,17 +10,17 @@ from opconform.spec.loading.registry import builtin_specs
 SPECS = builtin_specs()
 
 
-def maker(op, dtype="float32", profile="quick", seed=0, **declared):
-    return maker_for(SPECS[op], DTYPES[dtype], checked(Kernel(op=op, **declared), SPECS), profile, seed)
+def generator(op, dtype="float32", profile="quick", seed=0, **declared):
+    return generator_for(SPECS[op], DTYPES[dtype], checked(Kernel(op=op, **declared), SPECS), profile, seed)
 
 
-def fingerprint(generator):
-    return [([x.tobytes() for x in case.inputs], case.layouts, case.attrs) for case, _ in cases(generator)]
+def fingerprint(generator_of):
+    return [([x.tobytes() for x in case.inputs], case.layouts, case.attrs) for case, _ in cases(generator_of)]
 
 
 @pytest.mark.parametrize("op", ["pow", "sum", "scatter_nd_add", "csr_while", "random_program", "matmul", "take"])
 def test_cases_depend_on_the_seed_alone(op):
-    assert fingerprint(maker(op)) == fingerprint(maker(op)) != fingerprint(maker(op, seed=1))
+    assert fingerprint(generator(op)) == fingerprint(generator(op)) != fingerprint(generator(op, seed=1))
 
 
 @pytest.mark.parametrize(
@@ -39,11 +39,11 @@ def test_cases_depend_on_the_seed_alone(op):
     ],
 )
 def test_the_domain_is_kept_without_losing_cases(op, dtype):
-    generator = maker(op, dtype)
+    generator_of = generator(op, dtype)
     with np.errstate(all="ignore"):
-        built = [generator.build(recipe) for recipe in generator.battery()]
+        built = [generator_of.build(recipe) for recipe in generator_of.battery()]
     assert None not in built
-    assert all(generator.admits(case) for case in built)
+    assert all(generator_of.admits(case) for case in built)
 
 
 @pytest.mark.parametrize(
@@ -61,17 +61,17 @@ def test_the_domain_is_kept_without_losing_cases(op, dtype):
     ids=str,
 )
 def test_cases_stay_inside_a_declaration(op, declared):
-    generator = maker(op, **declared)
-    calls = [case.call for case, _ in cases(generator)]
+    generator_of = generator(op, **declared)
+    calls = [case.call for case, _ in cases(generator_of)]
     assert len(calls) > 100
-    assert all(map(generator.takes, calls))
+    assert all(map(generator_of.takes, calls))
     shapes = {call.operands[0].values.shape for call in calls}
     assert {len(shape) for shape in shapes} <= set(declared.get("ranks", range(1, 9)))
     assert max(map(max, shapes)) <= declared.get("max_length", np.inf)
 
 
 def test_a_written_operand_never_overlaps_itself():
-    for case, _ in cases(maker("assign_add", profile="standard")):
+    for case, _ in cases(generator("assign_add", profile="standard")):
         ref = case.call.operands[0]
         assert 0 not in ref.strides
         if ref.values.size < 5000:
@@ -80,16 +80,16 @@ def test_a_written_operand_never_overlaps_itself():
 
 
 def test_every_input_is_tried_where_that_is_cheap():
-    seen = np.concatenate([case.inputs[0].ravel().view(np.uint16) for case, _ in cases(maker("sqrt", "bfloat16"))])
+    seen = np.concatenate([case.inputs[0].ravel().view(np.uint16) for case, _ in cases(generator("sqrt", "bfloat16"))])
     assert np.unique(seen).size == 2**16
 
 
 def test_hypothesis_shrinks_a_recipe():
-    generator = maker("add", profile="standard")
+    generator_of = generator("add", profile="standard")
 
     def fails(recipe):
         return len(recipe.shapes[0]) > 1
 
-    failing = max(filter(fails, drawn_recipes(generator)), key=lambda recipe: len(repr(recipe)))
-    shrunk = shrink_recipe(generator, failing, fails)
+    failing = max(filter(fails, drawn_recipes(generator_of)), key=lambda recipe: len(repr(recipe)))
+    shrunk = shrink_recipe(generator_of, failing, fails)
     assert (shrunk.shapes[0], shrunk.layouts) == ((1, 1), ((), ()))

@@ -11,7 +11,7 @@ from corpus.registry import load
 from kernels import compilers
 from membership import assert_accepted
 from opconform.backends import Kernel
-from opconform.conformance.generation.cases import cases, maker_for
+from opconform.conformance.generation.cases import cases, generator_for
 from opconform.spec.dtypes import DTYPES
 from opconform.spec.loading.registry import builtin_specs
 
@@ -74,8 +74,8 @@ def test_a_compiler_that_keeps_to_its_freedoms_passes(project, name, dtype, allo
 
 
 def generated(op, dtype, mode="fused", profile="standard"):
-    maker = maker_for(builtin_specs()[op], DTYPES[dtype], Kernel(op=op, mode=mode), profile, 0)
-    return (case for case, _ in cases(maker))
+    generator = generator_for(builtin_specs()[op], DTYPES[dtype], Kernel(op=op, mode=mode), profile, 0)
+    return (case for case, _ in cases(generator))
 
 
 @pytest.mark.parametrize("dtype", ["bfloat16", "float32"])
@@ -89,7 +89,7 @@ def test_one_dropped_term_shows_at_every_generated_size(dtype):
             with np.errstate(all="ignore"):
                 terms = 2 * (y + (x - y) * x)
                 lacking = (z.flat[0] + 1 + (terms.sum() - np.unique(terms))).astype(DTYPES[dtype].numpy)
-                accepted = case.question.results[0].usual.holds(lacking, np.zeros(lacking.size, int))
+                accepted = case.evaluation.results[0].usual.holds(lacking, np.zeros(lacking.size, int))
             proven |= set() if accepted.any() else {x.size}
     assert max(sizes) > 2**20
     assert sizes == proven

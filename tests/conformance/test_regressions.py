@@ -119,7 +119,7 @@ def test_a_baseline_of_format_1_still_gates(project):
     assert (outcome.status, outcome.changes, "for a stricter gate" in outcome.text) == (0, set(), True)
     project.kernels(ARGMAX.format(True, True))
     assert "cases fail, was" in broken(project.check(*GATE))
-    shutil.copytree((Path(__file__).parents[1] / "format1"), project.folder, dirs_exist_ok=True)
+    shutil.copytree(Path(__file__).parents[1] / "format1", project.folder, dirs_exist_ok=True)
     assert project.check("--baseline", "baseline.json").status == 0
 
 

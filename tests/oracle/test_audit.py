@@ -9,7 +9,7 @@ import mpmath
 import numpy as np
 import pytest
 from membership import assert_accepted
-from opconform.conformance.generation.sampling import Palette
+from opconform.conformance.generation.sampling import ValueSampler
 from opconform.oracle import evaluate
 from opconform.oracle.references import igamma
 from opconform.spec.dtypes import DTYPES, GROUPS
@@ -22,8 +22,10 @@ pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
 
 def hard_inputs(op, dtype, count):
-    palette, rng = Palette(SPECS[op], dtype, 1), np.random.default_rng(2)
-    blocks = [palette.draw_together(mix, rng, count // 4) for mix in ("mixed", "spec", "edges", "bits")]
+    sampler, rng = ValueSampler(SPECS[op], dtype, 1), np.random.default_rng(2)
+    blocks = [
+        sampler.draw_together(distribution, rng, count // 4) for distribution in ("mixed", "spec", "edges", "bits")
+    ]
     columns = [np.concatenate(parts) for parts in zip(*blocks, strict=True)]
     inside = ~np.broadcast_to(SPECS[op].outside_domain(dtype, columns), columns[0].shape)
     return [column[inside] for column in columns]
@@ -167,8 +169,8 @@ FOLDS = {
 @pytest.mark.parametrize("dtype", [*GROUPS["float"], *(DTYPES[n] for n in ("int8", "int64", "uint64"))], ids=str)
 @pytest.mark.parametrize("name", [*FOLDS, "div"])
 def test_scatters_against_a_loop(name, dtype):
-    rng, palette = np.random.default_rng(3), Palette(SPECS["scatter_add"], dtype, 1)
-    ref, updates = palette.draw("wide", rng, 120).reshape(60, 2), palette.draw("wide", rng, 200).reshape(100, 2)
+    rng, sampler = np.random.default_rng(3), ValueSampler(SPECS["scatter_add"], dtype, 1)
+    ref, updates = sampler.draw("wide", rng, 120).reshape(60, 2), sampler.draw("wide", rng, 200).reshape(100, 2)
     updates[(updates == 0) | (updates == -1)] = 3
     indices = rng.integers(0, 60, 100)
     number = Fraction if dtype.is_inexact else int
@@ -185,10 +187,10 @@ def test_scatters_against_a_loop(name, dtype):
 
 
 @each_float
-@pytest.mark.parametrize("mix", ["ordinary", "wide", "tiny", "huge", "counting"])
-def test_sums_are_exact_and_accept_random_trees(mix, dtype):
+@pytest.mark.parametrize("distribution", ["ordinary", "wide", "tiny", "huge", "counting"])
+def test_sums_are_exact_and_accept_random_trees(distribution, dtype):
     rng = np.random.default_rng(4)
-    x = Palette(SPECS["sum"], dtype, 1).draw(mix, rng, 200 * 7).reshape(200, 7)
+    x = ValueSampler(SPECS["sum"], dtype, 1).draw(distribution, rng, 200 * 7).reshape(200, 7)
     true = [exact.rounded(sum(map(Fraction, exact.floats(row))), dtype) for row in x]
     assert exact.floats(evaluate("sum", x, axis=1)) == true
     for _ in range(20):

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from membership import assert_accepted
 from opconform.conformance.generation.edges import edges
-from opconform.conformance.generation.sampling import Palette
+from opconform.conformance.generation.sampling import ValueSampler
 from opconform.oracle import evaluate
 from opconform.oracle.references import igamma
 from opconform.oracle.references.table import REFERENCES
@@ -219,11 +219,11 @@ def finished(values, result):
     return [(exact.rounded if dtype.is_inexact else wrapped)(x, dtype) for x in np.array(values, object).flat]
 
 
-@pytest.mark.parametrize("mix", ["ordinary", "wide", "counting", "huge"])
+@pytest.mark.parametrize("distribution", ["ordinary", "wide", "counting", "huge"])
 @pytest.mark.parametrize("op", [*FOLDS, "matmul"])
-def test_folds_round_the_exact_value_once(op, mix):
+def test_folds_round_the_exact_value_once(op, distribution):
     for dtype in set(SPECS[op].dtypes) & {*GROUPS["float"], DTYPES["int8"], DTYPES["uint64"]}:
-        x = Palette(SPECS[op], dtype, 1).draw(mix, np.random.default_rng(5), 60).reshape(12, 5)
+        x = ValueSampler(SPECS[op], dtype, 1).draw(distribution, np.random.default_rng(5), 60).reshape(12, 5)
         if op == "matmul":
             result, true = evaluate(op, x, x.T), numbers(x, dtype) @ numbers(x, dtype).T
         else:

@@ -21,10 +21,10 @@ from opconform.oracle.intervals.bounds import (
     union,
 )
 from opconform.oracle.intervals.rounding import Rounding, is_whole, or_zero_where, stored, within_ulps
-from opconform.oracle.numerics.reals import Plain
+from opconform.oracle.numerics.reals import Float64Real
 from opconform.oracle.sets.accepted import Intervals
 from opconform.spec.dtypes import DTYPES, FLOAT16, FLOAT32, FLOAT64, GROUPS, INT64
-from opconform.spec.relaxations import Freedoms
+from opconform.spec.relaxations import Relaxations
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 inf, nan = math.inf, math.nan
@@ -47,7 +47,7 @@ def spans(x, ends):
 
 
 def rounding(mode, *allows):
-    return Rounding(Freedoms(frozenset(allows), mode=mode))
+    return Rounding(Relaxations(frozenset(allows), mode=mode))
 
 
 def test_what_is_certain():
@@ -142,7 +142,9 @@ def test_a_union_holds_each_part_and_its_nan():
     ids=str,
 )
 def test_the_hull_of_a_set(span, ends, maybe_nan):
-    x = hull(Intervals(FLOAT32, np.float32([2]), [np.array(span, float)[:, None]], Plain(np.array([2.1]))), FLOAT32)
+    x = hull(
+        Intervals(FLOAT32, np.float32([2]), [np.array(span, float)[:, None]], Float64Real(np.array([2.1]))), FLOAT32
+    )
     assert spans(x, ends)
     assert (x.nan_flags, x.nominal) == ([maybe_nan], [2.1])
 
@@ -196,7 +198,7 @@ ABOVE_ONE = 1 + EPS / 4
 
 
 @pytest.mark.parametrize(
-    ("freedoms", "dtype", "ends", "result"),
+    ("relaxations", "dtype", "ends", "result"),
     [
         (["eager"], FLOAT32, ABOVE_ONE, 1),
         (["graph"], FLOAT16, (1 + 2**-12, 1 + 3 * 2**-12), (1, 1 + 2**-10)),
@@ -234,8 +236,8 @@ ABOVE_ONE = 1 + EPS / 4
     ],
     ids=str,
 )
-def test_what_a_result_may_become(freedoms, dtype, ends, result):
-    assert spans(rounding(*freedoms).result(bounds(ends, dtype)), result)
+def test_what_a_result_may_become(relaxations, dtype, ends, result):
+    assert spans(rounding(*relaxations).result(bounds(ends, dtype)), result)
 
 
 def test_fast_math_does_not_judge_what_may_overflow_or_be_nan():

@@ -5,32 +5,32 @@ import pytest
 from opconform.oracle import assert_conforms
 from opconform.oracle.advice import RelaxationsThatPass
 from opconform.oracle.comparison import Kind, compare, show_ulps
-from opconform.oracle.evaluation import CHUNK, Question
-from opconform.oracle.program_api import program_question
+from opconform.oracle.evaluation import CHUNK, Evaluation
+from opconform.oracle.program_api import program_evaluation
 from opconform.oracle.program_comparison import compare_program
 from opconform.spec.dtypes import dtype_of
 from opconform.spec.loading.registry import builtin_specs
-from opconform.spec.relaxations import Freedoms
+from opconform.spec.relaxations import Relaxations
 
 inf, nan, EPS, TINY = np.inf, np.nan, 2.0**-23, 2.0**-149
 f16, f32, f64, c64, i8, i64 = np.float16, np.float32, np.float64, np.complex64, np.int8, np.int64
 RESULT = (0, "the result", "")
 
 
-def question(op, *inputs, **attrs):
+def evaluation(op, *inputs, **attrs):
     spec = builtin_specs()[op]
-    return Question(spec, dtype_of(inputs[0]), inputs, spec.with_defaults(attrs))
+    return Evaluation(spec, dtype_of(inputs[0]), inputs, spec.with_defaults(attrs))
 
 
 def program(op, *inputs, mode="fused"):
-    return program_question(builtin_specs()[op], inputs, {}, Freedoms(mode=mode))[0]
+    return program_evaluation(builtin_specs()[op], inputs, {}, Relaxations(mode=mode))[0]
 
 
 def advice(asked, *results):
-    relaxations = RelaxationsThatPass(asked.spec, dtype_of(asked.inputs[0]), asked.freedoms)
+    passing_relaxations = RelaxationsThatPass(asked.spec, dtype_of(asked.inputs[0]), asked.relaxations)
     for got in results:
-        relaxations.narrow(asked, got)
-    return relaxations.names
+        passing_relaxations.narrow(asked, got)
+    return passing_relaxations.names
 
 
 def kinds(comparison):
@@ -45,7 +45,7 @@ def explanation(op, inputs, result, **keywords):
 
 
 def test_dtype_comes_before_shape_and_shape_before_values():
-    asked = question("negative", f32([1]))
+    asked = evaluation("negative", f32([1]))
     for got, check in ((f64([5, 5]), "dtype"), (np.array(["x"]), "dtype"), (c64([5]), "dtype"), (f32([5, 5]), "shape")):
         comparison = compare(asked, got)
         assert (kinds(comparison), comparison.judged, comparison.decisive) == ([Kind(check)], 0, 0)
@@ -55,7 +55,7 @@ def test_dtype_comes_before_shape_and_shape_before_values():
 
 @pytest.mark.parametrize(("form", "check"), [(f64, "dtype"), (lambda x: f32([x]), "shape")])
 def test_values_are_judged_behind_a_wrong_form_that_converts(form, check):
-    asked = question("negative", f32([1]))
+    asked = evaluation("negative", f32([1]))
     assert kinds(compare(asked, form([-1]))) == [Kind(check)]
     assert kinds(compare(asked, form([5]))) == [Kind(check), Kind("value", "ordinary", "gross")]
 
@@ -83,7 +83,7 @@ def test_values_are_judged_behind_a_wrong_form_that_converts(form, check):
     ids=str,
 )
 def test_the_class_is_the_last_that_an_operand_or_the_true_value_is_in(dtype, x, y, inputs):
-    comparison = compare(question("add", np.array([x], dtype), np.array([y], dtype)), np.array([77], dtype))
+    comparison = compare(evaluation("add", np.array([x], dtype), np.array([y], dtype)), np.array([77], dtype))
     assert [kind.inputs for kind in kinds(comparison)] == [inputs]
 
 
@@ -91,7 +91,7 @@ def test_the_class_is_the_last_that_an_operand_or_the_true_value_is_in(dtype, x,
     ("x", "inputs"), [(0, "ordinary"), (2e38, "large"), (TINY, "subnormal"), (-inf, "infinite"), (nan, "nan")]
 )
 def test_an_unusual_input_anywhere_gives_its_class_to_an_op_that_is_not_pointwise(x, inputs):
-    comparison = compare(question("argmax", f32([[x, 1], [1, 2]]), axis=-1), i64([7, 1]))
+    comparison = compare(evaluation("argmax", f32([[x, 1], [1, 2]]), axis=-1), i64([7, 1]))
     assert [kind.inputs for kind in kinds(comparison)] == [inputs]
     rows = program("logsumexp", f32([[x, 1], [1, 2]]))
     got = rows.results[0].usual.best.copy()
@@ -121,13 +121,13 @@ def test_a_pointwise_formula_takes_the_class_of_each_elements_own_input():
     ids=str,
 )
 def test_the_band_is_the_size_of_the_error(dtype, true, got, band):
-    comparison = compare(question("identity", np.array([true], dtype)), np.array([got], dtype))
+    comparison = compare(evaluation("identity", np.array([true], dtype)), np.array([got], dtype))
     assert [(kind.check, kind.band) for kind in kinds(comparison)] == [("value", band)]
 
 
 def test_each_kind_is_shown_by_its_worst_element():
     got = f32([[1 + EPS, 1 + 3 * EPS, 1 + 2 * EPS], [1, -0.0, 1 + EPS]])
-    comparison = compare(question("identity", f32([[1, 1, 1], [1, 0, 1]])), got)
+    comparison = compare(evaluation("identity", f32([[1, 1, 1], [1, 0, 1]])), got)
     assert {miss.kind: (miss.index, miss.wrong, miss.ulps, miss.message) for miss in comparison.misses} == {
         Kind("zero_sign"): (4, 1, 0, "result[1, 1] for x=0.0 is -0.0; allowed: 0.0"),
         Kind("value", "ordinary", "slight"): (
@@ -142,7 +142,7 @@ def test_each_kind_is_shown_by_its_worst_element():
 def test_a_long_result_is_judged_to_its_end_and_counted_once():
     x = np.ones(2 * CHUNK + 5, f32)
     x[-1] = TINY
-    asked, got, seen = question("ceil", x), np.ones_like(x), []
+    asked, got, seen = evaluation("ceil", x), np.ones_like(x), []
     got[[3, CHUNK + 1, CHUNK + 2, -1]] = 2
     comparison = compare(asked, got, observer=lambda _, piece: seen.extend(piece.start + piece.differing))
     assert seen == [3, CHUNK + 1, CHUNK + 2, x.size - 1]
@@ -155,19 +155,19 @@ def test_a_long_result_is_judged_to_its_end_and_counted_once():
 
 
 def test_a_miss_that_is_not_wanted_still_does_not_conform():
-    comparison = compare(question("negative", f32([1])), f32([1]), wanted=lambda _: False)
+    comparison = compare(evaluation("negative", f32([1])), f32([1]), wanted=lambda _: False)
     assert (comparison.conforms, comparison.misses) == (False, [])
 
 
-class Hasty(Question):
+class Hasty(Evaluation):
     """Its fast tier takes every input for 1, so that it refuses right results."""
 
     def accepted(self, result):
         for start in (0, 2):
-            yield start, next(question("negative", f32([1, 1])).accepted(result))[1]
+            yield start, next(evaluation("negative", f32([1, 1])).accepted(result))[1]
 
     def reconsidered(self, result, index):
-        return next(question("negative", self.inputs[0][index : index + 1]).accepted(result))[1]
+        return next(evaluation("negative", self.inputs[0][index : index + 1]).accepted(result))[1]
 
 
 def test_a_miss_counts_only_once_multiprecision_confirms_it():
@@ -218,13 +218,13 @@ def test_distances_are_short():
     ids=str,
 )
 def test_a_miss_names_the_declarations_that_would_admit_it(op, inputs, got, names):
-    asked, got = question(op, *map(f32, inputs)), np.array(got, f32)
+    asked, got = evaluation(op, *map(f32, inputs)), np.array(got, f32)
     assert not compare(asked, got).conforms
     assert [name for name in advice(asked, got) if (op, name) != ("pow", "approx_math")] == names
 
 
 def test_a_declaration_must_admit_every_wrong_result_of_a_kernel():
-    asked = question("add", f32([1]), f32([0.5]))
+    asked = evaluation("add", f32([1]), f32([0.5]))
     slightly, further, far = f32([1.5 + 4 * EPS]), f32([1.5 + EPS]), f32([2])
     assert advice(asked, slightly, further) == ['"ulp": {"add": 4}']
     assert advice(asked, slightly, far) == advice(asked, far, slightly) == []

@@ -10,7 +10,15 @@ import mpmath
 import numpy as np
 import pytest
 from exact import same
-from opconform.oracle.numerics.reals import Paired, as_real, from_multiprecision, scaled, spacing, two_sum, wide_type
+from opconform.oracle.numerics.reals import (
+    DoubleDouble,
+    as_real,
+    from_multiprecision,
+    scaled,
+    spacing,
+    two_sum,
+    wide_type,
+)
 from opconform.oracle.sets.kinds import Truth, conditioned, contract_span, correctly_rounded, ulp_span
 from opconform.spec.dtypes import DTYPES, FLOAT16, FLOAT32, FLOAT64, GROUPS
 
@@ -45,7 +53,7 @@ def real(values, dtype):
 
 def paired(*rows):
     head, tail, scale = np.array(rows, float).T
-    return Paired(head, tail, scale.astype(np.int32))
+    return DoubleDouble(head, tail, scale.astype(np.int32))
 
 
 @cache

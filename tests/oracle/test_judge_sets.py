@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from exact import same
-from opconform.oracle.numerics.reals import Plain
+from opconform.oracle.numerics.reals import Float64Real
 from opconform.oracle.sets.accepted import (
     AnyWriter,
     Components,
@@ -30,7 +30,7 @@ def intervals(best, *spans, truth=None, rival=None):
     """One float32 element."""
     spans = [(np.array([float(low)]), np.array([float(high)])) for low, high in spans]
     return Intervals(
-        FLOAT32, np.float32([best]), spans, truth and Plain(np.array([truth])), rival and np.array([rival])
+        FLOAT32, np.float32([best]), spans, truth and Float64Real(np.array([truth])), rival and np.array([rival])
     )
 
 

@@ -7,17 +7,17 @@ import numpy as np
 import pytest
 from opconform.backends.eager import op_by_op
 from opconform.backends.numpy_cpu.backend import function_for
-from opconform.conformance.generation.sampling import Palette
+from opconform.conformance.generation.sampling import ValueSampler
 from opconform.oracle import evaluate
 from opconform.oracle.program_comparison import compare_program
-from opconform.oracle.program_evaluation import ProgramQuestion
+from opconform.oracle.program_evaluation import ProgramEvaluation
 from opconform.spec.dtypes import DTYPES, FLOAT32, FLOAT64, INT64
 from opconform.spec.formulas.formula import RANDOM_OPS
 from opconform.spec.formulas.functions import NODE_NAMES
 from opconform.spec.formulas.random_code import random_code
 from opconform.spec.loading.registry import builtin_specs, load_specs
 from opconform.spec.program import walk
-from opconform.spec.relaxations import Freedoms
+from opconform.spec.relaxations import Relaxations
 
 SPECS = builtin_specs()
 HOST = SPECS["random_program"]
@@ -37,8 +37,10 @@ pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize("op", CALLS)
 def test_narrow_and_wide_evaluations_are_accepted(op):
     rng, attrs = np.random.default_rng(1), {"variant": CALLS[op]}
-    for dtype, mix in itertools.product((DTYPES["float16"], FLOAT32, FLOAT64), ("ordinary", "mixed", "near_one")):
-        x, y, v = (Palette(HOST, dtype, 0).draw(mix, rng, 240).reshape(80, 3) for _ in range(3))
+    for dtype, distribution in itertools.product(
+        (DTYPES["float16"], FLOAT32, FLOAT64), ("ordinary", "mixed", "near_one")
+    ):
+        x, y, v = (ValueSampler(HOST, dtype, 0).draw(distribution, rng, 240).reshape(80, 3) for _ in range(3))
         rest = [np.ones((), dtype.numpy), np.int32(0), rng.integers(0, 80, 80, np.int32)]
         program = HOST.formula.program(dtype, attrs)
         runs = [("eager", dtype), ("fused", dtype), ("fused", FLOAT64)][: 2 if op == "nextafter" else 3]
@@ -46,10 +48,10 @@ def test_narrow_and_wide_evaluations_are_accepted(op):
             run = op_by_op(HOST.formula.program(held, attrs), function_for)
             (got,) = run(*(each.astype(held.numpy) for each in (x, y, v)), 1.0, *rest[1:])
             got = got.astype(dtype.numpy) if got.dtype == held.numpy else got
-            question = ProgramQuestion(HOST, program, [x, y, v, *map(np.asarray, rest)], Freedoms(mode=mode))
-            comparison = compare_program(question, {(0, "the result", ""): got})
-            assert comparison.conforms, (dtype, mix, mode, held, comparison.misses[0].message)
-            if (dtype, mix) == (FLOAT32, "near_one"):
+            evaluation = ProgramEvaluation(HOST, program, [x, y, v, *map(np.asarray, rest)], Relaxations(mode=mode))
+            comparison = compare_program(evaluation, {(0, "the result", ""): got})
+            assert comparison.conforms, (dtype, distribution, mode, held, comparison.misses[0].message)
+            if (dtype, distribution) == (FLOAT32, "near_one"):
                 assert 2 * comparison.decisive > comparison.judged
 
 

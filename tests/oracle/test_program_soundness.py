@@ -12,11 +12,11 @@ from membership import assert_accepted
 from opconform.oracle import evaluate
 from opconform.oracle.intervals.bounds import Bounds, Unjudged
 from opconform.oracle.program_comparison import compare_program
-from opconform.oracle.program_evaluation import ProgramQuestion
+from opconform.oracle.program_evaluation import ProgramEvaluation
 from opconform.spec.dtypes import DTYPES, FLOAT32, GROUPS, dtype_of
 from opconform.spec.formulas.random_code import random_code
 from opconform.spec.loading.registry import builtin_specs
-from opconform.spec.relaxations import Freedoms
+from opconform.spec.relaxations import Relaxations
 
 SPECS = builtin_specs()
 RANDOM = SPECS["random_program"]
@@ -122,13 +122,13 @@ def program_of(code, dtype):
     return RANDOM.formula.program(dtype, {"variant": code})
 
 
-def misses(question, got):
-    return [miss.message for miss in compare_program(question, got).misses if miss.kind.check != "summary"]
+def misses(evaluation, got):
+    return [miss.message for miss in compare_program(evaluation, got).misses if miss.kind.check != "summary"]
 
 
-def intermediate_bounds(question):
-    run = question.interpreter(forgets=False)
-    run.run([question.operand(Bounds.of(x), run.rounding) for x in question.inputs])
+def intermediate_bounds(evaluation):
+    run = evaluation.interpreter(forgets=False)
+    run.run([evaluation.operand(Bounds.of(x), run.rounding) for x in evaluation.inputs])
     return {name: x for name, x in run.values.items() if isinstance(x, Bounds) and x.dtype.is_inexact}
 
 
@@ -145,16 +145,18 @@ def judged_evaluations(random, spec, program, dtype, evaluations=2):
     mode = random.choice(("eager", "fused", "fused", "low_precision" if dtype is FLOAT32 else "fused"))
     flushes = random.random() < 0.25
     inputs = operands(random, spec, program, random.choice(KINDS), random.choice(((), (3,), (3,))))
-    question = ProgramQuestion(spec, program, inputs, Freedoms(frozenset(["flush_subnormals"] * flushes), mode=mode))
+    evaluation = ProgramEvaluation(
+        spec, program, inputs, Relaxations(frozenset(["flush_subnormals"] * flushes), mode=mode)
+    )
     try:
-        bounds = intermediate_bounds(question)
+        bounds = intermediate_bounds(evaluation)
     except Unjudged:
         return 0
     elements = 0
     for _ in range(evaluations):
         run = legal.Legal(program, mode, flushes, random)
         got = run.run(inputs)
-        found = [*escaped(bounds, run.values), *misses(question, got)]
+        found = [*escaped(bounds, run.values), *misses(evaluation, got)]
         assert not found, (found, dtype, mode, flushes, program.formula, inputs)
         elements += sum(x.size for x in got.values())
     return elements
@@ -164,9 +166,9 @@ def judged_rewrite(random, code, rewritten, dtype):
     mode = random.choice(("graph", "fused", "low_precision" if dtype is FLOAT32 else "fused"))
     flushes, program = random.random() < 0.25, program_of(code, dtype)
     inputs = operands(random, RANDOM, program, random.choice(KINDS), (6,))
-    freedoms = Freedoms(frozenset(["fast_math", *["flush_subnormals"] * flushes]), mode=mode)
+    relaxations = Relaxations(frozenset(["fast_math", *["flush_subnormals"] * flushes]), mode=mode)
     got = legal.Legal(program_of(rewritten, dtype), mode, flushes, random).run(inputs)
-    found = misses(ProgramQuestion(RANDOM, program, inputs, freedoms), got)
+    found = misses(ProgramEvaluation(RANDOM, program, inputs, relaxations), got)
     assert not found, (found, dtype, mode, flushes, code, inputs)
 
 
@@ -182,7 +184,7 @@ def check_true_values(op, program, inputs):
 def accepted_ends(op, inputs, mode, **attrs):
     spec = SPECS[op]
     program = spec.formula.program(dtype_of(inputs[0]), attrs)
-    x = ProgramQuestion(spec, program, inputs, Freedoms(mode=mode)).results[0].choices[-1]
+    x = ProgramEvaluation(spec, program, inputs, Relaxations(mode=mode)).results[0].choices[-1]
     return x.low, x.high
 
 
@@ -218,7 +220,7 @@ def test_algebra_is_accepted_under_fast_math(dtype):
 
 
 @pytest.mark.parametrize(
-    ("dtype", "code", "given", "result", "freedoms"),
+    ("dtype", "code", "given", "result", "relaxations"),
     [
         ("float32", "x % y - y", (-(2.0**-80),), -(2.0**-80), {}),
         ("float16", "x // y", (2312, 9), 257, {}),
@@ -230,10 +232,10 @@ def test_algebra_is_accepted_under_fast_math(dtype):
         ("float32", "astype(sqrt((x + y) - x - y * 1.5) * 0, int32) + 1", (1, 2**-24 + 2**-47), 1, {"mode": "eager"}),
     ],
 )
-def test_rare_legal_results_are_accepted(dtype, code, given, result, freedoms):
+def test_rare_legal_results_are_accepted(dtype, code, given, result, relaxations):
     inputs = random_operands(DTYPES[dtype], *given)
     result = np.array(result, DTYPES[dtype].numpy if "int32" not in code else np.int32).reshape(inputs[0].shape)
-    assert_accepted("random_program", inputs, result, variant=code, **freedoms)
+    assert_accepted("random_program", inputs, result, variant=code, **relaxations)
 
 
 @pytest.mark.parametrize(
@@ -251,7 +253,7 @@ def test_rare_legal_results_are_accepted(dtype, code, given, result, freedoms):
 def test_values_between_the_ends_of_a_range_are_covered(code, given):
     """The limits in ULP jump at zero, at one and at each power of two, so the ends alone do not decide."""
     random, program, inputs = Random(code), program_of(code, FLOAT32), random_operands(FLOAT32, *given)
-    bounds = intermediate_bounds(ProgramQuestion(RANDOM, program, inputs, Freedoms(mode="fused")))
+    bounds = intermediate_bounds(ProgramEvaluation(RANDOM, program, inputs, Relaxations(mode="fused")))
     for _ in range(60):
         run = legal.Legal(program, "fused", False, random)
         run.run(inputs)

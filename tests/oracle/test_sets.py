@@ -7,7 +7,7 @@ from membership import assert_accepted
 from opconform.conformance.generation.formulas.checking import check_formula
 from opconform.oracle import OpconformError, evaluate
 from opconform.oracle.comparison import compare
-from opconform.oracle.evaluation import Question
+from opconform.oracle.evaluation import Evaluation
 from opconform.spec.dtypes import DTYPES
 from opconform.spec.loading.registry import builtin_specs
 
@@ -163,8 +163,8 @@ def test_python_scalars_convert_straight_to_the_dtype():
 
 def test_a_wide_set_is_not_decisive():
     ref, indices, updates = f16([0]), np.zeros(5000, int), np.full(5000, 0.1, f16)
-    question = Question(builtin_specs()["scatter_add"], DTYPES["float16"], [ref, indices, updates], {})
-    comparison = compare(question, f16([256]))
+    evaluation = Evaluation(builtin_specs()["scatter_add"], DTYPES["float16"], [ref, indices, updates], {})
+    comparison = compare(evaluation, f16([256]))
     assert (comparison.conforms, comparison.judged, comparison.decisive) == (True, 1, 0)
 
 

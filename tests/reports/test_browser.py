@@ -5,7 +5,7 @@ import re
 import shutil
 
 import pytest
-from opconform.conformance.results.model import Accuracy
+from opconform.conformance.results.model import MeasuredAccuracy
 from opconform.reports.html.page import render_html
 from playwright.sync_api import expect, sync_playwright
 from project import Project
@@ -214,7 +214,7 @@ def test_a_joined_column_opens_each_runs_cells_changes_and_reproducers(show):
 
 
 def test_results_with_no_finite_error_are_counted_and_drawn_past_the_limit(show):
-    accuracy = Accuracy(
+    accuracy = MeasuredAccuracy(
         worst=0.5,
         worst_at="x=1.5 gave 2.0",
         histogram=[90, *[0] * 12, 7],
@@ -236,7 +236,7 @@ def test_results_with_no_finite_error_are_counted_and_drawn_past_the_limit(show)
 
 def test_a_cell_in_which_every_result_is_nan_has_its_count_and_both_plots(show):
     counts = {"non_finite": 9, "non_finite_by_magnitude": [(0, 9)]}
-    accuracy = Accuracy(worst=0, worst_at="", histogram=[*[0] * 13, 9], by_magnitude=[], **counts)
+    accuracy = MeasuredAccuracy(worst=0, worst_at="", histogram=[*[0] * 13, 9], by_magnitude=[], **counts)
     page = show(results([cell("fail", accuracy=accuracy)]))
     mark(page, "add float32").click()
     detail = page.locator("#detail")

@@ -133,7 +133,7 @@ def test_a_joined_column_gives_each_runs_profile_and_seed_if_they_differ():
 
 
 def test_results_of_format_1_are_scored():
-    made = read_results((Path(__file__).parents[1] / "format1") / "results.json")
+    made = read_results(Path(__file__).parents[1] / "format1/results.json")
     checked = sum(each.verdict not in ("unsupported", "unavailable") for each in made.cells)
     assert sum(column.score.checked for column in columns_of(made)) == checked > 0
     assert all("catalogue" in render(made) for render in (render_html, render_junit, render_markdown))

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from membership import accepts
 from opconform.backends.protocol import Kernel
-from opconform.conformance.generation.cases import cases, maker_for
+from opconform.conformance.generation.cases import cases, generator_for
 from opconform.conformance.running.session import check_examples
 from opconform.oracle import evaluate
 from opconform.spec.dtypes import DTYPES
@@ -51,9 +51,11 @@ def test_cross_entropy_that_misreads_int32_fails(project, dtype):
     """On a run's cases, without the shrinking that would take most of a run's time."""
     path = project.write("xent.yaml", XENT)
     kernel = run_path(project.kernels(XENT_KERNEL.format(target="(target * (target.dtype == np.int64))")))["xent"]
-    maker = maker_for(load_specs([path])["xent"], DTYPES[dtype], Kernel(op="xent", mode="fused"), "quick", 0)
+    generator = generator_for(load_specs([path])["xent"], DTYPES[dtype], Kernel(op="xent", mode="fused"), "quick", 0)
     with np.errstate(all="ignore"):
-        wrong = (case for case, _ in cases(maker) if not accepts("xent", case.inputs, kernel(*case.inputs), specs=path))
+        wrong = (
+            case for case, _ in cases(generator) if not accepts("xent", case.inputs, kernel(*case.inputs), specs=path)
+        )
         assert next(wrong).inputs[1].dtype == np.int32
 
 

@@ -5,7 +5,7 @@ import tracemalloc
 import numpy as np
 import pytest
 from opconform.backends.protocol import Kernel
-from opconform.conformance.generation.cases import cases, maker_for
+from opconform.conformance.generation.cases import cases, generator_for
 from opconform.conformance.generation.formulas.checking import check_formula
 from opconform.oracle import assert_conforms, evaluate
 from opconform.spec.dtypes import FLOAT32
@@ -21,8 +21,8 @@ def written(project, operands, formula, more=""):
     return project.write("f.yaml", text)
 
 
-def maker(path, **declared):
-    return maker_for(load_specs([path])["f"], FLOAT32, Kernel(op="f", mode="fused", **declared), "quick", 0)
+def generator(path, **declared):
+    return generator_for(load_specs([path])["f"], FLOAT32, Kernel(op="f", mode="fused", **declared), "quick", 0)
 
 
 @pytest.mark.parametrize(
@@ -56,24 +56,24 @@ def test_too_large_in_every_case(project, operands, formula, more, figure):
 @pytest.mark.parametrize("k", ["{form: number, dtype: int64}", "{shape: [], below: 2000000000}"])
 def test_too_large_for_some_values(project, k):
     with pytest.raises(SpecError, match=r"f\.yaml:2: .* past the limit of 16,777,216.* 'below'"):
-        list(cases(maker(written(project, f"{{x: [n], k: {k}}}", "sum(x) * arange(k)"))))
+        list(cases(generator(written(project, f"{{x: [n], k: {k}}}", "sum(x) * arange(k)"))))
 
 
 def test_invalid_input_that_would_make_a_huge_value_is_not_the_fault_of_the_spec(project):
     path = written(project, "{x: [n], k: {shape: [], below: n}}", "x[k] * arange(k)")
-    assert any(case.call.invalid for case, _ in cases(maker(path), invalid=True))
+    assert any(case.call.invalid for case, _ in cases(generator(path), invalid=True))
 
 
 def test_a_length_that_the_kernel_fixes_counts(project):
     path = written(project, "{x: [n, g]}", "x * x", "signature: {attrs: {g: {default: 2}}}")
     with pytest.raises(SpecError, match=r"2,000,000,000 elements .* g = 1000000000"):
-        maker(path, attrs={"g": 10**9})
-    assert max(case.elements for case, _ in cases(maker(path, attrs={"g": 1000}))) <= 2**21
+        generator(path, attrs={"g": 10**9})
+    assert max(case.elements for case, _ in cases(generator(path, attrs={"g": 1000}))) <= 2**21
 
 
 def test_the_limit_itself_is_taken(project):
     path = written(project, "{x: [m, 2048], w: [2048, 2048]}", "x @ w")
-    assert next(cases(maker(path)))[0].inputs[1].shape == (2048, 2048)
+    assert next(cases(generator(path)))[0].inputs[1].shape == (2048, 2048)
 
 
 def test_a_run_exits_with_2(project):

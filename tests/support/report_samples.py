@@ -7,13 +7,13 @@ import re
 import zlib
 
 from opconform.conformance.results.model import (
-    Accuracy,
     BackendInfo,
     Cell,
     Change,
     Contract,
     Expected,
     Failure,
+    MeasuredAccuracy,
     OpInfo,
     Results,
     Run,
@@ -99,7 +99,7 @@ def markup_everywhere():
     words = ("kernel", "message", "got", "allowed", "reproducer", "check", "input_class", "band")
     failures = [failure(shown=text, **dict.fromkeys(words, text)), failure(known=text)]
     key = {"backend": text, "op": text, "dtype": text, "mode": text}
-    accuracy = Accuracy(worst=1, worst_at=text, histogram=[1, 1], by_magnitude=[(0, 1, 0.5)])
+    accuracy = MeasuredAccuracy(worst=1, worst_at=text, histogram=[1, 1], by_magnitude=[(0, 1, 0.5)])
     kernels = [{"name": text, "allows": [text]}]
     judged = {"inconclusive": f"{text}2", "contract": replacing(text, text, text, settings={text: text})}
     made = results(
@@ -134,7 +134,7 @@ def large(ops, backends, failing=0.2):
         counts = {name: rng.randrange(10**7) for name in ("elements", "judged", "decisive")}
         made = cell("fail" if failures else "pass", op, backend=backend, dtype=dtype, failures=failures, **counts)
         if DTYPES[dtype].is_inexact:
-            made.accuracy = Accuracy(
+            made.accuracy = MeasuredAccuracy(
                 worst=round(rng.uniform(0, 4), 2),
                 worst_at=f"x={rng.gauss():.8g}, y={rng.gauss():.8g} gave {rng.gauss():.8g}",
                 histogram=[rng.randrange(10**digits) for digits in (7, 5, 3)],

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from ....backends.calls import Call, Operand, Output
-from ....oracle.program_evaluation import ProgramQuestion
+from ....oracle.program_evaluation import ProgramEvaluation
 from ....spec.dtypes import INT64, Array, DType, dtype_of
 from ....spec.formulas.formula import Formula
 from ....spec.formulas.operands import INDEX, Sizes
 from ....spec.op import OpSpec
 from ....spec.program import VIEWS, Program, walk
-from ....spec.relaxations import Freedoms
+from ....spec.relaxations import Relaxations
 from ..case import Case, Recipe
 
 
@@ -36,7 +36,7 @@ class ProgramRecipe(Recipe):
 
 @dataclass
 class ProgramCall(Call):
-    question: ProgramQuestion = field(kw_only=True)
+    evaluation: ProgramEvaluation = field(kw_only=True)
     dtype: DType = field(kw_only=True)
 
 
@@ -51,27 +51,29 @@ def program_for(spec: OpSpec, dtype: DType, attrs: Mapping[str, Any], inputs: Se
     return formula.program(dtype, attrs, next(indices, INT64))
 
 
-def program_call(question: ProgramQuestion, dtype: DType, operands: tuple[Operand, ...], poison: int) -> ProgramCall:
-    outputs = tuple(_outputs(question))
+def program_call(
+    evaluation: ProgramEvaluation, dtype: DType, operands: tuple[Operand, ...], poison: int
+) -> ProgramCall:
+    outputs = tuple(_outputs(evaluation))
     out_shape, out_dtype = (outputs[0].shape, outputs[0].dtype) if outputs else ((), dtype.name)
-    given = question.program, operands, out_shape, out_dtype, poison, outputs, question.repeats
-    return ProgramCall(*given, question=question, dtype=dtype)
+    given = evaluation.program, operands, out_shape, out_dtype, poison, outputs, evaluation.repeats
+    return ProgramCall(*given, evaluation=evaluation, dtype=dtype)
 
 
-def _outputs(question: ProgramQuestion) -> Iterator[Output]:
-    program = question.program
-    makers = {node.result: node.op for node in walk(program.nodes)}
-    results = {result.slot[1]: result for result in question.results if result.slot[2] in ("", "values")}
+def _outputs(evaluation: ProgramEvaluation) -> Iterator[Output]:
+    program = evaluation.program
+    producers = {node.result: node.op for node in walk(program.nodes)}
+    results = {result.slot[1]: result for result in evaluation.results if result.slot[2] in ("", "values")}
     for number, name in enumerate(program.outputs):
         result, form = results[program.label(number)], program.forms[name]
         variable = name * any(given.name == name for given in program.inputs)
-        shares = bool(variable) or form != "tensor" or makers[name] in VIEWS
+        shares = bool(variable) or form != "tensor" or producers[name] in VIEWS
         yield Output(result.slot[1], form, result.results[-1].name, result.shape, variable, shares)
 
 
 @dataclass
 class ProgramCase(Case):
-    freedoms: Freedoms = field(default_factory=Freedoms)
+    relaxations: Relaxations = field(default_factory=Relaxations)
     repeats: int = 1
     most: float = 0
     """If given, the limit on the elements of any value that the oracle makes."""
@@ -81,8 +83,8 @@ class ProgramCase(Case):
         return program_for(self.spec, self.dtype, self.attrs, self.inputs)
 
     @cached_property
-    def question(self) -> ProgramQuestion:
-        return ProgramQuestion(self.spec, self.program, self.inputs, self.freedoms, self.repeats, self.most)
+    def evaluation(self) -> ProgramEvaluation:
+        return ProgramEvaluation(self.spec, self.program, self.inputs, self.relaxations, self.repeats, self.most)
 
     @cached_property
     def elements(self) -> int:
@@ -92,10 +94,10 @@ class ProgramCase(Case):
     def tally(self) -> tuple[int, int]:
         """How many of the results' elements are decisive, and how many there are. Raises Unjudged."""
         with np.errstate(all="ignore"):
-            results = *self.question.results, *self.question.recorded({})
+            results = *self.evaluation.results, *self.evaluation.recorded({})
             masks = [result.usual.decisive() for result in results if 0 not in result.shape]
         return sum(int(np.count_nonzero(mask)) for mask in masks), sum(mask.size for mask in masks)
 
     @cached_property
     def call(self) -> Call:
-        return program_call(self.question, self.dtype, self.operands, self.poison)
+        return program_call(self.evaluation, self.dtype, self.operands, self.poison)

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from ....spec.dtypes import Array
-from ....spec.formulas.operands import BATCH, Operand, length, names_in
+from ....spec.formulas.operands import BATCH, DeclaredOperand, length, names_in
 from ....spec.formulas.shapes import sizes_of
 from ..case import Case
 from .case import formula_of
@@ -46,7 +46,7 @@ def windows(case: Case, index: int) -> Iterator[Case]:
             yield window
 
 
-def _axes_of(operand: Operand, dimension: Dimension) -> list[int]:
+def _axes_of(operand: DeclaredOperand, dimension: Dimension) -> list[int]:
     name, position = dimension
     if name == BATCH:
         return [operand.dims.index(BATCH) + position] if BATCH in operand.dims else []
@@ -74,7 +74,7 @@ def cut(case: Case, dimension: Dimension, keep: Array) -> Case:
     return replace(case, inputs=tuple(arrays))
 
 
-def _cut_csr(operand: Operand, parts: Sequence[Array], name: str, keep: Array) -> list[Array]:
+def _cut_csr(operand: DeclaredOperand, parts: Sequence[Array], name: str, keep: Array) -> list[Array]:
     indptr, indices, values, shape = parts
     coordinates = [np.repeat(np.arange(shape[0]), np.diff(indptr)), indices]
     kept, shape = np.isin(np.arange(indices.size), keep) | (name != operand.entries), shape.copy()

@@ -20,17 +20,17 @@ from ....spec.formulas.operands import BATCH, INDEX, Sizes, names_in
 from ....spec.formulas.shapes import as_declared, shown_by
 from ....spec.op import OpSpec, WorkedExample
 from ..case import Case, Recipe
-from ..generator import BULKY_FROM, Maker, Pick
+from ..generator import BULKY_FROM, CaseGenerator, Pick
 from ..layouts import CONTIGUOUS_TRAITS, REPEATING_TRAITS, Layout
 from ..limits import with_rank
 from ..profiles import Profile
-from ..sampling import MIXES
+from ..sampling import DISTRIBUTIONS
 from . import battery, cutting, sizes
 from .case import ProgramCase, ProgramRecipe, formula_of
 from .growth import affordable, check_size, most_elements, peak
 from .lengths import Lengths
-from .terms import TERM_MIXES, ExactTerms
-from .values import Filler, in_domain, outside_domain
+from .terms import TERM_DISTRIBUTIONS, ExactTerms
+from .values import OperandSampler, in_domain, outside_domain
 
 _FALLBACKS = ("steps", "needles", "one_to_two")
 """For when the chosen values leave a program undefined, or its results too loose to prove anything."""
@@ -42,7 +42,7 @@ _WORKING_BYTES = 120
 """For each element of the largest value. A formula with an elementary function takes half as much again."""
 
 
-class ProgramMaker(Maker):
+class ProgramCaseGenerator(CaseGenerator):
     def __init__(self, spec: OpSpec, dtype: DType, kernel: Kernel, profile: Profile, seed: int) -> None:
         self.formula = formula_of(spec)
         self.is_full = spec.effort * profile.rounds >= 1
@@ -50,7 +50,7 @@ class ProgramMaker(Maker):
         if not self.is_full:
             profile = replace(profile, share=profile.share * spec.effort, recipes=-(-profile.recipes // 4), longest=())
         super().__init__(spec, dtype, kernel, profile, seed)
-        self.filler = Filler(spec, dtype, seed)
+        self.operand_sampler = OperandSampler(spec, dtype, seed)
         self.sizes = Lengths(self.formula, self)
         chosen = self.formula.variants(dtype, {**spec.defaults, **kernel.attrs})
         chosen = [each for each in chosen if each.get(VARIANT) == kernel.attrs.get(VARIANT, each.get(VARIANT))]
@@ -63,7 +63,7 @@ class ProgramMaker(Maker):
             kernel.mode == "low_precision" and self.is_smooth and self.has_sums and bool(self.sizes.names)
         )
         """A float16 accumulator leaves long rows indecisive on any data."""
-        self.telling_mix = "peaks" if self.is_smooth else "balanced"
+        self.telling_distribution = "peaks" if self.is_smooth else "balanced"
         """Data in which a sum that lacks a term is wrong."""
         self.variants = [{key: value for key, value in attrs.items() if key == VARIANT} for attrs in chosen]
         """Each as the attributes that choose it."""
@@ -82,7 +82,7 @@ class ProgramMaker(Maker):
 
     @cached_property
     def _terms(self) -> ExactTerms:
-        return ExactTerms(self.filler, self.sizes.names, self.seed)
+        return ExactTerms(self.operand_sampler, self.sizes.names, self.seed)
 
     def recipe(self, lengths: Sizes, *fills: str | Array, **more: Any) -> ProgramRecipe:
         if self.is_smooth:
@@ -113,19 +113,22 @@ class ProgramMaker(Maker):
             yield recipe
             size = tuple(prod(n) if name == BATCH else n for name, n in sorted(recipe.sizes.items()))
             repeats = any(trait in REPEATING_TRAITS for layout in recipe.layouts for trait in layout)
-            is_exact = isinstance(recipe.fills[0], str) and recipe.fills[0] == self.telling_mix and not repeats
+            is_exact = isinstance(recipe.fills[0], str) and recipe.fills[0] == self.telling_distribution and not repeats
             if self.has_sums and self.is_full and size not in seen and not is_exact:
                 layouts = () if repeats else recipe.layouts
-                yield replace(recipe, fills=(self.telling_mix,), plant=None, aliased=False, layouts=layouts)
+                yield replace(recipe, fills=(self.telling_distribution,), plant=None, aliased=False, layouts=layouts)
             seen.add(size)
 
     def draw(self, pick: Pick, most: int) -> Recipe:
         is_bulky = most > BULKY_FROM
         lengths = self.sizes.drawn(pick, most) if self.is_full or not is_bulky else self.sizes.spread(most // 8)
-        telling = () if not self.has_sums else ("peaks", "level") if self.is_smooth else TERM_MIXES
-        mixes = ("small", "ordinary", *telling, *battery.OWN_MIXES, *MIXES)
-        mix, layouts = pick(mixes[:4] if is_bulky else mixes), tuple(self.draw_layout(pick) for _ in range(self.arity))
-        return self.recipe(lengths, mix, layouts=layouts, attrs=pick(self.variants or [{}]))
+        telling = () if not self.has_sums else ("peaks", "level") if self.is_smooth else TERM_DISTRIBUTIONS
+        distributions = ("small", "ordinary", *telling, *battery.OWN_DISTRIBUTIONS, *DISTRIBUTIONS)
+        distribution, layouts = (
+            pick(distributions[:4] if is_bulky else distributions),
+            tuple(self.draw_layout(pick) for _ in range(self.arity)),
+        )
+        return self.recipe(lengths, distribution, layouts=layouts, attrs=pick(self.variants or [{}]))
 
     def of_shape(self, shape: Shape, layout: Layout = ()) -> Iterator[Recipe]:
         operand = next((each for each in self.formula.operands if each.dims), None)
@@ -133,8 +136,10 @@ class ProgramMaker(Maker):
             shape = shape if BATCH in operand.dims else with_rank(shape, len(operand.dims))
             lengths = self.sizes.small() | shown_by(operand, shape, self.formula.dimensions)
             more = {"layouts": (layout,) * self.arity, "count": 1, "pattern": 0}
-            for mix, variant in product(("ordinary", self.telling_mix if self.has_sums else "mixed"), self.variants):
-                yield self.recipe(lengths, mix, attrs=variant, **more)
+            for distribution, variant in product(
+                ("ordinary", self.telling_distribution if self.has_sums else "mixed"), self.variants
+            ):
+                yield self.recipe(lengths, distribution, attrs=variant, **more)
 
     def like_real_calls(self, shape: Shape) -> Iterator[Recipe]:
         return (replace(recipe, is_asked_for=True) for recipe in self.of_shape(shape))
@@ -157,7 +162,7 @@ class ProgramMaker(Maker):
 
     def example(self, example: WorkedExample) -> ProgramCase:
         return ProgramCase(
-            self.spec, self.dtype, example.inputs, ((),) * self.arity, example.attrs, freedoms=self.freedoms
+            self.spec, self.dtype, example.inputs, ((),) * self.arity, example.attrs, relaxations=self.relaxations
         )
 
     def further_calls(self, case: Case) -> list[Recipe]:
@@ -180,7 +185,7 @@ class ProgramMaker(Maker):
         if (lengths := sizes.fitted(self.formula, self.limits, lengths, attrs, recipe.is_asked_for)) is None:
             return None
         recipe, best = replace(recipe, attrs=attrs, sizes=lengths), None
-        for fills in (recipe.fills, *((mix,) for mix in ("normal",) * self.is_smooth + _FALLBACKS)):
+        for fills in (recipe.fills, *((distribution,) for distribution in ("normal",) * self.is_smooth + _FALLBACKS)):
             case = self.filled(replace(recipe, fills=fills, plant=recipe.plant if fills is recipe.fills else None), rng)
             try:
                 decisive, judged = case.tally if case else (0, 0)
@@ -208,13 +213,13 @@ class ProgramMaker(Maker):
     def filled(self, recipe: ProgramRecipe, rng: Generator) -> ProgramCase | None:
         index = INDEX_DTYPES[int(rng.random() < 0.5 or sizes.volume(recipe.sizes) > INDEX_DTYPES[0].max)]
         index = DTYPES.get(recipe.index_dtype, index)
-        if (inputs := self.filler.operands(recipe, index, rng)) is None:
+        if (inputs := self.operand_sampler.operands(recipe, index, rng)) is None:
             return None
         plain = ((),) * self.arity
-        case = ProgramCase(self.spec, self.dtype, tuple(inputs), plain, recipe.attrs, freedoms=self.freedoms)
+        case = ProgramCase(self.spec, self.dtype, tuple(inputs), plain, recipe.attrs, relaxations=self.relaxations)
         case.most = most_elements(self.spec, recipe.sizes, recipe.attrs)
-        if isinstance(mix := recipe.fills[0], str) and mix in TERM_MIXES:
-            inputs = self._terms.inputs(case, mix, rng)
+        if isinstance(distribution := recipe.fills[0], str) and distribution in TERM_DISTRIBUTIONS:
+            inputs = self._terms.inputs(case, distribution, rng)
         if recipe.plant:
             recipe.plant.put_in(inputs)
         written = case.program.written
@@ -231,9 +236,11 @@ class ProgramMaker(Maker):
         assert isinstance(case, ProgramCase)
         decisive, judged = case.tally
         twins = []
-        for mix in ("one_to_two", "normal" if self.is_smooth else "steps") if 2 * decisive < judged else ():
+        for distribution in ("one_to_two", "normal" if self.is_smooth else "steps") if 2 * decisive < judged else ():
             inputs = (
-                self.filler.values(mix, dtype_of(x), x.shape, self.rng) if sizes.is_data(operand) else x
+                self.operand_sampler.values(distribution, dtype_of(x), x.shape, self.rng)
+                if sizes.is_data(operand)
+                else x
                 for operand, x in zip(self.formula.inputs, case.inputs, strict=True)
             )
             twins.append(in_domain(replace(case, inputs=tuple(map(np.asarray, inputs))).settled()))
@@ -256,7 +263,7 @@ class ProgramMaker(Maker):
     def admits(self, case: Case) -> bool:
         assert isinstance(case, ProgramCase)
         try:
-            case.question.results  # noqa: B018
+            case.evaluation.results  # noqa: B018
             is_valid = as_declared(self.formula, case.inputs, case.attrs) and not outside_domain(case)
         except UsageError:
             return False
@@ -268,7 +275,7 @@ class ProgramMaker(Maker):
     def violation(self, case: Case) -> tuple[str, bool] | None:
         assert isinstance(case, ProgramCase)
         try:
-            case.question.results  # noqa: B018
+            case.evaluation.results  # noqa: B018
         except Unjudged as error:
             return (str(error), error.must_raise) if isinstance(error, Invalid) else None
         return None

@@ -9,7 +9,7 @@ import numpy as np
 
 from ....oracle.intervals.bounds import Bounds
 from ....oracle.intervals.extents import Oversized, too_large
-from ....oracle.program_evaluation import ProgramQuestion
+from ....oracle.program_evaluation import ProgramEvaluation
 from ....spec.dtypes import INT64, DType
 from ....spec.errors import UsageError
 from ....spec.formulas.formula import VARIANT
@@ -19,7 +19,7 @@ from ....spec.program import frozen
 from .case import ProgramRecipe, formula_of
 from .sizes import size_of, volume
 from .structures import CSR_PATTERNS
-from .values import Filler
+from .values import OperandSampler
 
 _MOST_FIXED = 1 << 22
 """Elements of a value when every dimension is at its shortest. Each of a cell's hundreds of cases has that many."""
@@ -48,9 +48,9 @@ def _probe(spec: OpSpec, dtype: DType, attrs: Sizes, lengths: dict[str, int]) ->
     if max(declared.values()) > _MOST_FIXED:
         return _Probe({name: count for name, count in declared.items() if count > 0}, True)
     recipe = ProgramRecipe((), ("steps",), attrs=attrs, sizes=sizes, count=1, pattern=CSR_PATTERNS.index("empty"))
-    inputs = Filler(spec, dtype, 0).operands(recipe, INT64, np.random.default_rng(0)) or []
-    question = ProgramQuestion(spec, formula.program(dtype, attrs), inputs, most=_MOST_FIXED)
-    run, unmade = question.interpreter(forgets=False), {}
+    inputs = OperandSampler(spec, dtype, 0).operands(recipe, INT64, np.random.default_rng(0)) or []
+    evaluation = ProgramEvaluation(spec, formula.program(dtype, attrs), inputs, most=_MOST_FIXED)
+    run, unmade = evaluation.interpreter(forgets=False), {}
     try:
         with np.errstate(all="ignore"):
             if inputs:

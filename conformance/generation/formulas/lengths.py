@@ -6,13 +6,13 @@ from typing import Any
 
 from ....spec.formulas.formula import Formula
 from ....spec.formulas.operands import BATCH, names_in
-from ..generator import BULKY_FROM, LENGTHS, Maker, Pick
+from ..generator import BULKY_FROM, LENGTHS, CaseGenerator, Pick
 from .sizes import size_of, volume
 
 
 class Lengths:
-    def __init__(self, formula: Formula, maker: Maker) -> None:
-        self.formula, self.maker = formula, maker
+    def __init__(self, formula: Formula, generator: CaseGenerator) -> None:
+        self.formula, self.generator = formula, generator
         written = (dim for operand in formula.operands for dim in reversed(operand.dims))
         ordered = [
             *(name for dim in written for name in ([BATCH] if dim == BATCH else names_in(dim))),
@@ -23,12 +23,12 @@ class Lengths:
 
     def small(self) -> dict[str, Any]:
         """Short lengths that differ."""
-        lengths = cycle(self.maker.rng.permutation([2, 3, 4, 5, 6][: max(3, len(self.names))]).tolist())
+        lengths = cycle(self.generator.rng.permutation([2, 3, 4, 5, 6][: max(3, len(self.names))]).tolist())
         return {name: size_of(name, next(lengths)) for name in self.names}
 
     def along(self, name: str, length: int, others: int = 3) -> dict[str, Any]:
         """One dimension of this length; the rest together are about `others` long."""
-        rest, pick = [each for each in self.names if each != name], self.maker.pick
+        rest, pick = [each for each in self.names if each != name], self.generator.pick
         chosen = dict.fromkeys(rest, 1) | ({pick(rest): pick((others, min(others, 2)))} if rest else {})
         return {each: size_of(each, n) for each, n in (chosen | {name: length}).items()}
 
@@ -37,10 +37,10 @@ class Lengths:
         but, named = but or {}, [name for name in self.names if name != BATCH]
         fixed = next((len(x.dims) - 1 for x in self.formula.operands if BATCH in x.dims), None)
         fewest = int(bool(but) or not named)
-        batch_rank = 0 if fixed is None else max((rank or self.maker.pick((1, 2, 2, 3))) - fixed, fewest)
+        batch_rank = 0 if fixed is None else max((rank or self.generator.pick((1, 2, 2, 3))) - fixed, fewest)
         free = [name for name in named if name not in but]
         count = len(free) + batch_rank
-        lengths = list(self.maker.bulky_shape(total, count)) if count and total > 1 else [1] * count
+        lengths = list(self.generator.bulky_shape(total, count)) if count and total > 1 else [1] * count
         chosen: dict[str, Any] = {name: lengths.pop() for name in free}
         chosen |= {} if fixed is None else {BATCH: tuple(lengths)}
         return chosen | {name: size_of(name, n) for name, n in but.items()}
@@ -53,6 +53,8 @@ class Lengths:
             room = max(most // volume(sizes), 1)
             is_batch = name == BATCH
             sizes[name] = (
-                self.maker.draw_shape(pick, room, (1, 0, 2, 3)) if is_batch else pick([n for n in LENGTHS if n <= room])
+                self.generator.draw_shape(pick, room, (1, 0, 2, 3))
+                if is_batch
+                else pick([n for n in LENGTHS if n <= room])
             )
         return sizes

@@ -15,11 +15,11 @@ from ..generator import Pick
 from ..profiles import Profile
 from . import battery
 from .case import ProgramCase
-from .generator import ProgramMaker
+from .generator import ProgramCaseGenerator
 from .simplify import smaller_codes
 
 
-class RandomMaker(ProgramMaker):
+class RandomCaseGenerator(ProgramCaseGenerator):
     def __init__(self, spec: OpSpec, dtype: DType, kernel: Kernel, profile: Profile, seed: int) -> None:
         super().__init__(spec, dtype, kernel, profile, seed)
         self.profile = replace(profile, recipes=profile.programs)
@@ -32,11 +32,13 @@ class RandomMaker(ProgramMaker):
         return self.recipe({}, attrs={VARIANT: random_code(pick, self.dtype)})
 
     def expanded(self, recipe: Recipe) -> Iterator[Recipe]:
-        """A maker of the recipe's own, so that its cases do not depend on what was drawn before."""
-        maker = ProgramMaker(self.spec, self.dtype, self.kernel, self.profile, self.seed + (recipe.seed or 0))
-        layouts = tuple(maker.draw_layout(maker.pick) for _ in range(self.arity))
-        strided = maker.recipe(maker.sizes.spread(3000, rank=2), "small", layouts=layouts, count=2)
-        for number, each in enumerate([*battery.every_program(maker), strided]):
+        """A generator of the recipe's own, so that its cases do not depend on what was drawn before."""
+        generator = ProgramCaseGenerator(
+            self.spec, self.dtype, self.kernel, self.profile, self.seed + (recipe.seed or 0)
+        )
+        layouts = tuple(generator.draw_layout(generator.pick) for _ in range(self.arity))
+        strided = generator.recipe(generator.sizes.spread(3000, rank=2), "small", layouts=layouts, count=2)
+        for number, each in enumerate([*battery.every_program(generator), strided]):
             yield replace(each, attrs=recipe.attrs, seed=(recipe.seed or 0) + number)
 
     def simpler(self, case: Case) -> Iterator[dict[str, str]]:

@@ -5,7 +5,7 @@ from math import prod
 from typing import Any
 
 from ....spec.formulas.formula import Formula
-from ....spec.formulas.operands import BATCH, Operand, Sizes
+from ....spec.formulas.operands import BATCH, DeclaredOperand, Sizes
 from ....spec.formulas.shapes import shown_by
 from ..limits import Limits
 
@@ -23,7 +23,7 @@ def volume(sizes: Sizes) -> int:
     return prod(max(n, 1) for size in sizes.values() for n in (size if isinstance(size, tuple) else [size]))
 
 
-def is_data(operand: Operand) -> bool:
+def is_data(operand: DeclaredOperand) -> bool:
     """What a kernel's declaration of ranks and lengths is about."""
     return operand.form == "tensor" and bool(operand.dims) and not operand.below and not operand.part_of
 

@@ -19,9 +19,9 @@ from ....spec.shapes import reduced_axes
 from ..sampling import sample
 from .case import ProgramCase, ProgramRecipe, formula_of
 from .growth import affordable
-from .values import Filler
+from .values import OperandSampler
 
-TERM_MIXES = ("balanced", "needles")
+TERM_DISTRIBUTIONS = ("balanced", "needles")
 """Terms that are all nonzero and cancel in pairs; and terms that are zero but for a few, at the ends too."""
 _NEEDLES = 6
 _POOL_SIZE = 512
@@ -38,7 +38,7 @@ class _Pool:
 
     @staticmethod
     def of(case: ProgramCase, node: Node) -> "_Pool | None":
-        run = case.question.interpreter(forgets=False)
+        run = case.evaluation.interpreter(forgets=False)
         try:
             run.run([Bounds.of(x) for x in case.inputs])
         except (Unjudged, Oversized):
@@ -51,7 +51,7 @@ class _Pool:
             return None
         return _Pool(node, positions, [case.inputs[at].ravel()[usable] for at in positions], terms.low.ravel()[usable])
 
-    def draw(self, mix: str, shape: Shape, precision: int, rng: Generator) -> list[Array] | None:
+    def draw(self, distribution: str, shape: Shape, precision: int, rng: Generator) -> list[Array] | None:
         """For the operands at `positions`. `precision` is the accumulator's."""
         try:
             axes = reduced_axes(dict(self.node.attrs).get("axis"), len(shape))
@@ -61,7 +61,9 @@ class _Pool:
         length = prod(shape[axis] for axis in axes)
         groups = prod(shape) // max(length, 1)
         rows = (
-            self._balanced(groups, length, precision, rng) if mix == "balanced" else self._needles(groups, length, rng)
+            self._balanced(groups, length, precision, rng)
+            if distribution == "balanced"
+            else self._needles(groups, length, rng)
         )
         chosen = rows.reshape([shape[axis] for axis in order]).transpose(np.argsort(order))
         return [np.array(column.take(chosen), order="C") for column in self.columns]
@@ -93,36 +95,36 @@ class _Pool:
 
 
 class ExactTerms:
-    def __init__(self, filler: Filler, names: Sequence[str], seed: int) -> None:
+    def __init__(self, operand_sampler: OperandSampler, names: Sequence[str], seed: int) -> None:
         """The pools are long in the first of the dimensions `names`."""
-        self.filler, self.seed = filler, seed
+        self.operand_sampler, self.seed = operand_sampler, seed
         self.sizes = {name: (3,) if name == BATCH else 2 for name in names}
         self.sizes |= {name: (2, _POOL_SIZE) if name == BATCH else _POOL_SIZE for name in names[:1]}
         self._pools: dict[tuple[str, int], _Pool | None] = {}
-        inputs = formula_of(filler.spec).inputs
+        inputs = formula_of(operand_sampler.spec).inputs
         self._is_data = [not x.below and x.dtype != INDEX and x.form in ("tensor", "number") for x in inputs]
 
     def _pool(self, case: ProgramCase, node: Node) -> _Pool | None:
         sizes = affordable(case.spec, self.sizes, case.attrs)
         recipe = ProgramRecipe((), ("small",), attrs=case.attrs, sizes=sizes, count=1)
-        if not (arrays := self.filler.operands(recipe, INT64, np.random.default_rng([self.seed, 5]))):
+        if not (arrays := self.operand_sampler.operands(recipe, INT64, np.random.default_rng([self.seed, 5]))):
             return None
         largest = max(x.size for x in arrays)
         pairs = zip(arrays, self._is_data, strict=True)
         inputs = tuple(np.ones_like(x) if is_data and x.size < largest else x for x, is_data in pairs)
         return _Pool.of(replace(case, inputs=inputs), node)
 
-    def inputs(self, case: ProgramCase, mix: str, rng: Generator) -> list[Array]:
+    def inputs(self, case: ProgramCase, distribution: str, rng: Generator) -> list[Array]:
         """The case's, with those that give the terms of one of its sums redrawn, and the other data set to 1."""
         if not (nodes := formula_of(case.spec).sums(case.program)) or not case.elements:
             return list(case.inputs)
         key = repr(case.attrs), int(rng.random() * len(nodes))
         if key not in self._pools:
             self._pools[key] = self._pool(case, nodes[key[1]])
-        is_narrow = case.freedoms.mode == "low_precision"
+        is_narrow = case.relaxations.mode == "low_precision"
         precision = _FLOAT16_PRECISION if is_narrow else max(case.dtype.precision, FLOAT32.precision)
         pool = self._pools[key]
-        if not pool or not (drawn := pool.draw(mix, case.inputs[pool.positions[0]].shape, precision, rng)):
+        if not pool or not (drawn := pool.draw(distribution, case.inputs[pool.positions[0]].shape, precision, rng)):
             return list(case.inputs)
         redrawn = {at: x for at, x in zip(pool.positions, drawn, strict=True) if x.shape == case.inputs[at].shape}
         return [

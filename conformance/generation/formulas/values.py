@@ -10,7 +10,7 @@ import numpy as np
 from numpy.random import Generator
 
 from ....spec.dtypes import DTYPES, Array, DType, Shape, dtype_of
-from ....spec.formulas.operands import Operand, Sizes
+from ....spec.formulas.operands import DeclaredOperand, Sizes
 from ....spec.formulas.shapes import bounds
 from ....spec.literals import widen
 from ....spec.op import OpSpec
@@ -18,7 +18,7 @@ from ....spec.program import walk
 from ..case import Case
 from ..domain import into_domain
 from ..rows import paired, telling_positions
-from ..sampling import Palette, convert, mask, sample
+from ..sampling import ValueSampler, convert, mask, sample
 from . import structures
 from .case import ProgramCase, ProgramRecipe, formula_of
 from .sizes import is_data, volume
@@ -32,8 +32,8 @@ _POOLS = {
     "nothing": (0,),
     "steps": (1, 2, 3, 4),
 }
-_ROW_MIXES = ("ordinary", "nothing", "small", "constant", "negative", "offset", "tiny", "sparse")
-_SHAPED_MIXES = ("masked", "towering", "paired", "level", "peaks", "scales")
+_ROW_DISTRIBUTIONS = ("ordinary", "nothing", "small", "constant", "negative", "offset", "tiny", "sparse")
+_SHAPED_DISTRIBUTIONS = ("masked", "towering", "paired", "level", "peaks", "scales")
 _ROW_SCALES = (2.0**-9, 1, 2.0**-5, 32)
 """Small ones make a row's variance as small as the usual epsilons."""
 _FEW_ITERATIONS_FROM = 5000
@@ -80,10 +80,10 @@ def _is_axis(axis: Any, rank: int) -> bool:
     return type(axis) is int and -rank <= axis < rank
 
 
-class Filler:
+class OperandSampler:
     def __init__(self, spec: OpSpec, dtype: DType, seed: int) -> None:
         self.spec, self.dtype = spec, dtype
-        self.palette = cache(lambda each: Palette(spec, each, seed))
+        self.sampler = cache(lambda each: ValueSampler(spec, each, seed))
 
     def values(self, fill: str | Array, dtype: DType, shape: Shape, rng: Generator) -> Array:
         count = prod(shape)
@@ -92,21 +92,21 @@ class Filler:
         if dtype.kind == "bool":
             return mask(shape, rng)
         if fill == "by_row":  # Kernels choose paths, and keep state, by the row.
-            kinds = rng.integers(0, len(_ROW_MIXES), (*shape[:-1], 1)[: len(shape)])
-            choices = [self.values(mix, dtype, shape[-1:], rng) for mix in _ROW_MIXES]
+            kinds = rng.integers(0, len(_ROW_DISTRIBUTIONS), (*shape[:-1], 1)[: len(shape)])
+            choices = [self.values(distribution, dtype, shape[-1:], rng) for distribution in _ROW_DISTRIBUTIONS]
             return np.choose(kinds, [widen(x) for x in choices]).astype(dtype.numpy)
         if fill in _POOLS:
             pool = np.array(_POOLS[fill], float)
             return sample(convert(np.abs(pool) if dtype.kind == "unsigned" else pool, dtype), rng, count).reshape(shape)
         if fill == "one_to_two":
             return convert(rng.uniform(1, 2 if dtype.is_inexact else 40, shape), dtype)
-        if fill in ("normal", *_SHAPED_MIXES):
+        if fill in ("normal", *_SHAPED_DISTRIBUTIONS):
             return convert(np.asarray(rng.standard_normal(shape) * (1 if dtype.is_inexact else 9)), dtype)
         if fill == "offset":  # A spread that is small beside the mean, where bad algebra cancels.
             centre = 2.0 ** (dtype.precision * rng.uniform(0.3, 0.7))
             centre *= 1 if dtype.kind == "unsigned" else rng.choice((1, -1))
             return convert(np.asarray(centre + rng.uniform(-2, 2, shape)), dtype)
-        return self.palette(dtype).draw(fill, rng, count).reshape(shape)
+        return self.sampler(dtype).draw(fill, rng, count).reshape(shape)
 
     def operands(self, recipe: ProgramRecipe, index: DType, rng: Generator) -> list[Array] | None:
         """None if the sizes leave some operand no valid value."""
@@ -138,26 +138,28 @@ class Filler:
             self._shaped(recipe.fills[0], arrays, recipe.attrs.get("axis"), rng)
         return [np.asarray(array) for array in arrays]
 
-    def _shaped(self, mix: str, arrays: list[Array], axis: Any, rng: Generator) -> None:
-        """The mixes in which the first operand has a part of its own."""
+    def _shaped(self, distribution: str, arrays: list[Array], axis: Any, rng: Generator) -> None:
+        """The distributions in which the first operand has a part of its own."""
         inputs = enumerate(formula_of(self.spec).inputs)
         data = [at for at, operand in inputs if is_data(operand) and not operand.dtype and arrays[at].size]
-        for number, at in enumerate(data if mix in _SHAPED_MIXES else ()):
+        for number, at in enumerate(data if distribution in _SHAPED_DISTRIBUTIONS else ()):
             x = widen(arrays[at])
-            if mix in ("masked", "towering"):
-                x = x if number else (_masked if mix == "masked" else _towering)(x, axis, rng)
-            elif mix == "paired":
+            if distribution in ("masked", "towering"):
+                x = x if number else (_masked if distribution == "masked" else _towering)(x, axis, rng)
+            elif distribution == "paired":
                 x = x if number or not x.ndim else paired(x.reshape(-1, x.shape[-1]).copy(), rng).reshape(x.shape)
-            elif mix == "scales":
+            elif distribution == "scales":
                 x = x if number else x * np.resize(_ROW_SCALES, (*x.shape[:-1], 1)[: x.ndim])
-            elif mix == "level":  # Equal weights on terms of one sign, which a narrow accumulator cannot follow.
+            elif (
+                distribution == "level"
+            ):  # Equal weights on terms of one sign, which a narrow accumulator cannot follow.
                 x = rng.uniform(1, 2, x.shape) if number else np.zeros(x.shape)
             else:
                 x = _peaked(x.shape, axis, rng) * (np.sign(x) if number > 1 else 1)
             arrays[at] = convert(np.asarray(x), self.dtype)
 
     def _bounded(
-        self, operand: Operand, recipe: ProgramRecipe, sizes: Sizes, pattern: int, rng: Generator
+        self, operand: DeclaredOperand, recipe: ProgramRecipe, sizes: Sizes, pattern: int, rng: Generator
     ) -> Array | None:
         limit = bounds(operand, sizes)
         if operand.dims or not limit:
@@ -171,7 +173,7 @@ class Filler:
 
     def _spec_edges(self, arrays: list[Array], rng: Generator) -> None:
         """The spec's edges relate operands, so those of one shape take the same rows."""
-        if columns := self.palette(self.dtype).spec_edges:
+        if columns := self.sampler(self.dtype).spec_edges:
             named = {name for edge in self.spec.edges[self.dtype] for name in edge}
             rows: dict[Shape, Array] = {}
             for at, operand in enumerate(formula_of(self.spec).inputs):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from unittest import mock
 
 from opconform.backends.worker.client import Client
-from opconform.conformance.generation.cache import Shelf
+from opconform.conformance.generation.cache import CaseCache
 from opconform.conformance.plan import Plan
 from opconform.conformance.running.cell import check_cell
 from opconform.conformance.shrinking.investigate import Investigator
@@ -52,11 +52,13 @@ def check(entry, dtype, profile, seed=0):
     client, specs, misses = _client_for(entry), builtin_specs(), {}
     key = entry.name, entry.op, dtype, entry.declared.get("mode", specs.plain_mode(entry.op))
 
-    def note(_, leads):
-        misses.update({lead.sighting.miss.kind.check: lead.sighting.miss.message for lead in reversed(leads)})
+    def note(_, first_failures):
+        misses.update(
+            {first.observed.miss.kind.check: first.observed.miss.message for first in reversed(first_failures)}
+        )
         return []
 
     with mock.patch.object(Investigator, "failures", note):
         started = time.process_time()
-        cell = check_cell(client, specs[entry.op], key, Shelf(Plan(profile=profile, seed=seed, exit_first=True)))
+        cell = check_cell(client, specs[entry.op], key, CaseCache(Plan(profile=profile, seed=seed, exit_first=True)))
         return Outcome("fail" if misses else cell.verdict, misses, time.process_time() - started)
