@@ -10,11 +10,6 @@ from typing import Any
 
 _SCALAR_LIBRARIES = ("math", "cmath", "mpmath")
 _ARRAY_LIBRARIES = ("numpy", "scipy", "numba", "cupy", "cupyx", "torch", "triton", "jax")
-_ALWAYS_KERNELS = (
-    "identity", "negative", "floor", "round", "rint", "square", "sqrt", "reciprocal", "add", "subtract", "multiply",
-    "divide", "remainder", "floor_divide", "pow", "sum", "igamma",
-)  # fmt: skip
-"""Baselines may list an array library's function under these names, and would lose its cells."""
 
 
 def is_from_a_library(value: object) -> bool:
@@ -49,6 +44,6 @@ def _helpers(node: ast.ImportFrom, namespace: Mapping[str, Any], used: set[str])
     source = vars(sys.modules[node.module])
     listed = {alias.asname or alias.name: alias.name for alias in node.names if alias.name != "*"}
     for name, original in (listed or {name: name for name in source}).items():
-        is_helper = library in _SCALAR_LIBRARIES or (name not in _ALWAYS_KERNELS and (name in used or not listed))
+        is_helper = library in _SCALAR_LIBRARIES or name in used or not listed
         if is_helper and name in namespace and namespace[name] is source.get(original):
             yield name

@@ -1,6 +1,6 @@
 """Faults caught and false alarms over the corpus in tests/kernels, for opconform and for the usual test.
 
-python benchmarks/catch_rate.py [--seeds N] [--standard-seeds N]        (takes ten minutes or more)
+python benchmarks/catch_rate.py [--seeds N] [--standard-seeds N] [--batch NAME]        (takes ten minutes or more)
 """
 
 import argparse
@@ -12,7 +12,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "kernels"))
 
-from corpus.registry import Entry, load
+from corpus.registry import UNSEEN, Entry, load
 from corpus.running import check
 from usual_test import TOLERANCES, failed_tolerances
 
@@ -69,9 +69,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--seeds", type=int, default=1, help="for the correct kernels, in the quick profile")
     parser.add_argument("--standard-seeds", type=int, default=1, help="the same in the standard profile")
+    parser.add_argument("--batch", choices=UNSEEN, help="measure the first try on these faults, which spends them")
     options = parser.parse_args()
     warnings.simplefilter("ignore", RuntimeWarning)
-    faults, kernels = list(load("faults").values()), list(load("correct").values())
+    faults, kernels = list(load(options.batch or "faults").values()), list(load("correct").values())
 
     caught, seconds = catches(faults)
     print_row("", list(COLUMNS))
@@ -81,6 +82,8 @@ def main() -> None:
     print_row("median CPU seconds to the first catch", [f"{statistics.median(seconds[x]):.2f}" for x in PROFILES])
     for profile in PROFILES:
         print(f"{profile} misses:", *(fault.name for fault in faults if fault.name not in caught[profile]), flush=True)
+    if options.batch:
+        return
 
     alarms = false_alarms(kernels, {"standard": options.standard_seeds, "quick": options.seeds})
     relaxed = [kernel for kernel in kernels if kernel.declared.keys() & {"allows", "ulp", "mode"}]

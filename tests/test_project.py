@@ -37,6 +37,14 @@ def test_folders_import_only_what_they_may(folder):
             assert "opconform" not in ast.unparse(node), file
 
 
+def test_the_parts_of_conformance_import_only_those_before_them():
+    order = ["generation", "results", "checking", "shrinking", "running", "sweep"]
+    for place, part in enumerate(order):
+        for file, node in nodes(f"conformance/{part}"):
+            if isinstance(node, ast.ImportFrom) and node.level == len(file.relative_to(ROOT).parts) - 1:
+                assert node.module.partition(".")[0] in ["plan", *order[:place]], file
+
+
 def test_no_op_is_named_in_conformance():
     texts = {node.value for _, node in nodes("conformance") if isinstance(node, ast.Constant)}
     assert texts & set(builtin_specs()) <= {

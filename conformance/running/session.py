@@ -148,8 +148,7 @@ class Session:
                     ):
                         key = info.name, op, dtype.name, mode
                         is_claimed = any(claims(kernel, *key[1:]) for kernel in own)
-                        # Any single op could be claimed in low precision before that mode had a meaning.
-                        if spec.has_cell(dtype, mode) or (is_claimed and not spec.formula):
+                        if spec.has_cell(dtype, mode):
                             cell_list.keys.append(key)
                             cell_list.claimed += [key] * is_claimed
             info.ops = list(dict.fromkeys(key[1] for key in cell_list.claimed if key[0] == info.name))

@@ -101,7 +101,7 @@ class Registry(Mapping[str, OpSpec]):
             if not matches:
                 raise UsageError(unknown("op", pattern, self) + " (an op of your own needs --spec)")
             chosen.update(matches)
-        return [name for name in self if name in chosen]
+        return sorted(chosen)
 
     def signatures(self) -> dict[str, dict[str, Any]]:
         """What a worker, which reads no YAML, must know of each op."""

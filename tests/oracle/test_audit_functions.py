@@ -17,7 +17,7 @@ from opconform.oracle.references import igamma
 from opconform.oracle.references.table import REFERENCES
 from opconform.spec.dtypes import DTYPES, FLOAT64, GROUPS
 from opconform.spec.errors import UsageError
-from test_oracle_audit import SPECS, each_float, hard_inputs, wrapped
+from test_audit import SPECS, each_float, hard_inputs, wrapped
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 SAME_NAME = "exp expm1 log log1p log10 hypot sin cos tan asin acos atan atan2 sinh cosh tanh asinh acosh atanh erf erfc"

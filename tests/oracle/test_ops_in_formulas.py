@@ -91,8 +91,8 @@ def test_a_files_own_imports_are_not_its_kernels(project):
         """
     )
     outcome = project.check()
-    assert outcome.verdicts == dict.fromkeys(itertools.product(("negative", "floor", "tanh"), ["float32"]), "pass")
-    assert "erf, log" in outcome.text
+    assert outcome.verdicts == dict.fromkeys(itertools.product(("negative", "tanh"), ["float32"]), "pass")
+    assert "erf, floor, log" in outcome.text
 
 
 def test_cells_that_share_cases_find_what_each_would_alone(project):

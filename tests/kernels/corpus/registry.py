@@ -38,6 +38,10 @@ class Entry:
         return self.function.__module__.rpartition(".")[2]
 
     @property
+    def folder(self):
+        return self.function.__module__.split(".")[-2]
+
+    @property
     def is_compiler(self):
         """Then the function takes a program, and `op` is a cell that shows its fault."""
         return self.family == "compilers"
@@ -45,8 +49,8 @@ class Entry:
 
 def _register(declared, *more):
     def register(function):
-        entry, kind = Entry(function, declared, *more), function.__module__.split(".")[-2]
-        assert _ENTRIES[kind].setdefault(entry.name, entry) is entry, f"two kernels are named {entry.name}"
+        entry = Entry(function, declared, *more)
+        assert _ENTRIES[entry.folder].setdefault(entry.name, entry) is entry, f"two kernels are named {entry.name}"
         return function
 
     return register

@@ -39,7 +39,7 @@ def _client_for(entry):
     if entry.is_compiler:
         _client.cache_clear()  # Its compiled programs may hold state.
         return _client("compilers.py", entry.name)[0]
-    client, whole = _client("faulty.py" if entry.witness else "unusual.py", "")
+    client, whole = _client({"faults": "faulty.py", "correct": "unusual.py"}.get(entry.folder, "unseen.py"), "")
     client.description = replace(
         whole, kernels=[x if x.name == entry.name else replace(x, op="") for x in whole.kernels]
     )
