@@ -60,5 +60,6 @@ class Evidence:
         reason = self.declined.most_common(1)[0][0][:_LONGEST_REASON] or "no reason given"
         return (
             f"{self.kernel} declined {declined:,} of {offered:,} nonempty cases ({reason}); declare what it takes in "
-            'KERNELS, with "dtypes", "ranks", "contiguous", "multiple_of", "max_length" or "attrs"'
+            'KERNELS, with "dtypes", "ranks", "contiguous", "multiple_of", "max_length" or "attrs", or its values '
+            "in the domain of a spec that is like the op"
         )
