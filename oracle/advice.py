@@ -11,6 +11,7 @@ from math import ceil
 import numpy as np
 
 from ..spec.dtypes import Array, DType, dtype_of, find_dtype
+from ..spec.literals import widen
 from ..spec.op import OpSpec
 from ..spec.program import Slot
 from ..spec.relaxations import RELAXATIONS, Relaxations
@@ -135,7 +136,7 @@ def _accepts(name: str, wider: AnyEvaluation, got: Array, missed: Array) -> bool
 
 
 def _is_unbounded(accepted: Accepted, at: Array) -> Array:
-    """Whether each set of floats reaches from 1 to an end of the range."""
+    """Whether each set of floats reaches an end of the range, from 1 or from a true value that is not near there."""
     dtype = accepted.dtype
     if not dtype.is_inexact:
         return np.zeros(at.size, bool)
@@ -144,4 +145,5 @@ def _is_unbounded(accepted: Accepted, at: Array) -> Array:
         above, below = (accepted.holds(np.full(at.size, x).astype(dtype.numpy), at) for x in (size, -size))
         return above | below
 
-    return holds_either_sign(1.0) & holds_either_sign(float(dtype.component.max))
+    top = float(dtype.component.max)
+    return holds_either_sign(top) & (holds_either_sign(1.0) | (np.abs(widen(accepted.best[at])) < top / 2))

@@ -87,6 +87,8 @@ class Provenance:
         self._is_watching = False
         self._packages: set[str] = set()
         self._searched: set[str] = set()
+        self._installed: dict[str, str] = {}
+        self._module_count = 0
         self._tops_before = frozenset(_installed_tops(sys.modules))
         self._libraries_before = set(_mapped_libraries())
         sys.addaudithook(self._audit)
@@ -108,15 +110,21 @@ class Provenance:
             if more := set(map(os.path.abspath, own)) - self._packages:
                 self._packages |= more
                 self._seen.clear()
-            for name, loaded in list(sys.modules.items()):
-                if name != "__main__" and isinstance(file := inspect.getattr_static(loaded, "__file__", None), str):
-                    self._note(file)
+            if more or len(sys.modules) != self._module_count:
+                self._note_modules()
             for library in set(_mapped_libraries()) - self._libraries_before:
                 self._note(library)
             if self._has_run_commands and any(_LIBRARY.search(file.name) for file in self._digests):
                 self._note_what_a_build_may_read(root)
-            installed = _installed_digests(frozenset(_installed_tops(sys.modules)) - self._tops_before)
-        return {name_from(root, file): digest for file, digest in sorted(self._digests.items())} | installed
+        return {name_from(root, file): digest for file, digest in sorted(self._digests.items())} | self._installed
+
+    def _note_modules(self) -> None:
+        """Those that no event showed, such as compiled extensions, and the installed ones."""
+        self._module_count = len(sys.modules)
+        for name, loaded in list(sys.modules.items()):
+            if name != "__main__" and isinstance(file := inspect.getattr_static(loaded, "__file__", None), str):
+                self._note(file)
+        self._installed = _installed_digests(frozenset(_installed_tops(sys.modules)) - self._tops_before)
 
     def _note_what_a_build_may_read(self, root: str) -> None:
         """A compiler opens its files out of sight, so every source in the project counts, the nearest first."""

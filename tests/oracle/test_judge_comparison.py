@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from opconform.oracle import assert_conforms
 from opconform.oracle.advice import RelaxationsThatPass
-from opconform.oracle.comparison import Kind, compare, show_ulps
+from opconform.oracle.classes import INFINITE, LARGE, classes_of, made_ordinary
+from opconform.oracle.comparison import Kind, compare, proves_too_little, show_ulps
 from opconform.oracle.evaluation import CHUNK, Evaluation
 from opconform.oracle.program_api import program_evaluation
 from opconform.oracle.program_comparison import compare_program
@@ -300,3 +301,55 @@ def test_a_declaration_under_which_nothing_is_judged_is_no_excuse():
     got |= {(0, "the summary 'histogram' at step 0", part): np.array(70000.0) for part in ("min", "max", "sum")}
     assert "value" in {miss.kind.check for miss in compare_program(asked, got).misses}
     assert advice(asked, got) == []
+
+
+def test_half_is_just_enough_evidence_and_only_chosen_elements_give_any():
+    assert [proves_too_little(n, 6) for n in (0, 2, 3, 6)] == [True, True, False, False]
+    assert compare(evaluation("negative", f32([1, 2])), f32([-1, 7]), judge_only=np.array([True, False])).decisive == 1
+
+
+def test_a_call_has_the_class_of_its_most_unusual_operand():
+    (miss,) = compare(evaluation("matmul", f32([1]), f32([[1, nan]])), f32([7, nan])).misses
+    assert (miss.kind.inputs, miss.is_classed_by_call) == ("nan", True)
+    for asked in (evaluation("sum", f32([nan, 1])), evaluation("sum", f32([1])), evaluation("less", f32(nan), f32(1))):
+        (miss,) = compare(asked, np.array(7, asked.results[0].numpy)).misses
+        assert not miss.is_classed_by_call
+
+
+def test_where_large_floats_start():
+    assert classes_of(f32([1.8e19, 1.9e19])).tolist() == classes_of(f16([16368, 16376])).tolist() == [0, LARGE]
+
+
+def test_unusual_values_are_made_ordinary_from_a_class_on():
+    x = f32([0, 5, -3 * 2.0**100, 3 * TINY, -inf, nan])
+    assert made_ordinary(x, LARGE).tolist() == [0, 5, -1.5, 1.5, 1, 1]
+    assert made_ordinary(x, INFINITE).tolist() == [*x[:4].tolist(), 1, 1]
+    assert made_ordinary(c64([complex(inf, 5)]), LARGE).tolist() == [1 + 5j]
+    assert made_ordinary(i64([2**40]), LARGE).tolist() == [2**40]
+
+
+def test_advice_covers_a_long_result_to_its_end():
+    x = np.ones(2 * CHUNK, f32)
+    x[CHUNK] = 0
+    got = -x
+    got[CHUNK] = 0
+    assert advice(evaluation("negative", x), got) == ["fast_math"]
+    x[CHUNK + 1] = nan
+    assert advice(evaluation("negative", x), got) == []
+    x[CHUNK + 1], x[0] = 1, nan
+    assert advice(evaluation("negative", x), got) == []
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_mode_in_which_a_result_could_be_anything_is_no_advice(sign):
+    """In float16 the divisor may be zero, so the quotient has no bound there."""
+    x, y = f32([sign, sign]), f32([1e-9, 1 + 2**-12])
+    asked = program_evaluation(
+        builtin_specs()["random_program"],
+        [x, y, x, 1.0, np.int32(0), np.int32([0, 0])],
+        {"variant": "x / y"},
+        Relaxations(mode="fused"),
+    )[0]
+    slot = asked.results[0].slot
+    assert advice(asked, {slot: f32([sign * 1e9, sign])}) == ['"mode": "low_precision"']
+    assert advice(asked, {slot: f32([sign * 1e30, sign])}) == []
