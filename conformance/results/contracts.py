@@ -72,8 +72,10 @@ def _demands(spec: OpSpec, dtype: DType) -> Iterator[str]:
             yield f"the formula {_digest(*map(ast.unparse, parse(text)))}"
     else:
         yield f"the shape rule {spec.shape}{', in place' if spec.in_place else ''}"
-        is_file = isinstance(spec.reference, FileReference)
-        yield f"the reference {_reference_digest(spec.reference) if is_file else spec.combine or spec.reference}"
+        if isinstance(spec.reference, FileReference):
+            yield f"the reference {_reference_digest(spec.reference)}"
+        else:
+            yield f"the reference {spec.combine or spec.reference}"
     if spec.accuracy.special:
         yield f"exact results where {spec.accuracy.special}"
     for name, attribute in spec.attrs.items():
@@ -83,9 +85,8 @@ def _demands(spec: OpSpec, dtype: DType) -> Iterator[str]:
         yield f"the edge {_digest(*(formula.text for formulas in edge.values() for formula in formulas))}"
 
 
-def _reference_digest(reference: str | FileReference) -> str:
+def _reference_digest(reference: FileReference) -> str:
     """Of the function and whatever it uses of its file, so that comments and other functions may change."""
-    assert isinstance(reference, FileReference)
     names, used = {reference.function}, {}
     statements = ast.parse(reference.file.read_bytes()).body
     while more := [each for each in statements if id(each) not in used and names & _names_bound(each)]:
