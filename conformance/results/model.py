@@ -181,6 +181,25 @@ class FailingCases(Struct, kw_only=True):
     """Wrong elements by the size of their error, the smallest first."""
 
 
+class Coverage(Struct, kw_only=True):
+    """What the cases that ran come to. Where a cell has several kernels, it is of the one that got least."""
+
+    pairs: tuple[int, int]
+    """How many pairs of factor levels were met, and how many the op and the declaration are known to admit."""
+    triples: tuple[int, int]
+    """The same for triples that hold a size."""
+    largest: dict[str, int]
+    """The greatest length of each dimension, by the spec's names. For `...`, that of any of its axes."""
+
+
+class SizeClass(Struct, kw_only=True):
+    """The results of the cases whose largest operand or result has at least `smallest` elements, up to the next."""
+
+    smallest: int
+    judged: int = 0
+    decisive: int = 0
+
+
 class Cell(Struct, kw_only=True):
     backend: str
     op: str
@@ -204,6 +223,11 @@ class Cell(Struct, kw_only=True):
     judged: int = 0
     """Result elements, of which `decisive` had a set narrow enough to prove something."""
     decisive: int = 0
+    by_size: list[SizeClass] = []
+    """The same for each class of sizes that has results, the smallest first."""
+    undecided: str = ""
+    """Which sizes had too few decisive results, in words, if the cell is conclusive all the same."""
+    coverage: Coverage | None = None
     exhaustive: bool = False
     """Every input in the op's domain was judged."""
     sweeps: list[Sweep] = []

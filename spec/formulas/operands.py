@@ -1,7 +1,7 @@
 """What a formula takes: operands with a form, a dtype and named dimensions."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
@@ -78,6 +78,21 @@ def length(dim: str, sizes: Sizes) -> int:
     if dim in sizes or dim.isdecimal():
         return int(sizes.get(dim, dim))
     return int(Expression(dim, sizes)(INT64, sizes))
+
+
+def solving_order(operands: Sequence[DeclaredOperand], known: Iterable[str] = ()) -> list[tuple[str, int, str, int]]:
+    """How to read each dimension off the operands: (name, operand's position, the dimension as written, axis).
+
+    Each is the only new name in its axis, and appears there once. So `[t, h * g, d]` gives `g` once `h` is known.
+    """
+    axes = [(at, dim, axis) for at, operand in enumerate(operands) for dim, axis in operand.axes()]
+    axes.sort(key=lambda each: len(names_in(each[1])))
+    solved, order = set(known), []
+    for at, dim, axis in axes * len(axes):
+        if len(new := [name for name in names_in(dim) if name not in solved]) == 1:
+            solved.add(new[0])
+            order.append((new[0], at, dim, axis))
+    return order
 
 
 @cache
