@@ -1,4 +1,7 @@
-"""One call of a compiled program, and what was seen of it."""
+"""One call of a compiled program, and what was seen of it.
+
+Reproducers include this file's code, so it uses the rest of the package only in annotations.
+"""
 
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
@@ -16,38 +19,55 @@ class Operand(NamedTuple):
     same_as: int | None = None
     """The position of an earlier operand that is passed again in this one's place. Where the shape or the strides
     differ, it is that operand's matrix transpose."""
+    beside: tuple[int, int] | None = None
+    """The position of an earlier operand whose buffer this one shares, and the elements from that one's first element
+    to this one's. Such siblings are only read, have one dtype and positive strides, and never overlap."""
 
 
 class Output(NamedTuple):
-    """One output of a formula."""
+    """One output of a program."""
 
     label: str
     form: str
     dtype: str
     shape: Shape
     variable: str
-    """The written input that it names, if it does."""
+    """The written input that holds it, if one does."""
     may_share: bool
     """Whether it may share memory with an input."""
+
+
+class Out(NamedTuple):
+    """The layout of one output's array, for a function that has an `out` parameter."""
+
+    strides: tuple[int, ...]
+    offset: int = 0
+    same_as: int | None = None
+    """The position of an operand of the output's shape and dtype, which is passed as `out` too."""
 
 
 @dataclass  # Not frozen, which would slow the making of each.
 class Call:
     program: Program
     operands: tuple[Operand, ...]
-    out_shape: Shape
-    out_dtype: str
-    """With `out_shape`, what a function with an `out` parameter is given."""
+    outputs: tuple[Output, ...]
+    outs: tuple[Out, ...] = ()
+    """One for each output. Without them, `out` is C-contiguous and separate."""
     poison: int = 0
     """Chooses the bytes that fill guards and unwritten memory."""
-    outputs: tuple[Output, ...] = ()
+    variables: tuple[str, ...] = ()
+    """The written inputs whose values afterwards are results of their own."""
     repeats: int = 1
-    """How many times in a row a formula is called on these arrays."""
+    """How many times in a row the program is called on these arrays."""
     invalid: str = ""
     """Why the input is outside the contract, if it is."""
     must_raise: bool = False
     wraps: bool = False
     """Its only fault is negative indices. If the kernel does not raise, it must count them from the end."""
+
+    @property
+    def out_shape(self) -> Shape:
+        return self.outputs[0].shape if self.outputs else ()
 
 
 Status = Literal["ok", "declined", "no_memory", "unavailable", "refused", "raised", "crash", "timeout"]
@@ -57,11 +77,9 @@ Status = Literal["ok", "declined", "no_memory", "unavailable", "refused", "raise
 @dataclass
 class Observation:
     status: Status
-    result: Array | None = None
-    """From a worker, it lasts only until the next batch of calls."""
+    results: dict[Slot, Array] = field(default_factory=dict)
+    """From a worker, they last only until the next batch of calls."""
     detail: str = ""
     """The exception, signal or reason, where the status is not ok."""
     faults: list[tuple[str, str]] = field(default_factory=list)
     """Checks beyond values that failed, each with what happened."""
-    results: dict[Slot, Array] | None = None
-    """For a formula, in place of `result`."""

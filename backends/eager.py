@@ -7,7 +7,10 @@ from ..spec.forms import as_array, as_python
 from ..spec.program import SUMMARIES, Node, Program, walk
 
 FunctionFor = Callable[[Node], Callable[..., Any]]
-"""Gives a node's implementation, which takes arrays and then keyword attributes. A summary's returns its record."""
+"""Gives a node's implementation, which takes arrays and then keyword attributes.
+
+It returns the result, a sequence of them if the node has several, or a summary's record.
+"""
 
 
 def op_by_op(program: Program, function_for: FunctionFor) -> Callable[..., Sequence[Any]]:
@@ -23,9 +26,13 @@ def op_by_op(program: Program, function_for: FunctionFor) -> Callable[..., Seque
                 while values[node.args[0]]:
                     run_block((*body, *condition), values, records)
             else:
-                values[node.result] = functions[id(node)](*(values[name] for name in node.args), **dict(node.attrs))
+                made = functions[id(node)](*(values[name] for name in node.args), **dict(node.attrs))
                 if node.op in SUMMARIES:
-                    records.append(values[node.result])
+                    records.append(made)
+                elif node.later_results:
+                    values.update(zip(node.results, made, strict=True))
+                else:
+                    values[node.result] = made
 
     def run(*inputs: Any) -> Sequence[Any]:
         values = {given.name: as_array(value, given) for given, value in zip(program.inputs, inputs, strict=True)}

@@ -9,7 +9,7 @@ from ..spec.errors import UsageError, nearest, unknown
 from ..spec.program import Program
 from ..spec.relaxations import parse_allows
 from .borrowed import borrowed_names, is_from_a_library
-from .instrumentation.program_probe import plain_outputs
+from .instrumentation.probe import plain_outputs
 from .protocol import Kernel, Signature
 
 _KEYS = [key.name for key in fields(Kernel) if key.name != "name"]
@@ -97,6 +97,8 @@ class PlainBackend:
                 replace(kernel, mode=entry.get("mode", ops[kernel.op].plain_mode)),
             )
         taken = _keywords(function, defaults)
+        if kernel.out and "out" not in taken:
+            raise UsageError(f'KERNELS[{name!r}] declares "out", and {name}() has no parameter of that name')
         if isinstance(kernel.attrs, Mapping):
             missing = {attr: default for attr, default in defaults.items() if attr not in taken}
             for attr in sorted(missing.keys() - kernel.attrs.keys()):
@@ -107,10 +109,8 @@ class PlainBackend:
     def compile(self, program: Program, kernel: Kernel) -> Callable[..., Sequence[Any]]:
         function = getattr(self.module, kernel.name)
         taken = _keywords(function, program.attributes)
-        fresh = [name for name in program.outputs if program.forms[name] == "tensor" and not program.written]
         keywords = {name: value for name, value in program.attributes.items() if name in taken}
-        takes_out = "out" in taken and 0 < len(fresh) == len(program.outputs)
-        return PlainCall(function, keywords, takes_out, len(program.outputs) + program.records)
+        return PlainCall(function, keywords, "out" in taken, len(program.outputs) + program.records)
 
 
 @dataclass(frozen=True)

@@ -13,8 +13,11 @@ from .instrumentation.libraries import LIBRARIES
 
 MAX_RANK = 8
 MAX_MULTIPLE = 1 << 16
+MAX_LENGTH = 1 << 20
 MAX_SMALLEST = 1 << 18
 """Elements in the smallest array that a declaration admits, since a cell has hundreds of cases."""
+OUT_KINDS = ("aliased", "strided")
+_RANGE_KEYS = ("min", "max", "multiple_of")
 _ARRAYS = ("numpy", *LIBRARIES, "backend")
 
 
@@ -57,6 +60,10 @@ class Kernel:
     multiple_of: int | Sequence[int] = 1
     """One number for every axis, or a list for the last axes."""
     max_length: int | None = None
+    dims: Mapping[str, Any] = field(default_factory=dict)
+    """By the spec's name for a dimension: a list of its lengths, or a mapping with min, max and multiple_of."""
+    out: Sequence[str] = ()
+    """The kinds of `out` that it takes besides a C-contiguous array of its own."""
     attrs: Mapping[str, Any] = field(default_factory=dict)
     """Attributes that have one fixed value."""
     allows: Iterable[str] = ()
@@ -93,6 +100,29 @@ def _whole_numbers(key: str, value: Any, lowest: int, highest: float) -> tuple[i
     return numbers
 
 
+def _dimension_limits(name: str, limits: Any) -> dict[str, int] | tuple[int, ...]:
+    if not isinstance(limits, Mapping):
+        if isinstance(limits, range) and len(limits) > MAX_MULTIPLE:
+            raise UsageError(f'"dims" takes at most {MAX_MULTIPLE:,} lengths for {name}; give "min" and "max"')
+        return tuple(sorted(set(_whole_numbers(f'dims" for "{name}', limits, 0, MAX_LENGTH))))
+    for key, value in limits.items():
+        if key not in _RANGE_KEYS:
+            raise UsageError(f'"dims" for {name}: {unknown("key", key, _RANGE_KEYS)}')
+        _whole_numbers(key, [value], int(key == "multiple_of"), MAX_LENGTH if key != "max" else float("inf"))
+    step = limits.get("multiple_of", 1)
+    if -(-limits.get("min", 0) // step) * step > limits.get("max", float("inf")):
+        raise UsageError(f'"dims" leaves {name} no length: {dict(limits)}')
+    return {key: limits[key] for key in _RANGE_KEYS if key in limits}
+
+
+def _out_kinds(given: Any) -> tuple[str, ...]:
+    kinds = given if isinstance(given, list | tuple | set | frozenset) else [given]
+    for kind in kinds:
+        if kind not in OUT_KINDS:
+            raise UsageError(unknown('kind of "out"', kind, OUT_KINDS))
+    return tuple(kind for kind in OUT_KINDS if kind in kinds)
+
+
 def checked(kernel: Kernel, ops: Mapping[str, Signature]) -> Kernel:
     """The declaration in its standard spelling, or a UsageError that names the kernel."""
     try:
@@ -112,6 +142,8 @@ def _checked(kernel: Kernel, ops: Mapping[str, Signature]) -> Kernel:
         raise UsageError(f'"contiguous" is True or False, not {kernel.contiguous!r}')
     if not isinstance(kernel.attrs, Mapping):
         raise UsageError(f'"attrs" maps names to values, like {{"axis": -1}}, not {kernel.attrs!r}')
+    if not isinstance(kernel.dims, Mapping) or not all(isinstance(name, str) for name in kernel.dims):
+        raise UsageError(f'"dims" maps names to lengths, like {{"depth": [64, 128]}}, not {kernel.dims!r}')
     for name, value in kernel.attrs.items():
         if name not in ops[kernel.op].defaults:
             raise UsageError(unknown("attribute", name, ops[kernel.op].defaults))
@@ -141,6 +173,8 @@ def _checked(kernel: Kernel, ops: Mapping[str, Signature]) -> Kernel:
         name=kernel.name or kernel.op,
         multiple_of=kernel.multiple_of if isinstance(kernel.multiple_of, int) else multiples,
         attrs={name: frozen(value) for name, value in kernel.attrs.items()},
+        dims={name: _dimension_limits(name, limits) for name, limits in kernel.dims.items()},
+        out=_out_kinds(kernel.out),
         allows=parse_allows(kernel.allows),
         ulp=parse_ulp(kernel.ulp, ops),
         **changes,
@@ -151,4 +185,5 @@ def kernel_from_json(fields: Mapping[str, Any]) -> Kernel:
     given = fields.get("attrs", {}).items()
     attrs = {name: float(value["float"]) if isinstance(value, dict) else frozen(value) for name, value in given}
     arguments: dict[str, Any] = {key: frozen(value) for key, value in fields.items()}
-    return replace(Kernel(**arguments), attrs=attrs)
+    dims = {name: frozen(limits) for name, limits in fields.get("dims", {}).items()}
+    return replace(Kernel(**arguments), attrs=attrs, dims=dims)

@@ -43,7 +43,6 @@ FILES = (
     "oracle/screening.py",
     "oracle/intervals/rounding.py",
     "oracle/intervals/bounds.py",
-    "oracle/program_comparison.py",
 )
 TESTS = sorted(map(str, ROOT.glob("tests/oracle/test_judge_*.py")))
 SECONDS_FOR_A_HANG = 60

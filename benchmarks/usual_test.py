@@ -11,10 +11,10 @@ from corpus import rewriting
 from corpus.references import is_float, reference
 from corpus.registry import Entry, forget
 from opconform.backends import Kernel
-from opconform.conformance.generation.formulas.case import ProgramRecipe
-from opconform.conformance.generation.formulas.values import OperandSampler
-from opconform.conformance.generation.limits import Limits
-from opconform.spec.dtypes import DTYPES, INT64
+from opconform.conformance.generation.case import Recipe
+from opconform.conformance.generation.generator import CaseGenerator
+from opconform.conformance.generation.limits import Lengths, Limits
+from opconform.spec.dtypes import DTYPES
 from opconform.spec.formulas.operands import BATCH
 from opconform.spec.loading.registry import builtin_specs
 from opconform.spec.op import OpSpec
@@ -67,10 +67,17 @@ def _single(spec: OpSpec, dtype: str, limits: Limits, rng: np.random.Generator) 
     if spec.shape == "matmul":
         yield from ((normal(*shapes), {}) for shapes in PRODUCTS)
         return
-    for shape in filter(None, map(limits.fit, SHAPES)):
+
+    def admits(shape: tuple[int, ...]) -> bool:
+        return limits.takes_rank(len(shape)) and shape == rounded_up(shape)
+
+    def rounded_up(shape: tuple[int, ...]) -> tuple[int, ...]:
+        return tuple(map(Lengths.nearest, limits.of_data(len(shape)), shape))
+
+    for shape in filter(admits, map(rounded_up, SHAPES)):
         if spec.is_elementwise:
             others = (shape, (), *[shape[-1:]] * (spec.shape == "broadcast")) if spec.inputs[1:] else (shape,)
-            for other in filter(limits.admits, others):
+            for other in filter(admits, others):
                 operands = normal(shape, *[other] * (len(spec.inputs) - 1))
                 yield [rng.random(shape) < 0.5 if at in spec.fixed_dtypes else x for at, x in enumerate(operands)], {}
         elif spec.index_position is None:
@@ -87,14 +94,14 @@ def _single(spec: OpSpec, dtype: str, limits: Limits, rng: np.random.Generator) 
 
 
 def _formula(spec: OpSpec, dtype: str, rng: np.random.Generator) -> Iterator[Case]:
-    assert spec.formula
-    named = [name for name in spec.formula.dimensions if name != BATCH]
-    most = max(sum(dim != BATCH for dim in operand.dims) for operand in spec.formula.operands)
+    generator = CaseGenerator(spec, DTYPES[dtype], Kernel(op=spec.name), "quick", 0)
+    named = [name for name in spec.signature.dimensions if name != BATCH]
+    most = max(sum(dim != BATCH for dim in operand.dims) for operand in spec.signature.operands)
     for batch, length in LAYERS if named else ((shape, 0) for shape in SHAPES):
         sizes = {BATCH: batch, **dict.fromkeys(named, min(length, {1: length, 2: 257}.get(most, 16)))}
-        recipe = ProgramRecipe((), ("normal",), sizes=sizes, pattern=0)
-        operands = OperandSampler(spec, DTYPES[dtype], 0).operands(recipe, INT64, rng)
-        yield operands, {}
+        shapes, attrs = tuple(operand.shape(sizes) for operand in spec.signature.operands), generator.choices[0]
+        recipe = Recipe(sizes, shapes, attrs, 1, ("normal",) * len(shapes), count=None)
+        yield generator.filler.inputs(recipe, spec.program_in(generator.dtype, attrs), rng), {}
 
 
 def _attributes(spec: OpSpec, dtype: str, given: dict[str, Any]) -> Iterator[dict[str, Any]]:

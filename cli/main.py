@@ -61,7 +61,7 @@ def cli(context: click.Context) -> None:
     multiple=True,
     metavar="4096x11008",
     callback=options.shapes,
-    help="Test this size too.",
+    help="Test this shape too: the first operand's, or by name, as in m=1,k=4096.",
 )
 @options.jobs
 @click.option("-x", "--exitfirst", "exit_first", is_flag=True, help="Stop at the first failing cell.")

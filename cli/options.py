@@ -12,6 +12,8 @@ import yaml
 from ..conformance.plan import DEFAULT_TIMEOUT
 from ..conformance.results.model import MAX_SHARDS
 from ..conformance.results.saved import MAX_ELEMENTS
+from ..spec.dtypes import Shape
+from ..spec.shapes import AskedShape
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
@@ -30,16 +32,26 @@ def names(_context: click.Context, _parameter: click.Parameter, values: Sequence
     return tuple(name.strip() for value in values for name in value.split(","))
 
 
-def shapes(_context: click.Context, _parameter: click.Parameter, values: Sequence[str]) -> tuple[tuple[int, ...], ...]:
-    parsed = []
-    for text in values:
-        lengths = re.split(r"\s*[xX,\u00d7]\s*", text.strip("()[], "))
-        if not all(re.fullmatch(r"[0-9]{1,12}", length) for length in lengths):
-            raise click.BadParameter(f"{text!r} is not a shape such as 4096x11008")
-        parsed.append(tuple(map(int, lengths)))
-        if prod(max(length, 1) for length in parsed[-1]) > MAX_ELEMENTS or len(lengths) > 8:
-            raise click.BadParameter(f"{text} is past the limit of 8 axes and {MAX_ELEMENTS:,} elements")
-    return tuple(parsed)
+def shapes(_context: click.Context, _parameter: click.Parameter, values: Sequence[str]) -> tuple[AskedShape, ...]:
+    return tuple(_named_shape(text) if "=" in text else _shape(text) for text in values)
+
+
+def _shape(text: str) -> Shape:
+    lengths = re.split(r"\s*[xX,\u00d7]\s*", text.strip("()[], "))
+    if not all(re.fullmatch(r"[0-9]{1,12}", length) for length in lengths):
+        raise click.BadParameter(f"{text!r} is not a shape such as 4096x11008 or queries=128,keys=4096")
+    if prod(max(int(length), 1) for length in lengths) > MAX_ELEMENTS or len(lengths) > 8:
+        raise click.BadParameter(f"{text} is past the limit of 8 axes and {MAX_ELEMENTS:,} elements")
+    return tuple(map(int, lengths))
+
+
+def _named_shape(text: str) -> dict[str, Shape]:
+    """`...=` is a group with no axes."""
+    before, *parts = re.split(r"((?:\.\.\.)?[^\W\d]\w*|\.\.\.)\s*=", text.replace("\u2026", "..."))
+    names, shapes = parts[::2], [part.strip(",; ") for part in parts[1::2]]
+    if before.strip() or len(set(names)) < len(names):
+        raise click.BadParameter(f"{text!r} must name each dimension once, as in queries=128,keys=4096")
+    return {name: _shape(x) if x or name[0] != "." else () for name, x in zip(names, shapes, strict=True)}
 
 
 def _shard(_context: click.Context, _parameter: click.Parameter, text: str) -> tuple[int, int]:

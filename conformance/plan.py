@@ -6,6 +6,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from ..backends.loading import file_source, is_file
+from ..spec.shapes import AskedShape
 
 DEFAULT_TIMEOUT = 20.0
 YOUNG_OBJECTS = 20_000
@@ -22,7 +23,7 @@ class Plan(Struct, kw_only=True, frozen=True):
     profile: str = "standard"
     seed: int = 0
     timeout: float = DEFAULT_TIMEOUT
-    shapes: tuple[tuple[int, ...], ...] = ()
+    shapes: tuple[AskedShape, ...] = ()
     settings: dict[str, str] = {}
     python: str | None = None
     in_process: bool = False

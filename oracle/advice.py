@@ -15,15 +15,13 @@ from ..spec.literals import widen
 from ..spec.op import OpSpec
 from ..spec.program import Slot
 from ..spec.relaxations import RELAXATIONS, Relaxations
-from .comparison import AnyEvaluation, Piece, compare, pieces
+from .comparison import Piece, compare, compare_all, pieces
 from .evaluation import Evaluation
 from .intervals.bounds import Unjudged
-from .program_comparison import compare_program, expected_results
-from .program_evaluation import ProgramEvaluation
+from .results import Result
 from .sets.accepted import Accepted
 
-Returned = Array | Mapping[Slot, Array]
-"""A single op's result, or all that a program left behind."""
+BySlot = Mapping[Slot, Array]
 
 
 class RelaxationsThatPass:
@@ -48,9 +46,7 @@ class RelaxationsThatPass:
     def rule_out_all(self) -> None:
         self._left, self._ulps = {}, None
 
-    def narrow(
-        self, evaluation: Evaluation | ProgramEvaluation, got: Returned, judge_only: Array | None = None
-    ) -> None:
+    def narrow(self, evaluation: Evaluation, got: BySlot, judge_only: Array | None = None) -> None:
         """Keeps those that accept this wrong result too."""
         if not self._left and self._ulps is None:
             return
@@ -63,43 +59,32 @@ class RelaxationsThatPass:
                 if _passes(name, replace(evaluation, relaxations=wider), got, missed)
             }
             if self._ulps is not None:
-                assert isinstance(evaluation, Evaluation) and not isinstance(got, Mapping)
                 self._ulps = self._ulps_for(evaluation, got, missed)
 
-    def _ulps_for(self, evaluation: Evaluation, got: Array, missed: Mapping[Slot | None, Array]) -> int | None:
+    def _ulps_for(self, evaluation: Evaluation, got: BySlot, missed: BySlot) -> int | None:
         """A limit of more than a few times the contract's is no matter of accuracy."""
         worst = float(self._ulps or 0)
-        for piece in pieces(evaluation, got.ravel()):
-            at = _within(piece, missed[None])
+        ((slot, result, values),) = _arrays(evaluation, got)
+        for piece in pieces(result, values.ravel()):
+            at = _within(piece, missed[slot])
             worst = max(worst, float(piece.accepted.errors(piece.got[at], at).max(initial=0)))
-        if not dtype_of(got).is_inexact or not 0 < worst <= max(16, 4 * self._spec.accuracy.ulp):
+        if not dtype_of(values).is_inexact or not 0 < worst <= max(16, 4 * self._spec.accuracy.ulp):
             return None
         wider = replace(self._relaxations, ulp={**self._relaxations.ulp, self._spec.name: ceil(worst)})
         return ceil(worst) if _passes("ulp", replace(evaluation, relaxations=wider), got, missed) else None
 
 
-def _arrays(
-    evaluation: Evaluation | ProgramEvaluation, got: Returned
-) -> Iterator[tuple[Slot | None, AnyEvaluation, Array]]:
-    if isinstance(evaluation, Evaluation):
-        assert not isinstance(got, Mapping)
-        yield None, evaluation, got
-    else:
-        assert isinstance(got, Mapping)
-        yield from ((slot, each, got[slot]) for slot, each in expected_results(evaluation, got).items() if slot in got)
+def _arrays(evaluation: Evaluation, got: BySlot) -> Iterator[tuple[Slot, Result, Array]]:
+    return ((slot, each, got[slot]) for slot, each in evaluation.expected(got).items() if slot in got)
 
 
-def _missed(
-    evaluation: Evaluation | ProgramEvaluation, got: Returned, judge_only: Array | None
-) -> dict[Slot | None, Array] | None:
+def _missed(evaluation: Evaluation, got: BySlot, judge_only: Array | None) -> BySlot | None:
     """The flat indices of each array's wrong elements; None if something besides values is wrong."""
-    if isinstance(got, Mapping):
-        assert isinstance(evaluation, ProgramEvaluation)
-        if compare_program(evaluation, got, wanted=lambda kind: kind.check == "summary").misses:
-            return None
+    if evaluation.program.records and compare_all(evaluation, got, wanted=lambda kind: kind.check == "summary").misses:
+        return None
     missed = {}
     for slot, asked, values in _arrays(evaluation, got):
-        if find_dtype(values.dtype) not in asked.results or values.shape != asked.shape:
+        if find_dtype(values.dtype) not in asked.dtypes or values.shape != asked.shape:
             return None
         rejected = [piece.start + piece.rejected for piece in pieces(asked, values.ravel())]
         at = np.concatenate([np.zeros(0, np.intp), *rejected])
@@ -111,21 +96,19 @@ def _within(piece: Piece, indices: Array) -> Array:
     return indices[(piece.start <= indices) & (indices < piece.start + piece.got.size)] - piece.start
 
 
-def _passes(
-    name: str, wider: Evaluation | ProgramEvaluation, got: Returned, missed: Mapping[Slot | None, Array]
-) -> bool:
+def _passes(name: str, wider: Evaluation, got: BySlot, missed: BySlot) -> bool:
     try:
         return all(_accepts(name, asked, values, missed[slot]) for slot, asked, values in _arrays(wider, got))
     except (Unjudged, KeyError):
         return False
 
 
-def _accepts(name: str, wider: AnyEvaluation, got: Array, missed: Array) -> bool:
+def _accepts(name: str, wider: Result, got: Array, missed: Array) -> bool:
     if not missed.size:
         return True
     judged = []
 
-    def observe(_: AnyEvaluation, piece: Piece) -> None:
+    def observe(_: Result, piece: Piece) -> None:
         at = _within(piece, missed)
         # Not judging is what fast_math is for, so it must pin the result down. The others hold zero for good reasons.
         judged.append(piece.decisive[at].all() if name == "fast_math" else not _is_unbounded(piece.accepted, at).any())

@@ -6,24 +6,22 @@ from typing import Any
 
 import numpy as np
 
-from ..spec.dtypes import Array, DType, dtype_of
+from ..spec.dtypes import INDEX_DTYPES, INT64, Array, DType, dtype_of
 from ..spec.errors import UsageError, unknown
+from ..spec.forms import as_python
+from ..spec.formulas.operands import INDEX, DeclaredOperand
 from ..spec.literals import to_array
 from ..spec.loading.registry import Registry, load_specs
 from ..spec.op import OpSpec
-from ..spec.program import MODES
+from ..spec.program import MODES, Slot
 from ..spec.relaxations import Relaxations, parse_allows, parse_ulp
-from ..spec.returned import Faults, from_torch
+from ..spec.returned import Faults, from_torch, read_output, read_records
 from ..spec.shapes import SCATTERS
 from .advice import RelaxationsThatPass
 from .classes import is_pointwise
-from .comparison import Comparison, compare, proves_too_little
+from .comparison import Comparison, compare_all, proves_too_little
 from .evaluation import Evaluation
 from .intervals.bounds import Invalid, Unjudged
-from .program_api import evaluate_program, program_evaluation, read_results
-from .program_comparison import compare_program
-from .program_evaluation import ProgramEvaluation
-from .sets.conversion import fits
 from .sets.groups import target_elements
 
 Places = str | PathLike[str] | Iterable[str | PathLike[str]]
@@ -40,23 +38,14 @@ def evaluate(op: str, /, *inputs: Any, specs: Places = (), **attrs: Any) -> Any:
     op's domain have no true result, and raise an error. A formula with several outputs gives a tuple.
     `specs` are files or folders with ops of your own.
     """
-    spec, operands = _spec(_registry(specs), op, inputs), _in_numpy(inputs)
-    if spec.formula:
-        return evaluate_program(program_evaluation(spec, operands, attrs, Relaxations(mode="fused"))[0])
-    evaluation = _evaluation(spec, operands, attrs, Relaxations())
-    dtype = evaluation.dtype
-    if spec.outside_domain(dtype, evaluation.inputs).any():
-        raise UsageError(spec.domain_in_words(dtype))
-    with np.errstate(all="ignore"):
-        result = evaluation.results[-1]
-        if (
-            spec.result_attribute
-            and dtype.is_inexact
-            and result.is_integer
-            and not fits(evaluation.inputs[0], result).all()
-        ):
-            raise UsageError(f"{op} is only defined for floats that {result} can hold")
-        return evaluation.rounded_once(result)
+    evaluation = evaluation_of(_spec(_registry(specs), op, inputs), _in_numpy(inputs), attrs, Relaxations())
+    program, values = evaluation.program, evaluation.rounded_once()
+    for at, name in enumerate(program.outputs):
+        x = values[at]
+        values[at] = (*x[:3], as_python(x[3], "tuple")) if isinstance(x, list) else as_python(x, program.forms[name])
+    if not values:
+        raise UsageError(f"{op} only makes records, so it has no result to give")
+    return values[0] if len(values) == 1 else tuple(values)
 
 
 def assert_conforms(
@@ -87,33 +76,30 @@ def assert_conforms(
     if (mode := usual if "mode" in spec.attrs else attrs.pop("mode", usual)) not in MODES:
         raise UsageError(unknown("mode", mode, MODES))
     relaxations = Relaxations(frozenset(parse_allows(allows)), parse_ulp(ulp or {}, registry), mode)
-    inputs, result, faults = _in_numpy(inputs), _in_numpy(result), Faults()
-    if spec.formula:
-        evaluation, dtype = program_evaluation(spec, inputs, attrs, relaxations)
-        try:
-            got, inside = read_results(evaluation, result, faults), _inside_formulas_domain(evaluation, dtype)
-            comparison = compare_program(evaluation, got, judge_only=inside)
-        except Unjudged as error:
-            if isinstance(error, Invalid) and error.must_raise:
-                raise
-            if allow_inconclusive:
-                return
-            raise _inconclusive(op, dtype, str(error)) from None
-    else:
-        evaluation = _evaluation(spec, inputs, attrs, relaxations)
-        dtype, got, inside = evaluation.dtype, np.asarray(result), _inside_domain(evaluation)
-        comparison = compare(evaluation, got, judge_only=inside)
+    evaluation, faults = evaluation_of(spec, _in_numpy(inputs), attrs, relaxations), Faults()
+    dtype = evaluation.dtype
+    try:
+        got, inside = _read_results(evaluation, _in_numpy(result), faults), _inside_domain(evaluation)
+        comparison = compare_all(evaluation, got, judge_only=inside)
+    except Unjudged as error:
+        if isinstance(error, Invalid) and error.must_raise:
+            raise
+        if allow_inconclusive:
+            return
+        raise _inconclusive(op, dtype, str(error)) from None
     if lines := [*(message for _, message in faults), *_misses_in_words(comparison)]:
         passing_relaxations = RelaxationsThatPass(spec, dtype, relaxations)
+        if faults:
+            passing_relaxations.rule_out_all()
         passing_relaxations.narrow(evaluation, got, inside)
-        if passing_relaxations.names and not faults:
+        if passing_relaxations.names:
             lines.append(f"would pass with {' or '.join(passing_relaxations.names)}")
         raise AssertionError("\n  ".join([f"{op} in {dtype} does not conform:", *lines]))
-    if isinstance(evaluation, Evaluation) and spec.shape in SCATTERS and evaluation.inputs[2].size:
+    if spec.shape in SCATTERS and evaluation.inputs[2].size:
         # The elements that no update meets are exact, and would outvote those that matter.
-        touched = np.zeros(evaluation.shape, bool)
-        touched.flat[target_elements(spec.shape, evaluation.shape, evaluation.inputs[1], 0)] = True
-        comparison = compare(evaluation, np.asarray(result), judge_only=touched if inside is None else touched & inside)
+        touched = np.zeros(evaluation.results[0].shape, bool)
+        touched.flat[target_elements(spec.shape, touched.shape, evaluation.inputs[1], 0)] = True
+        comparison = compare_all(evaluation, got, judge_only=touched if inside is None else touched & inside)
         comparison.judged = int(touched.sum())
     if proves_too_little(comparison.decisive, comparison.judged) and not allow_inconclusive:
         counts = f"only {comparison.decisive:,} of {comparison.judged:,} elements could be judged decisively"
@@ -158,48 +144,85 @@ def _misses_in_words(comparison: Comparison) -> Iterator[str]:
         yield miss.message + (f"; {miss.wrong:,} of {comparison.judged:,} elements" if miss.wrong > 1 else "")
 
 
-def _inside_formulas_domain(evaluation: ProgramEvaluation, dtype: DType) -> Array | None:
-    """Unless the formula is pointwise, one input outside its domain may reach any result."""
-    spec = evaluation.spec
-    with np.errstate(all="ignore"):
-        holds = [each(dtype, spec.beside(evaluation.inputs, each.operands)) for each in spec.domain[dtype]]
-    if all(map(np.all, holds)):
-        return None
-    if not is_pointwise(spec, dtype):
-        return np.zeros((), bool)
-    return ~np.broadcast_to(spec.outside_domain(dtype, evaluation.inputs), evaluation.results[0].shape)
+def _read_results(evaluation: Evaluation, result: Any, faults: Faults) -> dict[Slot, Array]:
+    """`result` is what a plain function returns, or the variables if that is nothing."""
+    program = evaluation.program
+    expected = {each.slot[1]: each for each in evaluation.results}
+    outputs = [(program.label(at), program.forms[name]) for at, name in enumerate(program.outputs)]
+    outputs = outputs or [(label, "tensor") for label in expected if not program.records]
+    count = len(outputs) + program.records
+    items = (result,) if count == 1 else result
+    if not isinstance(items, tuple | list) or len(items) != count:
+        faults.append(("dtype", f"the result must be a tuple of {count} items"))
+        return {}
+    got: dict[Slot, Array] = {}
+    for (label, form), item in zip(outputs, items, strict=False):
+        item = np.asarray(item) if form == "tensor" and isinstance(item, list | tuple) else item
+        parts = read_output(item, label, form, expected[label].dtypes[-1].name, faults)
+        got |= {(0, label, part): array for part, array in parts.items()}
+    if program.records:
+        got |= {(0, *key): array for key, array in read_records(items[-1], faults).items()}
+    return got
 
 
 def _inside_domain(evaluation: Evaluation) -> Array | None:
-    spec = evaluation.spec
-    outside = spec.outside_domain(evaluation.dtype, evaluation.inputs)
-    if not outside.any():
-        return None
-    if spec.is_elementwise:
-        return ~np.broadcast_to(outside, evaluation.shape)
-    indices = evaluation.inputs[1]
-    spoiled = np.zeros(evaluation.shape, bool)
-    np.logical_or.at(spoiled, indices if spec.shape == "scatter" else tuple(np.moveaxis(indices, -1, 0)), outside)
+    """Unless the op is pointwise or a scatter, one input outside its domain may reach any result."""
+    spec, dtype, inputs = evaluation.spec, evaluation.dtype, evaluation.inputs
+    with np.errstate(all="ignore"):
+        if all(np.all(each(dtype, spec.beside(inputs, each.operands))) for each in spec.domain[dtype]):
+            return None
+    if is_pointwise(spec, dtype):
+        return ~np.broadcast_to(spec.outside_domain(dtype, inputs), evaluation.results[0].shape)
+    if spec.shape not in SCATTERS:
+        return np.zeros((), bool)
+    spoiled, met = np.zeros(inputs[0].shape, bool), inputs[1]
+    np.logical_or.at(
+        spoiled, met if spec.shape == "scatter" else tuple(np.moveaxis(met, -1, 0)), spec.outside_domain(dtype, inputs)
+    )
     return ~spoiled
 
 
-def _evaluation(spec: OpSpec, inputs: Sequence[Any], attrs: Mapping[str, Any], relaxations: Relaxations) -> Evaluation:
-    data = [inputs[at] for at in spec.data_positions]
-    typed = [np.asarray(operand) for operand in data if hasattr(operand, "dtype")]
-    dtypes = {dtype_of(array) for array in typed} or {dtype_of(np.empty(0, np.result_type(*map(np.asarray, data))))}
-    if len(dtypes) > 1:
-        raise UsageError(f"{spec.name} takes operands of one dtype, not {' and '.join(sorted(map(str, dtypes)))}")
-    (dtype,) = dtypes
+def evaluation_of(
+    spec: OpSpec, inputs: Sequence[Any], attrs: Mapping[str, Any], relaxations: Relaxations
+) -> Evaluation:
+    """For operands as a user gives them. Raises a UsageError if they do not fit the op's signature."""
+    attrs, pairs = spec.with_defaults(attrs), list(zip(spec.signature.inputs, inputs, strict=True))
+    dtype = _dtype_for(spec, [x for operand, x in pairs if not operand.dtype])
+    indices = (dtype_of(np.asarray(x)) for operand, x in pairs if operand.dtype == INDEX and hasattr(x, "dtype"))
+    index = next((each for each in indices if each in INDEX_DTYPES), INT64)
+    arrays = [_array(spec, operand, x, operand.dtype_in(dtype, index)) for operand, x in pairs]
+    for operand, x in spec.signature.misshapen(arrays, attrs):
+        if x.ndim and not operand.part_of:
+            declared = "; ".join(map(str, spec.signature.operands))
+            raise UsageError(f"{operand.name} cannot have the shape {x.shape} here: {spec.name} takes {declared}")
+    if problem := spec.undefined(dtype, arrays, attrs):
+        raise UsageError(problem[0])
+    if unmet := spec.size_problem(dtype, arrays, attrs):
+        raise UsageError(unmet)
+    return Evaluation(spec, dtype, arrays, attrs, relaxations)
+
+
+def _dtype_for(spec: OpSpec, data: Sequence[Any]) -> DType:
+    """That of the first array among the data operands, or else the one that NumPy gives their numbers."""
+    if typed := [x for x in data if hasattr(x, "dtype")]:
+        dtype = dtype_of(np.asarray(typed[0]))
+    else:
+        dtype = dtype_of(np.empty(0, np.result_type(*map(np.asarray, data)))) if data else spec.dtypes[-1]
     if dtype not in spec.dtypes:
         raise UsageError(f"{spec.name} does not take {dtype}; it takes {', '.join(map(str, spec.dtypes))}")
-    pairs = list(zip(inputs, spec.operand_dtypes(dtype), strict=True))
-    arrays = [np.asarray(operand) if hasattr(operand, "dtype") else to_array(operand, own) for operand, own in pairs]
-    if spec.index_position is not None and arrays[spec.index_position].dtype.kind not in "iu":
-        raise UsageError(f"indices must be integers, not {arrays[spec.index_position].dtype}")
-    for at, own in spec.fixed_dtypes.items():
-        if dtype_of(arrays[at]) is not own:
-            raise UsageError(f"{spec.inputs[at]} must be {own}, not {arrays[at].dtype}")
-    evaluation = Evaluation(spec, dtype, arrays, spec.with_defaults(attrs), relaxations)
-    if problem := spec.undefined(dtype, arrays, evaluation.attrs):
-        raise UsageError(problem[0])
-    return evaluation
+    return dtype
+
+
+def _array(spec: OpSpec, operand: DeclaredOperand, given: Any, dtype: DType) -> Array:
+    if not hasattr(given, "dtype"):
+        return to_array([*map(ord, given)] if operand.form == "string" else given, dtype)
+    array = np.asarray(given)
+    if operand.dtype == INDEX and array.dtype.kind not in "iu":
+        raise UsageError(f"{operand.name} must be integers, not {array.dtype}")
+    if operand.dtype != INDEX and array.dtype != dtype.numpy:
+        if operand.dtype:
+            raise UsageError(f"{operand.name} must be {dtype}, not {array.dtype}")
+        raise UsageError(
+            f"{spec.name} takes operands of one dtype, not {' and '.join(sorted([dtype.name, array.dtype.name]))}"
+        )
+    return array.astype(dtype.numpy, copy=False)

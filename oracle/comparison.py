@@ -1,6 +1,6 @@
 """Compares a result with its accepted sets, and explains each kind of miss."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -8,10 +8,10 @@ import numpy as np
 
 from ..spec.dtypes import Array, dtype_of, find_dtype
 from ..spec.literals import show_number, widen
-from ..spec.program import Slot
+from ..spec.program import Slot, slot_in_words
 from .classes import INPUT_CLASSES, class_of_call, classes_of, is_pointwise
 from .evaluation import Evaluation
-from .program_evaluation import Result
+from .results import Result
 from .sets.accepted import Accepted, Allowed
 
 
@@ -39,7 +39,7 @@ class Miss:
     wrong: int = 0
     """How many elements missed in this way."""
     slot: Slot | None = None
-    """Which of a program's results."""
+    """Which of the call's results."""
     is_classed_by_call: bool = False
     """Its class comes from an input of an op that is not pointwise, which may have no part in the failure."""
 
@@ -73,12 +73,11 @@ class Piece(NamedTuple):
     """Decisive best values that were left out."""
 
 
-AnyEvaluation = Evaluation | Result
-Observer = Callable[[AnyEvaluation, Piece], None]
+Observer = Callable[[Result, Piece], None]
 
 
-def pieces(evaluation: AnyEvaluation, flat: Array) -> Iterator[Piece]:
-    for start, accepted in evaluation.accepted(dtype_of(flat)):
+def pieces(expected: Result, flat: Array) -> Iterator[Piece]:
+    for start, accepted in expected.accepted(dtype_of(flat)):
         got = flat[start : start + accepted.best.size]
         differing = accepted.differing(got)
         rejected = differing[~accepted.holds(got[differing], differing)] if differing.size else differing
@@ -86,7 +85,7 @@ def pieces(evaluation: AnyEvaluation, flat: Array) -> Iterator[Piece]:
 
 
 def compare(
-    evaluation: AnyEvaluation,
+    expected: Result,
     got: Array,
     *,
     wanted: Callable[[Kind], bool] = lambda _: True,
@@ -99,64 +98,112 @@ def compare(
     With `confirm`, an element counts only once multiprecision rejects it too. Elements that `judge_only` leaves out
     are neither wrong nor decisive.
     """
-    misses = {miss.kind: miss for miss in _wrong_form(evaluation, got)}
-    if misses and (got := _in_due_form(evaluation, got)) is None:
+    misses = {miss.kind: miss for miss in _wrong_form(expected, got)}
+    if misses and (got := _in_due_form(expected, got)) is None:
         return Comparison(list(misses.values()), conforms=False)
     comparison = Comparison(judged=got.size)
     with np.errstate(all="ignore"):
-        for piece in pieces(evaluation, got.ravel()):
+        for piece in pieces(expected, got.ravel()):
             start, accepted, rejected = piece.start, piece.accepted, piece.rejected
             decisive = piece.decisive
             if observer:
-                observer(evaluation, piece)
+                observer(expected, piece)
             if judge_only is not None:
                 chosen = judge_only.ravel()[start : start + piece.got.size]
                 rejected, decisive = rejected[chosen[rejected]], decisive & chosen
             comparison.decisive += int(np.count_nonzero(decisive))
-            for kind, members in _by_kind(evaluation, start, accepted, piece.got, rejected):
+            for kind, members in _by_kind(expected, start, accepted, piece.got, rejected):
                 if kind in misses:
                     misses[kind] = replace(misses[kind], wrong=misses[kind].wrong + members.size)
                 elif not wanted(kind):
                     comparison.conforms = False
-                elif miss := _first_miss(evaluation, kind, start, accepted, piece.got, members, confirm):
+                elif miss := _first_miss(expected, kind, start, accepted, piece.got, members, confirm):
                     misses[kind] = miss
     comparison.misses = list(misses.values())
     comparison.conforms &= not misses
     return comparison
 
 
-def _wrong_form(evaluation: AnyEvaluation, got: Array) -> Iterator[Miss]:
-    if find_dtype(got.dtype) not in (results := evaluation.results):
-        yield Miss(Kind("dtype"), f"{evaluation.label} has dtype {got.dtype}, not {' or '.join(map(str, results))}")
-    elif got.shape != evaluation.shape:
-        yield Miss(Kind("shape"), f"{evaluation.label} has shape {got.shape}, not {evaluation.shape}")
+def compare_all(
+    evaluation: Evaluation,
+    got: Mapping[Slot, Array],
+    *,
+    wanted: Callable[[Kind], bool] = lambda _: True,
+    confirm: bool = True,
+    judge_only: Array | None = None,
+    observer: Observer | None = None,
+) -> Comparison:
+    """Everything that a call left behind. An output that is not in `got` could not be read, which is reported there.
+
+    `judge_only` broadcasts against every result.
+    """
+    whole, misses, expected = Comparison(), {}, evaluation.expected(got)
+    outputs = {result.slot for result in evaluation.results}
+
+    def note(miss: Miss, slot: Slot) -> None:
+        whole.conforms = False
+        if wanted(miss.kind):
+            misses.setdefault(miss.kind, replace(miss, slot=slot))
+
+    for slot, result in expected.items():
+        if slot not in got:
+            if slot not in outputs:
+                note(Miss(Kind("summary", band="missing"), f"{result.label} was not recorded"), slot)
+            continue
+        only = None if judge_only is None else np.broadcast_to(judge_only, result.shape)
+        part = compare(
+            result,
+            got[slot],
+            wanted=wanted,
+            confirm=confirm,
+            judge_only=only,
+            observer=observer if slot in outputs else None,
+        )
+        whole.conforms &= part.conforms
+        # Edges are the backend's own choice, so they prove nothing either way.
+        if slot[2] != "edges":
+            whole.judged, whole.decisive = whole.judged + part.judged, whole.decisive + part.decisive
+        for miss in part.misses:
+            note(miss, slot)
+    if extra := got.keys() - expected.keys():
+        slot = min(extra)
+        note(Miss(Kind("summary", band="extra"), f"{slot_in_words(slot)} was recorded, and should not be"), slot)
+    whole.misses = list(misses.values())
+    return whole
 
 
-def _in_due_form(evaluation: AnyEvaluation, got: Array) -> Any:
+def _wrong_form(expected: Result, got: Array) -> Iterator[Miss]:
+    if find_dtype(got.dtype) not in (results := expected.dtypes):
+        yield Miss(Kind("dtype"), f"{expected.label} has dtype {got.dtype}, not {' or '.join(map(str, results))}")
+    elif got.shape != expected.shape:
+        yield Miss(Kind("shape"), f"{expected.label} has shape {got.shape}, not {expected.shape}")
+
+
+def _in_due_form(expected: Result, got: Array) -> Any:
     """None unless it converts. Its values are then judged too, or a known wrong dtype would hide every other bug."""
-    own, due = find_dtype(got.dtype), evaluation.results[-1]
-    is_alike = [n for n in got.shape if n != 1] == [n for n in evaluation.shape if n != 1]
+    own, due = find_dtype(got.dtype), expected.dtypes[-1]
+    is_alike = [n for n in got.shape if n != 1] == [n for n in expected.shape if n != 1]
     if own is None or not is_alike or (own.kind == "complex" and due.kind != "complex"):
         return None
     with np.errstate(all="ignore"):
-        return (got if own in evaluation.results else widen(got).astype(due.numpy)).reshape(evaluation.shape)
+        return (got if own in expected.dtypes else widen(got).astype(due.numpy)).reshape(expected.shape)
 
 
-def _is_pointwise(evaluation: AnyEvaluation) -> bool:
-    return is_pointwise(evaluation.spec, dtype_of(evaluation.inputs[0]))
+def _is_pointwise(expected: Result) -> bool:
+    return is_pointwise(expected.spec, dtype_of(expected.inputs[0]))
 
 
 def _by_kind(
-    evaluation: AnyEvaluation, start: int, accepted: Accepted, piece: Array, rejected: Array
+    expected: Result, start: int, accepted: Accepted, piece: Array, rejected: Array
 ) -> Iterator[tuple[Kind, Array]]:
     """Each kind's elements, those with the largest error first."""
     if not rejected.size:
         return
     got, best = piece[rejected], accepted.best[rejected]
-    if _is_pointwise(evaluation):
-        classes = np.maximum.reduce([classes_of(best), *(classes_of(x[start + rejected]) for x in evaluation.columns)])
+    if _is_pointwise(expected):
+        classes = np.maximum.reduce([classes_of(best), *(classes_of(x[start + rejected]) for x in expected.columns)])
     else:
-        classes = np.maximum(classes_of(best), class_of_call(evaluation.inputs))
+        classes = np.maximum(classes_of(best), class_of_call(expected.inputs))
     errors = accepted.errors(got, rejected)
     bands = np.searchsorted([4.5, max(2 ** (accepted.dtype.precision / 2), 8), np.finfo(float).max], errors)
     if accepted.dtype.is_inexact:
@@ -172,7 +219,7 @@ def _by_kind(
 
 
 def _first_miss(
-    evaluation: AnyEvaluation,
+    expected: Result,
     kind: Kind,
     start: int,
     accepted: Accepted,
@@ -183,36 +230,21 @@ def _first_miss(
     result = accepted.dtype
     for position in members.tolist():
         got, judge, at = piece[position : position + 1], accepted, position
-        if confirm and (precise := evaluation.reconsidered(result, start + position)):
+        if confirm and (precise := expected.reconsidered(result, start + position)):
             judge, at = precise, 0
             if precise.holds(got, np.array([0]))[0]:
                 continue
         ulps = float(judge.errors(got, np.array([at]))[0])
         allowed, shown = judge.allowed(at), show_number(got[0], result)
-        message = f"{_place(evaluation, start + position)} is {shown}; allowed: {allowed.words}"
-        # A record or a Python number is held in float64 whatever its precision, so those ULP would mislead.
-        is_held_wide = isinstance(evaluation, Result) and all(dtype_of(x) is not result for x in evaluation.inputs)
-        is_measurable = result.kind != "bool" and np.isfinite(ulps) and not (is_held_wide and result.bits == 64)
+        message = f"{expected.place(start + position)} is {shown}; allowed: {allowed.words}"
+        is_measurable = result.kind != "bool" and np.isfinite(ulps) and not expected.is_held_wide(result)
         if kind.check == "value" and is_measurable:
             message += f" (off by {show_ulps(ulps)}{' ULP' if result.is_inexact else ''})"
         own_class = INPUT_CLASSES[classes_of(accepted.best[position : position + 1])[0]]
-        by_call = kind.check == "value" and kind.inputs != own_class and not _is_pointwise(evaluation)
+        by_call = kind.check == "value" and kind.inputs != own_class and not _is_pointwise(expected)
         return Miss(kind, message, start + position, shown, allowed, ulps, members.size, is_classed_by_call=by_call)
     return None
 
 
 def show_ulps(ulps: float) -> str:
     return f"{ulps:.3g}" if ulps < 100 or ulps >= 1e9 else f"{ulps:,.0f}"
-
-
-def operands_at(evaluation: AnyEvaluation, index: int) -> str:
-    pairs = zip(evaluation.spec.inputs, evaluation.columns, strict=True)
-    return ", ".join(f"{name}={show_number(column[index], dtype_of(column))}" for name, column in pairs)
-
-
-def _place(evaluation: AnyEvaluation, index: int) -> str:
-    position = ", ".join(map(str, np.unravel_index(index, evaluation.shape)))
-    if isinstance(evaluation, Result):
-        return f"element [{position}] of {evaluation.label}" if position else evaluation.label
-    place = f"result[{position}]" if position else "the result"
-    return f"{place} for {operands_at(evaluation, index)}" if evaluation.spec.is_elementwise else place

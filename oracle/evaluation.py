@@ -1,162 +1,219 @@
-"""One call of an op, as the oracle sees it: the way from a program and its inputs to accepted sets."""
+"""One call of an op, as the oracle sees it: the accepted sets of everything that the call leaves behind."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
-from math import prod
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from ..spec.dtypes import BOOL, FLOAT32, Array, DType, Shape
+from ..spec.dtypes import DTYPES, INDEX_DTYPES, INT64, Array, DType, dtype_of
+from ..spec.formulas.operands import INDEX
 from ..spec.op import OpSpec
+from ..spec.program import CSR_PARTS, Program, Slot
 from ..spec.relaxations import Relaxations
-from ..spec.shapes import GATHERS, SCATTERS, result_shape
-from .intervals.bounds import Bounds
-from .intervals.rounding import Rounding, stored
-from .intervals.structured import structured
-from .program_evaluation import accepted_sets
-from .sets.accepted import Accepted
-from .sets.elementwise import Pointwise, tabled, untouched
-from .sets.folds import Fold
-from .sets.groups import gathered
-from .sets.integer_limits import within_limit
-
-CHUNK = 1 << 14
-"""Elements judged at a time, so that the float64 temporaries stay in cache."""
-
-
-def _repeated(value: Array, operands: Sequence[Array]) -> Array:
-    return np.full(operands[0].size, value[0])
+from ..spec.returned import summary_label
+from .intervals.bounds import Bounds, Invalid, Unjudged
+from .intervals.extents import Oversized, too_large
+from .intervals.interpreter import Interpreter, Record
+from .intervals.rounding import Rounding, stored, within_ulps
+from .intervals.sparse import Csr
+from .intervals.summaries import record_parts, recorded_values
+from .numerics.reals import PRECISE_UP_TO
+from .results import BoundedResult, Memo, PointResult, Result
+from .sets.accepted import either_zero
+from .sets.conversion import fits
+from .sets.integer_limits import widened
 
 
-@dataclass(frozen=True)
+@dataclass  # Not frozen, which would slow the making of each.
 class Evaluation:
+    """An op with no formula is one node on inputs that are points, so it takes the fast rule of `PointResult`."""
+
     spec: OpSpec
     dtype: DType
     inputs: Sequence[Array]
     attrs: Mapping[str, Any]
     relaxations: Relaxations = field(default_factory=Relaxations)
-    memo: dict[Any, Any] | None = None
-    """Keeps the accepted sets, for other questions about the same inputs."""
-
-    label = "the result"
-
-    @property
-    def results(self) -> tuple[DType, ...]:
-        return self.spec.results_for(self.dtype, self.attrs)
-
-    @cached_property
-    def shape(self) -> Shape:
-        return result_shape(self.spec.shape, [operand.shape for operand in self.inputs], self.attrs)
-
-    @cached_property
-    def columns(self) -> list[Array]:
-        """For an elementwise op, each operand's value at each element of the flattened result."""
-        shape = self.shape
-        return [(x if x.shape == shape else np.broadcast_to(x, shape)).ravel() for x in self.inputs]
+    scalar: int | None = None
+    """The position of an operand that is passed as a Python number, where the spec leaves that open."""
+    repeats: int = 1
+    """Calls in a row on the same arrays, through which the variables persist."""
+    most: float = 0
+    """If given, a value of more elements than this is the spec's fault."""
+    memo: Memo | None = None
+    # Kept by hand, since `cached_property` takes a lock, which a cell of a thousand small cases notices.
+    _program: Program | None = field(default=None, init=False, repr=False, compare=False)
+    _results: Sequence[Result] | None = field(default=None, init=False, repr=False, compare=False)
 
     @property
-    def _is_bounded(self) -> bool:
-        """Whether the op is judged as a program of one node is. `Fold` gives the other folds sets with gaps."""
+    def program(self) -> Program:
+        if self._program is None:
+            self._program = self._translated()
+        return self._program
+
+    def _translated(self) -> Program:
+        if not (formula := self.spec.formula):
+            return self.spec.program([dtype_of(x).name for x in self.inputs], self.attrs, self.scalar)
+        pairs = zip(formula.inputs, self.inputs, strict=False)
+        return formula.program(
+            self.dtype, self.attrs, next((dtype_of(x) for each, x in pairs if each.dtype == INDEX), INT64)
+        )
+
+    @property
+    def results(self) -> Sequence[Result]:
+        """The outputs and the variables. Raises a UsageError, such as Unjudged, if the call has none."""
+        if self._results is None:
+            self._results = self._outcome[0] if self.spec.formula else (self._point(),)
+        return self._results
+
+    def _point(self) -> PointResult:
+        return PointResult(self.spec, self.dtype, self.inputs, self.attrs, self.relaxations, self.memo)
+
+    def check(self) -> None:
+        """Raises Unjudged, or the Invalid that is a kind of it, if the call is outside the contract."""
         spec = self.spec
-        if not spec.combine or spec.shape in SCATTERS:
-            return False
-        narrows = self.relaxations.mode == "low_precision" and spec.has_cell(self.dtype, "low_precision")
-        return narrows or spec.shape != "reduce" or spec.combine in ("mean", "variance")
+        if spec.formula:
+            self.results  # noqa: B018
+        elif problem := spec.undefined(self.dtype, self.inputs, self.attrs):
+            raise Invalid(*problem)
+        elif spec.outside_domain(self.dtype, self.inputs).any():
+            raise Invalid(spec.domain_in_words(self.dtype), must_raise=False)
 
-    def accepted(self, result: DType) -> Iterator[tuple[int, Accepted]]:
-        """Accepted sets for consecutive pieces of the flattened result, each with where it starts."""
-        if self.memo is None:
-            return self._accepted(result)
-        allows, ulp, mode = self.relaxations.allows, self.relaxations.ulp, self.relaxations.mode
-        is_plain = mode == "graph" or (mode == "fused" and not self.spec.is_wider_in_fused)
-        if (key := (result, allows, *ulp.items(), "eager" if is_plain else mode)) not in self.memo:
-            self.memo[key] = list(self._accepted(result))
-        return iter(self.memo[key])
+    def under(self, relaxations: Relaxations, memo: Memo | None = None) -> "Evaluation":
+        """The same call for another kernel. Bounds are kept where they still hold, and point sets go to `memo`."""
+        if (memo is self.memo or self.spec.formula) and _meaning(relaxations) == _meaning(self.relaxations):
+            return self
+        given = self.spec, self.dtype, self.inputs, self.attrs
+        return Evaluation(*given, relaxations, self.scalar, self.repeats, self.most, memo)
 
-    def _accepted(self, result: DType) -> Iterator[tuple[int, Accepted]]:
-        if prod(self.shape) == 0:
-            return
-        if self.spec.shape in GATHERS:
-            chosen = gathered(self.spec.shape, self.inputs[0], self.inputs[1], self.attrs)
-            yield 0, untouched(self.dtype, chosen.reshape(-1), self.relaxations)
-            return
-        if self._is_bounded:
-            # One op has nothing to fuse with.
-            mode = "eager" if self.relaxations.mode == "fused" else self.relaxations.mode
-            rounding = Rounding(replace(self.relaxations, mode=mode))
-            operands = [rounding.operand(Bounds.of(x)) for x in self.inputs]
-            yield 0, accepted_sets(stored(structured(self.spec, operands, self.attrs, rounding)))
-            return
-        if self.spec.combine:
-            yield 0, Fold(self.spec, self.dtype, self.attrs, self.relaxations).accept(self.inputs)
-            return
-        pointwise = Pointwise(self.spec, self.dtype, result, self.attrs, self.relaxations)
-        if not self.spec.is_elementwise:
-            yield 0, within_limit(pointwise.accept(self.inputs), pointwise.declared_ulp)
-            return
-        for start, operands in self._chunks():
-            yield start, within_limit(pointwise.accept(operands), pointwise.declared_ulp)
+    def expected(self, got: Mapping[Slot, Array]) -> dict[Slot, Result]:
+        """The results and the records. A histogram's sets depend on the edges that the kernel chose in `got`."""
+        expected = {result.slot: result for result in self.results}
+        for call, record in self._outcome[1] if self.spec.formula else ():
+            label = summary_label(record.tag, record.step)
+            own = {part: values for (*rest, part), values in got.items() if rest == [call, label]}
+            with np.errstate(all="ignore"):
+                for part, bounds in record_parts(record, self.relaxations, own):
+                    expected[call, label, part] = BoundedResult(self.spec, self.inputs, (call, label, part), [bounds])
+        return expected
 
-    def _chunks(self, scale: int = 1) -> Iterator[tuple[int, list[Array]]]:
-        step = CHUNK * (16 if self.dtype in self.spec.slow_dtypes else scale)
-        for start in range(0, prod(self.shape), step):
-            yield start, [column[start : start + step] for column in self.columns]
+    def interpreter(self, forgets: bool = True) -> Interpreter:
+        return Interpreter(self.program, self.spec.ops, Rounding(self.relaxations), forgets, self.most)
 
-    def best(self, result: DType) -> Iterable[tuple[int, Array]]:
-        """An elementwise op's best values, in pieces. They are the same under every mode and relaxation."""
-        if self.memo is not None and result in self.memo:
-            return self.memo[result]
-        spec, dtype = self.spec, self.dtype
-        if spec.is_builtin and not spec.attrs and dtype is not BOOL and dtype.bits * len(self.inputs) <= 16:
-            best = tabled(spec, dtype, result)
+    def operand(self, x: Bounds, rounding: Rounding) -> Bounds:
+        if x.dtype.kind == "float" and rounding.is_wide and (ulps := self.spec.accuracy.input_ulp):
+            x = within_ulps(x, ulps, rounding.working(x.dtype))
+            x = x.between(*either_zero(x.low, x.high))
+        return rounding.operand(x)
+
+    def _called(self, held: Mapping[int, Bounds]) -> Interpreter:
+        """`held` has what earlier calls left in the variables, by position."""
+        run = self.interpreter()
+        try:
+            run.run(self.operand(held.get(at) or Bounds.of(x), run.rounding) for at, x in enumerate(self.inputs))
+        except Oversized as error:
+            if not self.spec.signature.as_declared(self.inputs, self.program.attributes):
+                raise Unjudged("an operand that is outside its bound makes a value too large") from None
+            raise too_large(self.spec, error.elements, self.most, "in a generated case") from None
+        return run
+
+    @cached_property
+    def _outcome(self) -> tuple[list[BoundedResult], list[tuple[int, Record]]]:
+        """Raises Unjudged."""
+        program, held, results, records = self.program, {}, [], []
+        with np.errstate(all="ignore"):
+            for call in range(self.repeats):
+                run = self._called(held)
+                for number, name in enumerate(program.outputs):
+                    for part, choices in self._parts(name, run):
+                        ulps = self._declared_ulp if self._is_computed(name, part) else 0
+                        slot = call, program.label(number), part
+                        results.append(BoundedResult(self.spec, self.inputs, slot, choices, ulps))
+                for position in program.written:
+                    name = program.inputs[position].name
+                    x, slot = self._final(run.values[name]), (call, f"{name} afterwards", "")
+                    results.append(BoundedResult(self.spec, self.inputs, slot, [x], self._declared_ulp))
+                    if x.dtype.is_integer and self._declared_ulp:  # The next call starts from what this one left.
+                        x = x.between(*widened(x.low, x.high, x.dtype, self._declared_ulp))
+                    held[position] = x
+                if len({(record.tag, record.step) for record in run.records}) < len(run.records):
+                    raise Unjudged("the formula records one tag twice in one step")
+                records += [(call, record) for record in run.records]
+                for record in run.records:
+                    recorded_values(record, self.relaxations)
+        return results, records
+
+    @property
+    def _declared_ulp(self) -> float:
+        return self.relaxations.ulp.get(self.spec.name, 0)
+
+    def _is_computed(self, name: str, part: str) -> bool:
+        """Text and the structure of a CSR value are held in integers too, but no limit loosens them."""
+        part = part or self.program.csr_attributes.get(name, "values")
+        return part == "values" and self.program.forms[name] != "string"
+
+    def _final(self, x: Bounds) -> Bounds:
+        if x.dtype.kind == "float" and "fast_math" in self.relaxations.allows:
+            x = x.anything_where(np.asarray(np.isinf(x.low)))
+        if x.dtype.kind == "float" and self._declared_ulp:
+            x = within_ulps(x, self._declared_ulp, x.dtype)
+        return stored(x)
+
+    def _parts(self, name: str, run: Interpreter) -> Iterator[tuple[str, list[Bounds]]]:
+        value = run.values[name]
+        if isinstance(value, Csr):
+            for part in CSR_PARTS:
+                yield part, self._choices(value.attribute(part), "tuple" if part == "shape" else "", part != "values")
+        elif name in run.rivals and self.program.forms[name] == "tensor":
+            yield "", [self._final(run.rivals[name]), self._final(value)]
         else:
-            best = Pointwise(spec, dtype, result, self.attrs, self.relaxations).best
-        if self._is_constant(best):
-            best = partial(_repeated, best([self.columns[0][:1]]))
-        # With fewer temporaries than the sets have, more elements fit the cache.
-        found = ((start, best(operands)) for start, operands in self._chunks(scale=2 if result.bits > 32 else 4))
-        return found if self.memo is None else self.memo.setdefault(result, list(found))
+            is_index = self.program.csr_attributes.get(name) in ("indptr", "indices")
+            yield "", self._choices(value, self.program.forms[name], is_index)
 
-    def _is_constant(self, best: Callable[[Sequence[Array]], Array]) -> bool:
-        """A monotonic op rounds to one value between two that do, as `exp` does over most stretches of a sweep."""
-        spec, x = self.spec, self.columns[0]
-        if (
-            x.size <= CHUNK
-            or spec.turns is None
-            or not spec.is_builtin
-            or len(self.inputs) > 1
-            or self.dtype is not FLOAT32
-        ):
-            return False
-        low, high = ends = np.sort(x[[0, -1]])
-        if any(low <= turn <= high for turn in (0, *spec.turns)) or np.not_equal(*best([ends])):
-            return False
-        return bool(low == x.min() and high == x.max())
+    def _choices(self, x: Bounds, form: str, is_index: bool) -> list[Bounds]:
+        """Python's values come back in 64 bits, and a library may narrow a CSR's indices."""
+        x = self._final(x)
+        if form in ("number", "tuple"):
+            dtype = DTYPES["float64"] if x.dtype.is_inexact else x.dtype if x.dtype.bits == 64 else INT64
+            return [_retyped(x, dtype if dtype.kind != "unsigned" or x.high.max(initial=0) >> 63 else INT64)]
+        return [_retyped(x, dtype) for dtype in INDEX_DTYPES] if is_index else [x]
 
-    def reconsidered(self, result: DType, index: int) -> Accepted | None:
-        """One element's set again, from multiprecision, if the fast tier only estimates this op."""
-        if not self.spec.is_elementwise or self.dtype.kind != "float" or self.spec.result_attribute:
-            return None
-        pointwise = Pointwise(self.spec, self.dtype, result, self.attrs, self.relaxations, precise=True)
-        if pointwise.reference.real or not pointwise.reference.precise:
-            return None
-        return pointwise.accept([column[index : index + 1] for column in self.columns])
+    def rounded_once(self) -> list[Any]:
+        """Each output's true value, or each variable's if there is no output. A CSR value is a list of its parts."""
+        with np.errstate(all="ignore"):
+            return self._interpreted_once() if self.spec.formula else [self._point_once()]
 
-    def rounded_once(self, result: DType) -> Array:
-        if prod(self.shape) == 0:
-            return np.empty(self.shape, result.numpy)
-        if self.spec.shape in GATHERS:
-            return gathered(self.spec.shape, self.inputs[0], self.inputs[1], self.attrs)
-        if self._is_bounded:
-            from .intervals.exact import structured_once
+    def _point_once(self) -> Array:
+        self.check()
+        point = self._point()
+        to, is_conversion = point.dtypes[-1], self.spec.result_attribute
+        if is_conversion and self.dtype.is_inexact and to.is_integer and not fits(self.inputs[0], to).all():
+            raise Unjudged(f"{self.spec.name} is only defined for floats that {to} can hold")
+        return point.rounded_once(to)
 
-            return structured_once(self.spec, self.inputs, self.attrs)
-        if self.spec.combine:
-            fold = Fold(self.spec, self.dtype, self.attrs, self.relaxations, precise=True)
-            return np.array(fold.accept(self.inputs).best).reshape(self.shape)
-        pointwise = Pointwise(self.spec, self.dtype, result, self.attrs, self.relaxations)
-        if not self.spec.is_elementwise:
-            return pointwise.rounded_once(self.inputs).reshape(self.shape)
-        return np.concatenate([pointwise.rounded_once(operands) for _, operands in self._chunks()]).reshape(self.shape)
+    def _interpreted_once(self) -> list[Any]:
+        from .intervals.exact import ExactInterpreter, rounded_once
+
+        program, is_small = self.program, max(x.size for x in self.inputs) <= PRECISE_UP_TO
+        run = (ExactInterpreter if is_small else Interpreter)(
+            program, self.spec.ops, Rounding(Relaxations(mode="fused"))
+        )
+        run.run([Bounds.of(x) for x in self.inputs])
+        names = program.outputs or [program.inputs[at].name for at in program.written]
+        return [
+            [rounded_once(x.attribute(part)) for part in CSR_PARTS] if isinstance(x, Csr) else rounded_once(x)
+            for x in (run.values[name] for name in names)
+        ]
+
+
+def _meaning(relaxations: Relaxations) -> tuple[object, ...]:
+    """A graph accepts just what eager execution does."""
+    return relaxations.allows, relaxations.ulp, "eager" if relaxations.mode == "graph" else relaxations.mode
+
+
+def _retyped(x: Bounds, dtype: DType) -> Bounds:
+    if dtype.is_inexact:
+        return replace(x, dtype=dtype)
+    low, high, nominal = (end.astype(dtype.numpy) for end in (x.low, x.high, x.nominal))
+    return Bounds(dtype, low, high, nominal).between(low, high)

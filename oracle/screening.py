@@ -12,8 +12,8 @@ import numpy as np
 
 from ..spec.dtypes import Array, dtype_of
 from ..spec.shapes import SCATTERS
-from .comparison import AnyEvaluation, Observer, Piece, pieces
-from .evaluation import Evaluation
+from .comparison import Observer, Piece, pieces
+from .results import PointResult, Result
 from .sets.accepted import Intervals
 from .sets.groups import target_elements
 
@@ -28,9 +28,9 @@ class Screening(NamedTuple):
     decisive: int
 
 
-def pooled(evaluation: Evaluation, calls: Sequence[Sequence[Array]], shapes: Sequence[tuple[int, ...]]) -> Evaluation:
-    """One flat evaluation for calls of an elementwise op or a scatter, whose results have these shapes."""
-    rule = evaluation.spec.shape
+def pooled(expected: PointResult, calls: Sequence[Sequence[Array]], shapes: Sequence[tuple[int, ...]]) -> PointResult:
+    """One flat result for calls of an elementwise op or a scatter, whose results have these shapes."""
+    rule = expected.spec.shape
     if rule in SCATTERS:
         starts = np.cumsum([0, *map(prod, shapes)]).tolist()
         calls = [
@@ -42,7 +42,7 @@ def pooled(evaluation: Evaluation, calls: Sequence[Sequence[Array]], shapes: Seq
     columns = [joined(column) for column in zip(*calls, strict=True)]
     if rule == "scatter_nd":
         columns[1] = columns[1][:, None]
-    return replace(evaluation, inputs=columns)
+    return replace(expected, inputs=columns)
 
 
 def _spread(x: Array, shape: tuple[int, ...]) -> Array:
@@ -57,29 +57,29 @@ def joined(arrays: Sequence[Array]) -> Array:
     return np.concatenate(arrays, axis=None) if arrays[1:] else arrays[0].reshape(-1)
 
 
-def screen(evaluation: AnyEvaluation, got: Array, observer: Observer) -> Screening:
+def screen(expected: Result, got: Array, observer: Observer) -> Screening:
     """`got` is flat, and has the size and one of the dtypes that the result must have."""
     rejected, decisive, asked = [_NONE], 0, None
     with np.errstate(all="ignore"):
-        if isinstance(evaluation, Evaluation) and evaluation.spec.is_elementwise:
-            differs = _differs(evaluation, got)
+        if isinstance(expected, PointResult) and expected.spec.is_elementwise:
+            differs = _differs(expected, got)
             if not (
-                dtype_of(got).is_inexact or evaluation.relaxations.allows or evaluation.relaxations.ulp or differs.any()
+                dtype_of(got).is_inexact or expected.relaxations.allows or expected.relaxations.ulp or differs.any()
             ):
                 return Screening(_NONE, got.size)
-            evaluation, asked, found = _narrowed(evaluation, got, differs)
+            expected, asked, found = _narrowed(expected, got, differs)
         else:
-            found = pieces(evaluation, got)
+            found = pieces(expected, got)
         for piece in found:
-            observer(evaluation, piece)
+            observer(expected, piece)
             decisive += int(np.count_nonzero(piece.decisive)) + piece.unseen
             rejected.append(piece.start + piece.rejected)
     return Screening(joined(rejected) if asked is None else np.sort(asked[joined(rejected)]), decisive)
 
 
-def _differs(evaluation: Evaluation, got: Array) -> Array:
+def _differs(expected: PointResult, got: Array) -> Array:
     result, differs = dtype_of(got), np.zeros(got.size, bool)
-    for start, best in evaluation.best(result):
+    for start, best in expected.best(result):
         own = got[start : start + best.size]
         if (unlike := Intervals(result, best).differs(own)).any():
             if result.kind == "float":  # Any NaN stands for any other.
@@ -88,13 +88,13 @@ def _differs(evaluation: Evaluation, got: Array) -> Array:
     return differs
 
 
-def _narrowed(evaluation: Evaluation, got: Array, differs: Array) -> tuple[Evaluation, Array, Iterator[Piece]]:
-    """The evaluation of a sample of the elements and then those that differ; their indices; and its pieces."""
+def _narrowed(expected: PointResult, got: Array, differs: Array) -> tuple[PointResult, Array, Iterator[Piece]]:
+    """The result for a sample of the elements and then those that differ; their indices; and its pieces."""
     stride = got.size // _SAMPLE | 1
     is_alike, sample = ~differs[::stride], np.arange(0, got.size, stride)
     differs[::stride] = False
     asked = np.concatenate([sample, np.flatnonzero(differs)])
-    narrowed = replace(evaluation, inputs=[column.take(asked) for column in evaluation.columns], memo=None)
+    narrowed = replace(expected, inputs=[column.take(asked) for column in expected.columns], memo=None)
 
     def with_sample(piece: Piece) -> Piece:
         sampled = piece.decisive[: sample.size]

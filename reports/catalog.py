@@ -52,13 +52,13 @@ def _shown(array: Array) -> str:
 def explanation(spec: OpSpec) -> Iterator[str]:
     yield f"{signature_in_words(spec)}{f': {spec.summary}' if spec.summary else ''}"
     yield f"\ndtypes: {', '.join(map(str, spec.dtypes))}"
+    yield from ("\noperands", *(f"  {operand}" for operand in spec.signature.operands))
     if spec.formula:
-        yield from ("\noperands", *(f"  {operand}" for operand in spec.formula.operands))
         for name, text in spec.formula.texts.items():
             yield f"\nformula{f' (variant={name!r})' * bool(name)}\n{indent(text.strip(), '  ')}"
     else:
         written = f"{spec.inputs[0]}, and returns it" if spec.in_place else "nothing; the result is new memory"
-        yield from (f"shape: {RULES_IN_WORDS[spec.shape]}", f"writes: {written}")
+        yield from (f"\nshape: {RULES_IN_WORDS[spec.shape]}", f"writes: {written}")
     if isinstance(spec.reference, FileReference):
         yield f"reference: {spec.reference.file}:{spec.reference.function}"
     edges = (
@@ -82,7 +82,7 @@ def explanation(spec: OpSpec) -> Iterator[str]:
             *(f"  {name}: {limit:g} ULP" for name, limit in spec.accuracy.wider.items()),
             *(f"  {name}: plus {extra.text} ULP" for name, extra in spec.extras.items() if name != "always"),
         ],
-        "domain": _grouped((dtype, condition.text) for dtype in spec.dtypes for condition in spec.domain[dtype]),
+        "domain": _grouped((d, each.text) for d in spec.dtypes for each in (*spec.domain[d], *spec.size_domain[d])),
         "edges": _grouped(edges),
         "examples": (examples[line] for line in sorted(examples)),
     }

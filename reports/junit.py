@@ -7,7 +7,16 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 from ..conformance.results.model import BLOCKING, Cell, Change, Failure, Results
 from ..conformance.results.wording import failure_lines, printable
 from .columns import Column, Labels, columns_of, severity
-from .wording import clipped, coverage, declared, given_settings, replaced_specs, why_inconclusive
+from .wording import (
+    clipped,
+    coverage,
+    decisive_by_size,
+    declared,
+    given_settings,
+    largest_lengths,
+    replaced_specs,
+    why_inconclusive,
+)
 
 _OUTCOMES = {
     "fail": "failure",
@@ -100,6 +109,15 @@ def _cell_properties(cell: Cell, column: Column) -> dict[str, str]:
         "covered": coverage(cell),
         "exhaustive": "true" if cell.exhaustive else "",
     }
+    if reached := cell.coverage:
+        for name, (met, possible) in {
+            "pairs of factors": reached.pairs,
+            "triples with a size": reached.triples,
+        }.items():
+            properties[name] = f"{met} of {possible}" if possible else ""
+        properties["largest"] = largest_lengths(reached.largest)
+    by_size = (f"{sizes} elements: {share}" for sizes, _, share in decisive_by_size(cell) if share)
+    properties |= {"decisive by size": "; ".join(by_size), "undecided": cell.undecided}
     if column.is_mixed:
         run = column.part_of(cell).run
         properties |= {"profile": run.profile, "seed": run.seed}

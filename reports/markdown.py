@@ -4,13 +4,13 @@ Users' text goes in code spans, the one place where GitHub makes no links, menti
 """
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from ..conformance.results.model import BLOCKING, Cell, Failure, Results
 from ..conformance.results.wording import failure_lines, printable
 from .columns import Column, Labels, columns_of, severity
-from .wording import VERDICTS, clipped, counted, some, tally, where, why_inconclusive
+from .wording import VERDICTS, clipped, counted, reach, some, tally, where, why_inconclusive
 
 # Together these keep a summary far below the 1 MiB at which GitHub drops it.
 _LONGEST_TEXT = 200
@@ -38,6 +38,12 @@ def render_markdown(results: Results) -> str:
         for cell in column.cells
         if (why := why_inconclusive(cell, _LONGEST_REASON)) or cell.verdict == "inconclusive"
     ]
+    undecided = [
+        f"{_place(column.label, *cell.key[1:])}: {_code(cell.undecided)}"
+        for column in columns
+        for cell in column.cells
+        if cell.undecided
+    ]
     mixed = [
         f"{_code(column.label)}: {_code(part.sampling)} for {_code(part.scope)}"
         for column in columns
@@ -59,7 +65,9 @@ def render_markdown(results: Results) -> str:
         _section("Joined runs that differ in profile or seed", mixed),
         _section("Declared relaxations and limits", declarations),
         _section("Inconclusive", inconclusive),
+        _section("Undecided sizes", undecided),
         _failures(columns),
+        _coverage(columns),
     ]
     return "\n\n".join(filter(None, blocks)) + "\n"
 
@@ -141,6 +149,20 @@ def _changes(results: Results, labels: Labels) -> str:
         return _section("Changes", items)
     against = _code(results.compared_with)
     return _section(f"Changes from {against}", items) or f"No changes from {against}."
+
+
+def _coverage(columns: Sequence[Column]) -> str:
+    """A line for each op on each backend, where all of them fit in one list."""
+    groups: dict[tuple[str, str], list[Cell]] = defaultdict(list)
+    for column in columns:
+        for cell in column.cells:
+            if cell.coverage:
+                groups[cell.op, column.label].append(cell)
+    if len(groups) > _MOST_ITEMS:
+        return ""
+    lines = {key: reach(cells) for key, cells in groups.items()}
+    items = [f"{_code(op)} on {_code(label)}: {_code(words)}" for (op, label), words in lines.items() if words]
+    return _section("Coverage", items)
 
 
 def _failures(columns: Sequence[Column]) -> str:

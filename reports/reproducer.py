@@ -16,7 +16,7 @@ import msgspec
 from msgspec.structs import replace
 
 from ..conformance.results.model import BackendInfo, Cell, Failure, Results, SavedCase
-from ..conformance.results.saved import FORMAT, write_json
+from ..conformance.results.saved import FORMAT, single_op_program, write_json
 from ..spec.paths import write_atomically
 from ..spec.program import frozen
 
@@ -25,13 +25,13 @@ _INTERMITTENT_TRIES = 200
 _INCLUDED = (
     "spec/bytecode.py",
     "spec/returned.py",
+    "backends/calls.py",
     "backends/importing.py",
     "backends/worker/allocator.py",
     "backends/instrumentation/memory.py",
-    "backends/instrumentation/probe.py",
-    "backends/instrumentation/program_probe.py",
     "backends/instrumentation/libraries.py",
     "backends/instrumentation/bridge.py",
+    "backends/instrumentation/probe.py",
     "backends/instrumentation/reproduce.py",
 )
 _FOOTER = """
@@ -50,6 +50,8 @@ _HEADER = '''"""Reproduces one failure that opconform found, bit for bit. Exits 
 
     python this_script.py [another_kernel_file.py]
 """
+
+from __future__ import annotations
 
 from math import inf, nan
 
@@ -84,7 +86,6 @@ def script_data(cell: Cell, failure: Failure, backend: BackendInfo, in_place: bo
         "name": failure.kernel,
         "op": cell.op,
         "mode": cell.mode,
-        "in_place": in_place,
         "settings": backend.given,
         "declared": declared,
     }
@@ -96,12 +97,13 @@ def script_data(cell: Cell, failure: Failure, backend: BackendInfo, in_place: bo
     for call in failure.calls:
         inputs = "".join(f"        {_dict(msgspec.to_builtins(x), ' ' * 8)},\n" for x in call.inputs)
         attrs = {name: frozen(value) for name, value in call.attr_values.items()}
-        rest = f"'attrs': {attrs!r}, 'out_shape': {call.out_shape!r}, 'poison': {call.poison!r}"
+        rest = f"'attrs': {attrs!r}, 'poison': {call.poison!r}"
         rest += f", 'invalid': {call.invalid!r}, 'must_raise': {call.must_raise!r}" * bool(call.invalid)
         rest += ", 'wraps': True" * call.wraps
-        rest += f", 'nodes': {call.nodes!r}" * bool(call.nodes)
-        if call.program:
-            rest += f", 'program': {_dict(msgspec.to_builtins(call.program), '    ')}"
+        if call.outs:
+            rest += f", 'outs': {msgspec.to_builtins(call.outs)!r}"
+        program = call.program or single_op_program(call, cell.op, in_place, failure.expected.dtypes[-1])
+        rest += f", 'program': {_dict(msgspec.to_builtins(program), '    ')}"
         calls.append(f"    {{{rest}, 'inputs': [\n{inputs}    ]}},\n")
     is_confirmed = not failure.unconfirmed and (failure.check != "crash" or failure.message.startswith(_DEATHS))
     return (

@@ -27,11 +27,11 @@ from rich.text import Text
 
 from ..conformance.results.model import BLOCKING, BROKEN, BackendInfo, Cell, Failure, Results
 from ..conformance.results.wording import failure_lines, printable
-from ..spec.dtypes import DTYPES, Shape, short_name
-from ..spec.shapes import show_shape
+from ..spec.dtypes import DTYPES, short_name
+from ..spec.shapes import AskedShape, show_shape
 from .columns import Labels, columns_of
 from .sweep import sweep_lines
-from .wording import declared, some, tally, where
+from .wording import declared, reach, some, tally, where
 
 _MARKS = {
     "pass": ("ok", "green"),
@@ -58,6 +58,8 @@ _FAILURES_IN_FULL = 20
 _CHANGES_LISTED = 30
 _ROWS_LISTED = 12
 """With more ops than this, those that the backend lacks share one line."""
+_OPS_WITH_COVERAGE = 4
+"""With more ops than this, only the reports say what each one's cases covered."""
 
 
 class Terminal:
@@ -151,7 +153,7 @@ class Terminal:
             more = len(groups) - _CHANGES_LISTED
             self.say(f"  and {more} more in the report\n" if more > 0 else "")
 
-    def _backend(self, backend: BackendInfo, cells: Sequence[Cell], shapes: Sequence[Shape]) -> None:
+    def _backend(self, backend: BackendInfo, cells: Sequence[Cell], shapes: Sequence[AskedShape]) -> None:
         if backend.error:
             self.say(f"{backend.name} is unavailable: {backend.error}\n", "yellow")
             return
@@ -176,6 +178,8 @@ class Terminal:
                 notes[f"inconclusive, {cell.inconclusive}"][place] = None
             elif cell.verdict in ("inconclusive", "unavailable") or (cell.reason and not cell.declined):
                 notes[f"{cell.verdict}, {cell.reason}"][place] = None
+            if cell.undecided:
+                notes[f"undecided, {cell.undecided}"][place] = None
             for name, spec in cell.contract.specs.items() if cell.contract else ():
                 if spec.replaces:
                     notes[f"judged by {spec.file} in place of the built-in {name}"][cell.op] = None
@@ -198,9 +202,18 @@ class Terminal:
             notes[f"declined {declined:,} of {declined + ran:,} cases{why}"][op] = None
         for note, names in notes.items():
             self.say(f"  {some(list(names))}: {note}")
+        self._coverage(cells)
         for hint in backend.hints:
             self.say(f"  hint: {hint}", "yellow")
         self.say()
+
+    def _coverage(self, cells: Sequence[Cell]) -> None:
+        ops = dict.fromkeys(cell.op for cell in cells if cell.cases)
+        if len(ops) > _OPS_WITH_COVERAGE:
+            return
+        for op in ops:
+            if words := reach(cell for cell in cells if cell.op == op):
+                self.say(f"  {op}: {words}", "dim")
 
     def _table(self, cells: Sequence[Cell]) -> None:
         rows: dict[str, dict[str, str]] = defaultdict(dict)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import zip_longest
 from typing import Any
 
 from ..conformance.results.model import Cell
@@ -20,6 +21,40 @@ def coverage(cell: Cell) -> str:
         return ""
     counts = f"{cell.compilations:,} compilation(s) of {cell.programs:,} program(s)"
     return f"{counts}, covering: {', '.join(cell.covered)}" if cell.covered else counts
+
+
+def share(met: int, possible: int) -> str:
+    """Empty where there was nothing to meet."""
+    return percent(met, possible) if possible else ""
+
+
+def largest_lengths(largest: Mapping[str, int]) -> str:
+    return " ".join(f"{name}={length:,}" for name, length in largest.items())
+
+
+def reach(cells: Iterable[Cell]) -> str:
+    """What the cases crossed and how long they got, in one line. Each figure is the least among the cells."""
+    found = [cell.coverage for cell in cells if cell.coverage]
+    crossings = {"pairs of factors": [x.pairs for x in found], "triples with a size": [x.triples for x in found]}
+    shares = []
+    for words, counts in crossings.items():
+        if possible := [pair for pair in counts if pair[1]]:
+            shares.append(f"{percent(*min(possible, key=lambda pair: pair[0] / pair[1]))} of {words}")
+    names = dict.fromkeys(name for x in found for name in x.largest)
+    lengths = largest_lengths({name: min(x.largest[name] for x in found if name in x.largest) for name in names})
+    return "; ".join(filter(None, [", ".join(shares), lengths and f"up to {lengths}"]))
+
+
+def decisive_by_size(cell: Cell) -> list[tuple[str, int, str]]:
+    """For each class of sizes: its range of elements in words, the results judged, and the decisive share of them.
+
+    A class with no results is not in the cell, so a range may run on over it.
+    """
+    rows = []
+    for sizes, larger in zip_longest(cell.by_size, cell.by_size[1:]):
+        end = f"to {larger.smallest - 1:,}" if larger else "or more"
+        rows.append((f"{sizes.smallest:,} {end}", sizes.judged, share(sizes.decisive, sizes.judged)))
+    return rows
 
 
 def declared(kernel: Mapping[str, Any]) -> str:

@@ -19,6 +19,7 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Sub: np.subtract,
     ast.Mult: np.multiply,
     ast.Div: np.true_divide,
+    ast.FloorDiv: np.floor_divide,
     ast.Mod: np.remainder,
     ast.Pow: np.float_power,
     ast.USub: np.negative,

@@ -1,7 +1,7 @@
 """A checked spec, in the form that the oracle and the generator use."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from math import prod
 from pathlib import Path
@@ -9,14 +9,16 @@ from typing import Any, Literal
 
 import numpy as np
 
-from .dtypes import FLOAT32, INT64, Array, DType, parse_dtype
+from .dtypes import FLOAT32, INT64, Array, DType, Shape, parse_dtype
 from .errors import UsageError, unknown
 from .expressions import Expression
-from .formulas.formula import Formula
+from .formulas.builder import WrongDtype
+from .formulas.formula import Formula, called_ops
 from .literals import widen
 from .program import Input, Node, Program, frozen
 from .schema import Accuracy, Attribute, Combine
 from .shapes import GATHERS, REDUCTIONS, SCATTERS, ShapeRule, index_problem, reduced_axes, result_shape
+from .signature import AxisAttribute, OpSignature, declared_signature, preset
 
 Edge = Mapping[str, Sequence[Expression]]
 """Formulas by operand; a later operand's may use the earlier ones."""
@@ -83,6 +85,63 @@ class OpSpec:
     """By position, of the operands that keep one dtype in every cell."""
     result_attribute: str = ""
     """The attribute that names the result's dtype, if one does."""
+    size_domain: Mapping[DType, Sequence[Expression]] = field(default_factory=dict)
+    """The conditions of the domain that are on dimensions and attributes."""
+
+    @cached_property
+    def signature(self) -> OpSignature:
+        if self.formula:
+            signature = declared_signature(self.formula.operands, list(self.attrs))
+        else:
+            signature = preset(self.shape, self.inputs, list(self.attrs), self.fixed_dtypes)  # type: ignore[arg-type]
+        names = [operand.name for operand in signature.operands]
+        own = [AxisAttribute(name, names.index(each.axis_of)) for name, each in self.attrs.items() if each.axis_of]
+        return replace(signature, axis_attributes=signature.axis_attributes or tuple(own))
+
+    @cached_property
+    def ops(self) -> Mapping[str, "OpSpec"]:
+        """By name, the ops that the nodes of its programs stand for."""
+        return self.formula.ops if self.formula else {self.name: self}
+
+    @cached_property
+    def is_random(self) -> bool:
+        """Whether its programs are written anew for each cell."""
+        return bool(self.formula and self.formula.random)
+
+    @cached_property
+    def has_rows(self) -> bool:
+        """Whether any result may combine elements along an axis."""
+        texts = self.formula.texts.values() if self.formula else ()
+        called = [self.ops[name] for text in texts for name in called_ops(text) if name in self.ops]
+        return bool(self.combine) or self.shape == "reduce" or any(op is not self and op.has_rows for op in called)
+
+    def variants(self, dtype: DType, attrs: Mapping[str, Any]) -> list[dict[str, Any]]:
+        """`attrs` with each variant that has a program in `dtype`."""
+        return self.formula.variants(dtype, attrs) if self.formula else [dict(attrs)]
+
+    def has_program(self, dtype: DType, attrs: Mapping[str, Any]) -> bool:
+        try:
+            return bool(self.program_in(dtype, attrs))
+        except WrongDtype:
+            return False
+
+    def node_op(self, node: Node) -> "OpSpec | None":
+        """The op that a node of one of its programs stands for; None for a primitive."""
+        op = self.ops.get(node.op)
+        return op if op and op.shape != "formula" else None
+
+    def program_in(self, dtype: DType, attrs: Mapping[str, Any], index: DType = INT64) -> Program:
+        """What a cell of this dtype compiles, with indices in `index`."""
+        if self.formula:
+            return self.formula.program(dtype, attrs, index)
+        return self.program([each.name for each in self.operand_dtypes(dtype, index)], attrs)
+
+    def size_problem(self, dtype: DType, inputs: Sequence[Array], attrs: Mapping[str, Any]) -> str:
+        """Empty if the dimensions are inside the domain."""
+        conditions = self.size_domain.get(dtype, ())
+        sizes = dict.fromkeys(self.signature.optional, 1) | self.signature.sizes_of(inputs, attrs) if conditions else {}
+        unmet = [x.text for x in conditions if sizes.keys() >= set(x.operands) and not x(INT64, sizes)]
+        return f"{self.name} in {dtype} is only defined where {'; '.join(unmet)}" if unmet else ""
 
     @cached_property
     def is_elementwise(self) -> bool:
@@ -129,6 +188,8 @@ class OpSpec:
 
     def undefined(self, dtype: DType, inputs: Sequence[Array], attrs: Mapping[str, Any]) -> tuple[str, bool] | None:
         """Why the contract gives this call no result at all, and whether a kernel must raise for it."""
+        if self.shape == "formula":  # Its nodes say, as they run.
+            return None
         first = inputs[0].shape
         try:
             result_shape(self.shape, [x.shape for x in inputs], attrs)
@@ -136,15 +197,21 @@ class OpSpec:
             return str(error), True
         if self.index_position is not None and (problem := index_problem(self.shape, first, inputs[1], attrs)):
             return problem, True
+        if too_few := self.too_few_terms(first, attrs):
+            return too_few
+        to = self.results_for(dtype, attrs)[-1]
+        if self.result_attribute and dtype.kind == "complex" and to.kind not in ("complex", "bool"):
+            return f"{dtype} does not convert to {to}", False
+        return None
+
+    def too_few_terms(self, shape: Shape, attrs: Mapping[str, Any]) -> tuple[str, bool] | None:
+        """As `undefined`, for a reduction of an operand of this shape."""
         if self.shape in REDUCTIONS:
-            count = prod(first[axis] for axis in reduced_axes(attrs.get("axis"), len(first)))
+            count = prod(shape[axis] for axis in reduced_axes(attrs.get("axis"), len(shape)))
             if not count and self.combine in ("larger", "smaller"):
                 return f"{self.name} has no value over an empty axis", True
             if self.combine == "variance" and count <= attrs.get("correction", 0):
                 return f"{self.name} needs more elements than its correction", False
-        to = self.results_for(dtype, attrs)[-1]
-        if self.result_attribute and dtype.kind == "complex" and to.kind not in ("complex", "bool"):
-            return f"{dtype} does not convert to {to}", False
         return None
 
     def beside(self, inputs: Sequence[Array], names: Collection[str]) -> dict[str, Array]:

@@ -1,6 +1,6 @@
 """The program form: a small typed graph of ops. A single op is a program of one node.
 
-docs/programs.md lists the nodes that are not ops with a spec of their own.
+primitives.py and docs/programs.md list the nodes that are not ops with a spec of their own.
 """
 
 import json
@@ -9,11 +9,12 @@ from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any
 
+from .primitives import COMPARISONS as COMPARISONS
+from .primitives import PRIMITIVES
+from .primitives import SUMMARIES as SUMMARIES
+
 MODES = ("eager", "graph", "fused", "low_precision")
-SUMMARIES = ("scalar_summary", "image_summary", "tensor_summary", "histogram_summary")
-COMPARISONS = ("less", "less_equal", "greater", "greater_equal", "equal", "not_equal")
-VIEWS = ("carry", "slice", "take", "reshape", "transpose", "expand_dims", "csr_attribute")
-"""In Python these can give a view or the same array, so a kernel's output may be one too."""
+VIEWS = tuple(name for name, primitive in PRIMITIVES.items() if primitive.may_view)
 CSR_PARTS = ("indptr", "indices", "values", "shape")
 
 Slot = tuple[int, str, str]
@@ -55,6 +56,20 @@ class Node:
     """`while`: the nodes that compute its condition, then its body. `if`: its two branches."""
     spelling: str = ""
     """The augmented assignment that the formula used, such as `+=`."""
+    later_results: tuple[tuple[str, str], ...] = ()
+    """The name and the dtype of each result after the first. They have the first one's form."""
+
+    @property
+    def results(self) -> tuple[str, ...]:
+        """The names of all its results."""
+        return tuple(self.result_dtypes)
+
+    @property
+    def result_dtypes(self) -> dict[str, str]:
+        """The dtype of each result, by name and in order."""
+        if not self.result:
+            return {}
+        return {self.result: self.result_dtype or self.dtype, **dict(self.later_results)}
 
 
 def walk(nodes: Iterable[Node]) -> Iterator[Node]:
@@ -92,7 +107,7 @@ class Program:
     def forms(self) -> dict[str, str]:
         """The form of each named value."""
         given = {each.name: "number" if each.scalar else each.form for each in self.inputs}
-        return given | {node.result: node.form for node in walk(self.nodes) if node.result}
+        return given | {name: node.form for node in walk(self.nodes) for name in node.results}
 
     @cached_property
     def csr_attributes(self) -> dict[str, str]:
@@ -110,7 +125,7 @@ class Program:
     @cached_property
     def text(self) -> str:
         """JSON that `parse` reads back."""
-        return json.dumps(asdict(self))
+        return json.dumps(asdict(self, dict_factory=_written_fields))
 
     @staticmethod
     def parse(text: str) -> "Program":
@@ -121,6 +136,11 @@ class Program:
             _nodes(fields["nodes"]),
             *(frozen(fields[key]) for key in ("outputs", "formula", "attrs") if key in fields),
         )
+
+
+def _written_fields(fields: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Only a node with several results has `later_results` in its text."""
+    return {key: value for key, value in fields if value or key != "later_results"}
 
 
 def _nodes(listed: list[dict[str, Any]]) -> tuple[Node, ...]:

@@ -6,6 +6,7 @@ Reproducers include this file's code, so it uses nothing but NumPy.
 import importlib
 import sys
 from collections.abc import Mapping
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ def _kind_of(value: Any) -> str:
     return "None" if value is None else f"a {type(value).__name__}"
 
 
+@cache
 def numpy_dtype(name: str) -> Any:
     if name.startswith(("bfloat", "float8")):
         return np.dtype(getattr(importlib.import_module("ml_dtypes"), name))

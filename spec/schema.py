@@ -28,6 +28,11 @@ class _Fields(Struct, forbid_unknown_fields=True, frozen=True, kw_only=True):
 class Attribute(_Fields, frozen=True):
     default: Annotated[Any, _doc("The value when the caller gives none.")]
     values: Annotated[list[Any], _doc("Other values to test.")] = []
+    range: Annotated[
+        Annotated[list[Dimension], Meta(min_length=2, max_length=2)] | None,
+        _doc("Test the whole numbers from the first to the last, which may name dimensions."),
+    ] = None
+    axis_of: Annotated[str, _doc("Test every axis of this operand.")] = ""
 
 
 class SignatureFields(_Fields, frozen=True):
@@ -112,7 +117,7 @@ class OpFile(_Fields, frozen=True):
         _doc("For use in formulas: true, or the values between which the op is monotonic in each operand."),
     ] = None
     domain: Annotated[
-        dict[str, str | list[str]] | None, _doc("By dtype or group: formulas that valid inputs satisfy.")
+        dict[str, str | list[str]] | None, _doc("By dtype or group: formulas that valid inputs or dimensions satisfy.")
     ] = None
     accuracy: Annotated[AccuracyKind | Accuracy | None, _doc("Which float results are accepted.")] = None
     edges: Annotated[

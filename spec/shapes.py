@@ -29,7 +29,13 @@ RULES_IN_WORDS: dict[str, str] = {
 }
 
 
-def show_shape(shape: Shape) -> str:
+AskedShape = Shape | dict[str, Shape]
+"""What `--shape` gives: the first operand's shape, or by name the length of a dimension or the shape of a group."""
+
+
+def show_shape(shape: AskedShape) -> str:
+    if isinstance(shape, dict):
+        return ",".join(f"{name}={show_shape(lengths)}" for name, lengths in shape.items())
     return "x".join(map(str, shape))
 
 

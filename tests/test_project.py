@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import get_args
 
 import pytest
-from opconform.conformance.generation.sampling import DISTRIBUTIONS
+from opconform.conformance.generation.sampling import Distribution
 from opconform.spec.loading.registry import builtin_specs
 from opconform.spec.schema import Combine
 from opconform.spec.shapes import ShapeRule
@@ -48,9 +48,10 @@ def test_the_parts_of_conformance_import_only_those_before_them():
 def test_no_op_is_named_in_conformance():
     texts = {node.value for _, node in nodes("conformance") if isinstance(node, ast.Constant)}
     assert texts & set(builtin_specs()) <= {
-        *DISTRIBUTIONS,
+        *get_args(Distribution),
         *get_args(ShapeRule),
         *get_args(Combine),
+        *("min", "max"),  # of a kernel's "dims"
     }  # names that ops share
 
 

@@ -7,6 +7,7 @@ from math import inf
 
 from ...spec.dtypes import DTYPES, FLOAT64, DType
 from ...spec.program import Node, Program, walk
+from .splitting import without_splits
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ def plan(
     program: Program, elementwise: Collection[str] = (), reductions: Collection[str] = (), most_operands: float = inf
 ) -> Schedule:
     """Ops in `elementwise` merge into each other and into `reductions`. With neither, each node is a stage."""
-    program = _without_aliases(program)
+    program = _without_aliases(without_splits(program))
     stages = _Planner(program, elementwise, reductions, most_operands).block(program.nodes)
     return Schedule(stages, program.outputs, _dtypes(program))
 
@@ -46,10 +47,9 @@ def plan(
 def _dtypes(program: Program) -> dict[str, DType]:
     dtypes = {given.name: DTYPES[given.dtype] for given in program.inputs}
     for node in walk(program.nodes):
-        if node.result:
-            dtype = DTYPES[node.result_dtype or node.dtype]
+        for name, dtype in node.result_dtypes.items():
             # A single op leaves the result's dtype to the backend.
-            dtypes[node.result] = FLOAT64 if node.op == "divide" and dtype.is_integer else dtype
+            dtypes[name] = FLOAT64 if node.op == "divide" and DTYPES[dtype].is_integer else DTYPES[dtype]
     return dtypes
 
 
@@ -69,7 +69,7 @@ def _without_aliases(program: Program) -> Program:
 
 
 def _mentions(nodes: Iterable[Node]) -> Counter[str]:
-    return Counter(name for node in walk(nodes) for name in (*node.args, node.result) if name)
+    return Counter(name for node in walk(nodes) for name in (*node.args, *node.results))
 
 
 class _Planner:

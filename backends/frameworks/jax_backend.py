@@ -26,6 +26,7 @@ _TEMPLATES = {
     "rsqrt": "jax.lax.rsqrt({0})",
     "sigmoid": "jax.nn.sigmoid({0})",
     "rint": "xp.rint({0})",
+    "split_evenly": "xp.split({0}, {parts}, axis={axis})",
     "assign": "{0} = {0}.at[...].set({1})",
     "scatter_update": "{0} = {0}.at[{1}].set({2})",
     **{f"scatter_{op}": f"{{0}} = {{0}}.at[{{1}}].{method}({{2}})" for op, method in _SCATTERS.items()},

@@ -11,10 +11,10 @@ from typing import Any
 from ...spec.dtypes import DTYPES
 from ...spec.forms import as_python
 from ...spec.literals import to_array
-from ...spec.program import SUMMARIES, Node, Program, walk
+from ...spec.program import SUMMARIES, VIEWS, Node, Program, walk
+from ..codegen.splitting import without_splits
 from .spelling import ARITHMETIC, OPERATORS
 
-_VIEWS = ("carry", "slice", "reshape", "transpose", "expand_dims", "csr_attribute")
 _PYTHON_DTYPES = ("int64", "float64")
 _OPEN_BOUND = 2**62
 """What a formula has for a slice's missing start or stop."""
@@ -65,13 +65,15 @@ def _listed(codes: Sequence[str]) -> str:
 
 
 def _assigned(nodes: Sequence[Node]) -> list[str]:
-    return list(dict.fromkeys(node.result for node in walk(nodes) if node.result))
+    return list(dict.fromkeys(name for node in walk(nodes) for name in node.results))
 
 
 class Source:
     """The function `program` returns its outputs, then an immutable library's written inputs, then summaries' steps."""
 
     def __init__(self, program: Program, dialect: Dialect) -> None:
+        if "split_evenly" not in dialect.templates:
+            program = without_splits(program)
         self._program, self._dialect = program, dialect
         self._targets = {node.args[0] for node in walk(program.nodes) if node.in_place}
         self._values: dict[str, _Value] = {}
@@ -122,13 +124,15 @@ class Source:
             self._values[node.result] = args[0]
             return [code]
         # In a program no two names share memory, which matters once something is written.
-        if node.op in _VIEWS and node.form == "tensor" and self._targets and self._dialect.is_mutable:
-            code = self._dialect.spell("identity", code)
+        if node.op in VIEWS and node.form == "tensor" and self._targets and self._dialect.is_mutable:
+            copied = self._dialect.spell("identity", "part" if node.later_results else code)
+            code = f"[{copied} for part in {code}]" if node.later_results else copied
         return self._define(node, code)
 
     def _define(self, node: Node, code: str, python_dtype: str | None = None) -> list[str]:
-        self._bind(node.result, variable := self._variable(node.result), python_dtype)
-        return [f"{variable} = {code}"]
+        for name in node.results:
+            self._bind(name, self._variable(name), python_dtype)
+        return [f"{', '.join(map(self._variable, node.results))} = {code}"]
 
     def _in_python(self, node: Node, args: Sequence[_Value]) -> str:
         """The code for a node that needs no tensor op, such as arithmetic on lengths."""

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from .libraries import LIBRARIES, Library
-from .memory import POISONS, Guarded
+from .memory import POISONS, Guarded, View
 
 _ALLOCATION_ALIGNMENT = 256
 
@@ -33,14 +33,15 @@ class _Mirror:
         self.block = library.allocate(operand.buffer.size // 16 * 16 + 16 + _ALLOCATION_ALIGNMENT)
         base, buffer = library.address(self.block), operand.buffer.ctypes.data
         lead = -(base + operand.boundary) % _ALLOCATION_ALIGNMENT
-        self.address = base + lead
-        self.windows = [(lead + window.ctypes.data - buffer, window) for window in operand.windows]
-        self._start = lead + operand.own.ctypes.data - buffer
-        self.array = self.view(operand.own)
-        self.description = library.describe(self.array)
+        self.address, self._shift = base + lead, lead - buffer
+        self.windows = [(self._shift + window.ctypes.data, window) for window in operand.windows]
+        self.twins = [(each, self.view(each.own)) for each in (operand, *operand.siblings)]
+        """Each operand in the buffer, with the library's array for it."""
+        self._descriptions = [library.describe(array) for _, array in self.twins]
 
     def view(self, like: Any) -> Any:
-        return self.library.view(self.block, self._start, like)
+        """`like` is a NumPy view of the buffer."""
+        return self.library.view(self.block, self._shift + like.ctypes.data, like)
 
     def send(self) -> None:
         for offset, window in self.windows:
@@ -49,8 +50,9 @@ class _Mirror:
     def fetch(self) -> None:
         for offset, window in self.windows:
             self.library.download(self.block, offset, window)
-        if self.library.describe(self.array) != self.description or self.library.is_lazy(self.array):
-            self.operand.array = self.operand.own[..., None]  # So that it counts as reshaped here too.
+        for (each, array), description in zip(self.twins, self._descriptions, strict=True):
+            if self.library.describe(array) != description or self.library.is_lazy(array):
+                each.array = each.own[..., None]  # So that it counts as reshaped here too.
 
 
 class Bridge:
@@ -64,11 +66,13 @@ class Bridge:
         """The nearest that the library can express."""
         return tuple(wanted if self.library.has_negative_strides else map(abs, wanted))
 
-    def mirror(self, operands: Mapping[str, Guarded]) -> None:
+    def mirror(self, operands: Mapping[str, View]) -> None:
         """An operand that is in the last call's buffer is in the last call's array there too."""
         kept = {id(mirror.operand): mirror for mirror in self._mirrors if mirror.operand in operands.values()}
         self._mirrors = []
-        self._mirrors = [kept.get(id(operand)) or _Mirror(self.library, operand) for operand in operands.values()]
+        self._mirrors = [
+            kept.get(id(x)) or _Mirror(self.library, x) for x in operands.values() if isinstance(x, Guarded)
+        ]
 
     def dirty_allocator(self, size: int, poison: int) -> None:
         for block in [self.library.allocate(size) for _ in range(2 if size else 0)]:
@@ -83,7 +87,7 @@ class Bridge:
             raise
 
     def _call(self, function: Callable[..., Any], arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-        twins = {id(mirror.operand.array): mirror.array for mirror in self._mirrors}
+        twins = {id(each.array): array for mirror in self._mirrors for each, array in mirror.twins}
 
         def there(value: Any) -> Any:
             if isinstance(value, np.ndarray) and id(value) not in twins:  # An operand's transpose.
@@ -124,8 +128,9 @@ class Bridge:
         address, shape, strides, dtype = description
         for mirror in self._mirrors:
             operand = mirror.operand
-            if value is mirror.array:
-                return operand.array
+            for each, array in mirror.twins:
+                if value is array:
+                    return each.array
             if 0 not in shape and 0 <= address - mirror.address < operand.buffer.size:
                 if self.library.is_lazy(value):
                     resolved = self.library.read(value).view(ResolvedView).copy()  # Its views have it as their base.

@@ -3,6 +3,7 @@
 Reproducers include this file's code, so it uses nothing but NumPy.
 """
 
+from collections.abc import Sequence
 from ctypes import addressof, c_char
 from functools import lru_cache
 from typing import Any
@@ -44,7 +45,32 @@ def same_bytes(x: Any, y: Any) -> bool:
     return same_bytes(x[words:], y[words:]) and bool((x[:words].view(np.uint64) == y[:words].view(np.uint64)).all())
 
 
-class Guarded:
+class View:
+    """An operand's elements, in a buffer that may be another operand's."""
+
+    def __init__(self, buffer: Any, own: Any, values: Any) -> None:
+        self.buffer, self.own, self.values = buffer, own, values
+        self.array = own.view()
+        """The view for the kernel, which may tamper with it."""
+
+    def changed(self) -> bool:
+        """Whether any element did."""
+        return not same_bytes(self.own, self.values)
+
+    def strayed(self) -> bool:
+        """Whether any byte around or between the elements changed. The buffer's owner answers for them all."""
+        return False
+
+    def is_viewed_by(self, array: Any) -> bool:
+        """The bridge gives a lazily conjugated or negated view as a copy that names its operand."""
+        return np.may_share_memory(array, self.buffer) or getattr(array.base, "viewed", None) is self
+
+    def reshaped(self) -> bool:
+        own, array = self.own, self.array
+        return (own.shape, own.strides, own.dtype) != (array.shape, array.strides, array.dtype)
+
+
+class Guarded(View):
     def __init__(
         self,
         shape: tuple[int, ...],
@@ -53,22 +79,30 @@ class Guarded:
         offset: int,
         poison: int,
         values: Any,
+        siblings: Sequence[tuple[Any, tuple[int, ...], int]] = (),
     ) -> None:
-        """Without `values`, the elements are poisoned too."""
+        """Without `values`, the elements are poisoned too.
+
+        Each sibling has values, strides and a distance from the first element, and lies in the same buffer.
+        """
         size = dtype.itemsize
         steps, span, below = _extent(shape, strides, size)
-        buffer = self.buffer = np.empty(span + 2 * GUARD + 64 + offset * size, np.uint8)
+        for x, own_strides, distance in siblings:
+            span = max(span, below + distance * size + _extent(x.shape, own_strides, size)[1])
+        buffer = np.empty(span + 2 * GUARD + 64 + offset * size, np.uint8)
         self.boundary = GUARD + -addressof(c_char.from_buffer(buffer)) % 64  # type: ignore[arg-type]
         """The aligned place in the buffer from which `offset` counts."""
         start = self.boundary + offset * size
         self.windows = [buffer]
-        if span > SPARSE_FROM and (gap := max(map(abs, steps))) >= SPARSE_FROM:
+        if span > SPARSE_FROM and not siblings and (gap := max(map(abs, steps))) >= SPARSE_FROM:
             rows = range(start, start + span, gap)
             self.windows = [buffer[row - GUARD : row + span % gap + GUARD] for row in rows]
-        self.own = np.ndarray(shape, dtype, buffer, start + below, steps)
-        self.array = self.own.view()
-        """The view for the kernel, which may tamper with it."""
-        is_dense = span == self.own.nbytes and 0 not in steps and span <= SPARSE_FROM
+        super().__init__(buffer, np.ndarray(shape, dtype, buffer, start + below, steps), values)
+        self.siblings: list[View] = []
+        for x, own_strides, distance in siblings:
+            place = start + below + distance * size, _extent(x.shape, own_strides, size)[0]
+            self.siblings.append(View(buffer, np.ndarray(x.shape, dtype, buffer, *place), x))
+        is_dense = span == self.own.nbytes and 0 not in steps and span <= SPARSE_FROM and not siblings
         self.margins = (buffer[:start], buffer[start + span :]) if is_dense else None
         """All the guard bytes, where none lie between the elements."""
         self.geometry = shape, dtype, strides, offset
@@ -80,6 +114,8 @@ class Guarded:
             window.fill(byte)
         if values is not None:
             self.own[...] = values
+        for sibling in self.siblings:
+            sibling.own[...] = sibling.values
         self.values = self.own.copy() if values is None else values
         if self.margins:  # Each is a prefix of this.
             self.before = [_poisoned(byte, self.buffer.size - self.own.nbytes)] * 2
@@ -90,34 +126,28 @@ class Guarded:
         return all(map(bytes.startswith, self.before, self.margins or self.windows))  # type: ignore[arg-type]  # no copy
 
     def changed(self) -> bool:
-        """Whether any element did."""
         return (bool(self.margins) or not self._untouched()) and not same_bytes(self.own, self.values)
 
     def strayed(self) -> bool:
-        """Whether any byte around or between the elements changed."""
         if self._untouched():
             return False
         if self.margins:
             return True
-        after = self.own.copy()
-        self.own[...] = self.values
+        after = [(view, view.own.copy()) for view in (self, *self.siblings)]
+        for view, _ in after:
+            view.own[...] = view.values
         strayed = not self._untouched()
-        self.own[...] = after
+        for view, values in after:
+            view.own[...] = values
         return strayed
 
-    def is_viewed_by(self, array: Any) -> bool:
-        """The bridge gives a lazily conjugated or negated view as a copy that names its operand."""
-        return np.may_share_memory(array, self.buffer) or getattr(array.base, "viewed", None) is self
 
-    def reshaped(self) -> bool:
-        own, array = self.own, self.array
-        return (own.shape, own.strides, own.dtype) != (array.shape, array.strides, array.dtype)
-
-
-def placed(last: Guarded | None, values: Any, strides: tuple[int, ...], offset: int, poison: int) -> Guarded:
+def placed(last: View | None, values: Any, strides: tuple[int, ...], offset: int, poison: int) -> Guarded:
     """In the last call's array where that fits, as a caller's buffers are, which shows a cache keyed by address."""
     geometry = values.shape, values.dtype, strides, offset
-    if last is None or last.geometry != geometry or last.reshaped() or not last.array.flags.writeable:
+    if not isinstance(last, Guarded) or last.geometry != geometry:
+        return Guarded(*geometry, poison, values)
+    if last.siblings or last.reshaped() or not last.array.flags.writeable:
         return Guarded(*geometry, poison, values)
     last.fill(poison, values)
     return last

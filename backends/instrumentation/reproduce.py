@@ -14,20 +14,19 @@ import subprocess
 import sys
 import tempfile
 import zlib
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cache, partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from ...spec.returned import Faults, numpy_dtype
+from ...spec.returned import numpy_dtype
+from ..calls import Call, Operand, Out, Output
 from ..importing import distrust_caches, import_file, project_folder
 from ..worker.allocator import keep_freed_memory
-from .bridge import Bridge, DeviceFault, bridge_for
-from .memory import Guarded, dirty_allocator, placed
-from .probe import Probe, invalid_call
-from .program_probe import ProgramProbe, out_operands, plain_outputs
+from .bridge import DeviceFault, bridge_for
+from .probe import Compiled, Outcome, Probe, as_number, plain_outputs
 
 Fields = dict[str, Any]
 """A part of a saved failure, as a script writes it."""
@@ -37,11 +36,8 @@ _CHILD_RETURNED = 77
 _NO_VERDICT = 3
 
 
-class LoadedKernel(NamedTuple):
-    run: Callable[[Fields, Sequence[Any], Fields], Any]
-    """From a call, its arrays and any `out` to what the kernel returns."""
-    takes_out: bool
-    bridge: Bridge | None
+LoadedKernel = Callable[[Fields], Compiled]
+"""Compiles the program of a saved call."""
 
 
 def load_kernel(kernel: Fields, attrs: Fields, scratch: str) -> LoadedKernel:
@@ -77,16 +73,18 @@ def _from_module(kernel: Fields, module: Any, attrs: Fields) -> LoadedKernel:
     takes_any = any(getattr(each, "kind", None) is inspect.Parameter.VAR_KEYWORD for each in parameters.values())
     declared = getattr(module, "KERNELS", {}).get(kernel["name"], {})
     bridge = bridge_for(declared.get("arrays", getattr(module, "ARRAYS", "numpy")))
-    called = partial(bridge.call, function) if bridge else function
 
-    def run(call: Fields, arrays: Sequence[Any], out: Fields) -> Any:
+    def compiled(call: Fields) -> Compiled:
         keywords = {name: value for name, value in call["attrs"].items() if takes_any or name in parameters}
-        returned = called(*map(_in_its_form, call["inputs"], arrays), **keywords, **out)
-        if program := call.get("program"):
-            return plain_outputs(returned, len(program.get("outputs", ())) + ("records" in program))
-        return returned
+        count = len(call["program"].get("outputs", ())) + ("records" in call["program"])
 
-    return LoadedKernel(run, "out" in parameters and not kernel["in_place"], bridge)
+        def run(*operands: Any, **out: Any) -> Any:
+            return plain_outputs(function(*operands, **keywords, **out), count)
+
+        names, forms = zip(*((x["name"], x.get("form", "tensor")) for x in call["inputs"]), strict=True)
+        return Compiled(run, names, forms, "records" in call["program"], "out" in parameters, bridge)
+
+    return compiled
 
 
 def _from_backend(kernel: Fields, source: str, scratch: str) -> LoadedKernel:
@@ -96,97 +94,41 @@ def _from_backend(kernel: Fields, source: str, scratch: str) -> LoadedKernel:
     backend = loading.load_backend(source, scratch)[0]
     getattr(backend, "settings", {}).update(_settings(kernel))
     declared = protocol.kernel_from_json({key: kernel[key] for key in ("op", "name", "mode")} | kernel["declared"])
-    compiled, bridge = {}, bridge_for(declared.arrays, backend)
+    bridge = bridge_for(declared.arrays, backend)
 
-    def program_of(call: Fields) -> Any:
-        if text := call.get("program", call).get("nodes"):
-            return public.Program.parse(text)
-        inputs = tuple(public.Input(x["name"], x["dtype"], x.get("scalar", False)) for x in call["inputs"])
-        names, attrs = tuple(x.name for x in inputs), tuple(call["attrs"].items())
-        node = public.Node(kernel["op"], names, "%0", inputs[0].dtype, attrs, kernel["in_place"])
-        return public.Program(inputs, (node,), ("%0",))
+    @cache
+    def compiled(text: str) -> Compiled:
+        program = public.Program.parse(text)
+        names = [x.name for x in program.inputs]
+        forms = [program.forms[name] for name in names]
+        return Compiled(backend.compile(program, declared), names, forms, program.records, False, bridge)
 
-    def run(call: Fields, arrays: Sequence[Any], out: Fields) -> Any:
-        program = program_of(call)
-        if program.text not in compiled:
-            compiled[program.text] = backend.compile(program, declared)
-        function, pairs = compiled[program.text], zip(call["inputs"], arrays, strict=True)
-        arguments = [_as_number(array) if "scalar" in x else _in_its_form(x, array) for x, array in pairs]
-        returned = bridge.call(function, *arguments) if bridge else function(*arguments)
-        return returned if "program" in call else returned[0]
-
-    return LoadedKernel(run, False, bridge)
+    return lambda call: compiled(call["program"]["nodes"])
 
 
-def _as_number(value: Any) -> Any:
-    return float(value) if value.dtype.name.startswith(("bfloat", "float8")) else value.item()
+def _operand(x: Fields) -> Operand:
+    raw = zlib.decompress(base64.b64decode(x["zlib"])) if "zlib" in x else bytes.fromhex(x.get("hex", ""))
+    values = np.frombuffer(raw, numpy_dtype(x["dtype"])).reshape(x["shape"])
+    return Operand(values, tuple(x["strides"]), x.get("offset", 0), x.get("same_as"), x.get("beside"))
 
 
-def _in_its_form(given: Fields, array: Any) -> Any:
-    """A tuple or a string from its items; any other input stays an array."""
-    if given.get("form") == "string":
-        return "".join(map(chr, array.tolist()))
-    return tuple(map(_as_number, array)) if given.get("form") == "tuple" else array
-
-
-class Caller:
-    """Makes calls on guarded memory, and keeps what a worker keeps between them."""
-
-    def __init__(self, loaded: LoadedKernel, is_in_place: bool, out_dtypes: Sequence[str]) -> None:
-        self.loaded, self.is_in_place, self.out_dtypes = loaded, is_in_place, out_dtypes
-        self.probe, self.program_probe = Probe(), ProgramProbe()
-        self.last: dict[str, Guarded] = {}
-
-    def _place(self, call: Fields) -> tuple[dict[str, Guarded], list[Any]]:
-        operands, arrays, bridge = {}, [], self.loaded.bridge
-        for position, x in enumerate(call["inputs"]):
-            if "same_as" in x:
-                array, original = arrays[x["same_as"]], call["inputs"][x["same_as"]]
-                is_same = all(x[key] == original[key] for key in ("shape", "strides"))
-                arrays.append(array if is_same else array.swapaxes(-1, -2))
-                continue
-            raw = zlib.decompress(base64.b64decode(x["zlib"])) if "zlib" in x else bytes.fromhex(x.get("hex", ""))
-            values = np.frombuffer(raw, numpy_dtype(x["dtype"])).reshape(x["shape"])
-            name, strides = x["name"], bridge.strides(x["strides"]) if bridge else tuple(x["strides"])
-            operand = placed(self.last.get(name), values, strides, x.get("offset", 0), call["poison"] + position)
-            operands[name] = self.last[name] = operand
-            arrays.append(operand.array)
-        return operands, arrays
-
-    def __call__(self, call: Fields) -> tuple[Any, Faults]:
-        operands, arrays = self._place(call)
-        poison, program, bridge, out = call["poison"] + len(arrays), call.get("program", {}), self.loaded.bridge, {}
-        outputs = program.get("outputs", [])
-        if not program:
-            outputs = [("out", "tensor", self.out_dtypes[-1], call["out_shape"], "", False)]
-        is_fresh = outputs and "variables" not in program and all(output[1] == "tensor" for output in outputs)
-        if self.loaded.takes_out and is_fresh:
-            outs = out_operands(outputs, numpy_dtype, poison)
-            operands |= outs
-            buffers = tuple(each.array for each in outs.values())
-            out = {"out": buffers if buffers[1:] else buffers[0]}
-        if bridge:
-            bridge.mirror(operands)
-        for _, _, dtype, shape, _, _ in outputs[:1]:
-            size = math.prod(shape) * numpy_dtype(dtype).itemsize
-            (bridge.dirty_allocator if bridge else dirty_allocator)(size, poison)
-        function = partial(self.loaded.run, call, arrays, out)
-        if program:
-            state = program.get("variables", []), outputs, "records" in program, program.get("repeats", 1)
-            probed = partial(self.program_probe.call, function, operands, *state)
-        else:
-            written = "out" if out else call["inputs"][0]["name"] if self.is_in_place else None
-            probed = partial(self.probe.call, function, operands, written)
-        if "invalid" not in call:
-            return probed()
-        try:
-            tried = probed if "wraps" in call else function
-            outcome, faults = invalid_call(tried, operands, call["invalid"], call["must_raise"])
-        except DeviceFault as error:
-            if "device-side assert" not in str(error):
-                raise
-            return None, []
-        return outcome if "wraps" in call and outcome else (None, faults)
+def _outcome(probe: Probe, loaded: LoadedKernel, saved: Fields) -> Outcome:
+    program = saved["program"]
+    call = Call(
+        program["nodes"],
+        tuple(map(_operand, saved["inputs"])),
+        tuple(map(Output._make, program.get("outputs", ()))),
+        tuple(map(Out._make, saved.get("outs", ()))),
+        variables=program.get("variables", ()),
+        repeats=program.get("repeats", 1),
+        **{key: saved[key] for key in ("poison", "invalid", "must_raise", "wraps") if key in saved},
+    )
+    try:
+        return probe.prepare(loaded(saved), call)()
+    except DeviceFault as error:
+        if not call.invalid or "device-side assert" not in str(error):
+            raise
+        return {}, []
 
 
 def _is_within(value: Any, spans: Sequence[Sequence[str]]) -> bool:
@@ -200,23 +142,20 @@ def _is_within(value: Any, spans: Sequence[Sequence[str]]) -> bool:
     return any(place(float(low)) <= place(value) <= place(float(high)) for low, high in spans)
 
 
-def wrong_result(result: Any, expected: Fields) -> str:
-    """Empty if it is as expected. A formula's is all that it left behind, by slot."""
-    if isinstance(result, dict):
-        if "slot" not in expected:
-            return ""
-        result, label = result.get(tuple(expected["slot"])), expected["slot"][1]
-        if result is None:
-            return f"{label} is missing" if expected["dtypes"] else ""
-        if not expected["dtypes"]:
-            return f"{label} was recorded, and should not be"
+def wrong_result(results: Mapping[Any, Any], expected: Fields) -> str:
+    """Empty if they are as expected. A lone output needs no slot, and a fault says so if it is missing."""
+    slot = tuple(expected.get("slot", (0, "the result", "")))
+    if (result := results.get(slot)) is None:
+        return f"{slot[1]} is missing" if expected["dtypes"] and "slot" in expected else ""
+    if not expected["dtypes"]:
+        return f"{slot[1]} was recorded, and should not be"
     if result.dtype not in map(numpy_dtype, expected["dtypes"]):
         return f"the result has dtype {result.dtype}, not {' or '.join(expected['dtypes'])}"
     if result.shape != tuple(expected["shape"]):
         return f"the result has shape {result.shape}, not {tuple(expected['shape'])}"
     if "index" not in expected:
         return ""
-    got = _as_number(result.flat[expected["index"]])
+    got = as_number(result.flat[expected["index"]])
     if "disc" in expected:
         is_fine = abs(got - complex(expected["disc"][0])) <= float(expected["disc"][1])
     elif isinstance(got, complex):
@@ -228,22 +167,24 @@ def wrong_result(result: Any, expected: Fields) -> str:
     return "" if is_fine else f"element {expected['index']} is {got!r}; allowed: {allowed}"
 
 
-def _problems(caller: Caller, calls: Sequence[Fields], expected: Fields, tries: int) -> Iterator[str]:
+def _problems(
+    caller: Callable[[Fields], Outcome], calls: Sequence[Fields], expected: Fields, tries: int
+) -> Iterator[str]:
     """A call that hung gets its time limit again, once a first try has had time to compile."""
     seconds = expected.get("seconds")
     for attempt in range(tries + bool(seconds)):
-        result, faults = None, []
+        results, faults = {}, []
         for call in calls:
             if seconds:
                 faulthandler.dump_traceback_later(seconds if attempt else seconds + max(20, 2 * seconds), exit=True)
             try:
-                result, faults = caller(call)
+                results, faults = caller(call)
             except SystemExit as error:
                 yield f"the kernel called exit({error.code!r})"
                 return
             faulthandler.cancel_dump_traceback_later()
-        checks = [] if result is None else [expected, *expected.get("others", ())]
-        wrong = next(filter(None, (wrong_result(result, each) for each in checks)), "")
+        checks = [] if "invalid" in calls[-1] and not results else [expected, *expected.get("others", ())]
+        wrong = next(filter(None, (wrong_result(results, each) for each in checks)), "")
         if found := [*(message for _, message in faults), *filter(None, [wrong])]:
             yield from found
             return
@@ -266,7 +207,7 @@ def main(found: str, kernel: Fields, calls: Sequence[Fields], expected: Fields, 
     faulthandler.enable()
     np.seterr(all="ignore")
     with tempfile.TemporaryDirectory(prefix="opconform-") as scratch:
-        caller = Caller(load_kernel(kernel, calls[-1]["attrs"], scratch), kernel["in_place"], expected["dtypes"])
+        caller = partial(_outcome, Probe(), load_kernel(kernel, calls[-1]["attrs"], scratch))
         keep_freed_memory()
         if problems := list(_problems(caller, calls, expected, tries)):
             return "\n".join(f"FAILS: {problem}" for problem in problems)

@@ -22,7 +22,7 @@ def function_for(node: Node) -> Callable[..., Any]:
     if node.op == "constant":
         return lambda value: to_array(value, DTYPES[node.dtype])
     function = FUNCTIONS[node.op]
-    if node.form == "csr" or not node.result:
+    if node.form == "csr" or len(node.results) != 1:
         return function
     # NumPy gives a scalar for 0-d operands, and a later node could not write to that.
     return lambda *operands, **attrs: np.asarray(function(*operands, **attrs))

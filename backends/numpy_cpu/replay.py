@@ -16,6 +16,8 @@ class _Step(NamedTuple):
     args: tuple[int, ...]
     target: int
     records: bool = False
+    later_targets: tuple[int, ...] = ()
+    """The slots of its results after the first."""
 
 
 class Replay:
@@ -45,34 +47,38 @@ class Replay:
                 if node.op == "if":
                     self._plan(second)
                     steps[after - 1] = _Step(None, (), len(steps))
-            elif _has_effect(node) or node.result in self._live:
+            elif _is_needed(node, self._live):
                 function = partial(self._function_for(node), **dict(node.attrs))
                 if not args and node.result not in (*self.program.outputs, *self._written):
                     self._preset[slots[node.result]] = function()
                 else:
-                    steps.append(_Step(function, args, slots[node.result], node.op in SUMMARIES))
+                    later = tuple(slots[name] for name in node.results[1:])
+                    steps.append(_Step(function, args, slots[node.result], node.op in SUMMARIES, later))
 
     def __call__(self, *inputs: Any) -> Sequence[Any]:
         program, values, records, at = self.program, self._preset.copy(), [], 0
         values[1 : 1 + len(inputs)] = (as_array(x, given) for x, given in zip(inputs, program.inputs, strict=True))
         while at < len(self.steps):
-            function, args, target, is_summary = self.steps[at]
+            function, args, target, is_summary, later_targets = self.steps[at]
             at += 1
             if function:
                 values[target] = function(*(values[slot] for slot in args))
                 if is_summary:
                     records.append(values[target])
+                elif later_targets:
+                    for slot, result in zip((target, *later_targets), values[target], strict=True):
+                        values[slot] = result
             elif not (args and values[args[0]]):
                 at = target
         return returned(program, [values[self._slots[name]] for name in program.outputs], records)
 
 
-def _has_effect(node: Node) -> bool:
-    return node.in_place or not node.result
+def _is_needed(node: Node, live: set[str]) -> bool:
+    return node.in_place or not node.result or not live.isdisjoint(node.results)
 
 
 def _live_names(program: Program) -> set[str]:
     live, nodes = set(program.outputs), list(walk(program.nodes))
-    while more := {name for node in nodes if _has_effect(node) or node.result in live for name in node.args} - live:
+    while more := {name for node in nodes if _is_needed(node, live) for name in node.args} - live:
         live |= more
     return live

@@ -49,6 +49,7 @@ FUNCTIONS: dict[str, Function] = {
     "size": lambda x, axis: np.array(x.shape[axis], np.int64),
     "ratio": lambda x, y: np.array(int(x) / int(y)),
     "slice": _slice,
+    "split_evenly": lambda x, parts, axis: [part.copy() for part in np.split(x, parts, axis)],
     "expand_dims": lambda x, axis: np.expand_dims(x, axis).copy(),
     "reshape": _reshape,
     "transpose": _transpose,

@@ -112,6 +112,11 @@ class Client:
             raise (UsageError if reply["exit_status"] == UsageError.exit_status else BackendUnavailable)(reply["error"])
         return reply
 
+    @property
+    def has_run(self) -> bool:
+        """Whether its process has made a call."""
+        return bool(self._compiled)
+
     def restart(self, grace: float = 0) -> None:
         """The next call gets a fresh process."""
         process, self._process = self._process, None
@@ -125,7 +130,7 @@ class Client:
     def observe(
         self, kernel: int, calls: Sequence[Call], *, continues: bool = False, limit: float | None = None
     ) -> list[Observation]:
-        """One observation for each call, up to the first that kills the process. A `result` lasts until the next batch.
+        """One observation for each call, up to the first that kills the process. Results last until the next batch.
 
         With `continues`, the last batch's last result must survive this batch's first call.
         `limit` replaces the usual time limit for each call.
@@ -181,9 +186,9 @@ class Client:
         return self.timeout * (1 + size // ELEMENTS_PER_TIMEOUT)
 
     def _next_limit(self, kernel: int, call: Call) -> float:
-        # What JIT compilers specialize on: the program, and each operand's rank and kind of layout.
+        # What JIT compilers specialize on: the program, and each array's rank and kind of layout.
         signature: tuple[Any, ...] = kernel, call.program.text
-        for operand in call.operands:
+        for operand in call.operands + call.outs:
             strides = operand.strides
             signature += (len(strides), strides[0] == 1, strides[-1] == 1) if strides else (0,)
         if signature in self._compiled:

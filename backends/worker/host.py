@@ -3,25 +3,21 @@
 import platform
 import sys
 import traceback
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict, replace
-from functools import partial
 from math import prod
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from ...spec.dtypes import DTYPES, Array
+from ...spec.dtypes import Array
 from ...spec.errors import BackendUnavailable, OpconformError
-from ...spec.forms import as_python
 from ...spec.program import Program, frozen
-from ..calls import Call, Observation, Operand, Output
+from ..calls import Call, Observation
 from ..instrumentation.bridge import Bridge, DeviceFault, bridge_for
-from ..instrumentation.memory import Guarded, dirty_allocator, placed
-from ..instrumentation.probe import Probe, invalid_call
-from ..instrumentation.program_probe import ProgramProbe, out_operands
+from ..instrumentation.probe import Compiled, Probe
 from ..loading import apply_settings, is_builtin, load_backend
 from ..plain import PlainBackend, PlainCall
 from ..protocol import Signature, checked
@@ -46,19 +42,6 @@ def describe_exception(error: BaseException) -> str:
     if isinstance(error, SyntaxError):
         lines.append(f"  {error.filename}:{error.lineno}: {(error.text or '').strip()}")
     return "\n".join(lines).encode(errors="backslashreplace").decode()
-
-
-class _Compiled(NamedTuple):
-    function: Callable[..., Sequence[Any]]
-    forms: list[tuple[str, str]]
-    """Each input's name, and the form in which the function takes it."""
-    variables: list[str]
-
-
-def _compiled(program: Program, function: Callable[..., Sequence[Any]]) -> _Compiled:
-    is_plain = isinstance(function, PlainCall)
-    forms = [(x.name, "tensor" if is_plain and x.scalar else program.forms[x.name]) for x in program.inputs]
-    return _Compiled(function, forms, [program.inputs[position].name for position in program.written])
 
 
 class Host:
@@ -112,8 +95,8 @@ class Host:
             "is_on_gpu": any(library.is_on_gpu for library in libraries),
         }
         keep_freed_memory()
-        self.compiled: dict[tuple[int, str], _Compiled] = {}
-        self._forget_earlier_calls()
+        self.compiled: dict[tuple[int, str], Compiled] = {}
+        self.probe = Probe(self._keep)
 
     def _watching(self) -> AbstractContextManager[None]:
         return self._provenance.watching() if self._provenance else nullcontext()
@@ -123,23 +106,10 @@ class Host:
         module = self.backend.module if isinstance(self.backend, PlainBackend) else self.backend
         return self._provenance.digests(self._origin["root"], module) if self._provenance else {}
 
-    def _forget_earlier_calls(self) -> None:
-        self.probe, self.program_probe = Probe(self._keep), ProgramProbe()
-        self.operands: dict[str, Guarded] = {}
-
-    def _place(self, call: Call, bridge: Bridge | None) -> dict[str, Guarded]:
-        """Each operand gets a poison of its own, so that copying one guard onto another shows."""
-        strides = bridge.strides if bridge else tuple
-        return {
-            given.name: placed(self.operands.get(given.name), x.values, strides(x.strides), x.offset, call.poison + at)
-            for at, (given, x) in enumerate(zip(call.program.inputs, call.operands, strict=True))
-            if x.same_as is None
-        }
-
     def observe(self, kernel: int, calls: Iterable[Call], continues: bool) -> Iterator[Observation]:
         """Unless the batch `continues` the last one, what it shows does not depend on that one's last result."""
         if not continues:
-            self._forget_earlier_calls()
+            self.probe = Probe(self._keep)
         # Overflow and NaN are what the inputs ask for; a warning for each would bury the kernel's own output.
         with np.errstate(all="ignore"), self._watching():
             for call in calls:
@@ -148,11 +118,13 @@ class Host:
     def _attempt(self, kernel: int, call: Call) -> Observation:
         bridge = self.bridges[self.kernels[kernel].arrays]
         try:
-            operands = self.operands = self._place(call, bridge)
-        except MemoryError:
-            return Observation("no_memory")
-        try:
-            return self._observe(kernel, call, operands, bridge)
+            compiled = self._compiled(kernel, call.program, bridge)
+            try:
+                run = self.probe.prepare(compiled, call)
+            except MemoryError:
+                return Observation("no_memory")
+            results, faults = run()
+            return Observation("ok", results, faults=faults)
         except DeviceFault as error:
             is_refusal = call.invalid and "device-side assert" in str(error)
             return Observation("refused" if is_refusal else "crash", detail=str(error))
@@ -171,44 +143,15 @@ class Host:
         # Only here is what the kernel had allocated free again.
         return Observation("raised", detail=detail) if _has_room_for(call, bridge) else Observation("no_memory")
 
-    def _observe(self, kernel: int, call: Call, operands: dict[str, Guarded], bridge: Bridge | None) -> Observation:
-        program = call.program
+    def _compiled(self, kernel: int, program: Program, bridge: Bridge | None) -> Compiled:
         if (key := (kernel, program.text)) not in self.compiled:
-            self.compiled[key] = _compiled(program, self.backend.compile(program, self.kernels[kernel]))
-        function, forms, variables = self.compiled[key]
-        arguments = [
-            _array_for(operand, name, call, operands) if form == "tensor" else as_python(operand.values, form)
-            for (name, form), operand in zip(forms, call.operands, strict=True)
-        ]
-        out_dtype, poison, keywords = DTYPES[call.out_dtype].numpy, call.poison + len(call.operands), {}
-        if isinstance(function, PlainCall) and function.takes_out:
-            outputs = call.outputs or [Output("out", "tensor", call.out_dtype, call.out_shape, "", False)]
-            outs = out_operands(outputs, lambda name: DTYPES[name].numpy, poison)
-            arrays = tuple(out.array for out in outs.values())
-            operands, keywords = operands | outs, {"out": arrays if arrays[1:] else arrays[0]}
-        if bridge:
-            try:
-                bridge.mirror(operands)
-            except MemoryError:
-                return Observation("no_memory")
-        if not keywords and (call.outputs or not variables):
-            (bridge.dirty_allocator if bridge else dirty_allocator)(prod(call.out_shape) * out_dtype.itemsize, poison)
-        run = partial(partial(bridge.call, function) if bridge else function, *arguments, **keywords)
-        if program.formula:
-            probed = partial(
-                self.program_probe.call, run, operands, variables, call.outputs, program.records, call.repeats
-            )
-        else:
-            written = "out" if keywords else next(iter(variables), None)
-            probed = partial(self.probe.call, lambda: _only(run()), operands, written)
-        if call.invalid:
-            outcome, faults = invalid_call(probed if call.wraps else run, operands, call.invalid, call.must_raise)
-            returned, faults = outcome if call.wraps and outcome else (None, faults)
-        else:
-            returned, faults = probed()
-        if isinstance(returned, dict):
-            return Observation("ok", faults=faults, results=returned)
-        return Observation("ok", returned, faults=faults)
+            function = self.backend.compile(program, self.kernels[kernel])
+            is_plain = isinstance(function, PlainCall)
+            names = [x.name for x in program.inputs]
+            forms = ["tensor" if is_plain and x.scalar else program.forms[x.name] for x in program.inputs]
+            takes_out = is_plain and function.takes_out
+            self.compiled[key] = Compiled(function, names, forms, program.records, takes_out, bridge)
+        return self.compiled[key]
 
 
 def _has_room_for(call: Call, bridge: Bridge | None) -> bool:
@@ -219,17 +162,3 @@ def _has_room_for(call: Call, bridge: Bridge | None) -> bool:
     except MemoryError:
         return False
     return True
-
-
-def _array_for(operand: Operand, name: str, call: Call, operands: Mapping[str, Guarded]) -> Any:
-    if operand.same_as is None:
-        return operands[name].array
-    original, array = call.operands[operand.same_as], operands[call.program.inputs[operand.same_as].name].array
-    is_same = (original.values.shape, original.strides) == (operand.values.shape, operand.strides)
-    return array if is_same else array.swapaxes(-1, -2)
-
-
-def _only(outputs: Sequence[Any]) -> Any:
-    if not isinstance(outputs, tuple | list) or len(outputs) != 1:
-        raise TypeError("a compiled program returns a tuple with one item for each of its outputs")
-    return outputs[0]

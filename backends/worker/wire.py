@@ -16,8 +16,8 @@ from typing import Any
 import numpy as np
 
 from ...spec.dtypes import DTYPES, Array, find_dtype
-from ...spec.program import Program
-from ..calls import Call, Observation, Operand
+from ...spec.program import Program, Slot
+from ..calls import Call, Observation, Operand, Out, Output
 
 SHARED_BYTES = 96 << 20
 """A file that both sides map, half for each direction. A pipe is twenty times slower, and takes only what is left."""
@@ -103,10 +103,10 @@ class Channel:
             (
                 call.program.text,
                 [operand[1:] for operand in call.operands],
-                call.out_shape,
-                call.out_dtype,
+                [*map(tuple, call.outputs)],
+                call.outs and [*map(tuple, call.outs)],
                 call.poison,
-                tuple(map(tuple, call.outputs)),
+                call.variables,
                 call.repeats,
                 call.invalid,
                 call.must_raise,
@@ -123,8 +123,14 @@ class Channel:
         self._begin_batch(len(headers))
         remaining = iter(arrays)
         calls = [
-            Call(_parse_program(text), tuple([Operand(next(remaining), *place) for place in places]), *rest)
-            for text, places, *rest in headers
+            Call(
+                _parse_program(text),
+                tuple([Operand(next(remaining), *place) for place in places]),
+                tuple(map(Output._make, outputs)),
+                outs and tuple(map(Out._make, outs)),
+                *rest,
+            )
+            for text, places, outputs, outs, *rest in headers
         ]
         return kernel, calls, continues
 
@@ -132,13 +138,11 @@ class Channel:
         """The usual reply, a result in the expected form and nothing else, is only its place on the board."""
         for at, (call, seen) in enumerate(zip(calls, observations, strict=True)):
             kept, offset = self._kept
-            is_usual = kept is not None and seen.result is kept and not seen.faults
-            if is_usual and (kept.shape, _dtype_name(kept.dtype)) == (call.out_shape, call.out_dtype):  # type: ignore[union-attr]
+            if kept is not None and _is_usual(call, seen, kept):
                 os.get_inheritable(self._outgoing.fileno())  # Raises if this call closed it, so that it gets the blame.
                 self._board[at] = offset
                 continue
-            arrays = [*seen.results.values()] if seen.results else [] if seen.result is None else [seen.result]
-            self.send((at, seen.status, seen.detail, seen.faults, seen.results and [*seen.results]), arrays)
+            self.send((at, seen.status, seen.detail, seen.faults, [*seen.results]), [*seen.results.values()])
             self._board[at] = _ON_PIPE
         self.send((len(calls),))
 
@@ -147,7 +151,7 @@ class Channel:
         return int(np.count_nonzero(self._board))
 
     def receive_observations(self, calls: Sequence[Call]) -> Iterator[Observation]:
-        """A `result` lasts until the next batch. If the worker dies, the calls before the fatal one still come."""
+        """Results last until the next batch. If the worker dies, the calls before the fatal one still come."""
         start = 0
         while True:
             try:
@@ -163,17 +167,27 @@ class Channel:
 
     def _from_board(self, calls: Sequence[Call], start: int, end: int) -> Iterator[Observation]:
         for call, offset in zip(calls[start:end], self._board[start:end].tolist(), strict=True):
-            dtype = _dtype_named(call.out_dtype)
-            if _HALF <= offset <= SHARED_BYTES - prod(call.out_shape) * dtype.itemsize:
-                yield Observation("ok", np.ndarray(call.out_shape, dtype, self._read_only, offset))
+            if results := self._usual_results(call, offset):
+                yield Observation("ok", results)
             else:
                 yield Observation("crash", detail="a wild write reached the memory that carries the replies")
 
+    def _usual_results(self, call: Call, offset: int) -> dict[Slot, Array]:
+        """Empty if the board makes no sense."""
+        for label, _, name, shape, _, _ in call.outputs[:1]:
+            dtype = _dtype_named(name)
+            if _HALF <= offset <= SHARED_BYTES - prod(shape) * dtype.itemsize:
+                return {(0, label, ""): np.ndarray(shape, dtype, self._read_only, offset)}
+        return {}
+
+
+def _is_usual(call: Call, seen: Observation, kept: Array) -> bool:
+    if seen.faults or len(seen.results) != 1 or not call.outputs:
+        return False
+    label, _, dtype, shape, _, _ = call.outputs[0]
+    return seen.results.get((0, label, "")) is kept and (kept.shape, _dtype_name(kept.dtype)) == (shape, dtype)
+
 
 def _observation(arrays: Sequence[Array], status: Any, detail: str, faults: Any, slots: Any) -> Observation:
-    seen = Observation(status, detail=detail, faults=[tuple(fault) for fault in faults])
-    if slots is not None:
-        seen.results = {tuple(slot): array.copy() for slot, array in zip(slots, arrays, strict=True)}
-    elif arrays:
-        seen.result = arrays[0].copy()
-    return seen
+    results = {tuple(slot): array.copy() for slot, array in zip(slots, arrays, strict=True)}
+    return Observation(status, results, detail, [tuple(fault) for fault in faults])

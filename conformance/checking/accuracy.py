@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from ...oracle.comparison import AnyEvaluation, Piece, operands_at
+from ...oracle.comparison import Piece
+from ...oracle.results import Result
 from ...spec.dtypes import Array, DType
 from ...spec.literals import show_number, widen
 from ...spec.shapes import SCATTERS
@@ -36,7 +37,7 @@ class ErrorMeter:
         self.unmeasured = 0
         """Accepted results that are neither the best value nor decisive."""
 
-    def __call__(self, evaluation: AnyEvaluation, piece: Piece) -> None:
+    def __call__(self, result: Result, piece: Piece) -> None:
         accepted, got = piece.accepted, piece.got
         if not accepted.dtype.is_inexact:
             return
@@ -58,12 +59,12 @@ class ErrorMeter:
         # The exponent of the float below each error: 0.5 is in the first bin, and 1 in the second.
         bins = (np.minimum(errors[:differing], _LARGEST_ERROR).view(np.int64) - 1 >> 52) - 1021
         self.histogram += np.bincount(bins.clip(0, HISTOGRAM_BINS - 1), minlength=HISTOGRAM_BINS)
-        measured = evaluation.columns[0][piece.start + at] if self.is_pointwise else accepted.best[at]
+        measured = result.columns[0][piece.start + at] if self.is_pointwise else accepted.best[at]
         bands = self._band_of.take(np.abs(widen(measured)).astype(np.float64, copy=False).view(np.int64) >> 52 & 2047)
         is_finite = errors < _LARGEST_ERROR
         if piece.rejected.size:
             unbounded = np.flatnonzero(~is_finite[:differing])
-            self._count_non_finite(evaluation, piece, at[unbounded], bands[unbounded])
+            self._count_non_finite(result, piece, at[unbounded], bands[unbounded])
         records = np.flatnonzero((errors > self.worst_by_band.take(bands)) & is_finite)
         if not records.size:
             return
@@ -72,21 +73,21 @@ class ErrorMeter:
         self.limit_by_band[bands[records]] = np.minimum(accepted.limits(at[records]), _LARGEST_ERROR)
         if errors[top := records[np.argmax(errors[records])]] > self.worst:
             self.worst = float(errors[top])
-            inputs = f"shape {evaluation.inputs[-1].shape}"
+            inputs = f"shape {result.inputs[-1].shape}"
             if self.is_pointwise:
-                inputs = operands_at(evaluation, piece.start + int(at[top]))
-            elif evaluation.spec.shape in SCATTERS:  # Its calls are pooled, so their shapes are gone.
+                inputs = result.operands_at(piece.start + int(at[top]))
+            elif result.spec.shape in SCATTERS:  # Its calls are pooled, so their shapes are gone.
                 inputs = f"updates that come to {show_number(accepted.best[at[top]], accepted.dtype)}"
             self.worst_at = f"{inputs} gave {show_number(got[at[top]], accepted.dtype)}"
 
-    def _count_non_finite(self, evaluation: AnyEvaluation, piece: Piece, at: Array, bands: Array) -> None:
+    def _count_non_finite(self, result: Result, piece: Piece, at: Array, bands: Array) -> None:
         """Counts the wrong ones among the elements `at`, which have no finite error.
 
         Multiprecision confirms the first of them, as it does a failure, so that a cell that passes counts none.
         """
         wrong = np.flatnonzero(np.isin(at, piece.rejected, kind="table"))
         if not self.non_finite_by_band.any():
-            confirmed = (n for n, each in enumerate(wrong) if _is_confirmed(evaluation, piece, int(at[each])))
+            confirmed = (n for n, each in enumerate(wrong) if _is_confirmed(result, piece, int(at[each])))
             wrong = wrong[next(confirmed, wrong.size) :]
         self.non_finite_by_band += np.bincount(bands[wrong], minlength=self.exponents.size)
 
@@ -116,8 +117,8 @@ def finite_histogram(accuracy: MeasuredAccuracy) -> list[int]:
     return histogram
 
 
-def _is_confirmed(evaluation: AnyEvaluation, piece: Piece, index: int) -> bool:
-    precise = evaluation.reconsidered(piece.accepted.dtype, piece.start + index)
+def _is_confirmed(result: Result, piece: Piece, index: int) -> bool:
+    precise = result.reconsidered(piece.accepted.dtype, piece.start + index)
     return not precise or not precise.holds(piece.got[index : index + 1], np.array([0]))[0]
 
 

@@ -1,12 +1,18 @@
 """Whether a kernel was judged on enough for a pass to mean something."""
 
+from bisect import bisect_right
 from collections import Counter
 from dataclasses import dataclass, field
+from itertools import zip_longest
 
 from ...oracle.comparison import proves_too_little
-from ...spec.shapes import show_shape
+from ..results.model import SizeClass
 
 NO_MEMORY = "there was not enough memory"
+SIZE_CLASSES = (0, 1 << 10, 1 << 16)
+"""The elements of a case's largest operand or result at which each starts."""
+_FEWEST_RESULTS = 100
+"""For a class of sizes to speak for a cell."""
 _LONGEST_REASON = 120
 
 
@@ -19,14 +25,46 @@ class Evidence:
     declined: Counter[str] = field(default_factory=Counter)
     """By the kernel's reason."""
     no_memory: int = 0
-    shapes_with_no_memory: set[tuple[int, ...]] = field(default_factory=set)
+    shapes_with_no_memory: set[str] = field(default_factory=set)
     """Of those that the user asked for."""
     made: int = 0
     unmade: int = 0
     """Cases for which no values were found that the contract gives a result."""
-    judged: int = 0
-    """Result elements."""
-    decisive: int = 0
+    by_size: list[SizeClass] = field(default_factory=lambda: [SizeClass(smallest=n) for n in SIZE_CLASSES])
+    plainest: SizeClass = field(default_factory=lambda: SizeClass(smallest=0))
+    """Of the cases whose values all lie from 1 to 2."""
+
+    def add(self, elements: int, judged: int, decisive: int, is_plainest: bool = False) -> None:
+        """The result elements of a case of this size."""
+        own = self.by_size[bisect_right(SIZE_CLASSES, elements) - 1]
+        for counts in (own, self.plainest) if is_plainest else (own,):
+            counts.judged += judged
+            counts.decisive += decisive
+
+    @property
+    def judged(self) -> int:
+        return sum(each.judged for each in self.by_size)
+
+    @property
+    def decisive(self) -> int:
+        return sum(each.decisive for each in self.by_size)
+
+    @property
+    def undecided(self) -> str:
+        """The sizes at which too few results were decisive, in words."""
+        for counts, following in zip_longest(self.by_size, SIZE_CLASSES[1:]):
+            if proves_too_little(counts.decisive, counts.judged):
+                is_rest = all(proves_too_little(x.decisive, x.judged) or not x.judged for x in self._from(counts))
+                sizes = (
+                    f"{counts.smallest:,} elements or more"
+                    if is_rest
+                    else f"{counts.smallest:,} to {following:,} elements"
+                )
+                return f"under half of the results were decisive in cases of {sizes}"
+        return ""
+
+    def _from(self, counts: SizeClass) -> list[SizeClass]:
+        return self.by_size[self.by_size.index(counts) :]
 
     @property
     def is_all_declined(self) -> bool:
@@ -35,14 +73,19 @@ class Evidence:
     def shortfall(self, has_failures: bool) -> str:
         """Why it is too little, and what to do; empty if it is enough."""
         for shape in sorted(self.shapes_with_no_memory):
-            return f"{NO_MEMORY} for the shape {show_shape(shape)}; use a smaller one, or fewer jobs"
+            return f"{NO_MEMORY} for the shape {shape}; use a smaller one, or fewer jobs"
         declined = self.declined.total()
         offered = self.ran + declined + self.no_memory
         if proves_too_little(self.ran * self.made, offered * (self.made + self.unmade)) or (
             self.unmade and not offered
         ):
             return self._largest_loss(offered)
-        if proves_too_little(self.decisive, max(self.judged, bool(self.ran and not has_failures))):
+        # Long sums can be loose on any data, and hard values at any size. They take nothing from what the other
+        # cases proved, so if the smallest or the plainest ones are decisive, `undecided` says the rest.
+        smallest = [each for each in self.by_size if each.judged >= _FEWEST_RESULTS][:1]
+        easiest = (each for each in (*smallest, self.plainest) if each.judged >= _FEWEST_RESULTS)
+        is_too_loose = all(proves_too_little(each.decisive, each.judged) for each in easiest)
+        if is_too_loose and proves_too_little(self.decisive, max(self.judged, bool(self.ran and not has_failures))):
             return (
                 f"only {self.decisive:,} of {self.judged:,} results had an accepted set narrow enough to prove anything"
             )
@@ -60,6 +103,6 @@ class Evidence:
         reason = self.declined.most_common(1)[0][0][:_LONGEST_REASON] or "no reason given"
         return (
             f"{self.kernel} declined {declined:,} of {offered:,} nonempty cases ({reason}); declare what it takes in "
-            'KERNELS, with "dtypes", "ranks", "contiguous", "multiple_of", "max_length" or "attrs", or its values '
-            "in the domain of a spec that is like the op"
+            'KERNELS, with "dtypes", "dims", "ranks", "contiguous", "multiple_of", "max_length" or "attrs", or its '
+            "values in the domain of a spec that is like the op"
         )

@@ -10,17 +10,15 @@ import numpy as np
 from ...backends.calls import Call, Observation
 from ...backends.worker.client import Client
 from ...oracle.advice import RelaxationsThatPass
-from ...oracle.comparison import AnyEvaluation, Comparison, Kind, Miss, Observer, compare
+from ...oracle.comparison import Comparison, Kind, Miss, Observer, compare_all
 from ...oracle.evaluation import Evaluation
-from ...oracle.program_comparison import compare_program, expected_results
-from ...oracle.program_evaluation import ProgramEvaluation, Result
+from ...oracle.results import ONLY_RESULT, PointResult, Result
 from ...oracle.screening import joined, pooled, screen
 from ...oracle.sets.accepted import Allowed
-from ...spec.dtypes import DTYPES, Array, find_dtype
+from ...spec.dtypes import Array, find_dtype
 from ...spec.op import OpSpec
 from ...spec.shapes import SCATTERS
-from ..generation.formulas.case import ProgramCall
-from ..generation.wrapping import with_indices_wrapped
+from ..generation.calling import EvaluatedCall
 from ..results.model import Expected, Failure
 from ..results.saved import save_call
 
@@ -44,8 +42,8 @@ class ObservedFailure:
     miss: Miss
 
     def __post_init__(self) -> None:
-        if self.seen.result is not None:  # The next batch's results take its place.
-            self.seen = replace(self.seen, result=self.seen.result.copy())
+        # The next batch's results take their place.
+        self.seen = replace(self.seen, results={slot: x.copy() for slot, x in self.seen.results.items()})
 
 
 @dataclass
@@ -54,6 +52,8 @@ class Screened:
     decisive: int = 0
     passes: dict[int, bool] = field(default_factory=dict)
     """By position, for the calls that the counts are of."""
+    counts: dict[int, tuple[int, int]] = field(default_factory=dict)
+    """By position: the judged elements, and the call's share of its pool's decisive ones."""
 
 
 class Judge:
@@ -66,22 +66,13 @@ class Judge:
         return self.client.observe(self.kernel_number, calls, continues=continues, limit=limit)
 
     def evaluation(self, call: Call) -> Evaluation:
-        (node,) = call.program.nodes
-        inputs = [operand.values for operand in call.operands]
-        if call.wraps:
-            inputs = with_indices_wrapped(self.spec, call.program, inputs)
-        return Evaluation(
-            self.spec, DTYPES[node.dtype], inputs, call.program.attributes, self.relaxations, self.memo(call)
-        )
-
-    def _program_evaluation(self, call: Call) -> ProgramEvaluation:
-        assert isinstance(call, ProgramCall)
-        return call.evaluation
+        """Under this kernel's relaxations, whichever kernel the call was made for."""
+        assert isinstance(call, EvaluatedCall)
+        return call.evaluation.under(self.relaxations, self.memo(call))
 
     def _coarse(self, kind: Kind) -> Kind:
         """Shrinking a random program changes the values that show its fault, so those cannot name the failure."""
-        is_random = self.spec.formula and self.spec.formula.random
-        return Kind(kind.check) if is_random and kind.check != "raised" else kind
+        return Kind(kind.check) if self.spec.is_random and kind.check != "raised" else kind
 
     def verdict(
         self,
@@ -99,21 +90,17 @@ class Judge:
                 return Kind(kind.check, form)
             return self._coarse(kind if kind.check in ("value", "zero_sign") else kind._replace(inputs=form))
 
-        if seen.result is not None:
-            comparison = compare(
+        if seen.status == "ok" and (seen.results or not call.invalid):
+            comparison = compare_all(
                 self.evaluation(call),
-                seen.result,
+                seen.results,
                 wanted=lambda kind: wanted(named(kind)),
                 confirm=confirm,
                 judge_only=judge_only,
                 observer=observer,
             )
-        elif seen.results is not None:
-            evaluation = self._program_evaluation(call)
-            comparison = compare_program(evaluation, seen.results, wanted=lambda k: wanted(named(k)), observer=observer)
-        has_none = seen.result is None and not seen.results
         others = [
-            Miss(Kind(check, band="no array" if check == "dtype" and has_none else ""), text)
+            Miss(Kind(check, band="no array" if check == "dtype" and not seen.results else ""), text)
             for check, text in seen.faults
         ]
         if seen.status in ("raised", "crash", "timeout"):
@@ -129,35 +116,36 @@ class Judge:
         """For a call that failed."""
         if seen.faults or call.invalid or seen.status != "ok":
             passing_relaxations.rule_out_all()
-        elif seen.result is not None:
-            passing_relaxations.narrow(self.evaluation(call), seen.result)
         else:
-            passing_relaxations.narrow(self._program_evaluation(call), seen.results or {})
+            passing_relaxations.narrow(self.evaluation(call), seen.results)
 
     def screen(self, calls: Sequence[Call], observations: Sequence[Observation], observer: Observer) -> Screened:
         """Judges together the calls that can be pooled. Those that do not pass still need their `verdict`."""
         spec, screened = self.spec, Screened()
-        pools: dict[Any, list[int]] = {}
+        if not (spec.is_elementwise or spec.shape in SCATTERS):
+            return screened
+        pools: dict[Any, dict[int, Array]] = {}
         for at, (call, seen) in enumerate(zip(calls, observations, strict=False)):
-            if (got := seen.result) is None or got.shape != call.out_shape:
-                continue
-            if spec.is_elementwise or (spec.shape in SCATTERS and _is_small(call)):
-                pools.setdefault((repr(call.program.attributes) if spec.attrs else "", got.dtype), []).append(at)
+            got = seen.results.get(ONLY_RESULT)
+            if got is not None and got.shape == call.out_shape and (spec.is_elementwise or _is_small(call)):
+                pools.setdefault((repr(call.program.attributes) if spec.attrs else "", got.dtype), {})[at] = got
         for (_, dtype), members in pools.items():
-            own = [calls[at] for at in members]
-            if find_dtype(dtype) not in (evaluation := self.evaluation(own[0])).results:
+            own, results = [calls[at] for at in members], list(members.values())
+            (first,) = self.evaluation(own[0]).results
+            assert isinstance(first, PointResult)
+            if find_dtype(dtype) not in first.dtypes:
                 continue
-            if evaluation.memo is not None:
-                evaluation = replace(evaluation, memo=evaluation.memo.setdefault(tuple(map(id, own)), {}))
-            evaluation = pooled(
-                evaluation, [[x.values for x in call.operands] for call in own], [c.out_shape for c in own]
-            )
-            results = [observations[at].result for at in members]
-            found = screen(evaluation, joined(results), observer)  # type: ignore[arg-type]
-            ends = np.cumsum([math.prod(call.out_shape) for call in own])
+            if first.memo is not None:
+                first = replace(first, memo=first.memo.setdefault(tuple(map(id, own)), {}))
+            pool = pooled(first, [[x.values for x in call.operands] for call in own], [x.shape for x in results])
+            found = screen(pool, joined(results), observer)
+            sizes = [x.size for x in results]
+            ends = np.cumsum(sizes)
             wrong = np.diff(np.searchsorted(found.rejected, ends), prepend=0).tolist()
+            decisive = np.diff(ends * found.decisive // max(ends[-1], 1), prepend=0).tolist()
             screened.judged += int(ends[-1])
             screened.decisive += found.decisive
+            screened.counts.update(zip(members, zip(sizes, decisive, strict=True), strict=True))
             screened.passes |= {at: not (n or observations[at].faults) for at, n in zip(members, wrong, strict=True)}
         return screened
 
@@ -186,21 +174,20 @@ class Judge:
 
     def failure(self, observed: ObservedFailure, intermittent: bool = False) -> Failure:
         miss, call, seen, allowed = observed.miss, observed.calls[-1], observed.seen, observed.miss.allowed
-        expected = Expected(dtypes=[call.out_dtype], shape=call.out_shape, index=miss.index, slot=miss.slot)
+        expected = Expected(dtypes=[x.dtype for x in call.outputs[:1]], shape=call.out_shape)
+        if call.wraps or not call.invalid:
+            evaluation = self.evaluation(call)
+            results = evaluation.results
+            if result := evaluation.expected(seen.results).get(miss.slot or ONLY_RESULT):
+                expected = _of_form(result)
+            elif miss.slot:
+                expected = Expected(dtypes=[], shape=(), slot=miss.slot)
+            expected.others = [each for x in results for each in _sample_of_sets(x, _SETS_SAVED // len(results))]
+        expected.index = miss.index
         if seen.status == "timeout":
             expected.seconds = self.client.time_limit(call)
-        if not self.spec.formula:
-            expected.dtypes = [dtype.name for dtype in self.evaluation(call).results]
-        elif miss.slot and seen.results is not None:
-            asked = self._program_evaluation(call)
-            result = expected_results(asked, seen.results).get(miss.slot)
-            expected.dtypes = [dtype.name for dtype in result.results] if result else []
-            expected.shape = result.shape if result else ()
         if allowed:
             expected = _with_set(expected, allowed)
-        if call.wraps or not call.invalid:
-            asked = self._program_evaluation(call).results if self.spec.formula else [self.evaluation(call)]
-            expected.others = [each for result in asked for each in _sample_of_sets(result, _SETS_SAVED // len(asked))]
         return Failure(
             check=miss.kind.check,
             input_class=miss.kind.inputs,
@@ -216,6 +203,11 @@ class Judge:
         )
 
 
+def _of_form(result: Result, index: int | None = None) -> Expected:
+    slot = None if result.slot == ONLY_RESULT else result.slot
+    return Expected(dtypes=[dtype.name for dtype in result.dtypes], shape=result.shape, index=index, slot=slot)
+
+
 def _with_set(expected: Expected, allowed: Allowed) -> Expected:
     expected.spans = [(repr(low), repr(high)) for low, high in allowed.spans]
     expected.imaginary_spans = [(repr(low), repr(high)) for low, high in allowed.imaginary_spans]
@@ -223,22 +215,21 @@ def _with_set(expected: Expected, allowed: Allowed) -> Expected:
     return expected
 
 
-def _sample_of_sets(result: AnyEvaluation, count: int) -> Iterator[Expected]:
+def _sample_of_sets(result: Result, count: int) -> Iterator[Expected]:
     """Of all the elements of a small result, and of some from end to end of a larger one."""
-    slot, size = result.slot if isinstance(result, Result) else None, math.prod(result.shape)
-    form = {"dtypes": [dtype.name for dtype in result.results], "shape": result.shape, "slot": slot}
-    if not size or len(result.results) > 1:
-        yield Expected(**form)
+    *rivals, dtype = result.dtypes
+    if not (size := math.prod(result.shape)) or rivals:
+        yield _of_form(result)
         return
     chosen = np.unique(np.linspace(0, size - 1, max(count, 2)).round().astype(int)).tolist()
     with np.errstate(all="ignore"):
         sets = [
             (index, accepted.allowed(index - start))
-            for start, accepted in result.accepted(next(iter(result.results)))
+            for start, accepted in result.accepted(dtype)
             for index in chosen
             if 0 <= index - start < accepted.best.size
         ]
-    yield from (_with_set(Expected(**form, index=index), allowed) for index, allowed in sets)
+    yield from (_with_set(_of_form(result, index), allowed) for index, allowed in sets)
 
 
 def _is_small(call: Call) -> bool:
@@ -250,5 +241,6 @@ def _form(call: Call) -> str:
     if call.invalid:
         return "invalid"
     shapes = [operand.values.shape for operand in call.operands]
+    # A formula's numbers and steps are 0-d in every call. Baselines hold these classes, so the rule must stay.
     is_0_d = not any(shapes) if call.program.formula else () in shapes
     return "empty" if any(0 in shape for shape in shapes) else "0-d" if is_0_d else ""

@@ -9,10 +9,10 @@ from typing import Any
 
 from ...backends.calls import Call
 from ..plan import Plan
-from .cases import Drawn, case_mode, cases
-from .generator import CaseGenerator
+from .cases import Drawn, cases
+from .generator import CaseGenerator, case_mode
 
-_MOST_ELEMENTS = 3 << 22
+_MOST_ELEMENTS = 20 << 20
 """Room for a standard cell of `attention`. A larger one is made again each time, so that memory stays flat."""
 
 
@@ -34,7 +34,8 @@ class CaseCache:
         self._owner, self._drawn, self._sets = None, [], {}
         room = _MOST_ELEMENTS if keep else -1
         for drawn in cases(generator, self.plan.shapes, self.plan.invalid):
-            room -= drawn[0].elements
+            is_relaid = self._drawn and self._drawn[-1][0].inputs is drawn[0].inputs
+            room -= 0 if is_relaid else drawn[0].elements
             if room >= 0:
                 self._drawn.append(drawn)
                 self._sets[id(drawn[0].call)] = {}

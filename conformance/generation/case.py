@@ -3,47 +3,67 @@
 Neither changes once it is made. They are not frozen only because that would slow the making of each.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import prod
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
-from ...backends.calls import Call, Operand
-from ...spec.dtypes import Array, DType, Shape, dtype_of
+from ...backends.calls import Call, Operand, Out
+from ...oracle.evaluation import Evaluation
+from ...spec.dtypes import Array, DType, Shape
+from ...spec.formulas.operands import Sizes
 from ...spec.op import OpSpec
-from ...spec.shapes import result_shape
-from .layouts import REPEATING_TRAITS, TURNED, Layout, as_laid_out, placement
-
-
-class Plant(NamedTuple):
-    """A lone special value among ordinary ones."""
-
-    operand: int
-    where: float
-    """From 0 for the first element to 1 for the last."""
-    value: Any
-
-    def put_in(self, inputs: Sequence[Array]) -> None:
-        if (values := inputs[self.operand]).size:
-            values.flat[int(self.where * (values.size - 1))] = self.value
+from ...spec.relaxations import Relaxations
+from ...spec.shapes import AskedShape
+from .calling import make_call
+from .injection import Placement
+from .layouts import Layout, Sharing, as_laid_out, placement, repeated_axes, sibling_places
+from .sampling import PLAINEST, Distribution
 
 
 @dataclass
 class Recipe:
+    sizes: Sizes
     shapes: tuple[Shape, ...]
-    fills: tuple[str | Array, ...]
-    """For each operand, a distribution by name or values to repeat."""
+    """Of each operand. Where it may broadcast, this says more than `sizes`."""
+    attrs: Mapping[str, Any]
+    cost: float
+    """About the elements of the largest value."""
+    values: tuple[Distribution | Array, ...]
+    """For each operand, a distribution or values to repeat."""
+    specials: tuple[Placement, ...] = ()
+    """For each operand, where special values go."""
     layouts: tuple[Layout, ...] = ()
-    attrs: Mapping[str, Any] = field(default_factory=dict)
+    """For each input."""
     scalar: int | None = None
     """The position of a 0-d operand that is passed as a Python number."""
-    aliased: bool = False
-    """The first operand is passed as the second too."""
-    plant: Plant | None = None
-    index_dtype: str = ""
+    sharing: Sharing | None = None
+    out: Layout = ()
+    out_in: int | None = None
+    """The position of an input that is passed as `out` too."""
+    index_dtype: str = "int64"
+    pattern: str = "random"
+    """Of indices, and of CSR entries."""
+    count: int | None = 1
+    """The value of the first 0-d operand that has a bound, as a loop's count has; None for any, -1 for most."""
+    repeats: int = 1
+    before: "Recipe | None" = None
+    """The call just before it, which a stale cache would confuse with it."""
+    relaid: "tuple[Recipe, ...]" = ()
+    """The calls just after it, on the same values in other layouts. They need no work of the oracle's."""
     seed: int | None = None
-    """For a drawn recipe, which must give the same case whenever it is built."""
+    """For a recipe that must give the same case whenever it is built."""
+    repetition: int = 0
+    """Each gives other values from the same seed."""
+    row: int | None = None
+    """Its place in the covering array."""
+    asked: AskedShape | None = None
+    """The shape that the user asked for, if it has one."""
+
+    @property
+    def is_plainest(self) -> bool:
+        return all(isinstance(x, str) and x == PLAINEST for x in self.values) and set(self.specials) <= {"none"}
 
 
 @dataclass
@@ -53,49 +73,84 @@ class Case:
     inputs: tuple[Array, ...]
     layouts: tuple[Layout, ...]
     attrs: Mapping[str, Any]
+    relaxations: Relaxations = field(default_factory=Relaxations)
     scalar: int | None = None
-    aliased: bool = False
+    sharing: Sharing | None = None
+    out: Layout = ()
+    out_in: int | None = None
     poison: int = 0
+    repeats: int = 1
+    most: float = 0
+    """If given, the limit on the elements of any value that the oracle makes."""
 
     @cached_property
-    def shape(self) -> Shape:
-        return result_shape(self.spec.shape, [x.shape for x in self.inputs], self.attrs)
+    def evaluation(self) -> Evaluation:
+        given = self.spec, self.dtype, self.inputs, self.attrs
+        return Evaluation(*given, self.relaxations, self.scalar, self.repeats, self.most)
 
     @cached_property
     def elements(self) -> int:
-        """The size of the largest operand or of the result."""
-        return max([prod(self.shape)] + [x.size for x in self.inputs])
-
-    @property
-    def is_turned(self) -> bool:
-        return self.aliased and TURNED in self.layouts[1]
+        """The size of the largest operand or of the first output."""
+        return max([prod(self.call.out_shape)] + [x.size for x in self.inputs])
 
     def with_input(self, position: int, values: Array) -> Self:
         return replace(self, inputs=(*self.inputs[:position], values, *self.inputs[position + 1 :]))
 
+    def relaid(self, recipe: Recipe) -> Self:
+        """The same values, and so the same evaluation, in the layouts of `recipe`."""
+        case = replace(self, layouts=recipe.layouts, out=recipe.out, out_in=recipe.out_in, poison=self.poison + 1)
+        case.evaluation, case.elements = self.evaluation, self.elements
+        return case
+
+    def original_of(self, position: int) -> int:
+        """The input whose values this one shows."""
+        sharing = self.sharing
+        return sharing.positions[0] if sharing and sharing.is_aliasing and position in sharing.positions else position
+
     def settled(self) -> Self:
         """With the values that stride 0 and aliasing imply."""
-        if not self.aliased and not any(trait in REPEATING_TRAITS for layout in self.layouts for trait in layout):
+        if not self.sharing and not any(layout and repeated_axes(layout, 1) for layout in self.layouts):
             return self
         inputs, layouts = list(map(as_laid_out, self.inputs, self.layouts)), list(self.layouts)
-        if self.is_turned:
-            inputs[1] = inputs[0].mT.copy()
-        elif self.aliased:
-            inputs[1], layouts[1] = inputs[0], layouts[0]
+        for at in range(len(inputs)):
+            if self.sharing and (original := self.original_of(at)) != at:
+                is_turned = self.sharing.kind == "transposed" and inputs[original].ndim > 1
+                inputs[at], layouts[at] = inputs[original].mT.copy() if is_turned else inputs[original], ()
         return replace(self, inputs=tuple(inputs), layouts=tuple(layouts))
 
     @property
     def operands(self) -> tuple[Operand, ...]:
         operands = [Operand(x, *placement(self.layouts[at], x.shape)) for at, x in enumerate(self.inputs)]
-        if self.is_turned:
-            *batch, row, column = operands[0].strides
-            operands[1] = Operand(self.inputs[1], (*batch, column, row), operands[0].offset, same_as=0)
-        elif self.aliased:
-            operands[1] = operands[1]._replace(same_as=0)
+        if not self.sharing:
+            return tuple(operands)
+        kind, (first, *others) = self.sharing
+        strides, offset = operands[first].strides, operands[first].offset
+        if self.sharing.is_aliasing:
+            strides = (*strides[:-2], *strides[:-3:-1]) if kind == "transposed" else strides
+            for at in others:
+                operands[at] = Operand(self.inputs[at], strides, offset, same_as=first)
+        elif all(self.inputs[at].size for at in (first, *others)):
+            places = sibling_places(kind, [self.inputs[at].shape for at in (first, *others)])
+            for at, (strides, distance) in zip((first, *others), places, strict=True):
+                beside = (first, distance) if distance else None
+                operands[at] = Operand(self.inputs[at], strides, 0 if beside else offset, beside=beside)
         return tuple(operands)
 
     @cached_property
     def call(self) -> Call:
-        program = self.spec.program([dtype_of(x).name for x in self.inputs], self.attrs, self.scalar)
-        result = self.spec.results_for(self.dtype, self.attrs)[-1]
-        return Call(program, self.operands, self.shape, result.name, self.poison)
+        """Raises Unjudged."""
+        call = make_call(self.evaluation, self.operands, self.poison)
+        if self.out or self.out_in is not None:
+            call.outs = self._outs(call)
+        return call
+
+    def _outs(self, call: Call) -> tuple[Out, ...]:
+        """The first output that has the form of the input `out_in` takes its place."""
+        outs = [Out(*placement(self.out, output.shape)) for output in call.outputs]
+        if self.out_in is not None:
+            given, form = call.operands[self.out_in], call.program.inputs[self.out_in]
+            for at, output in enumerate(call.outputs):
+                if (output.shape, output.dtype) == (given.values.shape, form.dtype):
+                    outs[at] = Out(given.strides, given.offset, self.out_in)
+                    break
+        return tuple(outs)

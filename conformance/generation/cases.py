@@ -1,132 +1,114 @@
-"""All the cases of one cell, in order: worked examples, the battery, drawn recipes, then any invalid input."""
+"""All the cases of one cell, in order: a large first call, worked examples, the covering array, tables of values,
+drawn recipes, then any invalid input."""
 
-import hashlib
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import chain, islice
-from math import prod
+from itertools import chain
 
 import numpy as np
 
-from ...backends.protocol import Kernel
-from ...spec.dtypes import DType, Shape
-from ...spec.op import OpSpec
-from ...spec.shapes import GATHERS, REDUCTIONS, SCATTERS
+from ...spec.shapes import AskedShape
+from .asked import asked_recipes
+from .base_choice import base_choice_recipes
 from .budget import within_budget
 from .case import Case, Recipe
-from .conversion import ConversionCaseGenerator
 from .drawing import drawn_recipes
-from .elementwise import ElementwiseCaseGenerator
-from .formulas.generator import ProgramCaseGenerator
-from .formulas.random_generator import RandomCaseGenerator
-from .gather import GatherCaseGenerator
-from .generator import MOST_ELEMENTS, CaseGenerator
+from .far import far_recipes
+from .generator import CaseGenerator
+from .geometry import Wish
 from .invalid import invalid_cases
-from .matmul import MatmulCaseGenerator
-from .profiles import PROFILES
-from .reduction import ReductionCaseGenerator
-from .scatter import ScatterCaseGenerator
+from .rows import LONG
 
-_GENERATORS: dict[str, type[CaseGenerator]] = {
-    **dict.fromkeys(("broadcast", "same_or_scalar"), ElementwiseCaseGenerator),
-    **dict.fromkeys((*REDUCTIONS, "scan"), ReductionCaseGenerator),
-    **dict.fromkeys(SCATTERS, ScatterCaseGenerator),
-    **dict.fromkeys(GATHERS, GatherCaseGenerator),
-    "matmul": MatmulCaseGenerator,
-    "formula": ProgramCaseGenerator,
-}
-"""By shape rule."""
-_MANY_RESULTS = 1000
-_REPEATED_FROM = (2**16, 2**20)
+_SMALL = 1024
+_CALLS_OF_A_PROGRAM = 3
+"""Some stale caches show only from the third call."""
+_BUILT_TOGETHER = 1 << 15
+"""Elements."""
 Drawn = tuple[Case, Recipe | None]
-"""A case, with its recipe if Hypothesis drew that."""
-
-
-def case_mode(spec: OpSpec, mode: str) -> str:
-    """The first mode that has the same cases. A formula's cases depend on what the mode accepts."""
-    return "eager" if mode == "graph" or (mode == "fused" and not spec.formula) else mode
-
-
-def generator_for(spec: OpSpec, dtype: DType, kernel: Kernel, profile: str, seed: int) -> CaseGenerator:
-    is_random = bool(spec.formula and spec.formula.random)
-    # The modes share their random programs, so that a backend can share what it compiles for them.
-    mode = "" if is_random else case_mode(spec, kernel.mode)
-    digest = hashlib.sha256(f"{seed} {spec.name} {dtype} {mode}".encode()).digest()
-    rule = (
-        RandomCaseGenerator
-        if is_random
-        else ConversionCaseGenerator
-        if spec.result_attribute
-        else _GENERATORS[spec.shape]
-    )
-    return rule(spec, dtype, kernel, PROFILES[profile], int.from_bytes(digest[:8]))
+"""A case, with its recipe if it has one."""
 
 
 def cases_of_recipe(generator: CaseGenerator, recipe: Recipe) -> list[Case]:
+    """For one that Hypothesis drew."""
     with np.errstate(all="ignore"):
-        return [case for case in map(generator.build, generator.expanded(recipe)) if case]
+        return list(filter(None, map(generator.build, generator.calls_of(recipe))))
 
 
-def _battery(generator: CaseGenerator, shapes: Sequence[Shape]) -> Iterator[Recipe]:
-    asked = [recipe for shape in shapes for recipe in generator.asked_for(shape)]
-    yield from chain(generator.recipes(), asked)
-    if generator.profile.far_offsets and generator.limits.admits((3, 5)):
-        yield from chain(generator.of_shape((3, 5), ("far",)), generator.of_shape((5, 3), ("far",)))
+def cases(generator: CaseGenerator, shapes: Sequence[AskedShape] = (), invalid: bool = False) -> Iterator[Drawn]:
+    if not generator.choices:
+        return
+    opening = _first_call(generator)
+    examples = [
+        case for case in map(generator.example, generator.spec.examples[generator.dtype]) if generator.admits(case)
+    ]
+    if generator.kernel.compilations:
+        yield from _built(generator, within_budget(generator, chain(opening, _recipes(generator))))
+    else:
+        yield from _built(generator, opening)
+        yield from ((case, None) for case in examples)
+        alike = (
+            Wish(30, attrs=case.attrs, rank=case.inputs[0].ndim, is_regular=True) for case in examples if case.attrs
+        )
+        recipes = chain(filter(None, map(generator.plain, alike)), _recipes(generator))
+        yield from _built(generator, _with_further_calls(generator, recipes))
+    yield from _built(generator, (recipe for shape in shapes for recipe in asked_recipes(generator, shape)))
+    if invalid:
+        yield from ((case, None) for case in invalid_cases(generator))
 
 
-def cases(generator: CaseGenerator, shapes: Sequence[Shape] = (), invalid: bool = False) -> Iterator[Drawn]:
-    yield from within_budget(generator, _with_further_calls(generator, shapes), shapes)
-    yield from ((case, None) for case in (invalid_cases(generator) if invalid else ()))
+def _first_call(generator: CaseGenerator) -> list[Recipe]:
+    """Large enough for threads, since what a process sets up in its first call may race, or fit only that call."""
+    is_slight = generator.spec.effort * generator.profile.share < 1
+    wish = Wish(LONG // 8 if is_slight else LONG, attrs=generator.choices[0], rank=2, is_regular=True)
+    return list(filter(None, [generator.plain(wish) or generator.plain(replace(wish, rank=None, attrs={}))]))
 
 
-def _with_further_calls(generator: CaseGenerator, shapes: Sequence[Shape]) -> Iterator[Drawn]:
-    wanting: dict[str, list[Recipe]] = {}
-    for case, recipe in _valid_cases(generator, shapes):
-        generator.made += 1
-        yield case, recipe
-        yield from ((twin, None) for twin in _counterweights(generator, case))
-        text = case.call.program.text
-        wanting[text] = wanting[text][1:] if text in wanting else generator.further_calls(case)
-    with np.errstate(all="ignore"):
-        further = [generator.build(recipe) for recipes in wanting.values() for recipe in recipes]
-    yield from ((case, None) for case in further if case)
+def _recipes(generator: CaseGenerator) -> Iterator[Recipe]:
+    if generator.spec.is_random:  # The budget is in programs, since each is a compilation.
+        written = (generator.plain(Wish(20, attrs=attrs)) for attrs in generator.choices)
+        firsts = [replace(recipe, seed=0) for recipe in written if recipe]
+    else:
+        rows, firsts = generator.array.rows, []
+        yield from (row for row in rows if row.cost <= _SMALL)
+        yield from generator.shared(base_choice_recipes)
+        yield from generator.tables.recipes()
+        yield from (row for row in rows if row.cost > _SMALL)
+        yield from far_recipes(generator)
+    yield from chain.from_iterable(map(generator.calls_of, [*firsts, *drawn_recipes(generator)]))
 
 
-def _counterweights(generator: CaseGenerator, case: Case) -> list[Case]:
-    """One case can have more results than all the others, and if they are loose it must not decide the cell."""
-    if generator.spec.formula or prod(case.shape) < _MANY_RESULTS:  # A formula's generator weighs its own cases.
-        return []
-    return generator.admitted_twins(case)
-
-
-def _built(generator: CaseGenerator, recipes: Iterable[Recipe]) -> Iterator[Case | None]:
-    """A large result's shape comes again with new values, since a kernel may pool only its large outputs."""
-    sizes = [] if generator.spec.formula or generator.spec.in_place else _REPEATED_FROM
+def _with_further_calls(generator: CaseGenerator, recipes: Iterable[Recipe]) -> Iterator[Recipe]:
+    """Each after the call that its history asks for. Then each program that had too few calls gets more."""
+    calls, last = Counter[str](), {}
     for recipe in recipes:
-        yield (case := generator.build(recipe))
-        if case and sizes and prod(case.shape) >= sizes[0] and isinstance(recipe.fills[0], str):
-            sizes = [size for size in sizes if size > prod(case.shape)]
-            yield generator.build(replace(recipe, attrs=case.attrs, seed=len(sizes)))
+        for each in filter(None, (recipe.before, recipe)):
+            key = repr((each.attrs, each.scalar, each.index_dtype))
+            calls[key] += 1
+            last[key] = each
+            yield each
+    for key, recipe in last.items():
+        for step in range(_CALLS_OF_A_PROGRAM - calls[key]):
+            wish = Wish(30 + 60 * step, attrs=recipe.attrs, rank=len(recipe.shapes[0]), is_regular=True)
+            other = generator.plain(wish) if recipe.scalar is None else None
+            yield replace(other or recipe, index_dtype=recipe.index_dtype, before=None, relaid=(), row=None)
 
 
-def _next_few(battery: Iterator[Case]) -> list[Case]:
-    built = []
+def _built(generator: CaseGenerator, recipes: Iterable[Recipe]) -> Iterator[Drawn]:
+    remaining = iter(recipes)
+    while built := _next_few(generator, remaining):
+        generator.made += len(built)
+        yield from built
+
+
+def _next_few(generator: CaseGenerator, recipes: Iterator[Recipe]) -> list[Drawn]:
+    built, room = list[Drawn](), _BUILT_TOGETHER
     with np.errstate(all="ignore"):  # Not held across a yield, where it would leak into the caller.
-        for case in islice(battery, 16):
-            built.append(case)
-            if case.elements > MOST_ELEMENTS:
-                break
+        for recipe in recipes:
+            if case := generator.build(recipe):
+                built.append((case, recipe))
+                for other in recipe.relaid:
+                    built.append((case := case.relaid(other), other))
+                if (room := room - recipe.cost - 1000) < 0:
+                    break
     return built
-
-
-def _valid_cases(generator: CaseGenerator, shapes: Sequence[Shape]) -> Iterator[Drawn]:
-    yield from (
-        (case, None)
-        for case in map(generator.example, generator.spec.examples[generator.dtype])
-        if generator.admits(case)
-    )
-    battery = filter(None, _built(generator, _battery(generator, shapes)))
-    while built := _next_few(battery):
-        yield from ((case, None) for case in built)
-    for recipe in drawn_recipes(generator):
-        yield from ((case, recipe) for case in cases_of_recipe(generator, recipe))

@@ -1,61 +1,114 @@
 """Moves generated values into an op's domain, changing as few as it can."""
 
-from collections.abc import Callable, Iterator, Sequence
-from functools import reduce
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...spec.dtypes import Array, DType
+from ...oracle.sets.conversion import fits
+from ...spec.dtypes import DTYPES, Array, DType, dtype_of
 from ...spec.expressions import Expression
 from ...spec.literals import widen
+from ...spec.op import OpSpec
+from ...spec.program import Program, walk
 from .case import Case
 from .layouts import repeated_axes
 from .sampling import convert
 
+_PASSES = 4
+"""Mending for one condition may break another."""
 
-def into_domain(case: Case) -> Case | None:
+
+class Condition(NamedTuple):
+    """Of the domain of `op`, whose operands are the inputs at `positions`."""
+
+    expression: Expression
+    op: OpSpec
+    dtype: DType
+    positions: list[int]
+
+    def holds(self, case: Case) -> Array:
+        operands = self.op.beside([case.inputs[at] for at in self.positions], self.expression.operands)
+        return np.asarray(self.expression(self.dtype, operands))
+
+
+def conditions_of(spec: OpSpec, dtype: DType, program: Program) -> list[Condition]:
+    """The spec's own, and those of each op in the program whose operands are inputs."""
+    conditions = [Condition(each, spec, dtype, list(range(len(spec.inputs)))) for each in spec.domain[dtype]]
+    for node in walk(program.nodes):
+        op = spec.node_op(node)
+        if op and op is not spec and set(spec.inputs).issuperset(node.args):
+            own, positions = DTYPES[node.dtype], list(map(spec.inputs.index, node.args))
+            conditions += (Condition(each, op, own, positions) for each in op.domain.get(own, ()))
+    return conditions
+
+
+def is_inside_domain(case: Case) -> bool:
+    spec, dtype = case.spec, case.dtype
+    holds = (each(dtype, spec.beside(case.inputs, each.operands)) for each in spec.domain[dtype])
+    return all(map(np.all, holds)) and not unconvertible(spec, dtype, case.inputs[0], case.attrs).any()
+
+
+def unconvertible(spec: OpSpec, dtype: DType, x: Array, attrs: Mapping[str, Any]) -> Array:
+    """For a conversion, the floats that its integers cannot hold. It may be 0-d."""
+    if spec.result_attribute and dtype.is_inexact and (to := spec.results_for(dtype, attrs)[0]).is_integer:
+        return ~fits(x, to)
+    return np.zeros((), bool)
+
+
+def into_domain(case: Case, conditions: list[Condition]) -> Case | None:
     """None if some element cannot be mended."""
-    spec = case.spec
-    for count, condition in enumerate(spec.domain[case.dtype], start=1):
-        if (holds := _holds(case, [condition])).all():
-            continue
-        # Mending one condition must not break an earlier one.
-        conditions = spec.domain[case.dtype][:count]
-        holds = _holds(case, conditions) if count > 1 else holds
-        for name in dict.fromkeys(reversed(condition.operands)):
-            position = 0 if case.aliased and name == spec.inputs[1] else spec.inputs.index(name)
-            if position == 0 and spec.index_position is not None:
-                holds = condition(case.dtype, dict.fromkeys(condition.operands, widen(case.inputs[0])))
-            case, holds = _mend(case, conditions, position, holds)
-            if holds.all():
-                break
-        else:
-            return None
+    if case.spec.result_attribute:
+        case = _convertible(case)
+    settled = 0
+    for condition in conditions * _PASSES:
+        if not (holds := condition.holds(case)).all():
+            case, settled = _mended(case, condition, holds), 0
+            if not condition.holds(case).all():
+                return None
+        if (settled := settled + 1) == len(conditions):
+            return case
+    return None if conditions else case
+
+
+def _convertible(case: Case) -> Case:
+    """Finite values wrap into the range, and keep their fractions."""
+    (x,), (to,) = case.inputs, case.spec.results_for(case.dtype, case.attrs)
+    if not (outside := unconvertible(case.spec, case.dtype, x, case.attrs)).any():
+        return case
+    wrapped = np.fmod(np.nan_to_num(widen(x), nan=1, posinf=2, neginf=-2), to.max + 1.0)
+    inside = convert(np.asarray(wrapped if to.min else np.abs(wrapped)), case.dtype)
+    return case.with_input(0, np.where(outside, inside, x))
+
+
+def _mended(case: Case, condition: Condition, holds: Array) -> Case:
+    """By the last operand that the condition names, and by the others only if that is not enough."""
+    op = condition.op
+    for name in dict.fromkeys(reversed(condition.expression.operands)):
+        position = case.original_of(condition.positions[op.inputs.index(name)])
+        # A scatter's condition is on each update beside its target, so it does not have the target's shape.
+        is_target = op.index_position is not None and name == op.inputs[0]
+        original = case.inputs[position]
+        if is_target:
+            holds = condition.expression(condition.dtype, dict.fromkeys(op.inputs, widen(original)))
+        bad = _culprits(case, position, np.asarray(holds))
+        for stand_in in _stand_ins(original, bad):
+            values, at = case.inputs[position].copy(), np.flatnonzero(bad)
+            values.put(at, stand_in(at))
+            case = case.with_input(position, values).settled()
+            if (holds := condition.holds(case)).all():
+                return case
+            bad = bad if is_target else _culprits(case, position, holds)
     return case
-
-
-def _holds(case: Case, conditions: Sequence[Expression]) -> Array:
-    beside = case.spec.beside(case.inputs, {name for condition in conditions for name in condition.operands})
-    return np.asarray(reduce(np.logical_and, (condition(case.dtype, beside) for condition in conditions)))
-
-
-def _mend(case: Case, conditions: Sequence[Expression], position: int, holds: Array) -> tuple[Case, Array]:
-    original, bad = case.inputs[position], _culprits(case, position, holds)
-    for stand_in in _stand_ins(original, bad, case.dtype):
-        values, at = case.inputs[position].copy(), np.flatnonzero(bad)
-        values.put(at, stand_in(at))
-        case = case.with_input(position, values).settled()
-        if (holds := _holds(case, conditions)).all():
-            break
-        if position or case.spec.index_position is None:
-            bad = _culprits(case, position, holds)
-    return case, holds
 
 
 def _culprits(case: Case, position: int, holds: Array) -> Array:
     """A mask over one operand: its elements that take part in a violation."""
     values = case.inputs[position]
     repeated = repeated_axes(case.layouts[position], values.ndim)
+    if case.sharing and case.sharing.kind == "transposed" and position in case.sharing.positions:
+        turned = holds.mT if holds.ndim > 1 else holds
+        holds = turned if holds.shape != values.shape else holds & turned if turned.shape == holds.shape else holds
     if holds.shape == values.shape and not repeated:
         return ~holds
     bad = np.broadcast_to(~holds, np.broadcast_shapes(holds.shape, values.shape))
@@ -64,8 +117,9 @@ def _culprits(case: Case, position: int, holds: Array) -> Array:
     return np.broadcast_to(np.any(bad, axis=tuple(axes), keepdims=True), values.shape)
 
 
-def _stand_ins(values: Array, bad: Array, dtype: DType) -> Iterator[Callable[[Array], Array]]:
+def _stand_ins(values: Array, bad: Array) -> Iterator[Callable[[Array], Array]]:
     """Each gives values for some flat positions."""
+    dtype = dtype_of(values)
     if dtype.is_inexact:
         yield lambda at: -values.take(at)
     else:

@@ -2,45 +2,53 @@
 
 import contextlib
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
-from itertools import chain, count, islice
+from itertools import chain, islice
 from random import Random
-from typing import Any
 
 import hypothesis
 from hypothesis import strategies as st
 from hypothesis.errors import NoSuchExample
 
+from ...spec.formulas.formula import VARIANT
+from ...spec.formulas.random_code import random_code
 from .case import Recipe
-from .generator import MOST_ELEMENTS, CaseGenerator
+from .draws import Draws
+from .factors import Factors
+from .generator import CaseGenerator
+from .geometry import Geometries, Wish
+from .profiles import Profile
 
-_BLOCK = st.binary(min_size=61, max_size=61)
+_BLOCK = st.binary(min_size=251, max_size=251)
 """One draw costs as much as a small case, so it gives many choices. The odd size keeps out the constants that
 Hypothesis finds in whatever modules are loaded, which would make the cases depend on the process."""
+_MORE_BYTES = 1 << 16
+"""For the further tries at a shape that a declaration refuses."""
+_MOST_ELEMENTS = 1 << 14
 
 
-def _recipes(generator: CaseGenerator) -> st.SearchStrategy[Recipe]:
+def _recipes(geometries: Geometries) -> st.SearchStrategy[Recipe | None]:
+    """For an op of random programs, each is the first call of one."""
+    spec, dtype = geometries.spec, geometries.dtype
+
     @st.composite
-    def recipes(draw: st.DrawFn) -> Recipe:
-        stream = chain.from_iterable(draw(_BLOCK) for _ in count())
-
-        def pick(options: Sequence[Any]) -> Any:
-            """A smaller number, which is what Hypothesis shrinks to, gives an earlier option."""
-            size = 1 if len(options) <= 32 else (len(options).bit_length() + 11) // 8
-            return options[int.from_bytes(islice(stream, size)) * len(options) >> 8 * size]
-
-        recipe = generator.draw(pick, MOST_ELEMENTS)
-        # So a change to a recipe's fields, even to their names, changes the values that baselines were made with.
-        return replace(recipe, seed=zlib.crc32(repr((recipe, pick(range(1 << 16)))).encode()))
+    def recipes(draw: st.DrawFn) -> Recipe | None:
+        stream = chain(block := draw(_BLOCK), Random(block).randbytes(_MORE_BYTES))
+        draws = Draws(lambda: int.from_bytes(islice(stream, 2)) / (1 << 16))
+        code = {VARIANT: random_code(draws.pick, dtype)} if spec.is_random else {}
+        wish = Wish(20) if code else Wish(draws.spread(4, _MOST_ELEMENTS), oddness=0.7)
+        if not (found := Factors(Geometries(spec, dtype, geometries.limits)).draw(draws, wish)):
+            return None
+        return replace(found[0], attrs={**found[0].attrs, **code}, seed=zlib.crc32(block))
 
     return recipes()
 
 
-def _search(generator: CaseGenerator, condition: Callable[[Recipe], bool]) -> Recipe | None:
+def _search(factors: Factors, profile: Profile, seed: int, condition: Callable[[Recipe], bool]) -> Recipe | None:
     # Everything that a user's own Hypothesis profile could change is set here.
     settings = hypothesis.settings(
-        max_examples=generator.profile.recipes,
+        max_examples=profile.programs if factors.geometries.spec.is_random else profile.recipes,
         phases=(hypothesis.Phase.generate, hypothesis.Phase.shrink),
         verbosity=hypothesis.Verbosity.quiet,
         backend="hypothesis",
@@ -49,15 +57,22 @@ def _search(generator: CaseGenerator, condition: Callable[[Recipe], bool]) -> Re
         deadline=None,
     )
     with contextlib.suppress(NoSuchExample):
-        return hypothesis.find(_recipes(generator), condition, settings=settings, random=Random(generator.seed))
+        recipes = _recipes(factors.geometries)
+        return hypothesis.find(recipes, lambda x: bool(x and condition(x)), settings=settings, random=Random(seed))
     return None
+
+
+def _drawn(factors: Factors, profile: Profile, seed: int) -> list[Recipe]:
+    drawn: list[Recipe] = []
+    _search(factors, profile, seed, lambda recipe: bool(drawn.append(recipe)))
+    return drawn
 
 
 def drawn_recipes(generator: CaseGenerator) -> list[Recipe]:
     """No kernel runs inside Hypothesis here, so nothing that a kernel does can change what is drawn."""
-    drawn: list[Recipe] = []
-    _search(generator, lambda recipe: bool(drawn.append(recipe)))
-    return drawn
+    if generator.spec.is_random:  # Each dtype has programs of its own.
+        return _drawn(generator.factors, generator.profile, generator.seed)
+    return generator.shared(_drawn)
 
 
 def shrink_recipe(generator: CaseGenerator, failing: Recipe, fails: Callable[[Recipe], bool]) -> Recipe:
@@ -70,4 +85,4 @@ def shrink_recipe(generator: CaseGenerator, failing: Recipe, fails: Callable[[Re
             verdicts[recipe.seed] = not verdicts or fails(recipe)
         return verdicts.get(recipe.seed, False)
 
-    return _search(generator, condition) or failing
+    return _search(generator.factors, generator.profile, generator.run_seed, condition) or failing

@@ -66,6 +66,12 @@ def specials(dtype: DType) -> Array:
 
 
 @cache
+def absorbing(dtype: DType) -> Array:
+    """Those that can decide a result alone, or that a kernel starts from or pads with. A mask's value is first."""
+    return _table([-np.inf, np.nan, np.inf, 0.0, -0.0] if dtype.is_inexact else [dtype.min, dtype.max, 0, -1], dtype)
+
+
+@cache
 def fast_path_constants(dtype: DType) -> Array:
     """Scalars that libraries special-case, the commonest first."""
     common = [0, 1, 2, -1, 0.5, -0.5, 3, -0.0, -2, 4]

@@ -1,9 +1,12 @@
 """Terms whose sum or product is the same in every order, so that one wrong term shows at any length."""
 
+from collections.abc import Sequence
+from math import prod
+
 import numpy as np
 from numpy.random import Generator
 
-from ...spec.dtypes import Array, DType
+from ...spec.dtypes import Array, DType, Shape
 from .sampling import random_bits, sample
 
 
@@ -63,3 +66,24 @@ def factors(rng: Generator, terms: Array, width: int, choices: Array) -> Array:
     values = values.astype(choices.dtype)
     values[chosen] = sample(choices, rng, chosen.size)
     return values.reshape(terms.size, width)
+
+
+def with_extremes(rng: Generator, x: Array, dtype: DType) -> Array:
+    ends = sample(np.array([dtype.min, dtype.min, dtype.max], dtype.numpy), rng, x.size).reshape(x.shape)
+    return np.where(x & 2, ends, x)
+
+
+def small_factors(rng: Generator, shape: Shape, terms: int, dtype: DType) -> Array:
+    """Whole numbers whose sums of products stay small enough to show one wrong term, even in a 16-bit result."""
+    pool = np.array([1.0, -1, 2, -2, 3, -3][: 6 if terms < 2**dtype.precision else 2])
+    return sample(pool, rng, prod(shape)).reshape(shape)
+
+
+def climbing(rng: Generator, shapes: Sequence[Shape], dtype: DType, accumulator: DType) -> list[Array]:
+    """Matrices whose products climb as high as the accumulator allows, and then cancel. One has many bits."""
+    is_turned = min(map(len, shapes)) > 1 and rng.random() < 0.5
+    x, y = ((*shape[:-2], *shape[:-3:-1]) for shape in reversed(shapes)) if is_turned else shapes
+    k, flips = x[-1], signs(rng, x[-1])
+    rows = (cancelling(rng, prod(x[:-1]), k, dtype, accumulator) * flips).reshape(x)
+    columns = flips[:, None] * signs(rng, prod(y[:-2]) * y[-1]).reshape(*y[:-2], 1, y[-1]) if y[1:] else flips
+    return [np.ascontiguousarray(columns.mT), np.ascontiguousarray(rows.mT)] if is_turned else [rows, columns]

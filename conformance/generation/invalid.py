@@ -9,13 +9,16 @@ import numpy as np
 
 from ...backends.calls import Call
 from ...spec.dtypes import INDEX_DTYPES, dtype_of
+from ...spec.formulas.formula import VARIANT
 from ...spec.program import walk
 from .case import Case
 from .edges import specials
 from .generator import CaseGenerator
+from .geometry import Wish
 from .wrapping import with_indices_wrapped
 
-_SHAPES = ((4, 6), (67,), (131, 127), (263, 251))
+_SIZES = ((24, 2), (67, 1), (17_000, 2), (66_000, 2))
+"""Elements, and the rank of the first operand."""
 _LARGE_FROM = 4096
 _OF_A_KIND = {False: 60, True: 8}
 """The most cases from one shape and one way of spoiling it, by whether the shape is large. Programs share them."""
@@ -40,15 +43,18 @@ class InvalidCase(Case):
 
 
 def invalid_cases(generator: CaseGenerator) -> Iterator[Case]:
-    for shape in (
-        _SHAPES[: 3 + bool(generator.profile.longest)] if generator.arity > 1 or generator.dtype.is_integer else ()
-    ):
+    signature = generator.signature
+    if len(signature.inputs) == 1 and not generator.dtype.is_integer:
+        return
+    dtypes = INDEX_DTYPES if signature.index_positions else INDEX_DTYPES[-1:]
+    variants = [{VARIANT: each} for each in generator.geometries.attributes.options.get(VARIANT, [])] or [{}]
+    for elements, rank in _SIZES[: 3 + bool(generator.profile.longest)]:
         with np.errstate(all="ignore"):
-            # One for each variant, with something in every operand to spoil.
-            recipes = {repr(recipe.attrs): recipe for recipe in generator.of_shape(shape)}.values()
-            dtypes = INDEX_DTYPES if generator.index_positions else INDEX_DTYPES[:1]
-            built = (generator.build(replace(x, index_dtype=dtype.name)) for x, dtype in product(recipes, dtypes))
-            valid = [replace(case, aliased=False) for case in built if case and all(x.size for x in case.inputs)]
+            wish = Wish(elements, rank=rank, is_regular=True, shortest=3)
+            recipes = [(generator.plain(replace(wish, attrs=attrs)), each) for attrs, each in product(variants, dtypes)]
+            plain = {"out": (), "out_in": None, "repeats": 1, "count": 1, "pattern": "random"}
+            built = (generator.build(replace(x, index_dtype=dtype.name, **plain)) for x, dtype in recipes if x)
+            valid = [case for case in built if case and all(x.size for x in case.inputs)]
             spoiled = [
                 invalid
                 for case, spoil in product(valid, (_mismatched, _bad_indices, _plausible_indices, _undefined))
@@ -65,8 +71,8 @@ def _confirmed(
     """In random order, the spoiled cases that really are outside the contract."""
     spoiled = list(spoil(generator, valid))
     for case in (spoiled[at] for at in generator.rng.permutation(len(spoiled))):
-        if generator.takes_shapes([x.shape for x in case.inputs]) and (violation := generator.violation(case)):
-            given = case.spec, case.dtype, case.inputs, case.layouts, case.attrs
+        if generator.takes_shapes(case.inputs, case.attrs) and (violation := generator.violation(case)):
+            given = case.spec, case.dtype, case.inputs, case.layouts, case.attrs, case.relaxations
             if meant := _wrapped(generator, valid, case):
                 yield InvalidCase(*given, valid=meant.call, reason=violation[0], wraps=True)
             else:
@@ -92,20 +98,19 @@ def _mismatched(generator: CaseGenerator, case: Case) -> Iterator[Case]:
 
 def _is_shape(generator: CaseGenerator, position: int) -> bool:
     """A CSR's shape may be vast and still be valid."""
-    return bool(generator.spec.formula and generator.spec.formula.inputs[position].form == "tuple")
+    return generator.signature.inputs[position].form == "tuple"
 
 
 def _bad_indices(generator: CaseGenerator, case: Case) -> Iterator[Case]:
     lengths = {n for x in case.inputs for n in x.shape}
-    for at in generator.index_positions:
+    for at in generator.signature.index_positions:
         x = case.inputs[at]
         extremes = {-1, -2, dtype_of(x).max, dtype_of(x).min, int(x.max()) + 1}
-        if _is_shape(generator, at):
-            extremes = {value for value in extremes if value < 2**20}
         # A check that stops early still sees the start.
         for place in {x.size - 1} if case.elements > _LARGE_FROM else {0, x.size // 2, x.size - 1}:
             neighbours = {int(x.flat[place - 1]), int(x.flat[place]) - 1, int(x.flat[place]) + 1}
-            for value in sorted(lengths | extremes | neighbours):
+            most = int(x.flat[place]) + 1 if _is_shape(generator, at) else dtype_of(x).max
+            for value in sorted(value for value in lengths | extremes | neighbours if value <= most):
                 spoiled = x.copy()
                 spoiled.flat[place] = value
                 yield case.with_input(at, spoiled)
@@ -113,7 +118,7 @@ def _bad_indices(generator: CaseGenerator, case: Case) -> Iterator[Case]:
 
 def _plausible_indices(generator: CaseGenerator, case: Case) -> Iterator[Case]:
     """What only one check finds: neighbours swapped, and an index that is right in its low 32 bits."""
-    for at in generator.index_positions:
+    for at in generator.signature.index_positions:
         x = case.inputs[at]
         for place in {x.size // 2, x.size - 1}:
             swapped, wrapped = x.copy(), x.copy()
@@ -127,9 +132,11 @@ def _plausible_indices(generator: CaseGenerator, case: Case) -> Iterator[Case]:
 def _undefined(generator: CaseGenerator, case: Case) -> Iterator[Case]:
     """Each pair of special integers, throughout the first and last data operands or only at their ends."""
     data = [
-        at for at, x in enumerate(case.inputs) if at not in generator.index_positions and x.dtype == case.dtype.numpy
+        at
+        for at, x in enumerate(case.inputs)
+        if at not in generator.signature.index_positions and x.dtype == case.dtype.numpy
     ]
-    ops = case.spec.formula.ops if case.spec.formula else {case.spec.name: case.spec}
+    ops = case.spec.ops
     used = (ops[node.op] for node in walk(case.call.program.nodes) if node.op in ops)
     if not case.dtype.is_integer or not data or not any(op.domain.get(case.dtype) for op in used):
         return

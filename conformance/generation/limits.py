@@ -1,11 +1,68 @@
-"""Keeps shapes inside what a kernel declares."""
+"""The shapes that a kernel declares."""
 
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from math import prod
+from math import lcm, prod
+from typing import Any, NamedTuple
 
-from ...backends.protocol import MAX_SMALLEST, Kernel
+import numpy as np
+
+from ...backends.protocol import MAX_RANK, MAX_SMALLEST, Kernel
 from ...spec.dtypes import Shape
+from ...spec.errors import UsageError, unknown
+from ...spec.formulas.operands import BATCH, is_group
+from ...spec.signature import Axis, OpSignature
+
+_UNLIMITED = 2**62
+_LONGEST_SEQUENCE = 1 << 12
+"""Of tuples and strings, which cross item by item."""
+
+
+class Lengths(NamedTuple):
+    """Those that one axis may have."""
+
+    low: int = 0
+    high: int = _UNLIMITED
+    step: int = 1
+    listed: tuple[int, ...] | None = None
+
+    @staticmethod
+    def declared(limits: Mapping[str, int] | Sequence[int]) -> "Lengths":
+        """From an entry of a kernel's `dims`."""
+        if isinstance(limits, Mapping):
+            return Lengths(limits.get("min", 0), limits.get("max", _UNLIMITED), limits.get("multiple_of", 1))
+        return Lengths(min(limits), max(limits), listed=tuple(limits))
+
+    def holds(self, length: int) -> bool:
+        is_listed = self.listed is None or length in self.listed
+        return self.low <= length <= self.high and not length % self.step and is_listed
+
+    def hold(self, lengths: Any) -> Any:
+        """The same for an array."""
+        is_listed = self.listed is None or np.isin(lengths, self.listed)
+        return (self.low <= lengths) & (lengths <= self.high) & (lengths % self.step == 0) & is_listed
+
+    def both(self, other: "Lengths") -> "Lengths":
+        listed = self.listed if self.listed is not None else other.listed
+        if listed is not None:
+            listed = tuple(n for n in listed if self.holds(n) and other.holds(n))
+        return Lengths(max(self.low, other.low), min(self.high, other.high), lcm(self.step, other.step), listed)
+
+    def nearest(self, length: int) -> int:
+        """The next one up, or the last. If there is none at all, the result is not among them either."""
+        if self.listed is not None:
+            return next((n for n in self.listed if n >= length), max(self.listed, default=length))
+        return min(-(-max(length, self.low) // self.step), self.high // self.step) * self.step
+
+    def includes(self, other: "Lengths") -> bool:
+        first, last = other.nearest(0), other.nearest(_UNLIMITED)
+        if other.listed is not None or self.listed is not None:
+            return all(map(self.holds, other.listed or range(first, last + 1, other.step)))
+        return self.holds(first) and last <= self.high and (first == last or not other.step % self.step)
+
+
+ANY_LENGTH = Lengths()
 
 
 @dataclass(frozen=True)
@@ -13,8 +70,25 @@ class Limits:
     kernel: Kernel
 
     @cached_property
-    def free(self) -> bool:
-        return self.kernel.ranks is None and self.kernel.multiple_of == 1 and self.kernel.max_length is None
+    def dims(self) -> dict[str, Lengths]:
+        return {name: Lengths.declared(limits) for name, limits in self.kernel.dims.items()}
+
+    @cached_property
+    def are_free(self) -> bool:
+        kernel = self.kernel
+        return kernel.ranks is None and kernel.multiple_of == 1 and kernel.max_length is None and not kernel.dims
+
+    def check(self, signature: OpSignature) -> None:
+        """Raises UsageError if `dims` names what the op lacks, or lists a length that the other limits rule out."""
+        start = f'kernel {self.kernel.name!r}: "dims"'
+        for name, lengths in self.dims.items():
+            if name not in signature.dimensions:
+                raise UsageError(f"{start}: {unknown('dimension', name, signature.dimensions)}")
+            for dims in (x.dims for x in signature.operands if x.is_data and name in x.dims):
+                rest = dims[dims.index(name) :]
+                others = ANY_LENGTH if any(map(is_group, rest)) else self.of_data(len(rest))[0]
+                for length in (n for n in lengths.listed or () if not others.holds(n)):
+                    raise UsageError(f'{start} lists {name} = {length}, which "multiple_of" or "max_length" rules out')
 
     def multiples(self, rank: int) -> Shape:
         declared = self.kernel.multiple_of
@@ -25,46 +99,42 @@ class Limits:
             return rank in self.kernel.ranks
         return rank > 0 or self.multiples(1) == (1,)
 
-    def admits(self, shape: Shape) -> bool:
-        return self.free or (self.takes_rank(len(shape)) and self.clamped(shape) == shape)
+    def of_data(self, rank: int) -> list[Lengths]:
+        return [Lengths(0, self.kernel.max_length or _UNLIMITED, step) for step in self.multiples(rank)]
 
-    def clamped(self, shape: Shape) -> Shape:
-        """Each length rounded up to its multiple, and down to the limit."""
-        longest = self.kernel.max_length or 2**62
-        return tuple(
-            min(-(-length // step), longest // step) * step
-            for length, step in zip(shape, self.multiples(len(shape)), strict=True)
+    def of_axes(self, signature: OpSignature, axes: Sequence[Sequence[Axis]]) -> Iterator[tuple[Axis, Lengths]]:
+        """Every limit on the operands' axes but `dims`, which is on dimensions."""
+        for operand, own in zip(signature.operands, axes, strict=True):
+            if operand.is_data and not self.are_free:
+                yield from zip(own, self.of_data(len(own)), strict=True)
+            elif operand.form in ("tuple", "string"):
+                yield own[0], Lengths(high=_LONGEST_SEQUENCE)
+
+    def takes(self, signature: OpSignature, shapes: Sequence[Shape], attrs: Mapping[str, Any]) -> bool:
+        if self.are_free:
+            return True
+        data = (shape for operand, shape in zip(signature.operands, shapes, strict=True) if operand.is_data)
+        return (
+            all(self.takes_rank(len(shapes[at])) for at in signature.ranked)
+            and all(all(map(Lengths.holds, self.of_data(len(shape)), shape)) for shape in data)
+            and (not self.dims or self._takes_sizes(signature.bind(shapes, attrs)))
         )
 
-    def nearest_rank(self, shape: Shape, lowest: int = 0) -> int | None:
-        """Passes over ranks whose smallest array would dwarf `shape`, unless there is no other."""
-        ranks = [rank for rank in range(lowest, 9) if self.takes_rank(rank)]
-        room = max(4 * prod(shape), 4096)
-        return min(
-            ranks,
-            key=lambda rank: (max(prod(self.multiples(rank)), room), abs(rank - len(shape))),
-            default=None,
-        )
+    def _takes_sizes(self, sizes: Mapping[str, Any]) -> bool:
+        """A dimension that a vector lacks counts as 1 long."""
+        found = ((lengths, sizes.get(name, 1)) for name, lengths in self.dims.items())
+        return all(all(map(lengths.holds, n if isinstance(n, tuple) else [n])) for lengths, n in found)
 
-    def fit(self, shape: Shape, lowest_rank: int = 0) -> Shape | None:
-        """The admitted shape most like `shape`, and of about its size."""
-        if len(shape) >= lowest_rank and self.admits(shape):
-            return shape
-        if (rank := self.nearest_rank(shape, lowest_rank)) is None:
-            return None
-        fitted = list(self.clamped(with_rank(shape, rank)))
-        if rank > 1 and 0 < prod(fitted) < prod(shape):  # What a length limit cut off goes to another axis.
-            fitted[fitted.index(min(fitted))] *= -(-prod(shape) // prod(fitted))
-        while prod(self.clamped(tuple(fitted))) > max(2 * prod(shape), 1 << 17) and max(fitted) > 1:
-            fitted[fitted.index(max(fitted))] //= 2
-        result = self.clamped(tuple(fitted))
-        return result if prod(filter(None, result)) <= max(4 * prod(shape), 4 * MAX_SMALLEST) else None
-
-
-def with_rank(shape: Shape, rank: int) -> Shape:
-    """Merges leading axes, or adds short ones that vary with the size."""
-    if len(shape) >= rank:
-        keep = len(shape) - rank + 1
-        return (prod(shape[:keep]), *shape[keep:]) if rank else ()
-    added = rank - len(shape)
-    return (*(1,) * (added - 1), 1 + prod(shape) % 3 * (prod(shape) < 1 << 14), *shape)
+    def flat_shape(self, size: int) -> Shape | None:
+        """For an elementwise op: a shape of the lowest rank that holds `size` elements, or as many as it can."""
+        shapes = []
+        for rank in filter(self.takes_rank, (*range(1, MAX_RANK + 1), 0)):
+            allowed = [each.both(self.dims.get(BATCH, ANY_LENGTH)) for each in self.of_data(rank)]
+            shape = [each.nearest(1) for each in allowed]
+            for axis in reversed(range(rank)):
+                shape[axis] = allowed[axis].nearest(-(-size * shape[axis] // max(prod(shape), 1)))
+            if all(map(Lengths.holds, allowed, shape)) and 0 < prod(shape) <= max(4 * size, 4 * MAX_SMALLEST):
+                shapes.append(tuple(shape))
+                if size <= prod(shape) <= max(4 * size, 4096):
+                    return shapes[-1]
+        return min(shapes, key=lambda shape: (max(size - prod(shape), 0), prod(shape)), default=None)

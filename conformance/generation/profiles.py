@@ -6,9 +6,9 @@ from dataclasses import dataclass
 @dataclass(frozen=True)
 class Profile:
     share: float
-    """Of the battery's sweeps over sizes, layouts and scalars. Tables of values always run whole."""
+    """Of the rows of the covering array, and of the tables of scalars. The other tables of values always run whole."""
     rounds: int
-    """Passes over the battery, each with new random values."""
+    """Covering arrays, each with new shapes and values."""
     recipes: int
     """Drawn by Hypothesis."""
     programs: int
@@ -18,18 +18,21 @@ class Profile:
     far_offsets: bool = False
     compilations: float = 1
     """Times those that a kernel declares."""
+    restarts: tuple[str, ...] = ()
+    """The backends that get a fresh process for each cell: "own" for a user's, and "built-in"."""
 
 
 PROFILES = {
     "quick": Profile(share=0.25, rounds=1, recipes=4, programs=5, longest=(), compilations=0.25),
-    "standard": Profile(share=1, rounds=1, recipes=12, programs=16, longest=(2**18, 2**20)),
+    "standard": Profile(share=1, rounds=1, recipes=8, programs=16, longest=(2**18, 2**20), restarts=("own",)),
     "thorough": Profile(
         share=1,
         rounds=6,
         recipes=400,
         programs=200,
-        longest=(100_000, 2**18, 2**20, 2**22),
+        longest=(2**18, 2**20, 2**22),
         far_offsets=True,
         compilations=8,
+        restarts=("own", "built-in"),
     ),
 }

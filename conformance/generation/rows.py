@@ -1,146 +1,196 @@
-"""Rows for a reduction, in which one lost, repeated or misplaced element shows at any length."""
+"""What the rows of a cell's covering array are asked to be: so many of each size, and the corners."""
 
-from dataclasses import dataclass
-from itertools import product
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import combinations, product
+from math import inf
+from random import Random
+from typing import NamedTuple
 
-import numpy as np
-from numpy.random import Generator
-
-from ...spec.dtypes import FLOAT16, Array, DType
-from ...spec.op import OpSpec
-from . import exact_data
-from .edges import nudged, specials
-from .sampling import ValueSampler, convert, sample
-
-ROW_DISTRIBUTIONS = ("cancelling", "lopsided", "ones", "subnormal", "spiked")
-"""Named for what they are in a sum. `spiked` is the first of them, with a special value in some of the rows."""
-_ABSORBING = (np.nan, np.inf, -np.inf, 0.0)
-PAIRED_ROWS = len(_ABSORBING) ** 2
-
-
-def telling_positions(rng: Generator, count: int, length: int) -> Array:
-    """Where kernels lose elements: at the ends, in the last few, beside the edge of a block, and anywhere."""
-    anywhere = rng.integers(0, length, count)
-    blocks = 2 ** rng.integers(3, max(length.bit_length(), 4), count)
-    choices = [
-        length - 1,
-        length - 1,
-        0,
-        length - 1 - anywhere % 8,
-        anywhere // blocks * blocks - anywhere % 2,
-        anywhere,
-    ]
-    return np.choose(rng.integers(0, len(choices), count), choices) % length
+from ...spec.formulas.operands import BATCH, is_group
+from .covering import Candidate, CoveringArray, Slot
+from .draws import Draws
+from .factors import Factors
+from .geometry import Geometries, Place, Wish
+from .lengths import HEAD_SIZES, VOCABULARIES, WIDTHS, rounded
+from .profiles import Profile
 
 
-def paired(rows: Array, rng: Generator) -> Array:
-    """Each row gets two of the values that can decide a result, one early and one late, for two blocks to merge."""
-    groups, length = rows.shape
-    steps = rng.integers(0, min(length, 40), (groups, 2))
-    pairs = np.resize(list(product(_ABSORBING, repeat=2)), (groups, 2)).astype(rows.dtype)
-    rows[np.arange(groups)[:, None], steps * (1, -1) - (0, 1)] = pairs
-    return rows
+class Tier(NamedTuple):
+    rows: int
+    smallest: int
+    largest: int
+    candidates: int
+    """For each row. A dear row is worth a longer search."""
 
 
-@dataclass(frozen=True)
-class Rows:
-    spec: OpSpec
-    sampler: ValueSampler
-    is_narrow: bool
-    """The kernel may compute in float16."""
+TIERS = (
+    Tier(44, 4, 64, 3),
+    Tier(120, 64, 1024, 3),
+    Tier(200, 1024, 6000, 3),
+    Tier(28, 6000, 20_000, 5),
+    Tier(6, 66_000, 72_000, 6),
+)
+LONG = 66_000
+"""Past 2^16, where 16-bit counters and a grid's second axis end."""
+_SEQUENCE = 2048 + 65
+_PROMPT = 1024 + 9
+_ODDNESS = (0, 0.36, 0.36, 0, 0.36, 0.7, 0, 0.36, 0.36, 0.7)
+"""In turn. A fast path needs most factors plain, and covering needs them not to be."""
+_LEAST_ROOM = 1 << 22
+"""Elements for each tier, where a declaration or fixed lengths make even the smallest cases large."""
+_CORNER_CANDIDATES = 2
+_MOST_GROWTH = 6
+"""Of a corner past the size that it was meant to have, as when its long axis is squared."""
+_MOST_LISTED = 32
+_RELAID = ((1 << 13, 0.25), (1 << 17, 0.4), (300_000, 0.25), (inf, 0))
+"""Up to each size, the share of the rows that run again in another layout."""
+_STAIRS = ((35_000, (9, 33, 133, 517, 2053), 30), (138_000, (33, 133, 517, 2053, 8197), 10))
+"""Elements, the lengths of one axis while another takes the rest, and the most rows."""
 
-    @property
-    def dtype(self) -> DType:
-        return self.sampler.dtype
 
-    def make(self, distribution: str, groups: int, length: int, rng: Generator) -> Array:
-        dtype, combine = self.dtype, self.spec.combine
-        if not groups * length:
-            return np.zeros((groups, length), dtype.numpy)
-        if distribution == "paired":
-            rows = paired(self.make("cancelling", groups, length, rng), rng)
-        elif combine in ("larger", "smaller"):
-            rows = self._contenders(distribution, groups, length, rng)
-        elif combine == "times":
-            rows = self._factors(distribution, groups, length, rng)
-        elif combine in ("mean", "variance"):
-            rows = self._samples(distribution, groups, length, rng)
-        else:
-            rows = self._addends(distribution, groups, length, rng)
-        if distribution == "spiked" and dtype.is_inexact:
-            spikes = groups // 3 + 1
-            rows[rng.integers(0, groups, spikes), telling_positions(rng, spikes, length)] = sample(
-                specials(dtype), rng, spikes
-            )
-        return rows
+def covering_array(factors: Factors, profile: Profile, seed: int) -> CoveringArray:
+    draws, slots, geometries = Draws(Random(seed).random), [], factors.geometries
+    spec, effort = geometries.spec, min(geometries.spec.effort * profile.rounds, 1)
 
-    def _drawn(self, distribution: str, groups: int, length: int, rng: Generator) -> Array:
-        return self.sampler.draw(distribution, rng, groups * length).reshape(groups, length)
+    def slot(wish: Wish, count: int) -> Slot:
+        def completed(chosen: Candidate) -> list[Candidate]:
+            recipe, levels = replace(chosen[0]), dict(chosen[1])
+            factors.draw_history(draws, wish, recipe, levels)
+            count = int(draws.chance(next(share for most, share in _RELAID if recipe.cost <= most)))
+            return [(recipe, levels), *factors.relaid(draws, recipe, levels, wish.changes.get("layouts", count))]
 
-    def _addends(self, distribution: str, groups: int, length: int, rng: Generator) -> Array:
-        dtype = self.dtype
-        if distribution == "ones":
-            return np.ones((groups, length), dtype.numpy)
-        if not dtype.is_inexact:
-            return self._drawn(
-                {"cancelling": "bits", "lopsided": "wide"}.get(distribution, "ordinary"), groups, length, rng
-            )
-        if self.spec.shape == "scan" and rng.random() < 0.6:  # Every running sum is a result, so all should stay small.
-            return exact_data.signs(rng, groups * length).reshape(groups, length).astype(dtype.numpy)
-        held, accumulator = (FLOAT16, FLOAT16) if self.is_narrow else (dtype, self.spec.accumulator(dtype))
-        parts = [
-            exact_data.lopsided(rng, groups, length, held)
-            if distribution == "lopsided"
-            else exact_data.cancelling(rng, groups, length, held, accumulator)
-            for _ in range(1 + (dtype.kind == "complex"))
+        found = list(filter(None, (factors.draw(draws, wish) for _ in range(count))))
+        return Slot(found, completed) if found or not wish.ranks else slot(replace(wish, ranks={}), count)
+
+    share = profile.share * (1 if _has_tiles(geometries) else 0.3 if len(spec.inputs) == 1 else 0.4)
+    share *= 1 if _is_one_node(geometries) else 0.65
+    for tier in TIERS * profile.rounds:
+        count = round(tier.rows * share * effort ** (1 if tier.largest <= 8192 else 2.5))
+        room = max(2 * count * tier.largest, _LEAST_ROOM)
+        for number in range(count):
+            elements = tier.smallest * (tier.largest / tier.smallest) ** ((number + draws.unit()) / count)
+            slots.append(slot(Wish(elements, _ODDNESS[number % len(_ODDNESS)]), tier.candidates))
+            if (room := room - min((recipe.cost for recipe, _ in slots[-1].candidates), default=0)) < 0:
+                break
+    floor = min((recipe.cost for each in slots for recipe, _ in each.candidates), default=0)
+    for _ in range(profile.rounds):
+        sure = [*_declared_ends(geometries), *(Wish(200, attrs=attrs) for attrs in geometries.attributes.choices())]
+        rare = [*_model_sizes(geometries), *_stairs(geometries, draws)]
+        wishes = [
+            wish for wish in rare if draws.chance((profile.share**0.5 * effort**2) ** (1 + 2 * (wish.elements > LONG)))
         ]
-        if self.is_narrow and length > (room := 2**held.precision):  # Even ones would overfill the accumulator.
-            parts[0][:, 1:-1] *= rng.random(length - 2) * length < room / 2
-        rows = parts[0] if len(parts) == 1 else parts[0] + 1j * parts[1]
-        return (rows * exact_data.grain(held, rng, distribution == "subnormal")).astype(dtype.numpy)
+        wishes += _long_dimensions(geometries, effort, profile.share)
+        wishes += _longest(profile) if effort == 1 and geometries.places else ()
+        slots += (slot(wish, _CORNER_CANDIDATES)._replace(is_corner=True) for wish in sure)
+        for wish in wishes:
+            found, most = slot(wish, _CORNER_CANDIDATES), _MOST_GROWTH * max(wish.elements, floor, LONG / 2)
+            slots.append(Slot([x for x in found.candidates if x[0].cost <= most], found.completed, is_corner=True))
+    least = sum(min(recipe.cost for recipe, _ in each.candidates) for each in slots if each.candidates)
+    return CoveringArray(slots, partial(factors.varied, draws), least * (2 if profile.share == 1 else 0.1))
 
-    def _factors(self, distribution: str, groups: int, length: int, rng: Generator) -> Array:
-        if not self.dtype.is_inexact:  # Even factors would soon wrap every product to zero.
-            return self._drawn("ordinary" if distribution == "ones" else "bits", groups, length, rng) | 1
-        if distribution == "ones":  # Many small roundings, which a narrow accumulator piles up.
-            return convert(1 + rng.uniform(-1, 1, (groups, length)) * min(0.4, 12 / length), self.dtype)
-        choices = np.array([2, 0.5, -3, 0.75, 5, -0.25, 1.25])
-        rows = exact_data.factors(rng, np.full(groups, length), length, choices)
-        rows[np.arange(groups), telling_positions(rng, groups, length)] = 1.75
-        if distribution == "lopsided" and not self.is_narrow:  # Partial products past the range of float16.
-            rows[:, :2] *= 2.0**10
-            rows[:, 2:][:, -2:] *= 2.0**-10
-        return convert(rows, self.dtype)
 
-    def _contenders(self, distribution: str, groups: int, length: int, rng: Generator) -> Array:
-        """Values of one sign, or of none but a few, and a winner that is ahead by the least step. It may tie."""
-        dtype, side = self.dtype, 1 if self.spec.combine == "larger" else -1
-        if distribution == "ones":  # What a kernel starts from may be no match for these.
-            worst = [*[-side * np.inf] * dtype.is_inexact, dtype.min if side > 0 else dtype.max]
-            return np.repeat(np.resize(np.array(worst, dtype.numpy), (groups, 1)), length, axis=1)
-        usual = ("negative", "positive", "ordinary", "huge", "wide")[rng.integers(5)]
-        rows = self._drawn({"lopsided": "counting", "subnormal": "tiny"}.get(distribution, usual), groups, length, rng)
-        if distribution == "lopsided":
-            return rows
-        wide = rows.astype(np.float64) if dtype.is_inexact else rows
-        best = (wide.max(axis=1) if side > 0 else wide.min(axis=1)).astype(dtype.numpy)
-        winner = nudged(best, side * np.where(dtype.is_inexact & (best < 0), -1, 1), dtype)
-        for _ in range(1 + 2 * (self.spec.shape == "search" and rng.random() < 0.5)):
-            rows[np.arange(groups), telling_positions(rng, groups, length)] = winner
-        return rows
+def _has_tiles(geometries: Geometries) -> bool:
+    """Kernels that combine rows into a new array have the most paths that depend on sizes."""
+    return geometries.spec.has_rows and not geometries.spec.in_place
 
-    def _samples(self, distribution: str, groups: int, length: int, rng: Generator) -> Array:
-        """Exact data does not narrow these sets, so a few large terms among zeros show which ones were counted."""
-        dtype, shape = self.dtype, (groups, length)
-        style = {"lopsided": 0.1, "ones": 0.3}.get(distribution, rng.random())
-        if style < 0.2:  # A spread that is small beside the mean, where bad algebra cancels.
-            precision = (FLOAT16 if self.is_narrow else dtype).precision
-            rows = 2.0 ** (precision * rng.uniform(0.3, 0.85, (groups, 1))) + rng.uniform(-2, 2, shape)
-        elif style < 0.4:  # Terms of one sign, which a narrow accumulator cannot follow.
-            rows = rng.uniform(1, 2, shape) * (1, 1, 100)[rng.integers(3 - self.is_narrow)]
+
+def _is_one_node(geometries: Geometries) -> bool:
+    """Each further node costs the oracle as much again, so programs of several get fewer of the largest rows."""
+    return not geometries.spec.program_in(geometries.dtype, geometries.attributes.choices()[0]).nodes[1:]
+
+
+def _lowest_ranks(geometries: Geometries, places: Sequence[Place]) -> dict[str, int]:
+    """Of each group, so that it has these places. One that indices count or address keeps an axis."""
+    indexed = {dim for x in geometries.signature.operands if x.below for dim in (*x.dims, *x.below)}
+    ranks = {group: int(group in indexed) for group in geometries.groups}
+    for name, where in (place for place in places if place[0] in ranks):
+        ranks[name] = max(ranks[name], {"last": 1, "first": 2, "middle": 3}[where])
+    return ranks
+
+
+def _stairs(geometries: Geometries, draws: Draws) -> Iterator[Wish]:
+    """Two axes long at once, in every proportion: the cheapest rows that are past a threshold on each."""
+    named = [place for place in geometries.places if place[1] == "last"]
+    pairs = list(combinations(sorted(named if named[2:] else geometries.places, key=lambda x: is_group(x[0])), 2))
+    pairs += [pair[::-1] for pair in pairs if geometries.spec.in_place and pair[0][0] != pair[1][0]]
+    for elements, lengths, most in _STAIRS[: 1 + (_has_tiles(geometries) and _is_one_node(geometries))]:
+        wishes, elements = [], elements // (4 if geometries.spec.in_place and named[1:] else 1)
+        for (other, place), length in product(pairs, lengths):
+            ranks = _lowest_ranks(geometries, (place, other))
+            pinned = {place: length}
+            if other[0] == place[0]:  # Axes of one array, whose elements are their product.
+                pinned[other] = rounded(elements / length / (1 + (3 in ranks.values())), "past", draws)
+            wish = Wish(elements, pinned=pinned, long=[other], ranks=ranks, residue="past", shortest=2, is_regular=True)
+            axes = [{"first": 0, "middle": 1, "last": -1}[where] for _, where in (place, other)]
+            names = [each.name for each in geometries.attributes.axes]
+            wishes += (replace(wish, attrs=dict.fromkeys(names, axis)) for axis in axes[: 2 if names else 1])
+        most = most if geometries.spec.has_rows else most // 5
+        sure = wishes[: min(len(lengths) * (2 if geometries.attributes.axes else 0), most)]
+        yield from sure + draws.some(wishes[len(sure) :], most - len(sure))
+
+
+def _declared_ends(geometries: Geometries) -> Iterator[Wish]:
+    """Each length that a kernel lists for a dimension, and both ends of a range."""
+    for name, lengths in geometries.limits.dims.items():
+        ends = {lengths.nearest(0), lengths.nearest(1), min(lengths.nearest(2**62), lengths.nearest(LONG))}
+        for length in sorted(ends.union((lengths.listed or ())[:_MOST_LISTED])):
+            yield Wish(max(4 * length, 4096), pinned={(name, "last"): length})
+
+
+def _model_sizes(geometries: Geometries) -> Iterator[Wish]:
+    """Kernels are specialized for the head sizes and the widths of well-known models."""
+    places = geometries.vector_places
+    others = [place for place in geometries.places if place not in places and place[1] != "middle"]
+    named = [place for place in others if not is_group(place[0])] or others
+    named = [] if geometries.spec.in_place else named  # A table that is updated has no sequences.
+    lowest = _lowest_ranks(geometries, places)
+    for size in HEAD_SIZES:
+        pinned = dict.fromkeys(places, size)
+        yield from (Wish(160 * size, pinned=pinned, long=named),) if named[1:] else ()
+        for place in (each for each in named if size in (64, 128) and not is_group(each[0])):  # On a long sequence.
+            yield Wish(_SEQUENCE * size, pinned=pinned | {place: _SEQUENCE}, ranks=lowest)
+    sequences = combinations((place for place in named if not is_group(place[0])), 2)
+    for pair, attrs in product(sequences, geometries.attributes.choices()[:2]):  # A whole prompt at once.
+        attrs = {k: v for k, v in attrs.items() if k not in geometries.attributes.drawn}
+        pinned = dict.fromkeys(named, 1) | dict.fromkeys(places, 128) | dict.fromkeys(pair, _PROMPT)
+        yield Wish(_PROMPT**2, pinned=pinned, ranks=lowest, attrs=attrs, is_regular=True)
+    rows = Wish(0, long=named[:1], attrs={each.name: -1 for each in geometries.attributes.axes})
+    for place in places[:2]:
+        for size in (*HEAD_SIZES, *WIDTHS):
+            yield replace(rows, elements=max(4 * size, 2048), pinned={place: size})
+    for size in VOCABULARIES[: None if _has_tiles(geometries) and not places[1:] else 2] if places else ():
+        yield Wish(size, pinned={places[0]: size}, long=places[:1], ranks=_lowest_ranks(geometries, places[:1]))
+
+
+def _long_dimensions(geometries: Geometries, effort: float, share: float) -> Iterator[Wish]:
+    """Each axis past 2^16 beside short ones; and rows that long with special values, where an op has rows."""
+    named = [place for place in geometries.places if place[1] == "last"]
+    is_whole, places = effort * share == 1, [x for x in geometries.places if share == 1 or x[1] != "middle"]
+    for place in places if effort == 1 else geometries.vector_places[:1]:
+        ranks, pinned = _lowest_ranks(geometries, [place]), {place: LONG + 37}
+        yield Wish(LONG * 0.9, pinned=pinned, long=[place], ranks=ranks, is_regular=True)
+        is_tiled = _has_tiles(geometries) or place not in geometries.vector_places
+        if (
+            is_whole and is_tiled and place in named and geometries.spec.has_rows and named[1:]
+        ):  # And beside whole vectors.
+            vector = 8 if _is_one_node(geometries) and (_has_tiles(geometries) or not is_group(place[0])) else 4
+            others = {each: 1 if each[0] == BATCH and named[2:] else vector for each in named if each != place}
+            yield Wish(4 * LONG, pinned=others | pinned, ranks=_lowest_ranks(geometries, named), is_regular=True)
+    if is_whole and geometries.spec.has_rows:
+        for place in geometries.vector_places[:1]:
+            wish = Wish(3 * LONG, pinned={place: LONG + 1}, changes={"specials": "by_row"}, rank=2)
+            attrs = geometries.attributes.choices()[0] | {each.name: -1 for each in geometries.attributes.axes}
+            yield replace(wish, attrs=attrs)
+
+
+def _longest(profile: Profile) -> Iterator[Wish]:
+    """A matrix twice, for a pool of large outputs; and the longest tail that a vector width or a thread can leave."""
+    for size in profile.longest:
+        if size < 2**20:
+            yield Wish(
+                size + 4096, residue="over", rank=2, is_regular=True, changes={"history": "values", "layouts": 1}
+            )
         else:
-            rows = np.zeros(shape)
-            at = telling_positions(rng, groups * 12, length).reshape(groups, 12)
-            rows[np.arange(groups)[:, None], at] = rng.uniform(64, 128, at.shape)
-        rows *= exact_data.signs(rng, groups)[:, None] * (dtype.smallest_normal if distribution == "subnormal" else 1)
-        return convert(rows, dtype)
+            yield Wish(size + 1024, rank=1, residue="under", is_regular=True)

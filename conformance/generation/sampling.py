@@ -1,8 +1,10 @@
 """Random values of one dtype, in named distributions."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import product
+from math import prod
+from typing import Literal
 
 import numpy as np
 from numpy.random import Generator
@@ -10,14 +12,30 @@ from numpy.random import Generator
 from ...spec.dtypes import Array, DType, Shape
 from ...spec.literals import widen
 from ...spec.op import Edge, OpSpec
-from .edges import edges, infinity_bits, ladder, nudged
+from .edges import absorbing, edges, fast_path_constants, infinity_bits, ladder, nudged, specials
 
-DISTRIBUTIONS = (
-    "ordinary", "mixed", "bits", "wide", "spec", "positive", "counting", "edges", "whole", "short",
-    "tiny", "huge", "negative", "near_one", "fraction", "sparse", "constant", "ascending", "ladder", "dotted",
+Distribution = Literal[
+    "ordinary", "normal", "moderate", "mostly_ordinary", "mixed", "edges", "specials", "ladder", "spec", "bits", "wide",
+    "positive", "negative", "one_to_two", "counting", "whole", "short", "small", "nonzero", "steps",
+    "tiny", "fraction", "small_scale", "huge", "large_scale", "near_one", "offset",
+    "constant", "special_constant", "ascending", "descending", "sparse", "zeros", "by_row", "telling",
+]  # fmt: skip
+"""Most are uniform in kind, because kernels choose paths by what holds for a whole array.
+
+`telling` stands for the data in which the op at hand best shows one wrong element; telling.py makes it.
+"""
+PLAINEST: Distribution = "one_to_two"
+"""Nothing cancels, overflows or leaves a function's domain."""
+
+_POOLS = {
+    "zeros": (0.0, -0.0),
+    "small": (-4, -3, -2, -1, 0, 1, 2, 3, 4),
+    "nonzero": (-3, -2, -1, 1, 2, 3),
+    "steps": (1, 2, 3, 4),
+}
+_ROW_KINDS: tuple[Distribution, ...] = (
+    "normal", "zeros", "small", "constant", "negative", "offset", "tiny", "small_scale", "large_scale", "sparse",
 )  # fmt: skip
-"""Most are uniform in kind, because kernels choose paths by what holds for a whole array."""
-
 _SPEC_POOL = 6000
 _MIXED_POOL = 1 << 14
 
@@ -46,8 +64,8 @@ def random_bits(rng: Generator, count: int, unsigned: np.dtype) -> Array:
 
 def mask(shape: Shape, rng: Generator) -> Array:
     """Random at some density; or rows that are each empty, full, a prefix or a suffix."""
-    if not shape or rng.random() < 0.4:
-        return np.asarray(rng.random(shape) < (0.6, 0.6, 0.1, 1, 0)[rng.integers(5)])
+    if not shape or rng.random() < 0.55:
+        return np.asarray(rng.random(shape) < (0.6, 0.6, 0.1, 1, 1, 0)[rng.integers(6)])
     rows, length = (*shape[:-1], 1), shape[-1]
     ends = np.clip(rng.uniform(-0.6, 1.4, rows), 0, 1) * length
     return (np.arange(length) < ends) ^ (rng.random(rows) < 0.25)
@@ -69,44 +87,70 @@ class ValueSampler:
         self.spec, self.dtype, self.seed = spec, dtype, seed
         self.data = [spec.inputs[at] for at in spec.data_positions]
 
-    def draw(self, distribution: str, rng: Generator, count: int) -> Array:
+    def draw(self, distribution: Distribution, rng: Generator, count: int) -> Array:
         dtype = self.dtype
-        if distribution in ("edges", "ladder", "mixed", "spec"):
-            pool = (
-                edges(dtype) if distribution == "edges" else ladder(dtype) if distribution == "ladder" else self._mixed
-            )
-            return sample(pool, rng, count)
-        if distribution == "constant":
-            return np.repeat(self.draw("ordinary", rng, 1), count)
-        if distribution == "ascending":
-            return np.sort(widen(self.draw("wide", rng, count))).astype(dtype.numpy)
-        if distribution == "dotted":  # Cheap to make and to judge, for the longest arrays.
-            values = self.draw("moderate" if count < 2**19 or len(self.data) == 1 else "ordinary", rng, count)
-            values[positions(rng, count, count // 32)] = sample(self._mixed, rng, count // 32)
-            return values
-        if distribution == "sparse":
-            values = self.draw("ordinary", rng, count)
-            return np.where(random_bits(rng, count, np.dtype(np.uint8)) > 24, np.zeros((), values.dtype), values)
-        if dtype.kind == "bool":
+        if dtype.kind == "bool" and distribution not in ("constant", "special_constant", "sparse"):
             return random_bits(rng, count, dtype.unsigned) > 127
+        match distribution:
+            case "edges" | "ladder":
+                return sample((edges if distribution == "edges" else ladder)(dtype), rng, count)
+            case "specials":
+                return np.resize(rng.permutation(specials(dtype)), count)
+            case "mixed" | "spec":
+                return sample(self._mixed, rng, count)
+            case "constant":
+                return np.repeat(self.scalar(rng) if rng.random() < 0.5 else self.draw("ordinary", rng, 1), count)
+            case "special_constant":
+                return np.repeat(sample(absorbing(dtype), rng, 1), count)
+            case "ascending" | "descending":
+                ordered = np.sort(widen(self.draw("wide" if rng.random() < 0.5 else "ordinary", rng, count)))
+                return ordered[:: 1 if distribution == "ascending" else -1].astype(dtype.numpy)
+            case "mostly_ordinary":  # Cheap to make and to judge, for the longest arrays.
+                values = self.draw("moderate" if count < 2**19 or len(self.data) == 1 else "ordinary", rng, count)
+                values[positions(rng, count, count // 32)] = sample(self._mixed, rng, count // 32)
+                return values
+            case "sparse":
+                values = self.draw("ordinary", rng, count)
+                return np.where(random_bits(rng, count, np.dtype(np.uint8)) > 24, np.zeros((), values.dtype), values)
+            case "zeros" | "small" | "nonzero" | "steps":
+                return sample(_pool(distribution, dtype), rng, count)
         if dtype.kind == "complex":
             return _floats(distribution, rng, 2 * count, dtype.component).view(dtype.numpy)
         return (_floats if dtype.kind == "float" else _integers)(distribution, rng, count, dtype)
 
-    def draw_together(self, distribution: str, rng: Generator, count: int) -> list[Array]:
-        """One array for each data operand. The spec's edges relate operands, so their rows stay whole."""
-        if distribution == "spec" and self.spec_edges:
-            rows = positions(rng, self.spec_edges[0].size, count)
-            return [column.take(rows) for column in self.spec_edges]
-        if distribution == "mixed" and self.spec_edges:
-            rows = positions(rng, self._mixed_rows[0].size, count)
-            return [column.take(rows) for column in self._mixed_rows]
-        return [self.draw(distribution, rng, count) for _ in self.data]
+    def shaped(self, distribution: Distribution, rng: Generator, shape: Shape) -> Array:
+        if distribution != "by_row" or len(shape) < 2:
+            return self.draw(distribution, rng, prod(shape)).reshape(shape)
+        # Kernels choose paths, and keep state, by the row.
+        kinds = sample(np.arange(len(_ROW_KINDS)), rng, prod(shape[:-1]))
+        rows = np.empty((kinds.size, shape[-1]), self.dtype.numpy)
+        for kind in np.unique(kinds).tolist():
+            chosen = np.flatnonzero(kinds == kind)
+            rows[chosen] = self.shaped(_ROW_KINDS[kind], rng, (chosen.size, shape[-1]))
+        return rows.reshape(shape)
+
+    def scalar(self, rng: Generator) -> Array:
+        """One that libraries special-case, the commonest most often."""
+        constants = fast_path_constants(self.dtype)
+        return constants[int(rng.random() ** 2.5 * constants.size) :][:1]
+
+    def related(self, distribution: Distribution, rng: Generator, count: int, is_whole_array: bool) -> list[Array]:
+        """A column for each of `data`. The spec's edges relate operands, so their rows stay whole.
+
+        With `is_whole_array`, all the rows are of one edge, as a score that is summed from many elements needs.
+        """
+        if distribution not in ("spec", "mixed") or not self.spec_edges:
+            return [self.draw(distribution, rng, count) for _ in self.data]
+        columns = self.spec_edges if distribution == "spec" else self._mixed_rows
+        blocks = len(self._edge_choices) if is_whole_array and distribution == "spec" else 1
+        size = columns[0].size // blocks
+        rows = positions(rng, size, count) + size * int(rng.random() * blocks)
+        return [column.take(rows) for column in columns]
 
     @cached_property
     def _mixed(self) -> Array:
         rng = seeded_rng(self.seed, 1)
-        shares = {
+        shares: dict[Distribution, int] = {
             "ordinary": 5,
             "edges": 4,
             "bits": 1,
@@ -126,14 +170,17 @@ class ValueSampler:
         return [np.concatenate([column, sample(self._mixed, rng, 3 * _SPEC_POOL)]) for column in self.spec_edges]
 
     @cached_property
-    def spec_edges(self) -> list[Array]:
-        """Columns of the spec's own edges, half of them moved to a neighbouring value."""
-        rng = seeded_rng(self.seed, 3)
-        choices = [
+    def _edge_choices(self) -> list[Edge]:
+        return [
             dict(zip(edge, ([formula] for formula in formulas), strict=True))
-            for edge in self.spec.edges[self.dtype]
+            for edge in self.spec.edges.get(self.dtype, ())
             for formulas in product(*edge.values())
         ]
+
+    @cached_property
+    def spec_edges(self) -> list[Array]:
+        """Columns of the spec's own edges, half of them moved to a neighbouring value."""
+        rng, choices = seeded_rng(self.seed, 3), self._edge_choices
         blocks = [self._evaluate(edge, rng, max(8, _SPEC_POOL // len(choices))) for edge in choices]
         return [np.concatenate(column) for column in zip(*blocks, strict=True)]
 
@@ -150,7 +197,20 @@ class ValueSampler:
         return list(columns.values())
 
 
-def _floats(distribution: str, rng: Generator, count: int, dtype: DType) -> Array:
+@cache
+def _pool(distribution: Distribution, dtype: DType) -> Array:
+    pool = np.array(_POOLS[distribution], float)
+    return convert(np.abs(pool) if dtype.kind == "unsigned" else pool, dtype)
+
+
+def _offset(rng: Generator, count: int, dtype: DType) -> Array:
+    """A spread that is small beside the mean, where bad algebra cancels."""
+    centre = 2.0 ** (dtype.precision * rng.uniform(0.3, 0.8))
+    is_negative = dtype.kind != "unsigned" and rng.random() < 0.5
+    return convert((-centre if is_negative else centre) + rng.uniform(-2, 2, count), dtype)
+
+
+def _floats(distribution: Distribution, rng: Generator, count: int, dtype: DType) -> Array:
     unsigned, fraction_bits = dtype.unsigned, dtype.precision - 1
     sign = 1 << (dtype.bits - 1)
     if distribution == "bits":
@@ -163,6 +223,12 @@ def _floats(distribution: str, rng: Generator, count: int, dtype: DType) -> Arra
     if distribution == "whole":
         wholes = np.rint(np.exp2(rng.random(count) * (dtype.precision + 3))) * sample(np.array([1, -1]), rng, count)
         return wholes.astype(dtype.numpy)
+    if distribution in ("normal", "small_scale", "large_scale"):
+        scale = {"small_scale": -rng.uniform(4, 12), "large_scale": rng.uniform(3, 9)}.get(distribution, 0)
+        values = rng.standard_normal(count, np.float64 if dtype.bits == 64 else np.float32)
+        return (values * 2 ** round(scale)).astype(dtype.numpy, copy=False)
+    if distribution == "offset":
+        return _offset(rng, count, dtype)
     top = dtype.max_exponent
     lowest, binades = {  # A count of binades that is a power of two lets one mask do the work.
         "wide": (-(top + 1) // 2, top + 1),
@@ -170,20 +236,23 @@ def _floats(distribution: str, rng: Generator, count: int, dtype: DType) -> Arra
         "tiny": (-top, 4),
         "huge": (top - 3, 4),
         "near_one": (-1, 2),
+        "one_to_two": (0, 1),
         "fraction": (-min(32, (top + 1) // 2), min(32, (top + 1) // 2)),
     }.get(distribution, (-2, 8))
     mask = (binades << fraction_bits) - 1
     if distribution == "short":  # Few significant bits give exact results and ties.
         mask ^= (1 << (dtype.precision // 2 - 1)) - 1
     bits = random_bits(rng, count, unsigned)
-    bits &= mask if distribution in ("positive", "near_one", "negative") else mask | sign
+    bits &= mask if distribution in ("positive", "near_one", "one_to_two", "negative") else mask | sign
     bits += (lowest + top) << fraction_bits | sign * (distribution == "negative")
     return bits.view(dtype.numpy)
 
 
-def _integers(distribution: str, rng: Generator, count: int, dtype: DType) -> Array:
+def _integers(distribution: Distribution, rng: Generator, count: int, dtype: DType) -> Array:
     bits = random_bits(rng, count, dtype.unsigned).view(dtype.numpy)
-    if distribution in ("wide", "moderate", "whole", "short"):
+    if distribution == "offset":
+        return _offset(rng, count, dtype)
+    if distribution in ("wide", "moderate", "whole", "short", "large_scale"):
         shifts = (random_bits(rng, count, np.dtype(np.uint8)) & (dtype.bits - 1)).astype(dtype.numpy)
         return bits << shifts if distribution == "short" else bits >> shifts
     if distribution == "huge":
@@ -191,6 +260,6 @@ def _integers(distribution: str, rng: Generator, count: int, dtype: DType) -> Ar
         return ends ^ (bits & 63)
     if distribution == "bits":
         return bits
-    if distribution in ("positive", "negative"):
-        return (bits & 63) + 1 if distribution == "positive" else ~(bits & 63)
-    return bits >> (dtype.bits - {"ordinary": 7, "counting": 4}.get(distribution, 2))
+    if distribution in ("positive", "one_to_two", "negative"):
+        return ~(bits & 63) if distribution == "negative" else (bits & 63) + 1
+    return bits >> (dtype.bits - {"ordinary": 7, "by_row": 7, "normal": 5, "counting": 4}.get(distribution, 2))

@@ -7,14 +7,12 @@ from typing import Any
 import numpy as np
 
 from ...oracle.classes import is_pointwise
-from ...oracle.sets.conversion import fits
 from ...spec.dtypes import BOOL, Array, DType
 from ...spec.op import OpSpec
 from .case import Case
+from .domain import unconvertible
 from .generator import CaseGenerator
-
-TRIED_BITS = 16
-"""The most for which an ordinary run tries every input."""
+from .tables import TRIED_BITS
 
 
 class InputSpace:
@@ -34,11 +32,9 @@ class InputSpace:
 
     def outside(self, operands: Sequence[Array], attrs: Mapping[str, Any]) -> Array:
         """Marks the inputs that the contract gives no result; it may be 0-d."""
-        outside = self.spec.outside_domain(self.dtype, operands)
-        if self.spec.result_attribute and self.dtype.is_inexact:
-            (to,) = self.spec.results_for(self.dtype, attrs)
-            return outside | ~fits(operands[0], to) if to.is_integer else outside
-        return outside
+        spec, dtype = self.spec, self.dtype
+        outside = spec.outside_domain(dtype, operands)
+        return outside | unconvertible(spec, dtype, operands[0], attrs) if spec.result_attribute else outside
 
 
 def widths(dtypes: Sequence[DType]) -> list[int]:
@@ -65,7 +61,7 @@ class Untried:
         self.is_counted = space.bits <= TRIED_BITS and is_pointwise(generator.spec, generator.dtype)
         self.left: dict[str, Array] = {}
         """For each choice of attributes that still has any."""
-        for attrs in generator.attribute_choices() if self.is_counted else ():
+        for attrs in generator.choices if self.is_counted else ():
             every = operands_of(np.arange(2**space.bits), space.dtypes)
             with np.errstate(all="ignore"):
                 self.left[_key(attrs)] = ~space.outside(every, attrs) & np.ones(2**space.bits, bool)

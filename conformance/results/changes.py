@@ -7,7 +7,7 @@ from typing import Any
 
 from ...backends.protocol import Kernel, kernel_from_json
 from ...spec.dtypes import parse_dtypes
-from ..generation.limits import Limits
+from ..generation.limits import ANY_LENGTH, Limits
 from ..plan import Plan
 from .baseline import Baseline, Entry
 from .contracts import loosenings
@@ -128,6 +128,10 @@ def _narrower(old: Kernel, new: Kernel) -> Iterator[str]:
         yield f"now takes only lengths that are multiples of {new.multiple_of}"
     if new.max_length is not None and new.max_length < (old.max_length or float("inf")):
         yield f"now takes only lengths up to {new.max_length}"
+    for name, lengths in Limits(new).dims.items():
+        if not lengths.includes(Limits(old).dims.get(name, ANY_LENGTH)):
+            yield f"now takes only {name} in {new.dims[name]}"
+    yield from (f"no longer takes an out that is {kind}" for kind in old.out if kind not in new.out)
     if new.compilations is not None and new.compilations < (old.compilations or float("inf")):
         yield f"now takes only {new.compilations} compilations"
     for name, value in new.attrs.items():

@@ -51,7 +51,7 @@ def _spec_contract(spec: OpSpec, cell: Cell) -> SpecContract:
         limits["the epsilon of intermediates"] = 2.0 ** (1 - max(held_in.precision, dtype.precision))
     allowances = [
         *(f"the accuracy {kind}" for kind in _KINDS_WITHIN.get(accuracy.kind, [accuracy.kind])),
-        *(f"the domain {condition.text}" for condition in spec.domain[dtype]),
+        *(f"the domain {condition.text}" for condition in (*spec.domain[dtype], *spec.size_domain[dtype])),
         *(f"{extra.text} more ULP ({when})" for when, extra in spec.extras.items() if when in in_force),
         *(f"a result in {result}" for result in spec.results[dtype] if result is not dtype),
     ]
@@ -81,6 +81,8 @@ def _demands(spec: OpSpec, dtype: DType) -> Iterator[str]:
     for name, attribute in spec.attrs.items():
         if name != VARIANT:
             yield from (f"{name}={value!r}" for value in (attribute.default, *attribute.values))
+        if attribute.range or attribute.axis_of:
+            yield f"{name} in {attribute.range or f'the axes of {attribute.axis_of}'}"
     for edge in spec.edges[dtype]:
         yield f"the edge {_digest(*(formula.text for formulas in edge.values() for formula in formulas))}"
 

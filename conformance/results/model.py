@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct, field
 
 from ...spec.errors import UsageError
+from ...spec.shapes import AskedShape
 from .saved import SavedCall, read_json
 
 Verdict = Literal["pass", "fail", "crash", "timeout", "known", "unsupported", "unavailable", "inconclusive"]
@@ -28,7 +29,7 @@ class Expected(Struct, kw_only=True, omit_defaults=True):
     imaginary_spans: list[tuple[str, str]] = []
     disc: tuple[str, str] | None = None
     slot: tuple[int, str, str] | None = None
-    """Which of a formula's results. With no `dtypes`, it is a record that must not be there."""
+    """Which of the results, unless it is the only one. With no `dtypes`, it is a record that must not be there."""
     seconds: float | None = None
     """For a call that hung: the limit that it passed."""
     others: "list[Expected]" = []
@@ -182,7 +183,7 @@ class FailingCases(Struct, kw_only=True):
 
 
 class Coverage(Struct, kw_only=True):
-    """What the cases that ran come to. Where a cell has several kernels, it is of the one that got least."""
+    """What the cases that ran come to. Where a cell has several kernels, the shares are of the one that got least."""
 
     pairs: tuple[int, int]
     """How many pairs of factor levels were met, and how many the op and the declaration are known to admit."""
@@ -241,7 +242,7 @@ class Cell(Struct, kw_only=True):
     """What each kernel declared, without the defaults."""
     failures: list[Failure] = []
     failing: list[FailingCases] = []
-    shapes: list[tuple[int, ...]] = []
+    shapes: list[AskedShape] = []
     """Those of the run's `shapes` that were judged."""
     accuracy: MeasuredAccuracy | None = None
     digest: str = ""
@@ -302,7 +303,7 @@ class Run(Struct, kw_only=True):
     dtypes: list[str] = []
     modes: list[str] = []
     """Like `ops` and `dtypes`, the run's filter; empty for all."""
-    shapes: list[tuple[int, ...]] = []
+    shapes: list[AskedShape] = []
     specs: list[str] = []
     settings: dict[str, str] = {}
     python: str = ""

@@ -8,7 +8,8 @@ from math import sqrt
 
 import numpy as np
 
-from ...oracle.comparison import AnyEvaluation, Piece
+from ...oracle.comparison import Piece
+from ...oracle.results import Result
 from ...spec.errors import UsageError
 from ..generation.case import Case
 from .model import FailingCases
@@ -39,7 +40,7 @@ class FailureLog:
             self._record.cases += has_run
             self._record.failed += has_failed
 
-    def observe(self, _: AnyEvaluation, piece: Piece) -> None:
+    def observe(self, _: Result, piece: Piece) -> None:
         if piece.rejected.size:
             dtype, errors = piece.accepted.dtype, piece.accepted.errors(piece.got[piece.rejected], piece.rejected)
             edges = [*(2.0 ** (share * dtype.precision) for share in _DIGITS_LOST), np.finfo(float).max]

@@ -3,6 +3,8 @@
 import base64
 import json
 import zlib
+from collections.abc import Sequence
+from dataclasses import replace
 from math import prod
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
@@ -11,20 +13,18 @@ import msgspec
 import numpy as np
 from msgspec import Meta, Struct
 
-from ...backends.calls import Call, Operand, Output
-from ...backends.instrumentation.memory import c_strides
+from ...backends.calls import Call, Operand, Out, Output
+from ...oracle.evaluation import Evaluation
 from ...oracle.intervals.bounds import Unjudged
-from ...oracle.program_evaluation import ProgramEvaluation
 from ...spec.dtypes import dtype_of, parse_dtype
 from ...spec.errors import UsageError
 from ...spec.forms import as_python
 from ...spec.literals import show_array
 from ...spec.op import OpSpec
 from ...spec.paths import write_atomically
-from ...spec.program import Program
+from ...spec.program import Input, Node, Program
 from ...spec.relaxations import Relaxations
-from ...spec.shapes import result_shape
-from ..generation.formulas.case import ProgramCall, program_call, program_for
+from ..generation.calling import EvaluatedCall, make_call
 from ..generation.wrapping import with_indices_wrapped
 
 FORMAT = 1
@@ -45,22 +45,19 @@ class SavedOperand(Struct, kw_only=True, omit_defaults=True):
     scalar: bool = False
     form: str = "tensor"
     same_as: int | None = None
+    beside: tuple[Length, Length] | None = None
     shown: str
     """For people; only the bytes are read back."""
     hex: str = ""
     zlib: str = ""
     """Base64, in place of `hex` for a long array. Both hold little-endian elements in row-major order."""
 
-    @property
-    def is_contiguous(self) -> bool:
-        return self.strides == c_strides(self.shape)
-
 
 class SavedProgram(Struct, kw_only=True, omit_defaults=True):
-    """What a reproducer needs of a formula's call. A replay reads the formula from its spec."""
+    """What a reproducer needs of a call's program. A replay reads the program from the op's spec."""
 
     dtype: str
-    formula: str
+    formula: str = ""
     nodes: str
     """The whole program, as `Program.parse` reads it."""
     outputs: list[Output] = []
@@ -73,13 +70,14 @@ class SavedCall(Struct, kw_only=True, omit_defaults=True):
     inputs: Annotated[list[SavedOperand], Meta(min_length=1)]
     attrs: dict[str, Any] = {}
     out_shape: tuple[Length, ...]
+    outs: list[Out] = []
     poison: int = 0
     program: SavedProgram | None = None
     invalid: str = ""
     must_raise: bool = False
     wraps: bool = False
     nodes: str = ""
-    """A single op's program, as `Program.parse` reads it, where the inputs do not tell all of its dtypes."""
+    """Only in files with no `program`: its text, where the inputs do not tell all of its dtypes."""
 
     @property
     def dtype(self) -> str:
@@ -108,27 +106,42 @@ def save_call(call: Call) -> SavedCall:
                 scalar=given.scalar,
                 form=given.form,
                 same_as=operand.same_as,
+                beside=operand.beside,
                 shown=repr(as_python(values, "string")[:60]) if given.form == "string" else show_array(values),
                 hex=raw.hex() if short else "",
                 zlib="" if short else base64.b64encode(zlib.compress(raw)).decode(),
             )
         )
     program, attrs = call.program, {name: jsonable(value) for name, value in call.program.attributes.items()}
-    saved = SavedCall(inputs=inputs, attrs=attrs, out_shape=call.out_shape, poison=call.poison)
-    saved.invalid, saved.must_raise, saved.wraps = call.invalid, call.must_raise, call.wraps
-    if isinstance(call, ProgramCall):
-        saved.program = SavedProgram(
-            dtype=call.dtype.name,
+    assert isinstance(call, EvaluatedCall)
+    return SavedCall(
+        inputs=inputs,
+        attrs=attrs,
+        out_shape=call.out_shape,
+        outs=list(call.outs),
+        poison=call.poison,
+        program=SavedProgram(
+            dtype=call.evaluation.dtype.name,
             formula=program.formula,
             nodes=program.text,
             outputs=list(call.outputs),
-            variables=[program.inputs[position].name for position in program.written],
+            variables=list(call.variables),
             records=program.records,
             repeats=call.repeats,
-        )
-    elif program.attrs or program.nodes[0].result_dtype or program.nodes[0].dtype != inputs[0].dtype:
-        saved.nodes = program.text
-    return saved
+        ),
+        invalid=call.invalid,
+        must_raise=call.must_raise,
+        wraps=call.wraps,
+    )
+
+
+def single_op_program(call: SavedCall, op: str, in_place: bool, result_dtype: str) -> SavedProgram:
+    """The migration for a call that was saved with no `program`, as earlier releases saved those of single ops."""
+    inputs = tuple(Input(x.name, x.dtype, x.scalar) for x in call.inputs)
+    names, attrs = tuple(x.name for x in inputs), tuple(call.attr_values.items())
+    nodes = call.nodes or Program(inputs, (Node(op, names, "%0", call.dtype, attrs, in_place),), ("%0",)).text
+    output = Output("the result", "tensor", result_dtype, call.out_shape, names[0] if in_place else "", in_place)
+    return SavedProgram(dtype=call.dtype, nodes=nodes, outputs=[output])
 
 
 def jsonable(value: Any) -> Any:
@@ -140,25 +153,39 @@ def load_call(saved: SavedCall, spec: OpSpec, relaxations: Relaxations) -> Call:
     try:
         operands = tuple(_load_operand(operand, at) for at, operand in enumerate(saved.inputs))
         dtype, attrs = parse_dtype(saved.dtype), spec.with_defaults(saved.attr_values)
-        if len(operands) != len(spec.inputs) or dtype not in spec.dtypes or bool(saved.program) != bool(spec.formula):
+        if len(operands) != len(spec.inputs) or dtype not in spec.dtypes:
             raise ValueError(f"{spec.name} does not take these operands")
+        kept = saved.program or single_op_program(
+            saved, spec.name, spec.in_place, spec.results_for(dtype, attrs)[-1].name
+        )
+        _check_sharing(saved, kept.outputs)
     except (ValueError, LookupError, TypeError, zlib.error) as error:
         raise UsageError(f"the saved input is damaged: {error}") from None
-    inputs, outside = [operand.values for operand in operands], (saved.invalid, saved.must_raise, saved.wraps)
-    if saved.program:
-        program = program_for(spec, dtype, attrs, inputs)
-        meant = with_indices_wrapped(spec, program, inputs) if saved.wraps else inputs
-        evaluation = ProgramEvaluation(spec, program, meant, relaxations, saved.program.repeats)
-        if [given.dtype for given in evaluation.program.inputs] != [dtype_of(x).name for x in inputs]:
-            raise Unjudged(f"{spec.name} no longer takes the dtypes of the saved input")
-        if not saved.invalid:
-            return program_call(evaluation, dtype, operands, saved.poison)
-        given = evaluation.program, operands, saved.out_shape, dtype.name, saved.poison, tuple(saved.program.outputs)
-        return ProgramCall(*given, 1, *outside, evaluation=evaluation, dtype=dtype)
+    inputs, outs = [operand.values for operand in operands], tuple(saved.outs)
     scalar = next((at for at, operand in enumerate(saved.inputs) if operand.scalar), None)
-    program = spec.program([dtype_of(x).name for x in inputs], attrs, scalar)
-    shape = saved.out_shape if saved.invalid else result_shape(spec.shape, [x.shape for x in inputs], attrs)
-    return Call(program, operands, shape, spec.results_for(dtype, attrs)[-1].name, saved.poison, (), 1, *outside)
+    evaluation = Evaluation(spec, dtype, inputs, attrs, relaxations, scalar, kept.repeats)
+    program = evaluation.program
+    if [given.dtype for given in program.inputs] != [dtype_of(x).name for x in inputs]:
+        raise Unjudged(f"{spec.name} no longer takes the dtypes of the saved input")
+    if not saved.invalid:
+        return make_call(evaluation, operands, saved.poison, outs)
+    if saved.wraps:
+        evaluation = replace(evaluation, inputs=with_indices_wrapped(spec, program, inputs))
+    given = program, operands, tuple(kept.outputs), outs, saved.poison, tuple(kept.variables), kept.repeats
+    return EvaluatedCall(*given, saved.invalid, saved.must_raise, saved.wraps, evaluation=evaluation)
+
+
+def _check_sharing(saved: SavedCall, outputs: Sequence[Output]) -> None:
+    inputs = saved.inputs
+    for at, x in enumerate(inputs):
+        if x.beside:
+            first = inputs[x.beside[0]]
+            is_placed = x.beside[0] < at and not first.beside and first.same_as is None
+            if not is_placed or first.dtype != x.dtype or min((0, *x.strides, *first.strides)) < 0:
+                raise ValueError(f"{x.name} has an impossible layout")
+    for out, output in zip(saved.outs, outputs, strict=bool(saved.outs)):
+        if len(out.strides) != len(output.shape) or out.offset < 0 or out.same_as not in (None, *range(len(inputs))):
+            raise ValueError("out has an impossible layout")
 
 
 def _load_operand(saved: SavedOperand, position: int) -> Operand:
@@ -173,7 +200,8 @@ def _load_operand(saved: SavedOperand, position: int) -> Operand:
         if saved.zlib
         else bytes.fromhex(saved.hex)
     )
-    return Operand(np.frombuffer(raw, dtype).reshape(saved.shape), saved.strides, saved.offset, saved.same_as)
+    values = np.frombuffer(raw, dtype).reshape(saved.shape)
+    return Operand(values, saved.strides, saved.offset, saved.same_as, saved.beside)
 
 
 def to_json(content: Any, indent: int | None = None) -> bytes:

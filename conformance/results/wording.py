@@ -1,7 +1,9 @@
 """A failure in words."""
 
 import re
+from collections.abc import Iterator
 
+from ...backends.instrumentation.memory import c_strides
 from .model import Failure
 from .saved import SavedCall, SavedOperand
 
@@ -19,20 +21,38 @@ def _operand(operand: SavedOperand, call: SavedCall) -> str:
     if operand.form != "tensor":
         return f"{operand.name} = {operand.shown}  ({operand.form})"
     notes = [f"{operand.dtype}{list(operand.shape) if operand.shape else ' scalar'}"]
-    if not operand.is_contiguous:
-        notes.append(f"strides {operand.strides} in elements")
-    if operand.offset:
-        notes.append(f"{operand.offset} element(s) past a 64-byte boundary")
+    notes += _layout(operand.shape, operand.strides, 0 if operand.beside else operand.offset)
+    if operand.beside:
+        first, distance = operand.beside
+        notes.append(f"in the buffer of {call.inputs[first].name}, {distance} element(s) past its start")
     return f"{operand.name} = {operand.shown}  ({', '.join(notes)})"
+
+
+def _layout(shape: tuple[int, ...], strides: tuple[int, ...], offset: int) -> Iterator[str]:
+    if strides != c_strides(shape):
+        yield f"strides {strides} in elements"
+    if offset:
+        yield f"{offset} element(s) past a 64-byte boundary"
+
+
+def _outs(call: SavedCall) -> Iterator[str]:
+    """Those that are not simply C-contiguous and separate."""
+    outputs = call.program.outputs if call.program else []
+    for at, (out, output) in enumerate(zip(call.outs, outputs, strict=False)):
+        name = f"out[{at}]" if outputs[1:] else "out"
+        if out.same_as is not None:
+            yield f"{name} = {call.inputs[out.same_as].name}  (the same array)"
+        elif notes := ", ".join(_layout(output.shape, out.strides, out.offset)):
+            yield f"{name}: {output.dtype}{list(output.shape)}, {notes}"
 
 
 def input_lines(failure: Failure) -> list[str]:
     call = failure.calls[-1]
     code = call.program.formula if call.program else ""
     # A random program uses only some of its operands, and its code is one of its attributes.
-    is_random = any(value == code for value in call.attrs.values())
+    is_random = bool(code) and any(value == code for value in call.attrs.values())
     used = [x for x in call.inputs if not is_random or re.search(rf"\b{re.escape(x.name)}\b", code)]
-    lines = [*(f"| {line}" for line in code.splitlines()), *(_operand(operand, call) for operand in used)]
+    lines = [*(f"| {line}" for line in code.splitlines()), *(_operand(operand, call) for operand in used), *_outs(call)]
     if attrs := {name: value for name, value in call.attr_values.items() if not code or value != code}:
         lines.append(", ".join(f"{name}={tuple(v) if isinstance(v, list) else v!r}" for name, v in attrs.items()))
     if call.program and call.program.repeats > 1:
@@ -49,7 +69,9 @@ def failure_notes(failure: Failure) -> list[str]:
     if failure.unconfirmed:
         notes.append("seen once, and not again in a fresh process, which suggests a race or leftover state")
     elif failure.intermittent:
-        notes.append("intermittent: this input does not fail every time, which suggests a race or leftover state")
+        notes.append(
+            "intermittent: this input does not fail every time, which suggests a race, a first call or leftover state"
+        )
     if earlier := len(failure.calls) - 1:
         notes.append(f"only after {earlier} earlier call(s), which the script makes too")
     return notes

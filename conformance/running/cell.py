@@ -7,26 +7,29 @@ from dataclasses import fields
 from typing import Any
 
 from ...backends.calls import Observation
+from ...backends.instrumentation.memory import same_bytes
 from ...backends.protocol import Kernel
 from ...backends.worker.client import Client
 from ...oracle.advice import RelaxationsThatPass
 from ...oracle.classes import is_pointwise
-from ...oracle.comparison import AnyEvaluation, Kind, Piece
-from ...spec.dtypes import DTYPES
+from ...oracle.comparison import Kind, Piece
+from ...oracle.results import Result
+from ...spec.dtypes import DTYPES, Array
 from ...spec.op import OpSpec
 from ...spec.program import MODES
+from ...spec.shapes import show_shape
 from ..checking.accuracy import ErrorMeter
-from ..checking.evidence import NO_MEMORY, Evidence
+from ..checking.evidence import NO_MEMORY, SIZE_CLASSES, Evidence
 from ..checking.judge import HANG_SECONDS, Judge, ObservedFailure
-from ..generation.budget import Coverage
+from ..generation.budget import TRAITS, compilation_of, traits_of
 from ..generation.cache import CaseCache
 from ..generation.case import Case, Recipe
-from ..generation.cases import Drawn, cases, generator_for
+from ..generation.cases import Drawn, cases
 from ..generation.generator import CaseGenerator
 from ..generation.space import Untried
 from ..results.baseline import Entry
 from ..results.contracts import contract_of
-from ..results.model import Cell, Failure, Key, failing_verdict
+from ..results.model import Cell, Coverage, Failure, Key, SizeClass, failing_verdict
 from ..results.regression import FailureLog
 from ..results.saved import jsonable
 from ..shrinking.investigate import FirstFailure, Investigator
@@ -52,8 +55,10 @@ def declaration(kernel: Kernel) -> dict[str, Any]:
     return declared
 
 
-def check_cell(client: Client, spec: OpSpec, key: Key, case_cache: CaseCache, entry: Entry | None = None) -> Cell:
-    """`entry` is the baseline's."""
+def check_cell(
+    client: Client, spec: OpSpec, key: Key, case_cache: CaseCache, entry: Entry | None = None, restarts: bool = False
+) -> Cell:
+    """`entry` is the baseline's. With `restarts`, each kernel's first call is the first of its process."""
     backend, op, dtype, mode = key
     started = time.perf_counter()
     cell = Cell(backend=backend, op=op, dtype=dtype, mode=mode, verdict="pass", exhaustive=True)
@@ -61,12 +66,21 @@ def check_cell(client: Client, spec: OpSpec, key: Key, case_cache: CaseCache, en
     evidence = []
     for number, kernel in enumerate(client.description.kernels):
         if claims(kernel, op, dtype, mode):
+            if restarts and client.has_run:
+                client.restart()
             twins = sum(each["name"] == kernel.name for each in cell.kernels)
             cell.kernels.append(declaration(kernel))
             label = f"{kernel.name} #{twins + 1}" if twins else kernel.name
             evidence.append(
                 _KernelCheck(Judge(client, number, spec, case_cache.memo), label, case_cache, cell, meter, entry).run()
             )
+    totals = [SizeClass(smallest=smallest) for smallest in SIZE_CLASSES]
+    for each in evidence:
+        for total, counts in zip(totals, each.by_size, strict=True):
+            total.judged, total.decisive = total.judged + counts.judged, total.decisive + counts.decisive
+        cell.judged, cell.decisive = cell.judged + each.judged, cell.decisive + each.decisive
+        cell.undecided = "" if cell.inconclusive else cell.undecided or each.undecided
+    cell.by_size = [total for total in totals if total.judged]
     is_declined = all(each.is_all_declined for each in evidence) and not cell.failures
     if is_declined:
         cell.inconclusive = ""
@@ -91,13 +105,30 @@ def _batches(drawn: Iterable[Drawn]) -> Iterator[list[Drawn]]:
     batch: list[Drawn] = []
     elements = 0
     for item in drawn:
-        batch.append(item)
-        elements += item[0].elements
-        if len(batch) >= _BATCH_CASES or elements >= _BATCH_ELEMENTS:
+        is_full = len(batch) >= _BATCH_CASES or elements >= _BATCH_ELEMENTS
+        if is_full and item[0].inputs is not batch[-1][0].inputs:  # Cases of the same values stay together.
             yield batch
             batch, elements = [], 0
+        batch.append(item)
+        elements += item[0].elements
     if batch:
         yield batch
+
+
+def _is_echo(batch: Sequence[Drawn], observations: Sequence[Observation], at: int) -> bool:
+    """Whether a call had the values of the one before it and gave the same bits, so that one verdict serves both."""
+    seen, earlier = observations[at], observations[at - 1]
+    return (
+        batch[at][0].inputs is batch[at - 1][0].inputs
+        and seen.status == earlier.status == "ok"
+        and not seen.faults
+        and seen.results.keys() == earlier.results.keys()
+        and all(_is_same(x, earlier.results[slot]) for slot, x in seen.results.items())
+    )
+
+
+def _is_same(x: Array, y: Array) -> bool:
+    return (x.shape, x.dtype) == (y.shape, y.dtype) and same_bytes(x, y)
 
 
 class _KernelCheck:
@@ -111,7 +142,8 @@ class _KernelCheck:
         self.passing_relaxations = RelaxationsThatPass(judge.spec, DTYPES[cell.dtype], judge.relaxations)
         self.first_failures: dict[Kind, FirstFailure] = {}
         self.programs: set[str] = set()
-        self.coverage = Coverage()
+        self.ran: list[Recipe] = []
+        """Of the valid cases that the kernel took."""
         self.generator = self._fresh_generator()
         self.untried = Untried(self.generator)
         self.passing: Case | None = None
@@ -120,7 +152,7 @@ class _KernelCheck:
 
     def _fresh_generator(self) -> CaseGenerator:
         dtype = DTYPES[self.cell.dtype]
-        return generator_for(self.judge.spec, dtype, self.judge.kernel, self.plan.profile, self.plan.seed)
+        return CaseGenerator(self.judge.spec, dtype, self.judge.kernel, self.plan.profile, self.plan.seed)
 
     def run(self) -> Evidence:
         cell, generator, evidence = self.cell, self.generator, self.evidence
@@ -135,11 +167,8 @@ class _KernelCheck:
         cell.dodged += self.known.replay(generator)
         evidence.made, evidence.unmade = generator.made, generator.unmade
         cell.dropped += generator.unmade
-        cell.judged += evidence.judged
-        cell.decisive += evidence.decisive
         cell.exhaustive &= self.untried.is_exhausted
-        cell.compilations += self.coverage.compilations
-        cell.covered = self.coverage.joined(cell.covered)
+        self._note_coverage()
         if failures := self._failures():
             cell.failures += failures
             cell.failing.append(self.log.record())
@@ -148,6 +177,21 @@ class _KernelCheck:
         if not self.stopped:
             cell.inconclusive = cell.inconclusive or evidence.shortfall(bool(failures))
         return evidence
+
+    def _note_coverage(self) -> None:
+        cell, generator = self.cell, self.generator
+        if self.judge.kernel.compilations:
+            cell.compilations += len(set(map(compilation_of, self.ran)))
+            met = set(cell.covered).union(*(traits_of(recipe, generator.signature) for recipe in self.ran))
+            cell.covered = [trait for trait in TRAITS if trait in met]
+        if rows := frozenset(recipe.row for recipe in self.ran if recipe.row is not None):
+            pairs, triples = generator.array.coverage(rows)
+            largest = generator.largest_lengths(self.ran)
+            if earlier := cell.coverage:
+                largest = {name: max(n, earlier.largest[name]) for name, n in largest.items()}
+                if earlier.pairs[0] * pairs[1] < pairs[0] * earlier.pairs[1]:
+                    pairs, triples = earlier.pairs, earlier.triples
+            cell.coverage = Coverage(pairs=pairs, triples=triples, largest=largest)
 
     def _failures(self) -> list[Failure]:
         known, failures = self.known, []
@@ -178,7 +222,7 @@ class _KernelCheck:
     def _all_cases(self) -> Iterator[Case]:
         yield from (case for case, _ in cases(self._fresh_generator(), self.plan.shapes, self.plan.invalid))
 
-    def _observe(self, evaluation: AnyEvaluation, piece: Piece) -> None:
+    def _observe(self, evaluation: Result, piece: Piece) -> None:
         self.meter(evaluation, piece)
         self.log.observe(evaluation, piece)
 
@@ -188,27 +232,32 @@ class _KernelCheck:
             if self.hangs:  # The cell has its verdict, so further hangs need not take the whole timeout.
                 limit = min(HANG_SECONDS, self.plan.timeout)
                 self.judge.observe([self.passing.call] if self.passing else [])
-            calls = [case.call for case, _ in batch]
-            observations = self.judge.observe(calls, self.number > 0, limit)
-            screened = self.judge.screen(calls, observations, self._observe)
-            self.evidence.judged += screened.judged
-            self.evidence.decisive += screened.decisive
+            observations = self.judge.observe([case.call for case, _ in batch], self.number > 0, limit)
+            echoes = [at > 0 and _is_echo(batch, observations, at) for at in range(len(observations))]
+            fresh = [at for at, is_echo in enumerate(echoes) if not is_echo]
+            screened = self.judge.screen(
+                [batch[at][0].call for at in fresh], [observations[at] for at in fresh], self._observe
+            )
+            passes = {fresh[at]: passed for at, passed in screened.passes.items()}
+            for at, counts in screened.counts.items():
+                self._add_evidence(*batch[fresh[at]], *counts)
+            has_failed = False
             for at, ((case, recipe), seen) in enumerate(zip(batch, observations, strict=False)):
-                has_run = self._count(case, seen)
-                has_failed = (
-                    has_run and not screened.passes.get(at) and self._fails(case, recipe, seen, at in screened.passes)
-                )
-                if has_run and not has_failed:
-                    self.passing = self.passing or case
+                has_run, has_passed = self._count(case, recipe, seen), passes.get(at) or (echoes[at] and not has_failed)
+                has_failed = has_run and not has_passed and self._fails(case, recipe, seen, at in passes or echoes[at])
+                if has_run and not has_failed and (not self.passing or self.number == 1):
+                    self.passing = case
                 self.log.add(self.number, case, recipe and recipe.seed, has_run, has_failed)
                 self.number += 1
             batch = batch[len(observations) :]
 
-    def _count(self, case: Case, seen: Observation) -> bool:
+    def _add_evidence(self, case: Case, recipe: Recipe | None, judged: int, decisive: int) -> None:
+        self.evidence.add(case.elements, judged, decisive, is_plainest=bool(recipe and recipe.is_plainest))
+
+    def _count(self, case: Case, recipe: Recipe | None, seen: Observation) -> bool:
         """Whether the kernel took the case."""
-        cell, evidence, shapes = self.cell, self.evidence, [x.shape for x in case.inputs]
+        cell, evidence, asked = self.cell, self.evidence, recipe and recipe.asked
         counts = not case.call.invalid and all(x.size for x in case.inputs if x.ndim)
-        asked = [shape for shape in self.plan.shapes if shape in shapes and not case.call.invalid]
         if seen.status == "declined":
             cell.declined += 1
             cell.reason = cell.reason or seen.detail
@@ -218,29 +267,31 @@ class _KernelCheck:
             cell.dropped += 1
             cell.reason = cell.reason or f"{NO_MEMORY} for some cases"
             evidence.no_memory += counts
-            evidence.shapes_with_no_memory.update(asked)
+            evidence.shapes_with_no_memory.update([show_shape(asked)] if asked else [])
             return False
         evidence.ran += counts
-        cell.shapes += [shape for shape in asked if shape not in cell.shapes]
+        if asked and asked not in cell.shapes:
+            cell.shapes.append(asked)
         cell.cases += 1
         cell.elements += case.elements
         cell.programs += case.call.program.text not in self.programs
         self.programs.add(case.call.program.text)
         self.untried.add(case)
-        if self.judge.kernel.compilations:
-            self.coverage.add(case)
+        if recipe:
+            self.ran.append(recipe)
         return True
 
     def _is_new(self, kind: Kind) -> bool:
-        return kind not in self.first_failures and not (self.hangs and kind.check == "timeout")
+        """The first call is large, so a later one that fails in the same way takes its place."""
+        is_seen = kind in self.first_failures and self.first_failures[kind].number > 0
+        return not is_seen and not (self.hangs and kind.check == "timeout")
 
     def _fails(self, case: Case, recipe: Recipe | None, seen: Observation, was_screened: bool) -> bool:
         passed_before = self.known.passed(self.number)
         wanted = (lambda _: True) if passed_before else self._is_new
         comparison = self.judge.verdict(case.call, seen, wanted, observer=None if was_screened else self._observe)
         if not was_screened:
-            self.evidence.judged += comparison.judged
-            self.evidence.decisive += comparison.decisive
+            self._add_evidence(case, recipe, comparison.judged, comparison.decisive)
         if comparison.conforms:
             return False
         self.cell.failed_cases += 1

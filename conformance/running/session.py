@@ -10,11 +10,10 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from ...backends.loading import is_builtin
 from ...backends.worker.allocator import keep_freed_memory
 from ...backends.worker.client import Client
 from ...backends.worker.provenance import digest_of, name_from
-from ...oracle.comparison import compare
-from ...oracle.evaluation import Evaluation
 from ...spec.dtypes import DTYPES, parse_dtypes
 from ...spec.errors import BackendUnavailable, SpecError, UsageError, unknown
 from ...spec.loading.registry import BUILTIN_FOLDER, load_specs
@@ -23,9 +22,9 @@ from ...spec.program import MODES
 from ..checking.evidence import NO_MEMORY
 from ..generation.asked import check_shape
 from ..generation.cache import CaseCache
-from ..generation.cases import generator_for
-from ..generation.formulas.checking import check_formula
 from ..generation.generator import CaseGenerator
+from ..generation.profiles import PROFILES
+from ..generation.spec_trial import try_spec
 from ..plan import Plan
 from ..results.baseline import Entry
 from ..results.model import BackendInfo, Cell, Key
@@ -155,24 +154,25 @@ class Session:
         for op in dict.fromkeys(key[1] for key in cell_list.claimed):
             if self.specs[op].file.parent != BUILTIN_FOLDER:
                 with _blaming(self.specs[op]):
-                    check_examples(self.specs[op])
-        cell_list.case_bytes = max(
-            (check_shape(shape, self._generators(cell_list.claimed)) for shape in plan.shapes), default=0
-        )
+                    try_spec(self.specs[op])
+        generators = list(self._generators(cell_list.claimed))
+        cell_list.case_bytes = max((check_shape(shape, generators) for shape in plan.shapes), default=0)
         return cell_list
 
     def _generators(self, keys: Sequence[Key]) -> Iterator[CaseGenerator]:
+        """Making one checks that its kernel's `dims` suit the op, so those are made even with no shape to check."""
         for backend, op, dtype, mode in keys:
             for kernel in self.client(backend).description.kernels:
-                if claims(kernel, op, dtype, mode):
-                    yield generator_for(self.specs[op], DTYPES[dtype], kernel, self.plan.profile, self.plan.seed)
+                if claims(kernel, op, dtype, mode) and (kernel.dims or self.plan.shapes):
+                    yield CaseGenerator(self.specs[op], DTYPES[dtype], kernel, self.plan.profile, self.plan.seed)
 
     def check(self, key: Key, entry: Entry | None = None) -> Cell:
         """`entry` is the baseline's."""
         spec = self.specs[key[1]]
         try:
             with _blaming(spec):
-                return check_cell(self.client(key[0]), spec, key, self._case_cache, entry)
+                restarts = ("built-in" if is_builtin(key[0]) else "own") in PROFILES[self.plan.profile].restarts
+                return check_cell(self.client(key[0]), spec, key, self._case_cache, entry, restarts)
         except BackendUnavailable as error:
             return unchecked_cell(key, str(error))
         except MemoryError:
@@ -192,18 +192,6 @@ def _blaming(spec: OpSpec) -> Iterator[None]:
             raise
         cause = error if isinstance(error, UsageError) else f"{type(error).__name__}: {error}"
         raise SpecError(spec.file, spec.line, f"cannot check {spec.name}: {cause}") from None
-
-
-def check_examples(spec: OpSpec) -> None:
-    """A spec whose examples and reference disagree must not be allowed to blame a kernel."""
-    if spec.formula:
-        return check_formula(spec)
-    for dtype, examples in spec.examples.items():
-        for example in examples:
-            for miss in compare(Evaluation(spec, dtype, example.inputs, example.attrs), example.results[0]).misses:
-                raise SpecError(
-                    spec.file, example.line, f"in {dtype}, this example disagrees with the oracle: {miss.message}"
-                )
 
 
 def _describe_machine() -> str:

@@ -58,7 +58,7 @@ class Investigator:
         first_failures = [first for first, _ in self._distinct([(first, first) for first in first_failures])]
         budget, pairs = Budget(), []
         # A compiler's fault often needs an earlier call, and the program can only shrink if that call comes along.
-        remembers = bool(self.judge.spec.formula)
+        remembers = any(first.case.call.program.nodes[1:] for first in first_failures)
         for first in first_failures:
             history = self._needed_history(first) if remembers else []
             remembers = bool(history)

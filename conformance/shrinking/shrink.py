@@ -4,19 +4,23 @@ import time
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import combinations
 from typing import Any
 
 import numpy as np
 
+from ...oracle.classes import is_pointwise
 from ...oracle.comparison import Kind
 from ...spec.dtypes import Array, DType, dtype_of
 from ...spec.literals import widen
 from ..checking.judge import HANG_SECONDS, Judge, ObservedFailure
 from ..generation.case import Case, Recipe
 from ..generation.cases import cases_of_recipe
+from ..generation.cutting import cut, dimensions, windows, without
 from ..generation.drawing import shrink_recipe
 from ..generation.generator import CaseGenerator
 from ..generation.sampling import convert
+from .simplify import simpler_attributes
 
 _CALL_COST = 10_000
 _DEATH_COST = 1_000_000
@@ -64,13 +68,20 @@ class Shrinker:
         return self.budget.work <= max(self.floor, 0) or time.monotonic() > self.budget.deadline
 
     def run(self, recipe: Recipe | None, passing: Case | None) -> None:
-        """Leaves the smallest failure found in `case` and `sighting`."""
+        """Leaves the smallest failure found in `case` and `observed`."""
         self.warm_up = [passing] if passing else []
-        is_program = bool(self.case.spec.formula)
-        self.floor = self.budget.work - (_LATER_SHARE * (1 + 2 * is_program) if self.budget.used else _FIRST_SHARE)
-        self.recipes_left = 40 if not is_program else 0 if self.budget.used else 10
+        nodes = min(len(self.case.call.program.nodes), 3)
+        self.floor = self.budget.work - (_LATER_SHARE * nodes if self.budget.used else _FIRST_SHARE)
+        self.recipes_left = 40 if nodes == 1 else 0 if self.budget.used else 10
         self.budget.used = True
-        if recipe and self.recipes_left and self.kind.check not in ("crash", "timeout") and not self.history:
+        is_drawn = recipe and recipe.seed is not None and not self.case.spec.is_random
+        if (
+            recipe
+            and is_drawn
+            and self.recipes_left
+            and self.kind.check not in ("crash", "timeout")
+            and not self.history
+        ):
             shrink_recipe(self.generator, recipe, self._recipe_fails)
         with np.errstate(all="ignore"):
             if self.history:
@@ -122,29 +133,42 @@ class Shrinker:
             self.attributes_left -= 1
             return self.attributes_left > 0 and self.attempt(replace(self.case, attrs=attrs))
 
-        while not self.spent and self.attributes_left > 0 and any(map(tried, self.generator.simpler(self.case))):
+        while not self.spent and self.attributes_left > 0 and any(map(tried, simpler_attributes(self.case))):
             pass
 
     def _isolate(self) -> None:
-        index = self.observed.miss.index
-        if index is not None:
-            any(self.attempt(case, always=True) for case in self.generator.isolate(self.case, index))
+        if self.case.repeats > 1:
+            self.attempt(replace(self.case, repeats=1), always=True)
+        miss = self.observed.miss
+        if miss.index is None:
+            return
+        case, smallest = self.case, self.generator.limits.flat_shape(1)
+        if is_pointwise(case.spec, case.dtype) and smallest is not None:
+            picked = (np.broadcast_to(x, case.call.out_shape).flat[miss.index] for x in case.inputs)
+            shape = () if self.generator.limits.are_free and not case.call.out_shape else smallest
+            inputs = tuple(np.full(shape, value, x.dtype) for value, x in zip(picked, case.inputs, strict=True))
+            if self.attempt(
+                Case(case.spec, case.dtype, inputs, ((),) * len(inputs), case.attrs, case.relaxations), True
+            ):
+                return
+        any(self.attempt(window, always=True) for window in windows(case, miss.slot, miss.index))
 
     def _plain_layouts(self) -> None:
         case = self.case
-        if case.aliased:
-            self.attempt(replace(self.case, aliased=False))
-        if case.scalar is not None:
-            self.attempt(replace(self.case, scalar=None))
+        for name, plain in (("sharing", None), ("scalar", None), ("out", ()), ("out_in", None)):
+            if getattr(case, name) != plain:
+                self.attempt(replace(self.case, **{name: plain}))
+        if (sharing := self.case.sharing) and sharing.positions[2:]:
+            pairs = (sharing._replace(positions=pair) for pair in combinations(sharing.positions, 2))
+            any(self.attempt(replace(self.case, sharing=pair)) for pair in pairs)
         for position, layout in enumerate(case.layouts):
             for trait in layout:
                 layouts = list(self.case.layouts)
                 layouts[position] = tuple(other for other in layouts[position] if other != trait)
-                if not (position == 1 and self.case.aliased):
-                    self.attempt(replace(self.case, layouts=tuple(layouts)))
+                self.attempt(replace(self.case, layouts=tuple(layouts)))
 
     def _cut(self) -> None:
-        for number in range(len(self.generator.dimensions(self.case))):
+        for number in range(len(dimensions(self.case))):
             # Steps that are powers of two keep a length's remainder modulo a vector width for as long as possible.
             step = 1 << max(self._length(number) - 1, 1).bit_length() - 1
             if self._length(number) > 4:
@@ -157,17 +181,16 @@ class Shrinker:
                     step //= 2
 
     def _length(self, number: int) -> int:
-        return self.generator.length(self.case, self.generator.dimensions(self.case)[number])
+        return dimensions(self.case)[number].length
 
     def _keep(self, number: int, keep: Array) -> bool:
-        shorter = self.generator.cut(self.case, self.generator.dimensions(self.case)[number], keep)
-        # A cut of an alias alone is undone when it follows its original.
+        shorter = cut(self.case, dimensions(self.case)[number], keep)
         return self.attempt(shorter) and self._length(number) == keep.size
 
     def _drop_axes(self) -> None:
-        for number in reversed(range(len(self.generator.dimensions(self.case)))):
+        for number in reversed(range(len(dimensions(self.case)))):
             if self._length(number) == 1:
-                smaller = self.generator.without(self.case, self.generator.dimensions(self.case)[number])
+                smaller = without(self.case, dimensions(self.case)[number])
                 # A 0-d array is a special form and not a simpler one.
                 if smaller and all(
                     new.ndim or not old.ndim for new, old in zip(smaller.inputs, self.case.inputs, strict=True)
@@ -176,8 +199,8 @@ class Shrinker:
 
     def _simple_values(self) -> None:
         spec = self.case.spec
-        for position in range(1 if self.case.aliased else len(self.case.inputs)):
-            is_index = position in self.generator.index_positions
+        for position in sorted(set(map(self.case.original_of, range(len(self.case.inputs))))):
+            is_index = position in spec.signature.index_positions
             for constant in (0,) if is_index else (0, 1) if spec.combine in ("plus", "minus") else (1, 0):
                 size = self.case.inputs[position].size
                 if size > _ONE_BY_ONE_UP_TO or is_index:

@@ -17,9 +17,8 @@ from ..checking.accuracy import ErrorMeter
 from ..checking.evidence import NO_MEMORY
 from ..checking.judge import Judge, ObservedFailure
 from ..generation.case import Case
-from ..generation.cases import generator_for
 from ..generation.edges import infinity_bits
-from ..generation.formulas.case import ProgramCase
+from ..generation.generator import CaseGenerator
 from ..generation.space import InputSpace, operands_of
 from ..results.contracts import contract_of
 from ..results.model import Cell, Key, Sweep
@@ -32,7 +31,8 @@ BLOCKS = 256
 _SMALLEST_BLOCK = 1 << 16
 _BATCH = 1 << 19
 """Inputs in one trip to the worker. Fewer pay more for the trip, and more leave the cache."""
-_FORMULA_BATCH = 1 << 14
+_BOUNDED_BATCH = 1 << 14
+"""For an op that is judged by bounds, which are not worked out in pieces."""
 _MOST_CALLS = 256
 """In one trip, for a kernel that takes only small arrays."""
 
@@ -48,16 +48,16 @@ class Sweeper:
         name, kernels = self.judge.kernel.name, self.judge.client.description.kernels
         has_twin = any(each.name == name and claims(each, *key[1:]) for each in kernels[:kernel])
         self.name = f"{name} (kernel {kernel})" if has_twin else name
-        self.generator = generator_for(self.spec, self.dtype, self.judge.kernel, "standard", 0)
+        self.generator = CaseGenerator(self.spec, self.dtype, self.judge.kernel, "standard", 0)
         self.space, self.attrs = InputSpace(self.spec, self.dtype), attrs
         self.block_size = 2**self.space.bits // block_count(self.space)
-        most = min(self.block_size, _FORMULA_BATCH if self.spec.formula else _BATCH)
+        most = min(self.block_size, _BATCH if self.spec.is_elementwise else _BOUNDED_BATCH)
         self.shape = self._shape(most)
         self.batch = prod(self.shape) * min(max(1, most // prod(self.shape)), _MOST_CALLS)
 
     def _shape(self, size: int) -> Shape:
         """Every call has this one, so that a compiler compiles once."""
-        if (shape := self.generator.limits.fit((size,))) is None:
+        if (shape := self.generator.limits.flat_shape(size)) is None:
             raise UsageError(f"{self.judge.kernel.name} declares no shape that a sweep could fill")
         return shape
 
@@ -97,8 +97,7 @@ class Sweeper:
         for start in range(0, operands[0].size, size):
             parts = [x[start : start + size] for x in operands]
             inputs = tuple(x.reshape(self.shape) if x.size == size else np.resize(x, self.shape) for x in parts)
-            given = self.spec, self.dtype, inputs, layouts, self.attrs
-            yield ProgramCase(*given, relaxations=self.judge.relaxations) if self.spec.formula else Case(*given)
+            yield Case(self.spec, self.dtype, inputs, layouts, self.attrs, relaxations=self.judge.relaxations)
 
 
 class _BlockCheck:
@@ -140,26 +139,18 @@ class _BlockCheck:
 
     def _screen(self, case: Case, seen: Observation, count: int) -> Screening | None:
         """None unless the call gave an array of the right form, and broke no rule."""
-        if isinstance(case, ProgramCase):
-            (evaluation,) = case.evaluation.results
-            got = (seen.results or {}).get(evaluation.slot)
-        else:
-            evaluation, got = self.judge.evaluation(case.call), seen.result
-        if (
-            got is None
-            or seen.faults
-            or got.shape != evaluation.shape
-            or find_dtype(got.dtype) not in evaluation.results
-        ):
+        evaluation = self.judge.evaluation(case.call)
+        (result,) = evaluation.results
+        got = seen.results.get(result.slot)
+        if got is None or seen.faults or got.shape != result.shape or find_dtype(got.dtype) not in result.dtypes:
             return None
-        inputs, got = [x.reshape(-1)[:count] for x in case.inputs], got.reshape(-1)[:count]
-        if not isinstance(case, ProgramCase):
-            if len(inputs) > 1 and case.dtype.kind == "float" and case.spec.accuracy.kind == "ulp":
-                inputs = _signals_heeded(inputs, got, case.dtype)
-            evaluation = replace(self.judge.evaluation(case.call), inputs=inputs)
-        elif count < prod(evaluation.shape):
-            (evaluation,) = replace(case, inputs=tuple(inputs)).evaluation.results
-        return screen(evaluation, got, self.meter)
+        inputs, got, spec = [x.reshape(-1)[:count] for x in case.inputs], got.reshape(-1)[:count], case.spec
+        may_signal = spec.is_elementwise and inputs[1:] and case.dtype.kind == "float" and spec.accuracy.kind == "ulp"
+        if may_signal:
+            inputs = _signals_heeded(inputs, got, case.dtype)
+        if may_signal or count < prod(result.shape):
+            (result,) = replace(evaluation, inputs=inputs).results
+        return screen(result, got, self.meter)
 
     def _count(self, case: Case, seen: Observation, numbers: Array, found: Screening) -> None:
         cell, sweep = self.cell, self.sweep
@@ -177,7 +168,8 @@ class _BlockCheck:
 
     def _explain(self, case: Case, seen: Observation, rejected: Array | None = None) -> bool:
         """Whether the judge of an ordinary run fails this call too."""
-        only = None if rejected is None else np.isin(np.arange(prod(self.sweeper.shape)), rejected)
+        shape = self.sweeper.shape
+        only = None if rejected is None else np.isin(np.arange(prod(shape)), rejected).reshape(shape)
         comparison = self.judge.verdict(case.call, seen, lambda kind: kind not in self.known, judge_only=only)
         for miss in comparison.misses:
             self.first_failures.setdefault(

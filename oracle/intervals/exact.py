@@ -16,7 +16,8 @@ import numpy as np
 
 from ...spec.dtypes import DTYPES, FLOAT64, Array, DType
 from ...spec.op import OpSpec
-from ...spec.program import COMPARISONS, Node
+from ...spec.primitives import COMPARISONS
+from ...spec.program import Node
 from ...spec.relaxations import Relaxations
 from ...spec.shapes import SCATTERS, reduced_axes
 from ..numerics.reals import PRECISE_UP_TO, from_multiprecision

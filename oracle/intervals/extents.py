@@ -2,15 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from math import prod
-from typing import Any
 
 from ...spec.errors import SpecError
-from ...spec.formulas.functions import NODE_NAMES
+from ...spec.inference import inferred
 from ...spec.op import OpSpec
-from ...spec.program import COMPARISONS, Node
-from ...spec.shapes import result_shape
-
-_BROADCASTING = (*COMPARISONS, "logical_and", "logical_or", "where")
+from ...spec.primitives import Static
+from ...spec.program import Node
+from .bounds import Bounds
+from .sparse import Csr
 
 
 class Oversized(Exception):
@@ -31,20 +30,14 @@ def too_large(spec: OpSpec, elements: float, limit: float, when: str) -> SpecErr
     )
 
 
-def elements_of(node: Node, args: Sequence[Any], ops: Mapping[str, OpSpec]) -> int:
-    """0 for a node whose result is never larger than an operand."""
-    op, attrs = node.op, dict(node.attrs)
-    if op == "arange":
-        return args[0].number("a length")
-    if op == "concat":
-        return sum(x.low.size for x in args)
-    if op == "csr_to_dense":
-        return prod(args[0].shape)
-    if op == "csr_sum":
-        return args[0].shape[1] if attrs["axis"] == 0 else 0
-    if op == "take":
-        x, indices = args
-        return x.low.size // max(x.shape[attrs["axis"]], 1) * indices.low.size
-    if op in NODE_NAMES and op not in _BROADCASTING:
-        return 0
-    return prod(result_shape("broadcast" if op in _BROADCASTING else ops[op].shape, [x.shape for x in args], attrs))
+def elements_of(node: Node, args: Sequence[Bounds | Csr], ops: Mapping[str, OpSpec]) -> int:
+    """Of its largest dense result. Raises UsageError if the shapes do not fit."""
+    results = inferred(node, [_static(x) for x in args], ops)
+    return 0 if node.form == "csr" else max((prod(x.shape) for x in results), default=0)
+
+
+def _static(x: Bounds | Csr) -> Static:
+    if isinstance(x, Csr):
+        return Static(x.shape, entries=x.indices.size)
+    is_known = x.low.size == 1 and x.dtype.is_integer and x.low.item() == x.high.item()
+    return Static(x.shape, x.low.item() if is_known else None)

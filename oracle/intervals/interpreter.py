@@ -2,30 +2,27 @@
 
 import math
 import operator
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 
-from ...spec.dtypes import DTYPES, FLOAT64, INT64, DType
+from ...spec.dtypes import DTYPES, FLOAT64, INT64
 from ...spec.errors import SpecError, UsageError
-from ...spec.formulas.functions import NODE_NAMES
 from ...spec.literals import to_widened
 from ...spec.op import OpSpec
-from ...spec.program import COMPARISONS, SUMMARIES, Node, Program
-from ...spec.shapes import result_shape
+from ...spec.primitives import COMPARISONS, PRIMITIVES, SUMMARIES
+from ...spec.program import Node, Program
 from ..sets.accepted import either_zero
-from . import pointwise, sparse, uses
+from . import movement, pointwise, sparse, uses
 from .bounds import Bounds, Invalid, Unjudged, moved
 from .extents import Oversized, elements_of
-from .movement import MOVES, rearranged
 from .rounding import Rounding, or_zero_where
 from .structured import structured
 
 MAX_ITERATIONS = 1000
-_SHAPED_BY_NUMPY = (*MOVES, *COMPARISONS, "logical_and", "logical_or", "where", "size")
 _PYTHON = {
     "add": operator.add,
     "subtract": operator.sub,
@@ -69,72 +66,61 @@ class Interpreter:
             for name in dead if self.forgets else ():
                 self.values.pop(name, None)
 
+    def _block(self, nodes: Sequence[Node]) -> None:
+        for node in nodes:
+            # A loop's condition has no value until its first block has run.
+            args = [] if node.blocks else [self.values[name] for name in node.args]
+            try:
+                elements = elements_of(node, args, self.ops)
+                if self.most and elements > self.most:
+                    raise Oversized(node.result, elements)
+                made = self.node(node, args)
+            except (Unjudged, SpecError):
+                raise
+            except ValueError as error:
+                # NumPy limits the rank and the lengths of what a move makes. Anything else but a UsageError is a
+                # fault of the oracle's own, which must not pass for invalid input.
+                if not isinstance(error, UsageError) and not (node.op in PRIMITIVES and PRIMITIVES[node.op].moves):
+                    raise
+                raise Invalid(f"{node.op}: {error}") from None
+            if node.later_results:
+                self.values.update(zip(node.results, made, strict=True))
+            elif node.result:
+                self.values[node.result] = made
+
+    def node(self, node: Node, args: Sequence[Any]) -> Any:
+        """Its result, or a tuple if it has several."""
+        if rule := RULES.get(node.op):
+            return rule(self, node, args)
+        rounding = self.rounding
+        if node.form == "number" and DTYPES[node.dtype].bits == 64:
+            if (number := _as_python_would(node.op, args)) is not None:
+                return number
+            if node.result in self.program.outputs:
+                rounding = Rounding(replace(rounding.relaxations, mode="graph"))
+        if rounding.is_wide and node.result in uses.last_nodes(self.program.text):
+            rounding = replace(rounding, is_last=True)
+        return self._op(node, self.ops[node.op], args, rounding)
+
     def _holds(self, node: Node) -> bool:
         condition = self.values[node.args[0]].certain(f"the condition of the {node.op}")
         if condition.size != 1:
             raise Invalid(f"the condition of the {node.op} has the shape {condition.shape}, not one element")
         return bool(condition.item())
 
-    def _block(self, nodes: Sequence[Node]) -> None:
-        for node in nodes:
-            if node.op == "if":
-                self._block(node.blocks[0 if self._holds(node) else 1])
-            elif node.op == "while":
-                self._block(node.blocks[0])
-                while self._holds(node):
-                    self._iterations += 1
-                    if self._iterations > MAX_ITERATIONS:
-                        raise Unjudged(f"the loops are past the limit of {MAX_ITERATIONS:,} iterations")
-                    self._block((*node.blocks[1], *node.blocks[0]))
-            else:
-                try:
-                    args = [self.values[name] for name in node.args]
-                    if self.most and (elements := elements_of(node, args, self.ops)) > self.most:
-                        raise Oversized(node.result, elements)
-                    self.values[node.result] = self.node(node, args)
-                except (Unjudged, SpecError):
-                    raise
-                except (ValueError, IndexError) as error:
-                    # Anything else is a fault of the oracle's own, which must not pass for invalid input.
-                    if not isinstance(error, UsageError) and node.op not in _SHAPED_BY_NUMPY:
-                        raise
-                    cause = str(error).replace("tuple index out of range", "the tensor has no such axis")
-                    raise Invalid(f"{node.op}: {cause}") from None
+    def _if(self, node: Node, args: Sequence[Any]) -> None:
+        self._block(node.blocks[0 if self._holds(node) else 1])
 
-    def node(self, node: Node, args: Sequence[Any]) -> Any:
-        op, attrs, rounding, dtype = node.op, dict(node.attrs), self.rounding, DTYPES[node.dtype]
-        if op in ("carry", "csr_copy"):
-            return args[0]
-        if op == "constant":
-            return self._constant(attrs["value"], dtype)
-        if op == "size":
-            return Bounds.of(np.int64(args[0].shape[attrs["axis"]]))
-        if op == "arange":
-            return Bounds.of(np.arange(args[0].number("a length"), dtype=np.int64))
-        if op == "astype":
-            return self._converted(args[0], DTYPES[attrs["to"]], self.program.forms[node.args[0]] == "number")
-        if op in MOVES:
-            return rearranged(op, args, attrs)
-        if op in COMPARISONS:
-            return pointwise.compared(op, *args)
-        if op in ("logical_and", "logical_or", "logical_not"):
-            return pointwise.logical(op, *args)
-        if op == "where":
-            return pointwise.selected(*args)
-        if op in SUMMARIES:
-            return self.records.append(Record(op, attrs["tag"], args[1].number("a step"), args[0]))
-        if op.startswith("csr_") and op in NODE_NAMES:
-            return self._sparse(node, args)
-        if node.form == "number" and dtype.bits == 64:
-            if (number := _as_python_would(op, args)) is not None:
-                return number
-            if node.result in self.program.outputs:
-                rounding = Rounding(replace(rounding.relaxations, mode="graph"))
-        if rounding.is_wide and node.result in uses.last_nodes(self.program.text):
-            rounding = replace(rounding, is_last=True)
-        return self._op(node, self.ops[op], args, rounding)
+    def _while(self, node: Node, args: Sequence[Any]) -> None:
+        self._block(node.blocks[0])
+        while self._holds(node):
+            self._iterations += 1
+            if self._iterations > MAX_ITERATIONS:
+                raise Unjudged(f"the loops are past the limit of {MAX_ITERATIONS:,} iterations")
+            self._block((*node.blocks[1], *node.blocks[0]))
 
-    def _constant(self, value: float, dtype: DType) -> Bounds:
+    def _constant(self, node: Node, args: Sequence[Any]) -> Bounds:
+        value, dtype = dict(node.attrs)["value"], DTYPES[node.dtype]
         if dtype.kind == "float" and self.rounding.algebra and math.isinf(value):
             return Bounds.of(value, dtype)
         if dtype.kind == "float" and self.rounding.is_wide:
@@ -145,26 +131,24 @@ class Interpreter:
             return or_zero_where(held, np.asarray(0 < abs(value) < dtype.smallest_normal))
         return held
 
-    def _converted(self, x: Bounds, to: DType, is_number: bool) -> Bounds:
+    def _astype(self, node: Node, args: Sequence[Bounds]) -> Bounds:
+        x, to, is_number = args[0], DTYPES[dict(node.attrs)["to"]], self.program.forms[node.args[0]] == "number"
         if is_number and to.is_integer and not to.min <= x.certain("a number").item() <= to.max:
             raise Unjudged(f"the number {x.low} is outside the range of {to}")
         return pointwise.converted(x, to, self.rounding)
 
-    def _sparse(self, node: Node, args: Sequence[Any]) -> Any:
-        attrs = dict(node.attrs)
-        if node.op == "csr_attribute":
-            return args[0].attribute(attrs["name"])
-        if node.op == "csr_matvec":
-            return sparse.matvec(args[0], args[1], self.ops["multiply"], self.rounding)
-        if node.op == "csr_sum":
-            return sparse.sum_of(
-                args[0], attrs["axis"], self.rounding, node.result in uses.dividends(self.program.text)
-            )
-        return getattr(sparse, node.op.removeprefix("csr_"))(*args)
+    def _summary(self, node: Node, args: Sequence[Bounds]) -> None:
+        self.records.append(Record(node.op, dict(node.attrs)["tag"], args[1].number("a step"), args[0]))
+
+    def _csr_matvec(self, node: Node, args: Sequence[Any]) -> Bounds:
+        return sparse.matvec(args[0], args[1], self.ops["multiply"], self.rounding)
+
+    def _csr_sum(self, node: Node, args: Sequence[Any]) -> Bounds:
+        is_mean = node.result in uses.dividends(self.program.text)
+        return sparse.sum_of(args[0], dict(node.attrs)["axis"], self.rounding, is_mean)
 
     def _op(self, node: Node, spec: OpSpec, args: Sequence[Bounds], rounding: Rounding) -> Bounds:
         attrs = dict(node.attrs)
-        result_shape(spec.shape, [x.shape for x in args], attrs)
         if not spec.is_elementwise:
             computed = tuple(name in uses.computed(self.program.text) for name in node.args)
             return structured(spec, args, attrs, rounding, node.result in uses.dividends(self.program.text), computed)
@@ -174,6 +158,48 @@ class Interpreter:
         if len(results := spec.results[args[0].dtype]) > 1 and results[0].kind == "float":
             self.rivals[node.result] = pointwise.float_of_integers(spec, args, attrs, rounding, results[0])
         return result
+
+
+Rule = Callable[[Interpreter, Node, Sequence[Any]], Any]
+
+
+def _of_args(function: Callable[..., Any]) -> Rule:
+    return lambda run, node, args: function(*args)
+
+
+def _with_attrs(function: Callable[[Sequence[Any], Mapping[str, Any]], Any]) -> Rule:
+    return lambda run, node, args: function(args, dict(node.attrs))
+
+
+RULES: Mapping[str, Rule] = {
+    "constant": Interpreter._constant,
+    "size": _with_attrs(lambda args, attrs: Bounds.of(np.int64(args[0].shape[attrs["axis"]]))),
+    "arange": _of_args(lambda length: Bounds.of(np.arange(length.number("a length"), dtype=np.int64))),
+    "astype": Interpreter._astype,
+    **{op: _of_args(partial(pointwise.compared, op)) for op in COMPARISONS},
+    **{op: _of_args(partial(pointwise.logical, op)) for op in ("logical_and", "logical_or", "logical_not")},
+    "where": _of_args(pointwise.selected),
+    "ratio": lambda run, node, args: _as_python_would("ratio", args),
+    "slice": _with_attrs(movement.sliced),
+    "split_evenly": _with_attrs(movement.split),
+    "take": _with_attrs(movement.take),
+    "expand_dims": _with_attrs(movement.expand_dims),
+    "reshape": _with_attrs(movement.reshape),
+    "transpose": _with_attrs(movement.transpose),
+    "concat": _with_attrs(movement.concat),
+    "carry": _of_args(lambda x: x),
+    "while": Interpreter._while,
+    "if": Interpreter._if,
+    "csr_make": _of_args(sparse.make),
+    "csr_copy": _of_args(lambda a: a),
+    "csr_attribute": _with_attrs(lambda args, attrs: args[0].attribute(attrs["name"])),
+    "csr_to_dense": _of_args(sparse.to_dense),
+    "csr_from_dense": _of_args(sparse.from_dense),
+    "csr_matvec": Interpreter._csr_matvec,
+    "csr_sum": Interpreter._csr_sum,
+    **dict.fromkeys(SUMMARIES, Interpreter._summary),
+}
+"""The interval rule of each of the PRIMITIVES. It may take the shapes to fit."""
 
 
 def _with_masks_kept(

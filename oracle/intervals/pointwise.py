@@ -158,7 +158,7 @@ def _between_corners(truths: Bounds, pointwise: Pointwise) -> Bounds:
 
 
 def _irregular(spec: OpSpec, operands: Sequence[Bounds]) -> Array:
-    """Where the corners do not decide."""
+    """Where the corners do not decide. For an op that does not say where it is monotonic, that is any range."""
     spread = [x.low < x.high for x in operands]
     is_regular = spec.is_builtin and spec.turns == ()  # Infinities included.
     masks = [wide & np.isinf(x.high - x.low) & (not is_regular) for wide, x in zip(spread, operands, strict=True)]
@@ -171,7 +171,7 @@ def _irregular(spec: OpSpec, operands: Sequence[Bounds]) -> Array:
         masks.append((spread[0] | spread[1]) & ~(one_tooth & (np.signbit(y.low) == np.signbit(y.high))))
     elif turns := reference_of(spec).turns:
         masks.append(spread[0] & turns(operands[0].low, operands[0].high))
-    elif not isinstance(spec.reference, str) or spec.turns:
+    else:
         for wide, x in zip(spread, operands, strict=True):
             masks += [wide] if spec.turns is None else [wide & (x.low <= t) & (t <= x.high) for t in spec.turns if t]
     return reduce(np.logical_or, masks)

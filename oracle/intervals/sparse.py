@@ -36,7 +36,7 @@ def make(indptr: Bounds, indices: Bounds, values: Bounds, shape: Bounds) -> Csr:
     pointers, columns, lengths = (part.certain("a CSR structure") for part in (indptr, indices, shape))
     made = Csr(pointers, columns, values, tuple(lengths.tolist()))
     try:
-        if len(made.shape) != 2 or values.shape != columns.shape or np.any(np.diff(pointers) < 0):
+        if np.any(np.diff(pointers) < 0):
             raise ValueError("its parts do not fit each other")
         matrix = made.positions
         matrix.check_format()
@@ -58,8 +58,6 @@ def to_dense(a: Csr) -> Bounds:
 def from_dense(x: Bounds) -> Csr:
     from scipy.sparse import csr_array
 
-    if len(x.shape) != 2:
-        raise Invalid(f"a CSR matrix has two axes, not the shape {x.shape}")
     zero = Bounds.of(np.zeros((), x.low.dtype), x.dtype)
     stored = compared("not_equal", x, zero).certain("whether an element is zero")
     pattern = csr_array(stored)
@@ -105,8 +103,6 @@ def sum_of(a: Csr, axis: int | None, rounding: Rounding, is_mean: bool = False) 
 
 def matvec(a: Csr, x: Bounds, multiply: OpSpec, rounding: Rounding) -> Bounds:
     """One op, so in any mode its products may go into the sum unrounded."""
-    if x.shape != a.shape[1:]:
-        raise Invalid(f"a matrix of shape {a.shape} cannot multiply a vector of shape {x.shape}")
     inner = rounding if rounding.is_wide else Rounding(replace(rounding.relaxations, mode="fused"))
     products = elementwise(multiply, [a.values, moved(lambda part: part[a.indices], x)], {}, inner)
     result = sum_of(replace(a, values=products), 1, inner)

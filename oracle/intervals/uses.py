@@ -2,8 +2,13 @@
 
 from functools import lru_cache
 
-from ...spec.program import Program, walk
-from .movement import MOVES
+from ...spec.primitives import PRIMITIVES
+from ...spec.program import Node, Program, walk
+
+
+def _passes_on(node: Node) -> bool:
+    """Whether it only moves or converts its operand."""
+    return node.op == "astype" or (node.op in PRIMITIVES and PRIMITIVES[node.op].moves)
 
 
 @lru_cache(maxsize=256)
@@ -16,7 +21,7 @@ def dividends(text: str) -> set[str]:
         inverses |= {node.result} if node.op == "astype" and node.args[0] in inverses else set()
         names |= set(node.args) if node.op == "multiply" and inverses & set(node.args) else set()
     for node in reversed(nodes):
-        names |= {node.args[0]} if node.result in names and node.op in ("astype", "carry", *MOVES) else set()
+        names |= {node.args[0]} if _passes_on(node) and names & set(node.results) else set()
     return names
 
 
@@ -25,8 +30,8 @@ def computed(text: str) -> set[str]:
     """The names whose values are not just an input's, moved or converted."""
     names: set[str] = set()
     for node in walk(Program.parse(text).nodes):
-        if node.op not in ("astype", "carry", *MOVES) or names & set(node.args[: None if node.op == "concat" else 1]):
-            names.add(node.result)
+        if not _passes_on(node) or names & set(node.args[: None if node.op == "concat" else 1]):
+            names.update(node.results)
     return names
 
 
@@ -37,7 +42,7 @@ def last_nodes(text: str) -> set[str]:
     used = {name for node in walk(nodes[:-1]) for name in node.args}
     written_last = {node.result for node in nodes[-1:] if node.in_place and node.result not in used}
     used |= {name for node in walk(nodes[-1:]) for name in node.args}
-    return {node.result for node in walk(nodes)} - used | written_last
+    return {name for node in walk(nodes) for name in node.results} - used | written_last
 
 
 @lru_cache(maxsize=256)
@@ -46,7 +51,7 @@ def dying(text: str) -> list[set[str]]:
     program = Program.parse(text)
     needed, dead = {*program.outputs, *(program.inputs[at].name for at in program.written)}, []
     for node in reversed(program.nodes):
-        mentioned = {name for each in walk([node]) for name in (*each.args, each.result)}
+        mentioned = {name for each in walk([node]) for name in (*each.args, *each.results)}
         dead.append(mentioned - needed)
         needed |= mentioned
     return dead[::-1]

@@ -14,7 +14,17 @@ from ...spec.dtypes import short_name
 from ..columns import Column, Labels, severity
 from ..reproducer import script_data, script_runtime
 from ..sweep import sweep_lines
-from ..wording import clipped, coverage, declared, declares, given_settings, replaced_specs, why_inconclusive
+from ..wording import (
+    clipped,
+    coverage,
+    decisive_by_size,
+    declared,
+    declares,
+    given_settings,
+    replaced_specs,
+    share,
+    why_inconclusive,
+)
 from .matrix import STATES, Matrix
 
 LARGEST_SCRIPT = 100_000
@@ -110,7 +120,18 @@ def _details(cell: Cell, column: Column) -> dict[str, Any]:
         "declared": [[kernel.get("name", ""), words] for kernel in cell.kernels if (words := declared(kernel))],
         "failures": [_failure(failure) for failure in sorted(cell.failures, key=severity)],
         "accuracy": cell.accuracy and _accuracy(cell.accuracy),
+        **_reached(cell),
     }
+
+
+def _reached(cell: Cell) -> dict[str, Any]:
+    """Only the keys that the cell has something for, since a page holds thousands of cells."""
+    found: dict[str, Any] = {"bySize": decisive_by_size(cell), "undecided": cell.undecided}
+    if reached := cell.coverage:
+        crossings = {"pairs of factors": reached.pairs, "triples with a size": reached.triples}
+        found["crossings"] = [[words, share(*counts), *counts] for words, counts in crossings.items() if counts[1]]
+        found["largest"] = [[name, length] for name, length in reached.largest.items()]
+    return {key: value for key, value in found.items() if value}
 
 
 def _accuracy(accuracy: MeasuredAccuracy) -> dict[str, Any]:

@@ -90,6 +90,15 @@ class Builder:
         self.write(op, args, dtype, attrs or {}, value)
         return value
 
+    def emit_several(
+        self, op: str, args: Sequence[Value], dtype: DType, attrs: Mapping[str, Any], gives: Sequence[DType]
+    ) -> tuple[Value, ...]:
+        """A node whose results are tensors, one of each dtype in `gives`."""
+        first, *later = (Value(self.new_name(), each) for each in gives)
+        self.write(op, args, dtype, attrs, first)
+        self.nodes[-1] = replace(self.nodes[-1], later_results=tuple((x.name, x.dtype.name) for x in later))
+        return (first, *later)
+
     def write(
         self,
         op: str,

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..dtypes import BOOL, DTYPES, FLOAT64, INT64, DType
 from ..errors import UsageError, nearest, unknown
+from ..primitives import PRIMITIVES
 from ..shapes import REDUCTIONS, SCATTERS, check_attribute
 from . import functions
 from .builder import Builder, Value, WrongDtype, common_dims, is_literal, is_number, what
@@ -49,6 +50,7 @@ _HINTS = {
 _SPELLED_OUT = {
     "amax": "max",
     "amin": "min",
+    "chunk": "split(x, parts, axis)",
     "clamp": "clip",
     "cumsum": "cumulative_sum",
     "relu": "maximum(x, 0)",
@@ -61,6 +63,12 @@ _TORCH_KEYWORDS = {"dim": "axis", "keepdim": "keepdims"}
 def refusal(node: ast.AST) -> UsageError:
     kind = type(node).__name__
     return UsageError(f"a formula cannot use {kind}{_HINTS.get(kind, '')}")
+
+
+def _item(items: tuple[Any, ...], key: Any) -> Any:
+    if type(key) is not int or not -len(items) <= key < len(items):
+        raise UsageError(f"an index into {len(items)} values is a fixed whole number in range, not {what(key)}")
+    return items[key]
 
 
 @dataclass
@@ -111,13 +119,15 @@ class Expressions:
                 return functions.size(build, self.value(owner), self.value(node.slice))
             case ast.Subscript():
                 x, key = self.value(node.value), self.value(node.slice)
+                if isinstance(x, tuple):
+                    return _item(x, key)
                 return functions.subscript(build, x, key if isinstance(node.slice, ast.Tuple) else (key,))
             case ast.Attribute():
                 return self._attribute(self.value(node.value), node.attr)
             case ast.Call(func=ast.Name(id=name) | ast.Attribute(attr=name) as callee):
                 args = [*([callee.value] if isinstance(callee, ast.Attribute) else []), *node.args]
                 keywords = {str(keyword.arg): self.value(keyword.value) for keyword in node.keywords}
-                is_op = name in self.ops and name not in functions.FUNCTIONS
+                is_op = name in self.ops and not self._is_function(name)
                 if not (is_op and self.ops[name].attrs.keys() & _TORCH_KEYWORDS):
                     keywords = {_TORCH_KEYWORDS.get(key, key): item for key, item in keywords.items()}
                 return self._call(name, [self.value(arg) for arg in args], keywords)
@@ -186,8 +196,12 @@ class Expressions:
             return self.build.emit("concat", [x, y], x.dtype, {"axis": 0}, form=x.form)
         return self.apply(self.ops[name], [x, y], {}, on_numbers=True)
 
+    def _is_function(self, name: str) -> bool:
+        """A user's op takes the place of a function, unless that is the name of a node too."""
+        return name in functions.FUNCTIONS and (name in PRIMITIVES or name not in self.ops)
+
     def _call(self, name: str, args: Sequence[Any], keywords: dict[str, Any]) -> Any:
-        if name in functions.FUNCTIONS:
+        if self._is_function(name):
             function = functions.FUNCTIONS[name]
             if name == "where" and len(args) == 3 and all(map(is_number, args[1:])):
                 args = [args[0], *self.build.together(args[1:], self.dtype)]
@@ -203,7 +217,7 @@ class Expressions:
             hint = f"write {_SPELLED_OUT[name]}" if name in _SPELLED_OUT else match and f"did you mean {match!r}?"
             raise UsageError(f"unknown op {name!r}; {hint or '`opconform list` shows them, and your own needs a spec'}")
         spec = self.ops[name]
-        if name in functions.NODE_NAMES and not spec.is_builtin:
+        if name in PRIMITIVES and not spec.is_builtin:
             raise UsageError(f"the op {name} needs another name to be used in a formula")
         count = len(spec.formula.operands if spec.formula else spec.inputs)
         if not count <= len(args) <= count + len(spec.attrs):

@@ -4,16 +4,17 @@ import ast
 import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache, partial
+from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any
 
 from ..dtypes import INT64, DType
 from ..errors import UsageError, unknown
-from ..program import COMPARISONS, Input, Node, Program, walk
-from . import functions
+from ..primitives import PRIMITIVES
+from ..program import Input, Program, walk
+from . import dimensions, functions
 from .builder import Builder, Value, WrongDtype, is_number, what
 from .expressions import OPERATORS
-from .operands import BATCH, DeclaredOperand, linear, names_in
+from .operands import BATCH, DeclaredOperand
 from .statements import Statements
 
 if TYPE_CHECKING:
@@ -63,16 +64,12 @@ def called_ops(text: str) -> Iterator[str]:
                 yield from ("negative", "add")  # A negative index is added to the length.
 
 
-_POINTWISE = ("constant", "astype", "where", *COMPARISONS, "logical_and", "logical_or", "logical_not")
-
-
 @dataclass(frozen=True, eq=False)
 class Formula:
     operands: tuple[DeclaredOperand, ...]
     texts: Mapping[str, str]
     """By variant; a lone formula is under the empty name."""
     ops: Mapping[str, "OpSpec"]
-    attributes: tuple[str, ...] = ()
     random: bool = False
     intermediates: DType | None = None
     """Narrower floats are widened to this on the way in, and results are rounded back."""
@@ -82,13 +79,6 @@ class Formula:
     def inputs(self) -> tuple[DeclaredOperand, ...]:
         """What a kernel is passed."""
         return tuple(part for operand in self.operands for part in operand.components())
-
-    @cached_property
-    def dimensions(self) -> tuple[str, ...]:
-        """Those that a case chooses a length for."""
-        written = (dim for operand in self.operands for dim in (*operand.dims, *operand.below))
-        names = (name for dim in written for name in ([BATCH] if dim == BATCH else names_in(dim)))
-        return tuple(name for name in dict.fromkeys(names) if name not in self.attributes)
 
     def text(self, attrs: Mapping[str, Any]) -> str:
         variant = attrs.get(VARIANT, "") if "" not in self.texts else ""
@@ -110,29 +100,15 @@ class Formula:
             found.append(chosen)
         return found
 
-    def sums(self, program: Program) -> list[Node]:
-        """The nodes that reduce."""
-        nodes = walk(program.nodes)
-        return [node for node in nodes if node.op in ("csr_sum", "csr_matvec") or self._reduces(node.op)]
-
-    def is_smooth(self, program: Program) -> bool:
-        """Whether it has an elementary function, a mean or a variance, so that no data makes it exact."""
-        specs = (self.ops[node.op] for node in walk(program.nodes) if node.op not in functions.NODE_NAMES)
-        return any(x.combine in ("mean", "variance") or (x.accuracy.ulp and len(x.inputs) == 1) for x in specs)
-
     def is_elementwise(self, program: Program) -> bool:
         """Whether it maps tensors of one shape and dtype to one such tensor, element by element."""
-        ops = {node.op for node in program.nodes}.difference(_POINTWISE)
+        ops = {node.op for node in program.nodes}
         return (
             all(operand == DeclaredOperand(operand.name) for operand in self.inputs)
             and len(program.outputs) == 1
             and not program.written
-            and all(op in self.ops and self.ops[op].is_elementwise for op in ops)
+            and all(PRIMITIVES[op].pointwise if op in PRIMITIVES else self.ops[op].is_elementwise for op in ops)
         )
-
-    def _reduces(self, op: str) -> bool:
-        spec = None if op in functions.NODE_NAMES else self.ops[op]
-        return bool(spec and spec.shape in ("reduce", "matmul") and spec.combine in (None, "plus", "mean", "variance"))
 
     def inline(self, build: Builder, items: Sequence[Any], attrs: Mapping[str, Any], outer: DType) -> Any:
         """As a call from another formula."""
@@ -148,12 +124,7 @@ class Formula:
 
     def translate(self, build: Builder, items: Sequence[Any], attrs: Mapping[str, Any], dtype: DType) -> Any:
         given = list(zip(self.operands, items, strict=True))
-        lengths = {
-            line[0]: partial(functions.dimension, build, item, axis, *line[1:])
-            for operand, item in reversed(given)
-            for dim, axis in operand.axes()
-            if operand.form != "csr" and (line := linear(dim))
-        }
+        lengths = dimensions.readers(build, self.operands, items, attrs)
         batched = next(((x, len(operand.dims) - 1) for operand, x in given if operand.dims[:1] == (BATCH,)), None)
         names = {**attrs, **{operand.name: self._widened(build, item) for operand, item in given}}
         result = Statements(build, self.ops, dtype, names, lengths, batched).body(parse(self.text(attrs)))

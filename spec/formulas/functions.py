@@ -7,8 +7,9 @@ from typing import Any
 
 from ..dtypes import BOOL, INDEX_DTYPES, INT64, DType, parse_dtype
 from ..errors import UsageError, unknown
-from ..program import COMPARISONS, CSR_PARTS, SUMMARIES
-from .builder import Builder, Value, WrongDtype, common_dims, what
+from ..primitives import SUMMARIES
+from ..program import CSR_PARTS
+from .builder import MAX_NODES, Builder, Value, WrongDtype, common_dims, what
 
 _UNBOUNDED = 2**62
 
@@ -54,14 +55,6 @@ def arange(build: Builder, length: Any) -> Value:
     return build.emit("arange", [build.whole(length)], INT64)
 
 
-def dimension(build: Builder, x: Any, axis: int, slope: int, start: int) -> Value:
-    """The name that an axis is `slope * name + start` long in."""
-    value = size(build, x, axis)
-    for op, number in (("subtract", start), ("floor_divide", slope)) if (slope, start) != (1, 0) else ():
-        value = build.emit(op, [value, build.whole(number)], INT64, form="number", dims=())
-    return value
-
-
 def reshape(build: Builder, x: Any, *shape: Any, like: tuple[Value, int] | None = None) -> Value:
     x, lengths = build.typed(x, "tensor"), list(_listed(shape))
     args, batch = [x], None
@@ -87,6 +80,13 @@ def concat(build: Builder, parts: Any, axis: Any = 0) -> Value:
     return build.emit("concat", args, args[0].dtype, {"axis": _axis(axis)})
 
 
+def split(build: Builder, x: Any, parts: Any, axis: Any = -1) -> tuple[Value, ...]:
+    if type(parts) is not int or not 2 <= parts <= MAX_NODES:
+        raise UsageError(f"split takes a fixed number of equal parts, from 2 to {MAX_NODES:,}, not {what(parts)}")
+    x = build.typed(x, "tensor")
+    return build.emit_several("split_evenly", [x], x.dtype, {"parts": parts, "axis": _axis(axis)}, [x.dtype] * parts)
+
+
 def take(build: Builder, x: Any, indices: Any, axis: Any = 0) -> Value:
     x = build.typed(x, "tensor")
     if type(indices) is int and indices < 0:
@@ -100,11 +100,11 @@ def take(build: Builder, x: Any, indices: Any, axis: Any = 0) -> Value:
 
 def subscript(build: Builder, x: Any, key: Sequence[Any]) -> Value:
     """Each side of `...` is worked from the middle outwards, so that no step moves the axis of a later one."""
-    x, split = build.typed(x, "tensor"), key.index(...) if ... in key else len(key)
+    x, middle = build.typed(x, "tensor"), key.index(...) if ... in key else len(key)
     if key.count(...) > 1 or sum(isinstance(item, Value) and item.dims != () for item in key) > 1:
         raise UsageError("an index has at most one '...' and one tensor of indices")
-    steps = [(sum(other is not None for other in key[:at]), key[at]) for at in reversed(range(split))]
-    steps += [(-1 - sum(other is not None for other in key[at + 1 :]), key[at]) for at in range(split + 1, len(key))]
+    steps = [(sum(other is not None for other in key[:at]), key[at]) for at in reversed(range(middle))]
+    steps += [(-1 - sum(other is not None for other in key[at + 1 :]), key[at]) for at in range(middle + 1, len(key))]
     for axis, item in steps:
         if item is None:
             x = build.emit("expand_dims", [x], x.dtype, {"axis": axis})
@@ -170,13 +170,9 @@ def _summary(op: str, build: Builder, tag: Any, x: Any, step: Any) -> None:
     build.write(op, [build.typed(x, "tensor"), build.whole(step)], x.dtype, {"tag": tag}, Value("", x.dtype))
 
 
-_NAMED = (arange, astype, where, reshape, transpose, concat, take)
+_NAMED = (arange, astype, where, reshape, transpose, concat, split, take)
 _SPARSE = (csr_make, csr_copy, csr_to_dense, csr_from_dense, csr_matvec, csr_sum)
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{function.__name__: function for function in (*_NAMED, *_SPARSE)},
     **{op: partial(_summary, op) for op in SUMMARIES},
 }
-NODE_NAMES = frozenset(
-    {*FUNCTIONS, *COMPARISONS, "logical_and", "logical_or", "logical_not", "csr_attribute"}
-    | {"constant", "size", "ratio", "slice", "expand_dims", "carry", "while", "if"}
-)

@@ -3,10 +3,12 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
-from ..dtypes import DTYPES, INT64, DType, Shape, parse_dtype
+import numpy as np
+
+from ..dtypes import DTYPES, INT64, Array, DType, Shape, parse_dtype
 from ..errors import UsageError
 from ..expressions import Expression
 from ..program import CSR_PARTS
@@ -19,7 +21,12 @@ INDEX = "index"
 MAX_FIXED_LENGTH = 1 << 16
 
 Sizes = Mapping[str, Any]
-"""A length for each dimension, and a shape for BATCH."""
+"""A length for each dimension, and a shape for each group."""
+
+
+def is_group(dim: str) -> bool:
+    """Whether it stands for any number of axes. The shape rules have further ones, such as `...slice`."""
+    return dim.startswith(BATCH)
 
 
 @dataclass(frozen=True)
@@ -38,12 +45,25 @@ class DeclaredOperand:
         return index if self.dtype == INDEX else DTYPES[self.dtype] if self.dtype else cell
 
     def shape(self, sizes: Sizes) -> Shape:
-        return tuple(n for dim in self.dims for n in (sizes[BATCH] if dim == BATCH else [length(dim, sizes)]))
+        return tuple(n for dim in self.dims for n in (sizes[dim] if is_group(dim) else [length(dim, sizes)]))
+
+    def lengths_below(self, sizes: Sizes) -> Shape:
+        return tuple(n for dim in self.below for n in (sizes[dim] if is_group(dim) else [length(dim, sizes)]))
+
+    def bounds(self, sizes: Sizes) -> Array:
+        """What `below` comes to, in a shape that broadcasts against the operand."""
+        values = np.array(self.lengths_below(sizes), np.int64)
+        return values if values.size > 1 else values.reshape(())
+
+    @cached_property
+    def is_data(self) -> bool:
+        """What a kernel's declaration of ranks and lengths is about."""
+        return self.form == "tensor" and bool(self.dims) and not self.below and not self.part_of
 
     def axes(self) -> Iterator[tuple[str, int]]:
         """Each dimension with its axis, which counts from the end after BATCH."""
         for at, dim in enumerate(self.dims):
-            if dim != BATCH:
+            if not is_group(dim):
                 yield dim, at - len(self.dims) * (BATCH in self.dims[:at])
 
     @property
@@ -70,14 +90,20 @@ class DeclaredOperand:
         return " ".join(filter(None, [f"{self.name}:", *words, f"below {', '.join(self.below)}" * bool(self.below)]))
 
 
+@cache
 def names_in(dim: str) -> list[str]:
     return re.findall(r"\b[^\W\d]\w*", dim)
+
+
+@cache
+def as_expression(dim: str) -> Expression:
+    return Expression(dim, names_in(dim))
 
 
 def length(dim: str, sizes: Sizes) -> int:
     if dim in sizes or dim.isdecimal():
         return int(sizes.get(dim, dim))
-    return int(Expression(dim, sizes)(INT64, sizes))
+    return int(as_expression(dim)(INT64, sizes))
 
 
 def solving_order(operands: Sequence[DeclaredOperand], known: Iterable[str] = ()) -> list[tuple[str, int, str, int]]:
@@ -93,15 +119,6 @@ def solving_order(operands: Sequence[DeclaredOperand], known: Iterable[str] = ()
             solved.add(new[0])
             order.append((new[0], at, dim, axis))
     return order
-
-
-@cache
-def linear(dim: str) -> tuple[str, int, int] | None:
-    """As (name, slope, start), if the dimension grows evenly with one name."""
-    if len(names := names_in(dim)) != 1:
-        return None
-    start, one = (length(dim, {names[0]: n}) for n in (0, 1))
-    return (names[0], one - start, start) if one > start else None
 
 
 def _dimension(written: int | str, limit: int = MAX_FIXED_LENGTH) -> str:

@@ -120,6 +120,8 @@ class Statements(Expressions):
         assigned = [name for name in dict.fromkeys(stored) if name in before]
         with build.block():  # A trial pass finds what each name becomes.
             start = before | {name: build.number(before[name]) for name in assigned if is_literal(before[name])}
+            # Names that start as one value may part after the first turn, so each gets an identity of its own.
+            start |= {name: replace(before[name]) for name in assigned if isinstance(before[name], Value)}
             self.names = dict(start)
             self._block(loop.body)
         changed = [name for name in assigned if self.names[name] is not start[name]]

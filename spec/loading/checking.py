@@ -13,10 +13,12 @@ import numpy as np
 from ..dtypes import BOOL, DTYPES, INT64, DType, parse_dtype, parse_dtypes
 from ..errors import SpecError, UsageError, unknown
 from ..expressions import Expression
+from ..formulas.operands import names_in
 from ..literals import to_array, to_widened
 from ..op import Edge, FileReference, OpSpec, WorkedExample
 from ..schema import Accuracy, Example, OperandFields, OpFile, SignatureFields
 from ..shapes import GATHERS, SCATTERS, check_attribute, index_problem, result_shape
+from ..signature import OpSignature, preset
 from .yaml_reader import Document
 
 MAX_EDGE_COMBINATIONS = 4096
@@ -49,6 +51,9 @@ class Checker:
         other = {*self.fixed, *([1] if self.shape in (*SCATTERS, *GATHERS) else [])}
         self.data = [name for at, name in enumerate(self.signature.inputs) if at not in other]
         self.dtypes = self.parse_dtypes(fields.dtypes or [], "dtypes")
+
+    def op_signature(self) -> OpSignature:
+        return preset(self.shape, self.signature.inputs, list(self.signature.attrs), self.fixed)  # type: ignore[arg-type]
 
     @contextmanager
     def at(self, *location: str | int) -> Iterator[None]:
@@ -83,6 +88,8 @@ class Checker:
     def spec(self, reference: str | FileReference) -> OpSpec:
         fields = self.fields
         self.check_signature()
+        self.check_drawn_attributes()
+        domain, size_domain = self.domain()
         accuracy = self.accuracy()
         floats = [dtype for dtype in self.dtypes if dtype.kind == "float"]
         with self.at("accuracy", "special"):
@@ -111,7 +118,8 @@ class Checker:
             accuracy=accuracy,
             special=special,
             turns=() if fields.monotonic is True else None if not fields.monotonic else tuple(fields.monotonic),
-            domain=self.domain(),
+            domain=domain,
+            size_domain=size_domain,
             edges=self.edges(),
             examples={},
             effort=fields.effort or 1,
@@ -166,6 +174,25 @@ class Checker:
             unfit = [dtype.name for dtype in self.dtypes if dtype.kind in kinds]
             self.require(not unfit, "dtypes", f"'{fields.combine}' cannot combine {', '.join(unfit)}")
 
+    def check_drawn_attributes(self) -> None:
+        signature = self.op_signature()
+        operands = [operand.name for operand in signature.operands]
+        in_shapes = {name for x in signature.operands for dim in (*x.dims, *x.below) for name in names_in(dim)}
+        for name, attribute in self.signature.attrs.items():
+            with self.at("signature", "attrs", name):
+                if attribute.axis_of and attribute.axis_of not in operands:
+                    raise UsageError(unknown("operand", attribute.axis_of, operands))
+                if sum(map(bool, (attribute.values, attribute.range, attribute.axis_of))) > 1:
+                    raise UsageError(f"{name} takes one of 'values', 'range' and 'axis_of'")
+                ends = [Expression(str(end), signature.dimensions) for end in attribute.range or ()]
+                is_constant = not any(end.operands for end in ends)
+                if name in in_shapes and not is_constant:
+                    raise UsageError(f"{name} is a length in a shape, so its range cannot name a dimension")
+                if ends and is_constant and not -(2**31) <= ends[0](INT64, {}) <= ends[1](INT64, {}) <= 2**31:
+                    raise UsageError(f"the range of {name} must ascend, and stay within 2^31")
+                if ends and is_constant and attribute.default not in range(ends[0](INT64, {}), ends[1](INT64, {}) + 1):
+                    raise UsageError(f"the default of {name} must be a whole number in its range")
+
     def accuracy(self) -> Accuracy:
         given, combine = self.fields.accuracy, self.fields.combine
         accuracy = given if isinstance(given, Accuracy) else Accuracy(kind=given or "exact")
@@ -216,20 +243,39 @@ class Checker:
                 raise UsageError(f"{text!r} must be a condition on an operand, such as '{names[0]} > 0'")
         return expression
 
-    def domain(self) -> dict[DType, list[Expression]]:
+    def size_condition(self, text: str) -> Expression | None:
+        """None unless it is on dimensions or attributes. An operand's name hides a shape rule's dimension."""
+        names = [name for name in (*self.op_signature().dimensions, *self.signature.attrs) if name not in self.data]
+        condition = Expression(text, [*self.data, *names])
+        if set(condition.operands).isdisjoint(names):
+            return None
+        if not set(condition.operands).isdisjoint(self.data):
+            raise UsageError(f"{text!r} must be on the values of operands, or on dimensions, and not on both")
+        return self.expression(text, names, [INT64])
+
+    def domain(self) -> tuple[dict[DType, list[Expression]], dict[DType, list[Expression]]]:
+        """The conditions on values, and those on sizes."""
         domain: dict[DType, list[Expression]] = {dtype: [] for dtype in self.dtypes}
+        size_domain: dict[DType, list[Expression]] = {dtype: [] for dtype in self.dtypes}
         for group, dtypes, texts in self.by_dtype("domain"):
             for index, text in enumerate([texts] if isinstance(texts, str) else texts):
                 with self.at("domain", group, index):
-                    condition = self.expression(text, self.data, dtypes)
+                    on_sizes = self.size_condition(text)
+                    condition = on_sizes or self.expression(text, self.data, dtypes)
                 for dtype in dtypes:
-                    domain[dtype].append(condition)
+                    (size_domain if on_sizes else domain)[dtype].append(condition)
+        for name, attribute in self.signature.attrs.items():
+            if attribute.range and (
+                within := self.size_condition("{1} <= {0} and {0} <= {2}".format(name, *attribute.range))
+            ):
+                for dtype in self.dtypes:
+                    size_domain[dtype].append(within)
         if self.shape == "matmul":  # Its operands' elements do not pair up.
             named = {name for conditions in domain.values() for each in conditions for name in each.operands}
             self.require(
                 len(named) < 2, "domain", "a matrix product's domain names one operand; for both, write a formula"
             )
-        return domain
+        return domain, size_domain
 
     def edges(self) -> dict[DType, list[Edge]]:
         edges: dict[DType, list[Edge]] = {dtype: [] for dtype in self.dtypes}

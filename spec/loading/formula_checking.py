@@ -15,6 +15,7 @@ from ..literals import to_widened
 from ..op import OpSpec, WorkedExample
 from ..program import Program, frozen, walk
 from ..schema import Accuracy, Attribute, Example, OpFile, SignatureFields
+from ..signature import OpSignature, declared_signature
 from .checking import Checker
 from .yaml_reader import Document
 
@@ -73,17 +74,19 @@ class _FormulaChecker(Checker):
             operands,
             texts if isinstance(texts, dict) else {"": texts},
             ops,
-            tuple(signature.attrs),
             bool(fields.random),
             wide,
             bool(accuracy.input_ulp),
         )
         own = fields.signature.attrs if fields.signature else {}
         self.require(VARIANT not in own, "signature", f"{VARIANT!r} is reserved for the name of a formula")
-        clashes = set(self.formula.dimensions) & {operand.name for operand in operands}
+        clashes = set(self.op_signature().dimensions) & {operand.name for operand in operands}
         self.require(not clashes, "operands", f"{', '.join(clashes)} names both an operand and a dimension")
         self.check_lengths()
         self.check_variants()
+
+    def op_signature(self) -> OpSignature:
+        return declared_signature(self.formula.operands, list(self.signature.attrs))
 
     def accuracy(self) -> Accuracy:
         given = self.fields.accuracy
@@ -175,7 +178,7 @@ class _FormulaChecker(Checker):
 
 def _output_dtypes(program: Program) -> Iterator[DType]:
     names = {given.name: given.dtype for given in program.inputs}
-    names |= {node.result: node.result_dtype or node.dtype for node in walk(program.nodes)}
+    names |= {name: dtype for node in walk(program.nodes) for name, dtype in node.result_dtypes.items()}
     for output in program.outputs:
         dtype = parse_dtype(names[output])
         yield from (INT64, INT64, dtype, INT64) if program.forms[output] == "csr" else (dtype,)

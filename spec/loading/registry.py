@@ -12,11 +12,11 @@ from msgspec.structs import replace
 
 from ..dtypes import DType, parse_dtypes
 from ..errors import SpecError, UsageError, unknown
+from ..formulas import dimensions
 from ..formulas.expressions import OPERATORS
 from ..formulas.formula import RANDOM_OPS, called_ops
-from ..formulas.functions import NODE_NAMES
-from ..formulas.operands import linear
 from ..op import FileReference, OpSpec
+from ..primitives import PRIMITIVES
 from ..schema import Accuracy, OpFile
 from .checking import check_spec
 from .formula_checking import check_formula, declared_operands, full_signature
@@ -126,7 +126,7 @@ class Registry(Mapping[str, OpSpec]):
 
     def plain_mode(self, name: str) -> str:
         """A function named after a composite is its fused kernel. A formula that wraps one node is no composite."""
-        return "eager" if self._resolve(name, ())[0].formula is None or name in NODE_NAMES else "fused"
+        return "eager" if self._resolve(name, ())[0].formula is None or name in PRIMITIVES else "fused"
 
     def _uses(self, name: str) -> set[tuple[str, bool]]:
         """The single ops that it comes down to, each with whether it is a user's.
@@ -139,10 +139,9 @@ class Registry(Mapping[str, OpSpec]):
         if fields.formula is None:
             return {(name, not self._files[name][0].is_builtin)}
         texts = fields.formula.values() if isinstance(fields.formula, dict) else [fields.formula]
-        called = {op for text in texts for op in called_ops(text) if op in self and op not in NODE_NAMES}
-        dims = (dim for operand in declared_operands(self._files[name][0], fields) for dim, _ in operand.axes())
-        if any((line := linear(dim)) and line[1:] != (1, 0) for dim in dims):  # It is worked out from a length.
-            called |= {"subtract", "floor_divide"}
+        called = {op for text in texts for op in called_ops(text) if op in self and op not in PRIMITIVES}
+        attributes = fields.signature.attrs if fields.signature else ()
+        called |= dimensions.ops_used(declared_operands(self._files[name][0], fields), attributes)
         return {used for op in called.union(RANDOM_OPS if fields.random else ()) for used in self._uses(op)}
 
     def _resolve(self, name: str, children: tuple[str, ...]) -> tuple[OpFile, str | FileReference]:
@@ -203,7 +202,8 @@ def _inherit(document: Document, fields: OpFile, parent: OpFile, own_reference: 
         formulas = {key: renamed(getattr(parent.accuracy, key)) for key in ("special", "extra")}
         parent = replace(parent, accuracy=replace(parent.accuracy, **formulas))
     if own_reference:
-        parent = replace(parent, combine=None)
+        # Another function need not turn where its parent does.
+        parent = replace(parent, combine=None, monotonic=None)
     gaps = [key for key in OpFile.__struct_fields__ if key not in _NEVER_INHERITED and getattr(fields, key) is None]
     return replace(fields, **{key: getattr(parent, key) for key in gaps})
 

@@ -4,6 +4,7 @@ family: arithmetic
 signature: {inputs: [x, y]}
 dtypes: [integer, float, complex]
 shape: broadcast
+monotonic: true
 accuracy: correctly_rounded
 edges:
   integer:
@@ -29,6 +30,7 @@ signature: {inputs: [x, y]}
 dtypes: [integer, float, complex]
 result: {integer: [float32, float64]}
 shape: broadcast
+monotonic: true
 domain:
   integer: y != 0
   signed: x != min or y != -1
@@ -83,6 +85,7 @@ op: floor_divide
 summary: Python's x // y
 like: remainder
 reference: floor_divide
+monotonic: [-.inf, .inf]  # An infinite x may give NaN.
 accuracy:
   kind: correctly_rounded
   note: >-
@@ -102,6 +105,7 @@ family: arithmetic
 signature: {inputs: [x, y]}
 dtypes: [integer, float, complex]
 shape: broadcast
+monotonic: true
 accuracy: {kind: correctly_rounded, norm_ulp: 3}
 edges:
   integer:
@@ -123,6 +127,7 @@ family: arithmetic
 signature: {inputs: [x]}
 dtypes: [integer, float, complex]
 shape: broadcast
+monotonic: true
 accuracy: exact
 examples:
   - {dtypes: [signed, float], inputs: [[1, -2, 0]], expect: [-1, 2, -0.0]}
@@ -172,6 +177,7 @@ family: arithmetic
 signature: {inputs: [x]}
 dtypes: [float, complex]
 shape: broadcast
+monotonic: true
 accuracy: {kind: correctly_rounded, norm_ulp: 6, wider: {fused: 2.5, approx_math: 2.5}}
 edges:
   float:
@@ -213,6 +219,7 @@ family: arithmetic
 signature: {inputs: [x]}
 dtypes: [float, complex]
 shape: broadcast
+monotonic: true
 accuracy: {kind: correctly_rounded, norm_ulp: 6, wider: {fused: 3, approx_math: 3.5}}
 edges:
   float:
@@ -231,6 +238,7 @@ family: arithmetic
 signature: {inputs: [x]}
 dtypes: [integer, float, complex]
 shape: broadcast
+monotonic: true
 accuracy: {kind: correctly_rounded, norm_ulp: 3}
 edges:
   integer:
@@ -248,6 +256,7 @@ op: subtract
 summary: x - y
 like: add
 reference: subtract
+monotonic: true
 edges:
   integer:
     - {y: [x - max, x - min, x]}

@@ -17,6 +17,7 @@ op: isinf
 summary: whether x is an infinity
 like: isnan
 reference: isinf
+monotonic: true
 examples:
   - {inputs: [[1, 0]], expect: [0, 0]}
   - {inputs: [[.nan, -.inf]], expect: [0, 1]}
@@ -25,6 +26,7 @@ op: isfinite
 summary: whether x is neither an infinity nor a NaN
 like: isnan
 reference: isfinite
+monotonic: true
 examples:
   - {inputs: [[1, 0]], expect: [1, 1]}
   - {inputs: [[.nan, -.inf]], expect: [0, 0]}
@@ -33,6 +35,7 @@ op: signbit
 summary: whether the sign bit of x is set
 like: isnan
 reference: signbit
+monotonic: true
 dtypes: [float]
 examples:
   - {inputs: [[-0.0, 0, -.inf, 2]], expect: [1, 0, 1, 0]}

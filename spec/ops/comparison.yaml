@@ -3,6 +3,7 @@ summary: x < y
 family: comparison
 signature: {inputs: [x, y]}
 dtypes: [integer, float]
+monotonic: true
 result: {all: [bool]}
 accuracy: exact
 edges:
@@ -20,6 +21,7 @@ op: less_equal
 summary: x <= y
 like: less
 reference: less_equal
+monotonic: true
 examples:
   - {inputs: [[1, 2, 3], 2], expect: [1, 1, 0]}
   - {inputs: [[.nan, -0.0], [.nan, 0]], expect: [0, 1]}
@@ -28,6 +30,7 @@ op: greater
 summary: x > y
 like: less
 reference: greater
+monotonic: true
 examples:
   - {inputs: [[1, 2, 3], 2], expect: [0, 0, 1]}
   - {inputs: [[.nan, -0.0], [.nan, 0]], expect: [0, 0]}
@@ -36,6 +39,7 @@ op: greater_equal
 summary: x >= y
 like: less
 reference: greater_equal
+monotonic: true
 examples:
   - {inputs: [[1, 2, 3], 2], expect: [0, 1, 1]}
   - {inputs: [[.nan, -0.0], [.nan, 0]], expect: [0, 1]}

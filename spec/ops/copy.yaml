@@ -4,6 +4,7 @@ family: copy
 signature: {inputs: [x]}
 dtypes: [all]
 shape: broadcast
+monotonic: true
 accuracy: exact
 examples:
   - {inputs: [[[1, 0], [0, 1]]], expect: [[1, 0], [0, 1]]}

@@ -26,6 +26,7 @@ op: expm1
 summary: exp(x) - 1, accurate near 0
 like: exp
 reference: expm1
+monotonic: true
 accuracy: {kind: ulp, ulp: 3, special: isinf(x)}
 examples:
   - {inputs: [[0, -0.0, -.inf]], expect: [0, -0.0, -1]}
@@ -55,6 +56,7 @@ op: log2
 summary: the logarithm of x to base 2
 like: log
 reference: log2
+monotonic: true
 accuracy: {kind: ulp, ulp: 3, special: x == 1, extra: {approx_math: "2 ** -22 * (0.5 <= x <= 2) / unit"}}
 examples:
   - {inputs: [[1, 8, 0.25, 0]], expect: [0, 3, -2, -.inf]}
@@ -63,6 +65,7 @@ op: log10
 summary: the logarithm of x to base 10
 like: log
 reference: log10
+monotonic: true
 accuracy: {kind: ulp, ulp: 3, special: x == 1, extra: {approx_math: "0.5 + 2 ** -24 * (0.5 <= x <= 2) / unit"}}
 examples:
   - {inputs: [[1, 100, 0]], expect: [0, 2, -.inf]}

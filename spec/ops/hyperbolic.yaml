@@ -18,6 +18,7 @@ op: cosh
 summary: the hyperbolic cosine of x
 like: sinh
 reference: cosh
+monotonic: true
 accuracy: {kind: ulp, ulp: 4, special: x == 0}
 examples:
   - {dtypes: [float], inputs: [[-0.0, 1, -.inf]], expect: [1, 1.5430806348152437, .inf]}
@@ -26,6 +27,7 @@ op: tanh
 summary: the hyperbolic tangent of x
 like: sinh
 reference: tanh
+monotonic: true
 accuracy: {kind: ulp, ulp: 5, special: isinf(x), extra: {approx_math: 2 ** -11 * size}}
 examples:
   - {dtypes: [float], inputs: [[-0.0, 1, -.inf, 1000]], expect: [-0.0, 0.7615941559557649, -1, 1]}
@@ -59,6 +61,7 @@ op: atanh
 summary: the inverse hyperbolic tangent of x
 like: asin
 reference: atanh
+monotonic: [-1, 1]
 family: hyperbolic
 accuracy: {kind: ulp, ulp: 5}
 examples:

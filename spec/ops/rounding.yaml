@@ -4,6 +4,7 @@ family: rounding
 signature: {inputs: [x]}
 dtypes: [integer, float]
 shape: broadcast
+monotonic: true
 accuracy: exact
 edges:
   float:
@@ -26,6 +27,7 @@ family: rounding
 signature: {inputs: [x]}
 dtypes: [integer, float]
 shape: broadcast
+monotonic: true
 accuracy: exact
 edges:
   float:
@@ -52,6 +54,7 @@ op: trunc
 summary: x rounded towards zero
 like: ceil
 reference: trunc
+monotonic: true
 examples:
   - {inputs: [[0, 1, 100]], expect: [0, 1, 100]}
   - {inputs: [[0.75, -0.75, -1.5]], expect: [0, -0.0, -1]}

@@ -14,6 +14,7 @@ op: minimum
 summary: the smaller of x and y; NaN if either is one
 like: maximum
 reference: minimum
+monotonic: true
 examples:
   - {inputs: [[1, 3], 2], expect: [1, 2]}
   - {inputs: [[.nan, 1], [1, .nan]], expect: [.nan, .nan]}

@@ -18,6 +18,7 @@ op: sign
 summary: -1, 0 or 1 as x is negative, zero or positive; NaN for a NaN
 like: abs
 reference: sign
+monotonic: true
 accuracy: {kind: exact, note: The sign of -0.0 may be either zero.}
 examples:
   - {inputs: [[3, 0]], expect: [1, 0]}

@@ -4,6 +4,7 @@ family: special
 signature: {inputs: [a, x]}
 dtypes: [float]
 shape: broadcast
+monotonic: [.inf]
 slow_reference: true
 domain:
   float: [a > 0 or isnan(a), x >= 0 or isnan(x), not (isinf(a) and isinf(x))]
@@ -41,6 +42,7 @@ op: erfc
 summary: 1 - erf(x), accurate where that is small
 like: erf
 reference: erfc
+monotonic: true
 examples:
   - {dtypes: [float], inputs: [[0, 1, -.inf, .inf]], expect: [1, 0.15729920705028513, 2, 0]}
   - {dtypes: [float32, float64], inputs: [9], expect: 4.13703174651381e-37}
@@ -69,6 +71,7 @@ op: igammac
 summary: the regularized upper incomplete gamma function Q(a, x) = 1 - P(a, x)
 like: igamma
 reference: igammac
+monotonic: [.inf]
 edges:
   float:
     - a: ["loguniform(1, 300)", "loguniform(100, 1e5)", "loguniform(1e4, 1e10)", "loguniform(1, eps ** -2)"]

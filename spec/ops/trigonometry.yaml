@@ -66,6 +66,7 @@ op: acos
 summary: the inverse cosine of x, from 0 to pi
 like: asin
 reference: acos
+monotonic: [-1, 1]
 accuracy: {kind: ulp, ulp: 4, special: x == 1}
 examples:
   - {dtypes: [float], inputs: [[1, -1, 2]], expect: [0, 3.141592653589793, .nan]}

@@ -10,6 +10,7 @@ from opconform.conformance.generation.case import Case
 from opconform.conformance.plan import Plan
 from opconform.conformance.running.session import Session
 from opconform.oracle.comparison import Kind
+from opconform.oracle.results import ONLY_RESULT
 from opconform.spec.dtypes import DTYPES
 from opconform.spec.loading.registry import builtin_specs
 
@@ -42,7 +43,7 @@ def client(tmp_path, monkeypatch):
 
 
 def outcomes(observations):
-    return [seen.status if seen.result is None else seen.result.tolist()[:2] for seen in observations]
+    return [seen.results[ONLY_RESULT].tolist()[:2] if seen.results else seen.status for seen in observations]
 
 
 @pytest.mark.parametrize(("order", "status"), [(101, "crash"), (102, "timeout"), (105, "crash")])
@@ -60,14 +61,16 @@ def test_the_time_limit_is_for_each_call(client):
 
 def test_what_does_not_fit_the_shared_memory_arrives_too(client):
     seen = client.observe(0, calls(1, 2, 3, 4, size=2**22), limit=60)
-    assert [(each.result.min(), each.result.max(), each.faults) for each in seen] == [(-n, -n, []) for n in range(1, 5)]
+    assert [(each.results[ONLY_RESULT].min(), each.results[ONLY_RESULT].max(), each.faults) for each in seen] == [
+        (-n, -n, []) for n in range(1, 5)
+    ]
 
 
 def test_a_sighting_outlasts_the_next_batch(client):
     judge = Judge(client, 0, NEGATIVE)
     observed = judge.sight(calls(200), Kind("value", "negative", "moderate"))
     judge.observe(calls(1))
-    assert observed.seen.result.tolist() == [200] * 3
+    assert observed.seen.results[ONLY_RESULT].tolist() == [200] * 3
 
 
 @pytest.mark.parametrize("size", [5, 2**16, 2**16 + 3])

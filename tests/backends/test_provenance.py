@@ -238,7 +238,7 @@ def test_a_child_that_outlives_a_crash_does_not_hide_it(project):
             os.setsid()
             while os.path.exists("hold"): time.sleep(0.1)
         multiprocessing.get_context("fork").Process(target=_idle, daemon=True).start()
-        def negative(x): return os.abort() if x.size == 17 else -x
+        def negative(x): return os.abort() if x.size > 17 else -x
         """
     )
     hold = project.write("hold", "")

@@ -1,39 +1,41 @@
 import numpy as np
 import pytest
 from opconform.backends.protocol import Kernel
-from opconform.conformance.generation.budget import TRAITS, Coverage, within_budget
-from opconform.conformance.generation.cases import cases, generator_for
+from opconform.conformance.generation.budget import TRAITS, traits_of
+from opconform.conformance.generation.cases import cases
 from opconform.conformance.generation.edges import specials
+from opconform.conformance.generation.generator import CaseGenerator
 from opconform.spec.dtypes import FLOAT32
 from opconform.spec.loading.registry import builtin_specs
 
 
-def made(op, compilations, profile="standard", shapes=(), **declared):
+def drawn(op, compilations, profile="standard", shapes=(), **declared):
     kernel = Kernel(op=op, compilations=compilations, **declared)
-    generator = generator_for(builtin_specs()[op], FLOAT32, kernel, profile, 0)
-    return [case for case, _ in cases(generator, shapes)]
+    return list(cases(CaseGenerator(builtin_specs()[op], FLOAT32, kernel, profile, 0), shapes))
+
+
+def made(*arguments, **keywords):
+    return [case for case, _ in drawn(*arguments, **keywords)]
 
 
 def signatures(found):
     return {(case.call.program.text, *((x.values.shape, x.strides) for x in case.operands)) for case in found}
 
 
-def covered(found):
-    coverage = Coverage()
-    for case in found:
-        coverage.add(case)
-    return coverage.joined([])
+def covered(op, compilations):
+    met = set().union(*(traits_of(recipe, case.spec.signature) for case, recipe in drawn(op, compilations)))
+    return [trait for trait in TRAITS if trait in met]
 
 
 @pytest.mark.parametrize("op", ["subtract", "sum", "scatter_add", "fused_sqrt_chain"])
 def test_a_cell_spends_its_budget_and_no_more(op):
     found = made(op, 6)
     assert len(signatures(found)) == 6
-    assert {"large", "strided"} <= set(covered(found))
+    assert {"large", "strided"} <= set(covered(op, 6))
 
 
 def test_the_first_compilations_go_to_the_traits_in_order():
-    assert covered(made("subtract", 5))[:5] == list(TRAITS[:5])
+    assert covered("subtract", 5)[:5] == list(TRAITS[:5])
 
 
 def test_the_profile_scales_the_budget():
@@ -64,25 +66,13 @@ def test_packed_values_keep_to_the_declaration():
 
 
 def test_the_users_shapes_are_never_dropped():
-    assert (7, 11, 13) in {case.shape for case in made("negative", 1, "quick", shapes=[(7, 11, 13)])}
+    assert (7, 11, 13) in {case.call.out_shape for case in made("negative", 1, "quick", shapes=[(7, 11, 13)])}
 
 
-def test_a_budget_only_leaves_cases_of_a_reduction_out():
-    def contents(found):
-        return [(case.attrs, case.inputs[0].tobytes()) for case in found]
-
-    every, some = contents(made("sum", None, "quick")), contents(made("sum", 40, "quick"))
-    assert 10 <= len(some) < len(every)
-    assert all(case in every for case in some)
-
-
-def test_a_loose_case_that_a_budget_keeps_is_outweighed_at_no_cost():
-    kernel = Kernel(op="silu", mode="fused", compilations=1, allows=("flush_subnormals",))
-    generator = generator_for(builtin_specs()["silu"], FLOAT32, kernel, "standard", 0)
-    loose = generator.filled(generator.recipe({"...": (300,)}, np.float32([1e-40])), generator.rng)
-    found = [case for case, _ in within_budget(generator, [(loose, None)], ())]
-    assert [case.tally for case in found] == [(0, 300), (300, 300), (300, 300)]
-    assert len(signatures(found)) == 1
+def test_each_compilation_meets_many_values():
+    found = made("sum", 40, "quick")
+    assert len(signatures(found)) == 10
+    assert len({case.inputs[0].tobytes() for case in found}) > 100
 
 
 @pytest.mark.parametrize("seed", range(2))

@@ -123,14 +123,16 @@ def test_a_cell_with_a_known_failure_can_be_inconclusive(project):
         ({"ran": 5, "no_memory": 5}, ""),
         ({"ran": 4, "no_memory": 5}, "not enough memory for 5 of 9"),
         ({"ran": 0, "no_memory": 5}, "not enough memory for 5 of 5"),
-        ({"ran": 9, "shapes_with_no_memory": {(2, 3)}}, "not enough memory for the shape 2x3"),
+        ({"ran": 9, "shapes_with_no_memory": {"2x3"}}, "not enough memory for the shape 2x3"),
         ({"ran": 9, "unmade": 11}, "no valid input was found for 11 of 21"),
         ({"ran": 6, "no_memory": 3, "unmade": 4}, "not enough memory"),
     ],
     ids=str,
 )
 def test_cases_that_are_dropped_for_any_reason_count(counts, words):
-    shortfall = Evidence("f", made=10, judged=9, decisive=9, **counts).shortfall(has_failures=False)
+    evidence = Evidence("f", made=10, **counts)
+    evidence.add(9, judged=9, decisive=9)
+    shortfall = evidence.shortfall(has_failures=False)
     assert (words in shortfall, bool(shortfall)) == (True, bool(words))
 
 

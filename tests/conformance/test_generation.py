@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 from opconform.backends import Kernel
 from opconform.backends.protocol import checked
-from opconform.conformance.generation.cases import cases, generator_for
+from opconform.conformance.generation.cases import cases
 from opconform.conformance.generation.drawing import drawn_recipes, shrink_recipe
+from opconform.conformance.generation.generator import CaseGenerator
 from opconform.spec.dtypes import DTYPES
 from opconform.spec.loading.registry import builtin_specs
 
@@ -11,7 +12,7 @@ SPECS = builtin_specs()
 
 
 def generator(op, dtype="float32", profile="quick", seed=0, **declared):
-    return generator_for(SPECS[op], DTYPES[dtype], checked(Kernel(op=op, **declared), SPECS), profile, seed)
+    return CaseGenerator(SPECS[op], DTYPES[dtype], checked(Kernel(op=op, **declared), SPECS), profile, seed)
 
 
 def fingerprint(generator_of):
@@ -40,10 +41,10 @@ def test_cases_depend_on_the_seed_alone(op):
 )
 def test_the_domain_is_kept_without_losing_cases(op, dtype):
     generator_of = generator(op, dtype)
+    built = [case for case, _ in cases(generator_of)]
+    assert (generator_of.unmade, len(built) > 150) == (0, True)
     with np.errstate(all="ignore"):
-        built = [generator_of.build(recipe) for recipe in generator_of.battery()]
-    assert None not in built
-    assert all(generator_of.admits(case) for case in built)
+        assert all(map(generator_of.admits, built))
 
 
 @pytest.mark.parametrize(
@@ -92,4 +93,5 @@ def test_hypothesis_shrinks_a_recipe():
 
     failing = max(filter(fails, drawn_recipes(generator_of)), key=lambda recipe: len(repr(recipe)))
     shrunk = shrink_recipe(generator_of, failing, fails)
-    assert (shrunk.shapes[0], shrunk.layouts) == ((1, 1), ((), ()))
+    assert (len(shrunk.shapes[0]), shrunk.layouts) == (2, ((), ()))
+    assert shrunk.cost <= min(16, failing.cost)

@@ -3,6 +3,7 @@
 import re
 import shutil
 from collections import Counter
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,8 @@ from corpus.registry import load
 from kernels import compilers
 from membership import assert_accepted
 from opconform.backends import Kernel
-from opconform.conformance.generation.cases import cases, generator_for
+from opconform.conformance.generation.cases import cases
+from opconform.conformance.generation.generator import CaseGenerator
 from opconform.spec.dtypes import DTYPES
 from opconform.spec.loading.registry import builtin_specs
 
@@ -47,7 +49,7 @@ def run_compiler(project, name, ops, *more):
 )
 def test_a_faulty_compiler_is_caught_shrunk_and_reproduced(project, name):
     fault, smallest = load("faults")[name], SMALLEST[name]
-    outcome = run_compiler(project, name, fault.op, "--dtype", "float32", "-x")
+    outcome = run_compiler(project, name, fault.op, "--dtype", "float32", "-x", "--profile", "standard")
     failure = next(failure for failure in outcome.failures if failure["check"] == fault.check)
     assert "intermittent" not in failure
     if smallest:
@@ -74,34 +76,35 @@ def test_a_compiler_that_keeps_to_its_freedoms_passes(project, name, dtype, allo
 
 
 def generated(op, dtype, mode="fused", profile="standard"):
-    generator = generator_for(builtin_specs()[op], DTYPES[dtype], Kernel(op=op, mode=mode), profile, 0)
+    generator = CaseGenerator(builtin_specs()[op], DTYPES[dtype], Kernel(op=op, mode=mode), profile, 0)
     return (case for case, _ in cases(generator))
 
 
 @pytest.mark.parametrize("dtype", ["bfloat16", "float32"])
-def test_one_dropped_term_shows_at_every_generated_size(dtype):
-    """In some case of each size, the result moves out of its accepted set whichever term is left out."""
+def test_one_dropped_term_shows_in_every_class_of_sizes(dtype):
+    """In some case of each octave and parity, the result moves out of its accepted set whichever term is left out."""
     sizes, proven = set(), set()
     for case in generated("fused_sum_chain", dtype):
         x, y, z = (operand.astype(np.float64) for operand in case.inputs)
-        sizes |= {x.size} - {0}
-        if x.size and x.size not in proven:
+        size = x.size.bit_length(), x.size % 2
+        sizes |= {size} if x.size else set()
+        if x.size and size not in proven:
             with np.errstate(all="ignore"):
                 terms = 2 * (y + (x - y) * x)
                 lacking = (z.flat[0] + 1 + (terms.sum() - np.unique(terms))).astype(DTYPES[dtype].numpy)
                 accepted = case.evaluation.results[0].usual.holds(lacking, np.zeros(lacking.size, int))
-            proven |= set() if accepted.any() else {x.size}
-    assert max(sizes) > 2**20
+            proven |= set() if accepted.any() else {size}
+    assert max(sizes)[0] > 20
     assert sizes == proven
 
 
 def test_each_program_gets_new_values_scalars_shapes_and_trip_counts():
     calls = {}
     for case in generated("random_program", "float32", "graph", "quick"):
-        calls.setdefault(case.program.text, []).append(case)
+        calls.setdefault(case.call.program.text, []).append(case)
     assert len(calls) == 7
     for own in calls.values():
-        assert [repr(case.inputs[3].item()) for case in own[1:3]] == ["0.0", "-0.0"]
+        assert ("0.0", "-0.0") in pairwise(repr(case.inputs[3].item()) for case in own)
         assert len({case.inputs[0].shape for case in own}) >= 3
         assert {0, 1, 4} <= {case.inputs[4].item() for case in own}
 

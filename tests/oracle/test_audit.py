@@ -24,7 +24,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 def hard_inputs(op, dtype, count):
     sampler, rng = ValueSampler(SPECS[op], dtype, 1), np.random.default_rng(2)
     blocks = [
-        sampler.draw_together(distribution, rng, count // 4) for distribution in ("mixed", "spec", "edges", "bits")
+        sampler.related(distribution, rng, count // 4, False) for distribution in ("mixed", "spec", "edges", "bits")
     ]
     columns = [np.concatenate(parts) for parts in zip(*blocks, strict=True)]
     inside = ~np.broadcast_to(SPECS[op].outside_domain(dtype, columns), columns[0].shape)

@@ -3,14 +3,14 @@
 import numpy as np
 import pytest
 from membership import accepts
+from opconform.oracle.comparison import compare_all
 from opconform.oracle.evaluation import Evaluation
-from opconform.oracle.program_comparison import compare_program
-from opconform.oracle.program_evaluation import ProgramEvaluation
 from opconform.oracle.sets.accepted import Intervals
 from opconform.oracle.sets.integer_limits import within_limit
 from opconform.spec.dtypes import DTYPES, GROUPS
 from opconform.spec.loading.registry import builtin_specs, load_specs
 from opconform.spec.relaxations import Relaxations
+from programs import evaluation_of_program
 
 INT8 = DTYPES["int8"]
 SPECS = """\
@@ -65,8 +65,10 @@ def test_a_single_op_may_be_off_by_its_limit(op, inputs, attrs, accepted, refuse
 def test_questions_that_share_a_memo_keep_their_own_limits():
     inputs, memo = [np.int8([9]), np.int8([1])], {}
     for limit, words in (({}, "10"), ({"add": 2}, "8 to 12"), ({"add": 1}, "9 to 11"), ({"pow": 1}, "10")):
-        ((_, accepted),) = Evaluation(builtin_specs()["add"], INT8, inputs, {}, Relaxations(ulp=limit), memo).accepted(
-            INT8
+        ((_, accepted),) = (
+            Evaluation(builtin_specs()["add"], INT8, inputs, {}, Relaxations(ulp=limit), memo=memo)
+            .results[0]
+            .accepted(INT8)
         )
         assert accepted.allowed(0).words == words
 
@@ -89,12 +91,12 @@ def test_a_csr_structure_stays_exact():
 
 def test_a_variable_carries_its_error_into_the_next_call(project):
     spec = load_specs([project.write("ops.yaml", SPECS)])["count"]
-    evaluation = ProgramEvaluation(
+    evaluation = evaluation_of_program(
         spec, spec.formula.program(INT8, {}), [np.int8([0])], Relaxations(ulp={"count": 1}), 2
     )
     for totals, conforms in (((11, 22), True), ((12, 22), False)):
         got = {result.slot: np.int8([totals[result.slot[0]]]) for result in evaluation.results}
-        assert compare_program(evaluation, got).conforms == conforms
+        assert compare_all(evaluation, got).conforms == conforms
 
 
 KERNELS = """

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from opconform.oracle import assert_conforms
 from opconform.oracle.advice import RelaxationsThatPass
+from opconform.oracle.api import evaluation_of
 from opconform.oracle.classes import INFINITE, LARGE, classes_of, made_ordinary
-from opconform.oracle.comparison import Kind, compare, proves_too_little, show_ulps
-from opconform.oracle.evaluation import CHUNK, Evaluation
-from opconform.oracle.program_api import program_evaluation
-from opconform.oracle.program_comparison import compare_program
+from opconform.oracle.comparison import Kind, compare, compare_all, proves_too_little, show_ulps
+from opconform.oracle.evaluation import Evaluation
+from opconform.oracle.results import CHUNK, PointResult
 from opconform.spec.dtypes import dtype_of
 from opconform.spec.loading.registry import builtin_specs
 from opconform.spec.relaxations import Relaxations
@@ -23,14 +23,18 @@ def evaluation(op, *inputs, **attrs):
     return Evaluation(spec, dtype_of(inputs[0]), inputs, spec.with_defaults(attrs))
 
 
+def expected(op, *inputs, **attrs):
+    return evaluation(op, *inputs, **attrs).results[0]
+
+
 def program(op, *inputs, mode="fused"):
-    return program_evaluation(builtin_specs()[op], inputs, {}, Relaxations(mode=mode))[0]
+    return evaluation_of(builtin_specs()[op], inputs, {}, Relaxations(mode=mode))
 
 
 def advice(asked, *results):
     passing_relaxations = RelaxationsThatPass(asked.spec, dtype_of(asked.inputs[0]), asked.relaxations)
     for got in results:
-        passing_relaxations.narrow(asked, got)
+        passing_relaxations.narrow(asked, got if isinstance(got, dict) else {RESULT: got})
     return passing_relaxations.names
 
 
@@ -46,17 +50,17 @@ def explanation(op, inputs, result, **keywords):
 
 
 def test_dtype_comes_before_shape_and_shape_before_values():
-    asked = evaluation("negative", f32([1]))
+    asked = expected("negative", f32([1]))
     for got, check in ((f64([5, 5]), "dtype"), (np.array(["x"]), "dtype"), (c64([5]), "dtype"), (f32([5, 5]), "shape")):
         comparison = compare(asked, got)
         assert (kinds(comparison), comparison.judged, comparison.decisive) == ([Kind(check)], 0, 0)
-        assert advice(asked, got) == []
+        assert advice(evaluation("negative", f32([1])), got) == []
     assert kinds(compare(asked, f32([-1]))) == []
 
 
 @pytest.mark.parametrize(("form", "check"), [(f64, "dtype"), (lambda x: f32([x]), "shape")])
 def test_values_are_judged_behind_a_wrong_form_that_converts(form, check):
-    asked = evaluation("negative", f32([1]))
+    asked = expected("negative", f32([1]))
     assert kinds(compare(asked, form([-1]))) == [Kind(check)]
     assert kinds(compare(asked, form([5]))) == [Kind(check), Kind("value", "ordinary", "gross")]
 
@@ -84,7 +88,7 @@ def test_values_are_judged_behind_a_wrong_form_that_converts(form, check):
     ids=str,
 )
 def test_the_class_is_the_last_that_an_operand_or_the_true_value_is_in(dtype, x, y, inputs):
-    comparison = compare(evaluation("add", np.array([x], dtype), np.array([y], dtype)), np.array([77], dtype))
+    comparison = compare(expected("add", np.array([x], dtype), np.array([y], dtype)), np.array([77], dtype))
     assert [kind.inputs for kind in kinds(comparison)] == [inputs]
 
 
@@ -92,16 +96,16 @@ def test_the_class_is_the_last_that_an_operand_or_the_true_value_is_in(dtype, x,
     ("x", "inputs"), [(0, "ordinary"), (2e38, "large"), (TINY, "subnormal"), (-inf, "infinite"), (nan, "nan")]
 )
 def test_an_unusual_input_anywhere_gives_its_class_to_an_op_that_is_not_pointwise(x, inputs):
-    comparison = compare(evaluation("argmax", f32([[x, 1], [1, 2]]), axis=-1), i64([7, 1]))
+    comparison = compare(expected("argmax", f32([[x, 1], [1, 2]]), axis=-1), i64([7, 1]))
     assert [kind.inputs for kind in kinds(comparison)] == [inputs]
     rows = program("logsumexp", f32([[x, 1], [1, 2]]))
     got = rows.results[0].usual.best.copy()
     got[1] = 77
-    assert [kind.inputs for kind in kinds(compare_program(rows, {RESULT: got}))] == [inputs]
+    assert [kind.inputs for kind in kinds(compare_all(rows, {RESULT: got}))] == [inputs]
 
 
 def test_a_pointwise_formula_takes_the_class_of_each_elements_own_input():
-    comparison = compare_program(program("silu", f32([nan, 1, 2e38])), {RESULT: f32([nan, 7, 7])})
+    comparison = compare_all(program("silu", f32([nan, 1, 2e38])), {RESULT: f32([nan, 7, 7])})
     assert [kind.inputs for kind in kinds(comparison)] == ["ordinary", "large"]
 
 
@@ -122,13 +126,13 @@ def test_a_pointwise_formula_takes_the_class_of_each_elements_own_input():
     ids=str,
 )
 def test_the_band_is_the_size_of_the_error(dtype, true, got, band):
-    comparison = compare(evaluation("identity", np.array([true], dtype)), np.array([got], dtype))
+    comparison = compare(expected("identity", np.array([true], dtype)), np.array([got], dtype))
     assert [(kind.check, kind.band) for kind in kinds(comparison)] == [("value", band)]
 
 
 def test_each_kind_is_shown_by_its_worst_element():
     got = f32([[1 + EPS, 1 + 3 * EPS, 1 + 2 * EPS], [1, -0.0, 1 + EPS]])
-    comparison = compare(evaluation("identity", f32([[1, 1, 1], [1, 0, 1]])), got)
+    comparison = compare(expected("identity", f32([[1, 1, 1], [1, 0, 1]])), got)
     assert {miss.kind: (miss.index, miss.wrong, miss.ulps, miss.message) for miss in comparison.misses} == {
         Kind("zero_sign"): (4, 1, 0, "result[1, 1] for x=0.0 is -0.0; allowed: 0.0"),
         Kind("value", "ordinary", "slight"): (
@@ -143,7 +147,7 @@ def test_each_kind_is_shown_by_its_worst_element():
 def test_a_long_result_is_judged_to_its_end_and_counted_once():
     x = np.ones(2 * CHUNK + 5, f32)
     x[-1] = TINY
-    asked, got, seen = evaluation("ceil", x), np.ones_like(x), []
+    asked, got, seen = expected("ceil", x), np.ones_like(x), []
     got[[3, CHUNK + 1, CHUNK + 2, -1]] = 2
     comparison = compare(asked, got, observer=lambda _, piece: seen.extend(piece.start + piece.differing))
     assert seen == [3, CHUNK + 1, CHUNK + 2, x.size - 1]
@@ -156,23 +160,23 @@ def test_a_long_result_is_judged_to_its_end_and_counted_once():
 
 
 def test_a_miss_that_is_not_wanted_still_does_not_conform():
-    comparison = compare(evaluation("negative", f32([1])), f32([1]), wanted=lambda _: False)
+    comparison = compare(expected("negative", f32([1])), f32([1]), wanted=lambda _: False)
     assert (comparison.conforms, comparison.misses) == (False, [])
 
 
-class Hasty(Evaluation):
+class Hasty(PointResult):
     """Its fast tier takes every input for 1, so that it refuses right results."""
 
     def accepted(self, result):
         for start in (0, 2):
-            yield start, next(evaluation("negative", f32([1, 1])).accepted(result))[1]
+            yield start, next(expected("negative", f32([1, 1])).accepted(result))[1]
 
     def reconsidered(self, result, index):
-        return next(evaluation("negative", self.inputs[0][index : index + 1]).accepted(result))[1]
+        return next(expected("negative", self.inputs[0][index : index + 1]).accepted(result))[1]
 
 
 def test_a_miss_counts_only_once_multiprecision_confirms_it():
-    asked = Hasty(builtin_specs()["negative"], dtype_of(f32([])), [f32([1, 1, 9, 3])], {})
+    asked = Hasty(builtin_specs()["negative"], dtype_of(f32([])), [f32([1, 1, 9, 3])], {}, Relaxations())
     assert compare(asked, f32([-1, -1, -9, -3])).conforms
     assert not compare(asked, f32([-1, -1, -9, -3]), confirm=False).conforms
     (miss,) = compare(asked, f32([-1, -1, -9, -4])).misses
@@ -220,7 +224,7 @@ def test_distances_are_short():
 )
 def test_a_miss_names_the_declarations_that_would_admit_it(op, inputs, got, names):
     asked, got = evaluation(op, *map(f32, inputs)), np.array(got, f32)
-    assert not compare(asked, got).conforms
+    assert not compare(asked.results[0], got).conforms
     assert [name for name in advice(asked, got) if (op, name) != ("pow", "approx_math")] == names
 
 
@@ -248,33 +252,33 @@ def test_a_declaration_is_named_even_if_it_only_helps_beside_those_already_made(
 def test_every_output_of_a_program_is_judged():
     asked, seen = program("assign_then_read", f32([1, 2]), f32([3, 4])), []
     got = {(0, "output 1", ""): f32([1, 2]), (0, "output 2", ""): f32([3, 4]), (0, "ref afterwards", ""): f32([3, 4])}
-    right = compare_program(asked, got, observer=lambda result, _: seen.append(result.slot))
+    right = compare_all(asked, got, observer=lambda result, _: seen.append(result.slot))
     assert (kinds(right), right.judged, right.decisive, seen) == ([], 6, 6, list(got))
     for slot in got:
         wrong = got | {slot: f32([9, 9])}
-        assert [miss.slot for miss in compare_program(asked, wrong).misses] == [slot]
-        unwanted = compare_program(asked, wrong, wanted=lambda _: False)
+        assert [miss.slot for miss in compare_all(asked, wrong).misses] == [slot]
+        unwanted = compare_all(asked, wrong, wanted=lambda _: False)
         assert (unwanted.conforms, unwanted.misses) == (False, [])
     del got[0, "output 1", ""]  # It could not be read, which is reported where it is read.
-    assert (kinds(compare_program(asked, got)), compare_program(asked, got).judged) == ([], 4)
+    assert (kinds(compare_all(asked, got)), compare_all(asked, got).judged) == ([], 4)
 
 
 def test_a_record_may_be_neither_missing_nor_extra_nor_wrong():
     asked = program("scalar_summary", f32(1.5), 7)
     slot, other = ((0, f"the summary 'scalar' at step {step}", "") for step in (7, 8))
     value = np.array(1.5)
-    assert kinds(compare_program(asked, {slot: value})) == []
-    assert kinds(compare_program(asked, {})) == [Kind("summary", band="missing")]
-    assert kinds(compare_program(asked, {slot: value, other: value})) == [Kind("summary", band="extra")]
+    assert kinds(compare_all(asked, {slot: value})) == []
+    assert kinds(compare_all(asked, {})) == [Kind("summary", band="missing")]
+    assert kinds(compare_all(asked, {slot: value, other: value})) == [Kind("summary", band="extra")]
     assert advice(asked, {}) == []
-    (miss,) = compare_program(asked, {slot: value + 1}).misses
+    (miss,) = compare_all(asked, {slot: value + 1}).misses
     assert miss.message == "the summary 'scalar' at step 7 is 2.5; allowed: 1.5"
 
 
 def test_a_histograms_own_edges_do_not_count_as_judged():
     parts = {"count": 2, "min": 1, "max": 2, "sum": 3, "edges": [0, 1.5, 3], "buckets": [1, 1]}
     got = {(0, "the summary 'histogram' at step 0", part): np.array(value, float) for part, value in parts.items()}
-    comparison = compare_program(program("histogram_summary", f32([1, 2]), 0), got)
+    comparison = compare_all(program("histogram_summary", f32([1, 2]), 0), got)
     assert (kinds(comparison), comparison.judged) == ([], 6)
 
 
@@ -299,20 +303,20 @@ def test_a_declaration_under_which_nothing_is_judged_is_no_excuse():
     asked = program("histogram_summary", f32([70000]), 0)
     got = {(0, "the summary 'histogram' at step 0", "count"): np.array(2.0)}
     got |= {(0, "the summary 'histogram' at step 0", part): np.array(70000.0) for part in ("min", "max", "sum")}
-    assert "value" in {miss.kind.check for miss in compare_program(asked, got).misses}
+    assert "value" in {miss.kind.check for miss in compare_all(asked, got).misses}
     assert advice(asked, got) == []
 
 
 def test_half_is_just_enough_evidence_and_only_chosen_elements_give_any():
     assert [proves_too_little(n, 6) for n in (0, 2, 3, 6)] == [True, True, False, False]
-    assert compare(evaluation("negative", f32([1, 2])), f32([-1, 7]), judge_only=np.array([True, False])).decisive == 1
+    assert compare(expected("negative", f32([1, 2])), f32([-1, 7]), judge_only=np.array([True, False])).decisive == 1
 
 
 def test_a_call_has_the_class_of_its_most_unusual_operand():
-    (miss,) = compare(evaluation("matmul", f32([1]), f32([[1, nan]])), f32([7, nan])).misses
+    (miss,) = compare(expected("matmul", f32([1]), f32([[1, nan]])), f32([7, nan])).misses
     assert (miss.kind.inputs, miss.is_classed_by_call) == ("nan", True)
     for asked in (evaluation("sum", f32([nan, 1])), evaluation("sum", f32([1])), evaluation("less", f32(nan), f32(1))):
-        (miss,) = compare(asked, np.array(7, asked.results[0].numpy)).misses
+        (miss,) = compare(asked.results[0], np.array(7, asked.results[0].dtypes[0].numpy)).misses
         assert not miss.is_classed_by_call
 
 
@@ -344,12 +348,12 @@ def test_advice_covers_a_long_result_to_its_end():
 def test_a_mode_in_which_a_result_could_be_anything_is_no_advice(sign):
     """In float16 the divisor may be zero, so the quotient has no bound there."""
     x, y = f32([sign, sign]), f32([1e-9, 1 + 2**-12])
-    asked = program_evaluation(
+    asked = evaluation_of(
         builtin_specs()["random_program"],
         [x, y, x, 1.0, np.int32(0), np.int32([0, 0])],
         {"variant": "x / y"},
         Relaxations(mode="fused"),
-    )[0]
+    )
     slot = asked.results[0].slot
     assert advice(asked, {slot: f32([sign * 1e9, sign])}) == ['"mode": "low_precision"']
     assert advice(asked, {slot: f32([sign * 1e30, sign])}) == []

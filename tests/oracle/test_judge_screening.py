@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from opconform.oracle.evaluation import CHUNK, Evaluation
+from opconform.oracle.results import CHUNK, PointResult
 from opconform.oracle.screening import joined, pooled, screen
 from opconform.spec.dtypes import FLOAT32, dtype_of
 from opconform.spec.loading.registry import builtin_specs
@@ -16,7 +16,7 @@ MONOTONIC = [
 
 def evaluation(op, *inputs, allows=()):
     spec = builtin_specs()[op]
-    return Evaluation(spec, dtype_of(inputs[0]), inputs, spec.defaults, Relaxations(frozenset(allows)))
+    return PointResult(spec, dtype_of(inputs[0]), inputs, spec.defaults, Relaxations(frozenset(allows)))
 
 
 def screened(asked, got):

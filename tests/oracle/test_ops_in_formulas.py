@@ -9,15 +9,15 @@ from opconform.backends.eager import op_by_op
 from opconform.backends.numpy_cpu.backend import function_for
 from opconform.conformance.generation.sampling import ValueSampler
 from opconform.oracle import evaluate
-from opconform.oracle.program_comparison import compare_program
-from opconform.oracle.program_evaluation import ProgramEvaluation
+from opconform.oracle.comparison import compare_all
 from opconform.spec.dtypes import DTYPES, FLOAT32, FLOAT64, INT64
 from opconform.spec.formulas.formula import RANDOM_OPS
-from opconform.spec.formulas.functions import NODE_NAMES
 from opconform.spec.formulas.random_code import random_code
 from opconform.spec.loading.registry import builtin_specs, load_specs
+from opconform.spec.primitives import PRIMITIVES
 from opconform.spec.program import walk
 from opconform.spec.relaxations import Relaxations
+from programs import evaluation_of_program
 
 SPECS = builtin_specs()
 HOST = SPECS["random_program"]
@@ -25,7 +25,7 @@ OPERANDS = ("x * y + v", "y * 0.3", "y * 0.3 + 2")
 CALLS = {
     name: f"{name}({', '.join(OPERANDS[: len(spec.inputs)])}{', axis=-1' * ('axis' in spec.attrs)})"
     for name, spec in SPECS.items()
-    if FLOAT32 in spec.dtypes and not (spec.formula or spec.in_place or spec.index_position or name in NODE_NAMES)
+    if FLOAT32 in spec.dtypes and not (spec.formula or spec.in_place or spec.index_position or name in PRIMITIVES)
 } | {
     "matmul": "(x * y + v) @ (y * 0.3).T",
     "gather_nd": "gather_nd(x * y + v, ids[:, None])",
@@ -48,8 +48,8 @@ def test_narrow_and_wide_evaluations_are_accepted(op):
             run = op_by_op(HOST.formula.program(held, attrs), function_for)
             (got,) = run(*(each.astype(held.numpy) for each in (x, y, v)), 1.0, *rest[1:])
             got = got.astype(dtype.numpy) if got.dtype == held.numpy else got
-            evaluation = ProgramEvaluation(HOST, program, [x, y, v, *map(np.asarray, rest)], Relaxations(mode=mode))
-            comparison = compare_program(evaluation, {(0, "the result", ""): got})
+            evaluation = evaluation_of_program(HOST, program, [x, y, v, *map(np.asarray, rest)], Relaxations(mode=mode))
+            comparison = compare_all(evaluation, {(0, "the result", ""): got})
             assert comparison.conforms, (dtype, distribution, mode, held, comparison.misses[0].message)
             if (dtype, distribution) == (FLOAT32, "near_one"):
                 assert 2 * comparison.decisive > comparison.judged
@@ -58,7 +58,7 @@ def test_narrow_and_wide_evaluations_are_accepted(op):
 def test_random_programs_keep_to_their_list_of_ops():
     pick = Random(0).choice
     programs = (HOST.formula.program(d, {"variant": random_code(pick, d)}) for d in (FLOAT32, INT64) * 200)
-    assert {node.op for program in programs for node in walk(program.nodes)} - NODE_NAMES == set(RANDOM_OPS)
+    assert {node.op for program in programs for node in walk(program.nodes)} - set(PRIMITIVES) == set(RANDOM_OPS)
 
 
 def test_a_users_spec_replaces_a_built_in_op_for_that_user_alone(project):

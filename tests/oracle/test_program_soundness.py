@@ -10,13 +10,13 @@ import pytest
 from exact import floats
 from membership import assert_accepted
 from opconform.oracle import evaluate
+from opconform.oracle.comparison import compare_all
 from opconform.oracle.intervals.bounds import Bounds, Unjudged
-from opconform.oracle.program_comparison import compare_program
-from opconform.oracle.program_evaluation import ProgramEvaluation
 from opconform.spec.dtypes import DTYPES, FLOAT32, GROUPS, dtype_of
 from opconform.spec.formulas.random_code import random_code
 from opconform.spec.loading.registry import builtin_specs
 from opconform.spec.relaxations import Relaxations
+from programs import evaluation_of_program
 
 SPECS = builtin_specs()
 RANDOM = SPECS["random_program"]
@@ -85,7 +85,7 @@ def values(random, dtype, kind, shape):
 
 def operands(random, spec, program, kind, batch=(2,)):
     formula, arrays = spec.formula, []
-    sizes = {dim: random.randint(1, 5) for dim in formula.dimensions} | {"...": batch}
+    sizes = {dim: random.randint(1, 5) for dim in spec.signature.dimensions} | {"...": batch}
     for operand in formula.operands:
         dtype = DTYPES[program.inputs[len(arrays)].dtype]
         if operand.form == "csr":
@@ -123,7 +123,7 @@ def program_of(code, dtype):
 
 
 def misses(evaluation, got):
-    return [miss.message for miss in compare_program(evaluation, got).misses if miss.kind.check != "summary"]
+    return [miss.message for miss in compare_all(evaluation, got).misses if miss.kind.check != "summary"]
 
 
 def intermediate_bounds(evaluation):
@@ -145,7 +145,7 @@ def judged_evaluations(random, spec, program, dtype, evaluations=2):
     mode = random.choice(("eager", "fused", "fused", "low_precision" if dtype is FLOAT32 else "fused"))
     flushes = random.random() < 0.25
     inputs = operands(random, spec, program, random.choice(KINDS), random.choice(((), (3,), (3,))))
-    evaluation = ProgramEvaluation(
+    evaluation = evaluation_of_program(
         spec, program, inputs, Relaxations(frozenset(["flush_subnormals"] * flushes), mode=mode)
     )
     try:
@@ -168,7 +168,7 @@ def judged_rewrite(random, code, rewritten, dtype):
     inputs = operands(random, RANDOM, program, random.choice(KINDS), (6,))
     relaxations = Relaxations(frozenset(["fast_math", *["flush_subnormals"] * flushes]), mode=mode)
     got = legal.Legal(program_of(rewritten, dtype), mode, flushes, random).run(inputs)
-    found = misses(ProgramEvaluation(RANDOM, program, inputs, relaxations), got)
+    found = misses(evaluation_of_program(RANDOM, program, inputs, relaxations), got)
     assert not found, (found, dtype, mode, flushes, code, inputs)
 
 
@@ -184,7 +184,7 @@ def check_true_values(op, program, inputs):
 def accepted_ends(op, inputs, mode, **attrs):
     spec = SPECS[op]
     program = spec.formula.program(dtype_of(inputs[0]), attrs)
-    x = ProgramEvaluation(spec, program, inputs, Relaxations(mode=mode)).results[0].choices[-1]
+    x = evaluation_of_program(spec, program, inputs, Relaxations(mode=mode)).results[0].choices[-1]
     return x.low, x.high
 
 
@@ -253,7 +253,7 @@ def test_rare_legal_results_are_accepted(dtype, code, given, result, relaxations
 def test_values_between_the_ends_of_a_range_are_covered(code, given):
     """The limits in ULP jump at zero, at one and at each power of two, so the ends alone do not decide."""
     random, program, inputs = Random(code), program_of(code, FLOAT32), random_operands(FLOAT32, *given)
-    bounds = intermediate_bounds(ProgramEvaluation(RANDOM, program, inputs, Relaxations(mode="fused")))
+    bounds = intermediate_bounds(evaluation_of_program(RANDOM, program, inputs, Relaxations(mode="fused")))
     for _ in range(60):
         run = legal.Legal(program, "fused", False, random)
         run.run(inputs)

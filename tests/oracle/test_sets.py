@@ -4,7 +4,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 from membership import assert_accepted
-from opconform.conformance.generation.formulas.checking import check_formula
+from opconform.conformance.generation.spec_trial import try_spec
 from opconform.oracle import OpconformError, evaluate
 from opconform.oracle.comparison import compare
 from opconform.oracle.evaluation import Evaluation
@@ -140,7 +140,7 @@ def test_integer_division_is_judged_in_the_dtype_that_comes_back():
 
 @pytest.mark.parametrize("spec", [x for x in builtin_specs().values() if x.formula], ids=lambda spec: spec.name)
 def test_a_built_in_formula_fits_its_operands_and_examples(spec):
-    check_formula(spec)
+    try_spec(spec)
 
 
 @pytest.mark.parametrize("spec", [x for x in builtin_specs().values() if not x.formula], ids=lambda spec: spec.name)
@@ -164,7 +164,7 @@ def test_python_scalars_convert_straight_to_the_dtype():
 def test_a_wide_set_is_not_decisive():
     ref, indices, updates = f16([0]), np.zeros(5000, int), np.full(5000, 0.1, f16)
     evaluation = Evaluation(builtin_specs()["scatter_add"], DTYPES["float16"], [ref, indices, updates], {})
-    comparison = compare(evaluation, f16([256]))
+    comparison = compare(evaluation.results[0], f16([256]))
     assert (comparison.conforms, comparison.judged, comparison.decisive) == (True, 1, 0)
 
 

@@ -5,11 +5,22 @@ import re
 import shutil
 
 import pytest
-from opconform.conformance.results.model import MeasuredAccuracy
+from opconform.conformance.results.model import Coverage, MeasuredAccuracy
 from opconform.reports.html.page import render_html
 from playwright.sync_api import expect, sync_playwright
 from project import Project
-from report_samples import LONG_REASON, cell, change, failure, large, markup_everywhere, replacing, results
+from report_samples import (
+    LONG_REASON,
+    UNDECIDED,
+    cell,
+    change,
+    covered,
+    failure,
+    large,
+    markup_everywhere,
+    replacing,
+    results,
+)
 
 pytestmark = pytest.mark.browser
 
@@ -263,6 +274,23 @@ def test_a_known_cell_shows_that_it_is_inconclusive_and_what_was_dropped(show):
     expect(page.locator("#detail")).to_contain_text(f"Inconclusive: {LONG_REASON}")
     expect(page.locator("#detail")).to_contain_text("Declined: too long")
     expect(page.locator(".counts div").filter(has_text="dropped")).to_have_text("dropped4")
+
+
+def test_a_cell_shows_what_its_cases_covered(show):
+    marked_up = Coverage(pairs=(0, 0), triples=(0, 0), largest={"<b id=injected>": 3})
+    page = show(results([covered(), cell(), cell(op="sum", coverage=marked_up)]))
+    section = page.locator("#detail section").filter(has=page.get_by_role("heading", name="Coverage"))
+    mark(page, "attention float32").click()
+    expect(section.locator("dd")).to_have_text(["100% 200 of 200", "71% 710 of 1,000", "4,097", "65,537"])
+    expect(section.locator("td")).to_have_text(["0 to 4,095", "50", "100%", "4,096 or more", "9,000", "2%"])
+    expect(section).to_contain_text(f"Undecided: {UNDECIDED}")
+    page.keyboard.press("Escape")
+    mark(page, "sum float32").click()
+    expect(section.locator("dt")).to_have_text(["largest <b id=injected>"])
+    page.keyboard.press("Escape")
+    mark(page, "add float32").click()
+    expect(page.locator("#detail-title")).to_contain_text("add float32")
+    expect(section).to_have_count(0)
 
 
 def test_a_change_that_fails_the_gate_is_a_problem_whatever_the_verdict(show):

@@ -6,6 +6,7 @@ from opconform.conformance.results.model import Sweep
 from opconform.conformance.results.sweeps import combined
 from opconform.oracle.comparison import compare
 from opconform.oracle.evaluation import Evaluation
+from opconform.oracle.results import PointResult
 from opconform.oracle.sets.accepted import exactly
 from opconform.reports.sweep import sweep_lines
 from opconform.spec.dtypes import FLOAT32
@@ -17,7 +18,7 @@ NAN, INF = np.nan, np.inf
 
 def measured(op, x, got):
     meter = ErrorMeter(FLOAT32, is_pointwise=True)
-    compare(Evaluation(builtin_specs()[op], FLOAT32, [np.float32(x)], {}), np.float32(got), observer=meter)
+    compare(Evaluation(builtin_specs()[op], FLOAT32, [np.float32(x)], {}).results[0], np.float32(got), observer=meter)
     return meter.summary()
 
 
@@ -37,7 +38,7 @@ def test_an_accepted_nan_is_not_counted():
 
 
 def test_a_result_that_only_multiprecision_accepts_is_not_counted(monkeypatch):
-    monkeypatch.setattr(Evaluation, "reconsidered", lambda *_: exactly(FLOAT32, np.float32([NAN])))
+    monkeypatch.setattr(PointResult, "reconsidered", lambda *_: exactly(FLOAT32, np.float32([NAN])))
     assert measured("exp", [1, 0], [NAN, 1.5]).non_finite == 0
 
 

@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 from membership import accepts
 from opconform.backends.protocol import Kernel
-from opconform.conformance.generation.cases import cases, generator_for
-from opconform.conformance.running.session import check_examples
+from opconform.conformance.generation.cases import cases
+from opconform.conformance.generation.generator import CaseGenerator
+from opconform.conformance.generation.spec_trial import try_spec
 from opconform.oracle import evaluate
 from opconform.spec.dtypes import DTYPES
 from opconform.spec.errors import SpecError
@@ -51,7 +52,7 @@ def test_cross_entropy_that_misreads_int32_fails(project, dtype):
     """On a run's cases, without the shrinking that would take most of a run's time."""
     path = project.write("xent.yaml", XENT)
     kernel = run_path(project.kernels(XENT_KERNEL.format(target="(target * (target.dtype == np.int64))")))["xent"]
-    generator = generator_for(load_specs([path])["xent"], DTYPES[dtype], Kernel(op="xent", mode="fused"), "quick", 0)
+    generator = CaseGenerator(load_specs([path])["xent"], DTYPES[dtype], Kernel(op="xent", mode="fused"), "quick", 0)
     with np.errstate(all="ignore"):
         wrong = (
             case for case, _ in cases(generator) if not accepts("xent", case.inputs, kernel(*case.inputs), specs=path)
@@ -127,7 +128,7 @@ def test_refused_with_file_and_line(written, fields, line, cause):
     path = written(fields)
     with pytest.raises(SpecError, match=rf"{re.escape(str(path))}:{line}: .*{cause}"):
         spec = load_specs([path])["mine"]
-        check_examples(spec)
+        try_spec(spec)
         evaluate("mine", *[np.ones(3, spec.dtypes[0].numpy)] * len(spec.inputs), specs=path)
 
 

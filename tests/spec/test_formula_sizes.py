@@ -5,8 +5,9 @@ import tracemalloc
 import numpy as np
 import pytest
 from opconform.backends.protocol import Kernel
-from opconform.conformance.generation.cases import cases, generator_for
-from opconform.conformance.generation.formulas.checking import check_formula
+from opconform.conformance.generation.cases import cases
+from opconform.conformance.generation.generator import CaseGenerator
+from opconform.conformance.generation.spec_trial import try_spec
 from opconform.oracle import assert_conforms, evaluate
 from opconform.spec.dtypes import FLOAT32
 from opconform.spec.errors import SpecError
@@ -22,7 +23,7 @@ def written(project, operands, formula, more=""):
 
 
 def generator(path, **declared):
-    return generator_for(load_specs([path])["f"], FLOAT32, Kernel(op="f", mode="fused", **declared), "quick", 0)
+    return CaseGenerator(load_specs([path])["f"], FLOAT32, Kernel(op="f", mode="fused", **declared), "quick", 0)
 
 
 @pytest.mark.parametrize(
@@ -47,7 +48,7 @@ def test_too_large_in_every_case(project, operands, formula, more, figure):
     tracemalloc.start()
     try:
         with pytest.raises(SpecError, match=rf"f\.yaml:2: .* {figure} elements .* 4,194,304\. Name .* --shape"):
-            check_formula(spec)
+            try_spec(spec)
         assert tracemalloc.get_traced_memory()[1] < 200e6
     finally:
         tracemalloc.stop()
@@ -89,4 +90,4 @@ def test_the_users_own_arrays_have_no_limit(project):
     assert evaluate("f", x, specs=path).tolist() == [2, 2]
     assert_conforms("f", [x], np.float32([2, 2]), specs=path)
     with pytest.raises(SpecError, match="5,242,880"):
-        check_formula(load_specs([path])["f"])
+        try_spec(load_specs([path])["f"])

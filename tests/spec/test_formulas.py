@@ -215,6 +215,14 @@ def test_an_op_of_the_users_must_say_where_it_is_monotonic(project):
         assert_accepted("silu", [x], x / 2 * (1 + np.tanh(x / 2)), specs=folder)
 
 
+def test_an_op_with_its_own_reference_does_not_inherit_where_it_is_monotonic(project):
+    project.write("ops/truth.py", "from numpy import sin")
+    project.write("ops/outer.yaml", "op: outer\noperands: {x: [...]}\ndtypes: [float]\nformula: wave(x * 3)")
+    with pytest.raises(SpecError, match="monotonic"):
+        load_specs([project.write("ops/wave.yaml", "{op: wave, like: tanh, reference: 'truth.py:sin'}").parent])
+    assert load_specs([project.write("ops/wave.yaml", "{op: wave, like: tanh}").parent])["wave"].turns == ()
+
+
 def test_a_users_older_spec_takes_the_place_of_a_built_in_program(project):
     assert not load_specs([project.write("mine.yaml", "{op: csr_sum, like: sum}")])["csr_sum"].formula
 
@@ -237,3 +245,8 @@ def test_an_operands_dtype_is_the_declared_one_under_intermediates(value):
 def test_shapes_must_be_as_declared(value):
     with pytest.raises(OpconformError, match="w cannot have the shape"):
         value("x * w", X, W[:1])
+
+
+def test_names_that_enter_a_loop_as_one_value_can_part(value):
+    code = "a = x\nb = a\ni = 0\nwhile i < 2:\n    b = a\n    a = a + 1\n    i += 1\nreturn b"
+    np.testing.assert_array_equal(value(code), X + 1)

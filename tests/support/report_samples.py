@@ -11,12 +11,14 @@ from opconform.conformance.results.model import (
     Cell,
     Change,
     Contract,
+    Coverage,
     Expected,
     Failure,
     MeasuredAccuracy,
     OpInfo,
     Results,
     Run,
+    SizeClass,
     SpecContract,
 )
 from opconform.conformance.results.saved import FORMAT, SavedCall, SavedOperand
@@ -28,6 +30,7 @@ MARKUP = (
 )
 """Text that means something in HTML, XML, Markdown or a template."""
 LONG_REASON = f"it declined most cases ({'rows are too long, ' * 13}); declare its limits in KERNELS"
+UNDECIDED = "2% of the results were decisive from 4,096 elements up"
 
 
 def failure(shown="[1.5]", data=b"\0\0\xc0?", **fields):
@@ -56,6 +59,15 @@ def cell(verdict="pass", op="add", **fields):
         check = verdict if verdict in ("crash", "timeout") else "value"
         defaults["failures"] = [failure(check=check, known="vendor bug" * (verdict == "known"))]
     return Cell(op=op, verdict=verdict, **defaults | fields)
+
+
+def covered(op="attention", **fields):
+    defaults = {
+        "coverage": Coverage(pairs=(200, 200), triples=(710, 1000), largest={"queries": 4097, "keys": 65_537}),
+        "by_size": [SizeClass(smallest=0, judged=50, decisive=50), SizeClass(smallest=4096, judged=9000, decisive=180)],
+        "undecided": UNDECIDED,
+    }
+    return cell(op=op, **defaults | fields)
 
 
 def change(kind, op="add", **fields):

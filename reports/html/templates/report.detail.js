@@ -27,6 +27,24 @@ function countsSection({ counts: numbers, reason, inconclusive, sampling, covera
   ];
 }
 
+function coverageSection({ crossings = [], largest = [], bySize = [], undecided }) {
+  const figures = (pairs) =>
+    pairs.length > 0 && html("dl", { class: "counts" }, terms(pairs).map((pair) => html("div", {}, pair)));
+  const shares = crossings.map(([words, share, met, possible]) => [
+    words,
+    [share, " ", quiet(`${countText(met)} of ${countText(possible)}`)],
+  ]);
+  const lengths = largest.map(([name, length]) => [["largest ", html("code", {}, name)], countText(length)]);
+  const rows = bySize.map(([sizes, judged, share]) => [sizes, countText(judged), share || "–"]);
+  const content = [
+    figures(shares),
+    figures(lengths),
+    undecided && paragraph(html("strong", {}, "Undecided: "), undecided),
+    rows.length > 0 && numberTable(["Elements in a case", "Results judged", "Decisive"], rows),
+  ];
+  return content.some(Boolean) && section("Coverage", content);
+}
+
 async function copy(script, source, status) {
   try {
     await navigator.clipboard.writeText(script);
@@ -121,6 +139,7 @@ async function detailBody(place) {
       declarations,
     ),
     details?.failures.length > 0 && (await failuresSection(place, details.failures)),
+    details && coverageSection(details),
     details?.accuracy && accuracySection(details.accuracy),
   ];
 }

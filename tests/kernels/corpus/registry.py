@@ -4,8 +4,9 @@ import importlib
 import pkgutil
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
-UNSEEN = ("unseen_middle", "unseen_last")
+UNSEEN = tuple(sorted(path.parent.name for path in Path(__file__).parent.glob("unseen_*/__init__.py")))
 """Batches of faults that the harness has never run, kept for measuring a first try. Do not read them before that."""
 _ENTRIES = {kind: {} for kind in ("faults", "correct", *UNSEEN)}
 _MEMORIES = []

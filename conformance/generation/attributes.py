@@ -1,0 +1,116 @@
+"""The values of an op's attributes: those that its spec lists, and those that depend on a call's shapes."""
+
+from collections.abc import Mapping
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from ...backends.protocol import Kernel
+from ...spec.dtypes import DType, Shape
+from ...spec.formulas.formula import VARIANT
+from ...spec.formulas.operands import Sizes, as_expression, length
+from ...spec.op import OpSpec
+from ...spec.program import frozen
+from ...spec.shapes import reduced_axes
+from .draws import Draws
+from .lengths import size_class
+
+
+class Attributes:
+    def __init__(self, spec: OpSpec, dtype: DType, kernel: Kernel) -> None:
+        self.spec, self.signature, self.fixed = spec, spec.signature, kernel.attrs
+        usual = {**spec.defaults, **kernel.attrs}
+        self.options: dict[str, list[Any]] = {}
+        """The values of each attribute that the kernel leaves open, the default first."""
+        for name, attribute in spec.attrs.items():
+            switched = [not attribute.default] if name in self.signature.switches else []
+            values = [kernel.attrs[name]] if name in kernel.attrs else [attribute.default, *attribute.values, *switched]
+            self.options[name] = list({repr(value): value for value in map(frozen, values)}.values())
+        if VARIANT in self.options:
+            self.options[VARIANT] = [x for x in self.options[VARIANT] if spec.has_program(dtype, usual | {VARIANT: x})]
+        if name := spec.result_attribute:
+            sample = [np.zeros((), dtype.numpy)]
+            self.options[name] = [x for x in self.options[name] if not spec.undefined(dtype, sample, {name: x})]
+        self.ranges = {
+            k: [str(end) for end in x.range] for k, x in spec.attrs.items() if x.range and k not in self.fixed
+        }
+        self.axes = [each for each in self.signature.axis_attributes if each.name not in self.fixed]
+        self.drawn = {*self.ranges, *(each.name for each in self.axes), *(name for _, name in self.signature.rank_of)}
+        """Those that depend on the shapes."""
+
+    def choices(self) -> list[dict[str, Any]]:
+        """The first value of each, then each other listed value of each in turn."""
+        if not all(self.options.values()):
+            return []
+        first = {name: values[0] for name, values in self.options.items()}
+        return [first, *(first | {name: value} for name, values in self.options.items() for value in values[1:])]
+
+    def listed(self, draws: Draws, given: Mapping[str, Any]) -> dict[str, Any]:
+        """With the defaults for those that depend on the shapes. Kernels are written for a default first."""
+        attrs = {
+            name: values[0] if len(values) < 5 and name != VARIANT and not draws.chance(0.7) else draws.pick(values)
+            for name, values in self.options.items()
+        }
+        for name, ends in self.ranges.items():
+            if not any(as_expression(end).operands for end in ends):
+                attrs[name] = _between(draws, *(length(end, {}) for end in ends))
+        return attrs | dict(given)
+
+    def complete(self, draws: Draws, attrs: dict[str, Any], sizes: Sizes, given: Mapping[str, Any]) -> bool:
+        """Sets those that depend on the shapes; False if the shapes leave one no value."""
+        for name, ends in self.ranges.items():
+            if name not in given and any(as_expression(end).operands for end in ends):
+                low, high = (length(end, sizes) for end in ends)
+                if low > high:
+                    return False
+                attrs[name] = _between(draws, low, high)
+        for name, at, takes in self.axes:
+            if name not in given:
+                attrs[name] = _axes(draws, self.signature.operands[at].shape({**attrs, **sizes}), takes)
+        for group, name in self.signature.rank_of:
+            if name in self.signature.attributes:
+                axis, rank = len(sizes[group]), len(self.signature.operands[0].shape(sizes))
+                if name in self.fixed or name in given or name not in attrs:
+                    return attrs.get(name) in (axis, axis - rank, *[None] * (rank == 1))
+                attrs[name] = _spelled(draws, axis, rank)
+        return True
+
+    def levels(self, attrs: Sizes, sizes: Sizes) -> dict[str, Any]:
+        levels: dict[str, Any] = {name: repr(attrs[name]) for name in self.options}
+        levels |= {name: size_class(abs(attrs[name])) for name in self.ranges}
+        for name, at, _ in self.axes:
+            levels[name] = _axes_level(attrs[name], len(self.signature.operands[at].shape({**attrs, **sizes})))
+        for name in [each.name for each in self.axes] + [name for _, name in self.signature.rank_of if name in attrs]:
+            spelling = "tuple" if isinstance(attrs[name], tuple) else attrs[name] is not None and attrs[name] < 0
+            levels |= {f"{name} spelling": spelling, name: levels[name] if self.axes else None}
+        return levels
+
+
+def _between(draws: Draws, low: int, high: int) -> int:
+    """Either end, or as often in each octave above the first."""
+    return draws.pick((low, high, *[low + int(draws.spread(1, high - low + 2)) - 1] * 4))
+
+
+def _spelled(draws: Draws, axis: int, rank: int) -> int:
+    return axis - rank if draws.chance(0.6 if axis == rank - 1 else 0.25) else axis
+
+
+def _axes(draws: Draws, shape: Shape, takes: str) -> Any:
+    rank = len(shape)
+    if takes == "any" and draws.chance(0.15 if rank < 3 else 0.4):
+        count = draws.pick((1, 2, 2, 2, 2, 2, 3, max(rank - 1, 1), rank, 0))
+        chosen = draws.some(range(rank), count)
+        return tuple(_spelled(draws, axis, rank) for axis in chosen) if draws.chance(0.4) else tuple(sorted(chosen))
+    if not rank or (takes != "one" and draws.chance(0.4 if rank == 1 else 0.15)):
+        return None if takes != "one" else 0
+    return _spelled(draws, draws.pick((rank - 1, shape.index(max(shape)), *draws.some(range(rank), 2))), rank)
+
+
+def _axes_level(value: Any, rank: int) -> str:
+    axes = reduced_axes(value, rank)
+    if value is None or not axes:
+        return "all" if value is None else "none"
+    if len(axes) == 1:
+        return "last" if axes[0] == rank - 1 else "middle" if axes[0] else "first"
+    return "adjacent" if all(b - a == 1 for a, b in pairwise(axes)) else "parted"

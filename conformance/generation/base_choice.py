@@ -1,0 +1,235 @@
+"""Base choice: a few plain calls, and from each of them every way to change one thing.
+
+A fast path is taken when all is plain but for the one thing that it is written for, on axes that are long enough.
+A covering array has few such rows, and knows only kinds of layout where a kernel tests for exact strides.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import combinations, product
+from random import Random
+from typing import Any, TypeVar, get_args
+
+import numpy as np
+
+from ...spec.dtypes import Shape
+from ...spec.formulas.operands import BATCH, Sizes, is_group
+from ...spec.signature import Axis, expanded
+from .case import Recipe
+from .draws import Draws
+from .factors import Factors
+from .geometry import Wish
+from .layouts import Sharing, SharingKind
+from .profiles import Profile
+
+_EVERY_LENGTH = (
+    *range(1, 41),
+    *(2**bits + step for bits in range(6, 13) for step in (-1, 0, 1)),
+    *(2**bits + 1 for bits in range(13, 16)),
+)
+_LONG = 1031
+_ONE_OVER = 1025
+_EVEN_LENGTHS = (33, 17, 9, 5)
+"""For several long axes: the first that keeps the call to about `_ELEMENTS`."""
+_ELEMENTS = 7000
+_MOST_ELEMENTS = 1 << 23
+"""In all. It binds where a declaration, or fixed lengths, make every call large."""
+_PAST_TILES = ((133, 133), (133, 69), (69, 133))
+_BROADCAST_LENGTHS = {2: 17, 3: 5, 4: 3}
+"""By rank. All axes are alike, so that no check of shapes tells the patterns apart."""
+_ALIGNED = 64
+_MOST_CHOICES = 2
+T = TypeVar("T")
+
+
+def base_choice_recipes(factors: Factors, profile: Profile, seed: int) -> list[Recipe]:
+    bases = _Bases(factors, Draws(Random(seed).random), factors.geometries.spec.effort)
+    every = bases.ranks()
+    recipes = [recipe for ranks in every[:1] for recipe in bases.of_every_length(ranks, profile.share)]
+    recipes += (*bases.broadcasts(), *bases.alternating())
+    for number, ranks in enumerate(every):
+        share = profile.share / (2 if factors.signature.dimensions[2:] else 1)
+        recipes += bases.of_ranks(ranks, 1 if number < 2 else share)
+    elements = sum(recipe.cost * (1 + len(recipe.relaid)) for recipe in recipes)
+    return [recipe for recipe in recipes if bases.draws.unit() * elements < _MOST_ELEMENTS]
+
+
+class _Bases:
+    def __init__(self, factors: Factors, draws: Draws, effort: float) -> None:
+        self.factors, self.geometries, self.signature = factors, factors.geometries, factors.signature
+        self.draws, self.effort = draws, effort
+        self.choices = self.geometries.attributes.choices()
+        self._largest = 32.0 * _ELEMENTS
+        self._axis_attributes = self.geometries.attributes.axes if len(self.signature.dimensions) == 1 else []
+
+    def ranks(self) -> list[dict[str, int]]:
+        """Of the groups, for a first operand of each rank up to 4. A matrix is split at each of its axes."""
+        found: dict[Any, dict[str, int]] = {}
+        costs = []
+        for rank in (1, *[2] * 8, 3, 4):
+            if geometry := self.geometries.draw(self.draws, Wish(64, rank=rank, is_regular=True)):
+                ranks = {name: len(geometry.sizes[name]) for name in self.geometries.groups}
+                costs.append(geometry.cost)
+                if ranks not in found.values():
+                    found.setdefault((rank, *(ranks[group] for group, _ in self.signature.rank_of)), ranks)
+        self._largest = max(self._largest, 4 * min(costs, default=0))
+        return list(found.values())
+
+    def of_every_length(self, ranks: dict[str, int], share: float) -> Iterator[Recipe]:
+        """The lowest rank; then along each axis, every short length and each power of two with its neighbours."""
+        axes = list(expanded(self.signature.dimensions, ranks))
+        lowest = dict.fromkeys(ranks, 0)
+        yield from self._base(lowest, dict.fromkeys(expanded(self.signature.dimensions, lowest), 1), {})
+        for axis in axes:
+            for length in self._some([n for n in _EVERY_LENGTH if not axes[2:] or not 17 < n < 31], share):
+                others = _lengths(axes, [axis], length) if 1 < length < _ELEMENTS else dict.fromkeys(axes, 1)
+                yield from self._base(ranks, others | {axis: length}, self._usual(axis))
+
+    def of_ranks(self, ranks: dict[str, int], share: float) -> Iterator[Recipe]:
+        """All axes long; each alone; all but each; the vector axes aligned; and each two named ones past a tile."""
+        axes = list(expanded(self.signature.dimensions, ranks))
+        named = [axis for axis in axes if not is_group(axis[0])]
+        for long in dict.fromkeys(
+            tuple(x for x in axes if x != axis) for axis in (*self._some([None]), *self._some(axes, share))
+        ):
+            if long[1:]:
+                yield from self._several_long(ranks, axes, long)
+        for axis in self._some(axes, share):
+            lengths, usual = _lengths(axes, [axis], _LONG), self._usual(axis)
+            yield from self._laid_out(ranks, lengths, usual, is_whole=len(axes) == 1)
+            # As a prompt comes before the decoding of one token.
+            yield from (self._laid_out if len(axes) == 2 else self._base)(ranks, lengths | {axis: 1}, usual)
+            for attrs in self._others(usual, axes, _MOST_CHOICES):
+                yield from self._base(ranks, lengths | {axis: _ONE_OVER}, attrs)
+            for unit in self._some([each for each in named if each != axis and named == axes]):
+                yield from self._laid_out(ranks, lengths | {unit: 1}, usual, is_whole=len(axes) < 4)
+        vectors = [(name, -is_group(name)) for name, _ in self.geometries.vector_places]
+        if self.draws.chance(self.effort) and (vectors := [axis for axis in vectors if axis in axes]):
+            yield from self._laid_out(ranks, _lengths(axes, vectors, _ALIGNED), self._usual(vectors[0]), is_whole=True)
+        pairs = combinations(named, 2) if named == axes else ()
+        for pair, own, attrs in self._some(list(product(pairs, _PAST_TILES, self.choices[: 1 + _MOST_CHOICES]))):
+            yield from self._base(ranks, _lengths(axes, pair, 1) | dict(zip(pair, own, strict=True)), attrs)
+
+    def _some(self, options: Sequence[T], share: float = 1) -> list[T]:
+        return [each for each in options if self.draws.chance(self.effort * share)]
+
+    def _several_long(self, ranks: dict[str, int], axes: list[Axis], long: Sequence[Axis]) -> Iterator[Recipe]:
+        usual, is_even = self._usual(long[-1]), len(long) == len(axes)
+        for length in _EVEN_LENGTHS:
+            found = self._base(ranks, lengths := _lengths(axes, long, length), usual)
+            if found and (found[0].cost <= _ELEMENTS or length == _EVEN_LENGTHS[-1]):
+                yield from self._laid_out(ranks, lengths, usual, is_whole=is_even)
+                for attrs in self._others(usual, axes, _MOST_CHOICES * (8 if len(axes) == 2 else 1), is_even):
+                    yield from (self._laid_out if is_even else self._base)(ranks, lengths, attrs)
+                return
+
+    def _usual(self, along: Axis) -> dict[str, Any]:
+        """The defaults. An attribute that names an axis names this one."""
+        attributes = self.geometries.attributes
+        attrs = {k: v for k, v in self.choices[0].items() if k not in attributes.drawn}
+        return attrs | {each.name: along[1] for each in self._axis_attributes}
+
+    def _others(self, usual: Sizes, axes: list[Axis], most: int, has_several: bool = False) -> Iterator[Sizes]:
+        """With one attribute changed: to each axis, or each two or all, or to up to `most` of the listed values."""
+        numbers = [len(axes) + axis[1] for axis in axes]
+        for name, _, takes in self._axis_attributes:
+            several = {"one": [], "any": [None, *combinations(numbers, 2)]}.get(takes, [None]) if has_several else []
+            yield from ({**usual, name: x} for x in (*numbers, *several) if x != len(axes) + usual[name])
+        for choice in self.draws.some(self.choices[1:], most):
+            yield {**usual, **{k: v for k, v in choice.items() if v != self.choices[0][k]}}
+
+    def _base(self, ranks: dict[str, int], lengths: Mapping[Axis, int], attrs: Sizes) -> list[Recipe]:
+        """None or one."""
+        attrs = {k: v for k, v in attrs.items() if k not in self.geometries.attributes.ranges}
+        found = self.factors.draw(self.draws, Wish(_ELEMENTS, kept=lengths, ranks=ranks, attrs=attrs, is_regular=True))
+        return [replace(found[0], out=(), out_in=None)] if found and found[0].cost <= self._largest else []
+
+    def _laid_out(
+        self, ranks: dict[str, int], lengths: Mapping[Axis, int], attrs: Sizes, is_whole: bool = False
+    ) -> Iterator[Recipe]:
+        """In every layout. With `is_whole`, for each operand in turn, and then with operands in one buffer."""
+        for base in self._base(ranks, lengths, attrs):
+            yield replace(base, relaid=tuple(self.factors.in_every_layout(self.draws, base, is_whole)))
+            if is_whole:
+                yield from self._shared(base)
+            if is_whole and len(base.shapes[0]) <= 2 and _ALIGNED in lengths.values():
+                yield from self._with_a_constant(base)
+
+    def _with_a_constant(self, base: Recipe) -> Iterator[Recipe]:
+        """Each later operand is all 0, and then all 1, in each of its forms. A mask or a scalar meets every layout."""
+        operands, limits = self.signature.operands, self.geometries.limits
+        first = next((x for x in operands if x.is_data), None)
+        later = [at for at, x in enumerate(operands) if x is not first and x.form == "tensor" and not x.below]
+        for at, value in product(later, (0, 1)):
+            is_scalar = at in self.signature.scalars
+            forms = {(1,): is_scalar and at in self.signature.broadcasting, (): is_scalar, base.shapes[at]: True}
+            for shape in (shape for shape, is_allowed in forms.items() if is_allowed):
+                others = ("specials",) * len(operands) if shape == (1,) else base.values
+                values = (*others[:at], np.array([value]), *others[at + 1 :])
+                recipe = replace(base, shapes=(*base.shapes[:at], shape, *base.shapes[at + 1 :]), values=values)
+                is_mask = operands[at].dtype == "bool" and shape == base.shapes[at]
+                if is_mask or not (shape or value):
+                    recipe.relaid = tuple(self.factors.in_every_layout(self.draws, recipe, is_whole=is_mask))
+                if limits.takes(self.signature, recipe.shapes, base.attrs):
+                    yield recipe
+
+    def _shared(self, base: Recipe) -> Iterator[Recipe]:
+        for kind in get_args(SharingKind):
+            able = self.geometries.sharable(base.attrs, kind)
+            groups = dict.fromkeys([*combinations(able, 2), tuple(able)] if able[1:] else ())
+            ways = [x for x in (Sharing(kind, each) for each in groups) if self.geometries.may_share(x, base.shapes)]
+            yield from (replace(base, sharing=x) for x in self.draws.some(ways, 3 if kind == "same" else 1))
+
+    def broadcasts(self) -> Iterator[Recipe]:
+        """Patterns of equally many elements come back to back. Then a scalar, and one axis, beside long ones."""
+        for at, (rank, length) in product(self.signature.broadcasting, _BROADCAST_LENGTHS.items()):
+            patterns = [x for count in range(1, rank) for x in combinations(range(rank), count)]
+            yield from self._broadcast((length,) * rank, at, patterns, is_short=False)
+        for at in self.signature.scalars if self.signature.operands[1:] else ():
+            yield from self._broadcast((_EVERY_LENGTH[-2],), at, [()], is_short=True)
+        for at, rank in product(self.signature.broadcasting[-1:], _BROADCAST_LENGTHS):
+            for axis in range(rank):
+                axes = [(BATCH, each) for each in range(rank)]
+                shape = tuple(_lengths(axes, [axes[axis]], _LONG).values())
+                yield from self._broadcast(shape, at, [(axis,)], is_short=True)
+
+    def alternating(self) -> Iterator[Recipe]:
+        """Two operands that take turns to broadcast, so that no two neighbouring axes can be merged."""
+        signature, pinned = self.signature, {place: 2 for place in self.geometries.places if place[0] != BATCH}
+        for rank in self._some(range(2, 7) if signature.broadcasting[1:] else ()):
+            wish = Wish(1, exactly={BATCH: (2,) * rank}, pinned=pinned, is_regular=True)
+            if (found := self.factors.draw(self.draws, wish)) and found[0].cost <= self._largest:
+                base, shapes = found[0], list(found[0].shapes)
+                for turn, at in enumerate(signature.broadcasting[-2:]):
+                    thin = tuple(1 + (axis + turn) % 2 for axis in range(rank))
+                    shapes[at] = signature.operands[at].shape({**base.sizes, BATCH: thin})
+                if self.geometries.limits.takes(signature, shapes, base.attrs):
+                    yield replace(base, shapes=tuple(shapes), values=("ordinary",) * len(shapes), out_in=None)
+
+    def _broadcast(self, shape: Shape, at: int, patterns: Iterable[Sequence[int]], is_short: bool) -> Iterator[Recipe]:
+        signature, limits = self.signature, self.geometries.limits
+        if not limits.takes_rank(len(shape) + len(signature.operands[0].dims) - 1) or not self.draws.chance(
+            self.effort
+        ):
+            return
+        pinned = {place: 2 for place in self.geometries.places if place[0] != BATCH}
+        found = self.factors.draw(self.draws, Wish(1, exactly={BATCH: shape}, pinned=pinned, is_regular=True))
+        if found and found[0].cost <= self._largest:
+            base, own = replace(found[0], out_in=None, values=("ordinary",) * len(found[0].shapes)), []
+            for kept in patterns:
+                thin = tuple(n if axis in kept else 1 for axis, n in enumerate(shape))
+                thin = thin[min(kept, default=len(thin)) :] if is_short or self.draws.chance(0.3) else thin
+                shapes = list(base.shapes)
+                shapes[at] = signature.operands[at].shape({**base.sizes, BATCH: thin})
+                if limits.takes(signature, shapes, base.attrs):
+                    own.append(replace(base, shapes=tuple(shapes)))
+            yield from own
+            values = (*base.values[:at], "specials", *base.values[at + 1 :])
+            yield from (replace(each, values=values) for each in own if len(shape) < 4)
+
+
+def _lengths(axes: Sequence[Axis], long: Sequence[Axis], length: int) -> dict[Axis, int]:
+    """Of the short axes, the last is 3 long, as a pixel is, and the first 2. Any between them are 1."""
+    short = [axis for axis in axes if axis not in long]
+    lengths = dict.fromkeys(short[:1], 2) | dict.fromkeys(short[-1:], 3)
+    return {axis: length if axis in long else lengths.get(axis, 1 if is_group(axis[0]) else 2) for axis in axes}

@@ -1,0 +1,46 @@
+"""Calls whose offsets are far larger than their work, so that a narrow index type shows cheaply."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from .case import Recipe
+from .generator import CaseGenerator
+from .geometry import Wish
+from .growth import largest_dense_value
+
+_PAST_FLOAT32 = (4201, 4099)
+"""Offsets past 2^24, where a float32 or a short product ends."""
+_PAST_INT32 = 2**32 + 7
+
+
+def far_recipes(generator: CaseGenerator) -> Iterator[Recipe]:
+    yield from _addressed(generator)
+    yield from _sparse(generator)
+    for shape in ((3, 5), (5, 3)) if generator.profile.far_offsets and not generator.kernel.contiguous else ():
+        if recipe := generator.plain(Wish(15, exactly={None: shape}, is_regular=True)):
+            is_far = [x.is_data and not at for at, x in enumerate(generator.signature.inputs)]
+            yield replace(recipe, layouts=tuple(("far",) if each else () for each in is_far), out=(), out_in=None)
+
+
+def _addressed(generator: CaseGenerator) -> Iterator[Recipe]:
+    """An op that only picks from an operand need not look at the rest, and neither need the oracle."""
+    program = generator.spec.program_in(generator.dtype, generator.choices[0])
+    has_indices = any(operand.below and operand.dims for operand in generator.signature.operands)
+    is_only_picking = len(program.nodes) == 1 and has_indices and not generator.spec.combine
+    if is_only_picking and not generator.spec.in_place and generator.profile.longest and generator.dtype.bits <= 32:
+        drawn = (generator.plain(Wish(64, exactly={None: _PAST_FLOAT32})) for _ in range(8))
+        if recipes := [each for each in drawn if each and min(map(len, each.shapes)) > 0]:
+            recipe = max(recipes, key=lambda each: each.sizes.get("depth", 0))  # With as many coordinates as may be.
+            pool = generator.filler.sampler.draw("bits", generator.rng, 251)
+            yield replace(recipe, values=(pool,) * len(recipe.values), pattern="ends", out=(), out_in=None)
+
+
+def _sparse(generator: CaseGenerator) -> Iterator[Recipe]:
+    """Columns that only int64 can number, if no dense value has that axis."""
+    for operand in generator.signature.operands:
+        if operand.form == "csr" and (recipe := generator.plain(Wish(16, is_regular=True))):
+            sizes = {**recipe.sizes, operand.dims[-1]: _PAST_INT32}
+            shapes = tuple(each.shape({**recipe.attrs, **sizes}) for each in generator.signature.operands)
+            is_dense = largest_dense_value(generator.spec, generator.dtype, recipe.attrs, shapes) > 1 << 10
+            if not is_dense and generator.limits.are_free and operand.dims[-1] in recipe.sizes:
+                yield replace(recipe, sizes=sizes, shapes=shapes, index_dtype="int64", values=("small",) * len(shapes))

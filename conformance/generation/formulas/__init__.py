@@ -1,1 +1,0 @@
-"""Making, judging and shrinking the cases of a formula."""

@@ -1,0 +1,341 @@
+"""Draws the attributes and the shapes of a call, inside an op's signature and a kernel's declaration."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from math import prod
+from typing import Any, Literal, NamedTuple
+
+from ...spec.dtypes import DType, Shape
+from ...spec.formulas.operands import BATCH, Sizes, is_group, names_in
+from ...spec.op import OpSpec
+from ...spec.signature import Axis, expanded
+from .attributes import Attributes
+from .constraints import Constraint, constraints_of, repaired
+from .draws import Draws
+from .growth import MOST_DECLARED, has_call, laws_of, peak
+from .layouts import Sharing, SharingKind
+from .lengths import drawn_lengths
+from .limits import ANY_LENGTH, Lengths, Limits
+
+Place = tuple[str, Literal["last", "first", "middle"]]
+"""A dimension, which is its own last axis, or one of a group's axes whatever its rank."""
+
+_RANKS = (*[1] * 7, *[2] * 12, *[3] * 5, *[4] * 6, 0, 5, 6)
+_INDEX_RANKS = (*[1] * 11, 2, 2, 2, 0, 3, 3)
+_FORMS = ("scalar", "scalar", "row", "row", "column", "column", "channel", "channel", "one", "thin")
+_SHARING_KINDS: tuple[SharingKind, ...] = (
+    "same",
+    "same",
+    "consecutive",
+    "transposed",
+    "columns",
+    "columns",
+    "interleaved",
+)
+_TRIES = 12
+
+
+@dataclass(frozen=True)
+class Wish:
+    """What one row is asked to be. The rest is drawn."""
+
+    elements: float
+    oddness: float = 0
+    """About the chance that each of layout, values and the like is other than plain."""
+    long: Sequence[Place] = ()
+    pinned: Mapping[Place, int] = field(default_factory=dict)
+    kept: Mapping[Axis, int] = field(default_factory=dict)
+    """Lengths as in another row, which has the same `ranks`."""
+    rank: int | None = None
+    """Of the first operand whose rank can vary."""
+    ranks: Mapping[str, int] = field(default_factory=dict)
+    """Of groups."""
+    residue: str = ""
+    shortest: int = 0
+    """Of any axis that is drawn. With `long`, the others have just this length."""
+    attrs: Mapping[str, Any] = field(default_factory=dict)
+    exactly: Mapping[str | None, Shape] = field(default_factory=dict)
+    """By name, a dimension's length or a group's shape. Under None, the first operand's shape."""
+    is_regular: bool = False
+    """No operand broadcasts or shares memory, and no two axes are made equal."""
+    changes: Mapping[str, Any] = field(default_factory=dict)
+    """Levels of the factors that leave the shapes alone: "specials", "history", and how many further "layouts"."""
+
+
+class Geometry(NamedTuple):
+    attrs: dict[str, Any]
+    sizes: dict[str, Any]
+    shapes: tuple[Shape, ...]
+    forms: list[str]
+    sharing: Sharing | None
+    cost: float
+
+
+class Geometries:
+    def __init__(self, spec: OpSpec, dtype: DType, limits: Limits) -> None:
+        self.spec, self.dtype, self.limits, self.signature = spec, dtype, limits, spec.signature
+        self.attributes = Attributes(spec, dtype, limits.kernel)
+        self.groups = [name for name in self.signature.dimensions if is_group(name)]
+        self.places: list[Place] = [(name, "last") for name in self.signature.dimensions]
+        for name in self.groups:
+            self.places.extend([(name, "first"), (name, "middle")])
+        self.owners = [self.signature.operands.index(x.part_of or x) for x in self.signature.inputs]
+        """The position of each input's operand."""
+        last = [x.dims[-1] for x in self.signature.operands if x.is_data]
+        names = dict.fromkeys(name for dim in last for name in ([dim] if is_group(dim) else names_in(dim)))
+        self.vector_places: list[Place] = [(name, "last") for name in names if name in self.signature.dimensions]
+        """The dimensions along which the operands' rows run."""
+        self._last_axes = {x.dims[-1] for x in self.signature.operands if x.dims}
+        self._floors: dict[str, float] = {}
+        """By attributes: the least cost, where fixed lengths or a declaration rule out small cases."""
+        self._is_defined: dict[Any, bool] = {}
+
+    def draw(self, draws: Draws, wish: Wish) -> Geometry | None:
+        """The first try that is near the wished size, or else the cheapest."""
+        attrs, found = self.attributes.listed(draws, wish.attrs), []
+        for tries in range(_TRIES * (1 + 8 * bool(wish.exactly))):
+            if tries % _TRIES > _TRIES // 2 and not found:  # These attributes may not suit the wished shape.
+                attrs = self.attributes.listed(draws, wish.attrs)
+            if geometry := self._attempt(draws, wish, dict(attrs)):
+                if geometry.cost <= 2.5 * max(wish.elements, 24, self._floors.get(repr(attrs), 0)) or wish.exactly:
+                    return geometry
+                if geometry.cost <= MOST_DECLARED:
+                    found.append(geometry)
+                if wish.kept:
+                    break
+        cheapest = min(found, key=lambda each: each.cost, default=None)
+        if len(found) > 2 and cheapest and not (wish.pinned or wish.long):
+            self._floors[repr(attrs)] = cheapest.cost
+        return cheapest
+
+    def _attempt(self, draws: Draws, wish: Wish, attrs: dict[str, Any]) -> Geometry | None:
+        if (ranks := self._ranks(draws, wish)) is None:
+            return None
+        signature = self.signature
+        axes = [list(expanded(operand.dims, ranks)) for operand in signature.operands]
+        free = list(expanded(signature.dimensions, ranks))
+        given = {_axis_at(place, ranks, draws): length for place, length in wish.pinned.items()} | dict(wish.kept)
+        wanted = [_axis_at(place, ranks, draws) for place in wish.long]
+        if not set(free).issuperset([*given, *wanted]):
+            return None
+        sharing, follows = (None, {}) if wish.is_regular else self._sharing(draws, wish, attrs, axes, free)
+        forms = ["full"] * len(axes) if wish.is_regular else self._forms(draws, wish, ranks, sharing)
+        lacking = set[Axis]()
+        for operand, own, form in zip(signature.operands, axes, forms, strict=True):
+            if form == "vector":
+                lacking |= {(dim, 0) for dim in operand.dims if dim in signature.optional}
+                own[:] = [axis for axis in own if axis[0] not in (BATCH, *signature.optional)]
+        given |= dict.fromkeys(lacking, 1)
+        long = wanted or self._long_axes(draws, [axis for axis in free if axis not in given], wish)
+        is_loose = not (wish.is_regular or wish.exactly or wish.kept or wanted or follows or lacking)
+        if len(free) > 1 and is_loose and draws.chance(0.2):
+            follower, leader = draws.some(long if long[1:] else free, 2)
+            follows = {follower: leader}
+        if not given.keys().isdisjoint(follows):
+            return None
+        if free and wish.elements < 1000 and draws.chance(wish.oddness / 3):
+            given[empty := draws.pick(free)] = 0
+            given[follows.get(empty, empty)] = 0
+        if wish.shortest and wanted:
+            given = {axis: wish.shortest for axis in free if axis not in wanted} | given
+        allowed, constraints = self._allowed(wish, axes, free, follows)
+        allowed |= dict.fromkeys(lacking, Lengths(1, 1))
+        given = {axis: allowed.get(axis, ANY_LENGTH).nearest(length) for axis, length in given.items()}
+        laws = laws_of(self.spec, self.dtype, attrs)
+        long = [follows.get(axis, axis) for axis in long]
+        lengths = drawn_lengths(draws, free, long, given, follows, allowed, laws, wish.elements, wish.residue)
+        sizes = {name: lengths.get((name, 0)) for name in signature.dimensions}
+        sizes |= {group: tuple(lengths[group, at] for at in range(-rank, 0)) for group, rank in ranks.items()}
+        sizes |= {source: ranks[group] for group, source in signature.rank_of if source not in signature.attributes}
+        if not self.attributes.complete(draws, attrs, sizes, wish.attrs):
+            return None
+        if constraints and not repaired(draws, constraints, sizes, attrs, allowed):
+            return None
+        shapes = self._shapes(draws, {**attrs, **sizes}, forms)
+        if not self._is_valid(attrs, sizes, shapes, sharing, wish):
+            return None
+        return Geometry(attrs, sizes, shapes, forms, sharing, peak(laws, sizes))
+
+    def _ranks(self, draws: Draws, wish: Wish) -> dict[str, int] | None:
+        """Of each group. An operand's rank is drawn, and what its named dimensions leave goes to its groups."""
+        signature, ranks = self.signature, {name: len(x) for name, x in wish.exactly.items() if name in self.groups}
+        ranks = dict(wish.ranks) | ranks
+        rank = len(wish.exactly[None]) if None in wish.exactly else wish.rank
+        rank = rank if rank is None or wish.exactly or self.limits.takes_rank(rank) else None
+        for at, operand in enumerate(signature.operands):
+            if not (groups := [dim for dim in operand.dims if is_group(dim) and dim not in ranks]):
+                continue
+            taken = sum(ranks.get(dim, not is_group(dim)) for dim in operand.dims)
+            if operand.below:
+                left = draws.pick(_INDEX_RANKS)
+            else:
+                options = _RANKS
+                if at in signature.ranked and not self.limits.are_free:
+                    options = [*filter(self.limits.takes_rank, _RANKS), *(self.limits.kernel.ranks or ())]
+                left, rank = max((draws.pick(options) if rank is None else rank) - taken, 0), None
+            for group in groups[:-1]:
+                is_coordinates = any(x.below == (group,) for x in signature.operands)
+                if is_coordinates and not left:
+                    return None
+                ranks[group] = draws.pick(
+                    (*range(is_coordinates, left + 1), left * draws.chance(0.5) or is_coordinates)
+                )
+                left -= ranks[group]
+            ranks[groups[-1]] = left
+        return ranks
+
+    def _long_axes(self, draws: Draws, free: Sequence[Axis], wish: Wish) -> list[Axis]:
+        """One, two, all but one or all. Kernels are mostly vectorized along a last axis, so that is likelier."""
+        count = len(free) if wish.exactly else draws.pick((1, 1, 1, 2, 2, 2, 2, 3, len(free) - 1, len(free), len(free)))
+        last = [axis for axis in free if axis[1] >= -1 and (axis[0] in self._last_axes or not axis[1])]
+        return draws.some([*last, *free], max(count, 1))
+
+    def has_same_shapes(self, attrs: Sizes, others: Sizes, sizes: Sizes) -> bool:
+        """Whether a call with other attributes can have the same operands."""
+        shapes, own = ([x.shape({**each, **sizes}) for x in self.signature.operands] for each in (attrs, others))
+        domain = constraints_of({}, self.spec.size_domain.get(self.dtype, ()))
+        is_inside = all(each.holds({**others, **sizes}) for each in domain)
+        is_alike = shapes == own and self.written(attrs) == self.written(others)
+        return is_alike and is_inside and self._has_call(others, sizes, own)
+
+    def written(self, attrs: Sizes) -> tuple[int, ...]:
+        return self.spec.program_in(self.dtype, attrs).written
+
+    def sharable(self, attrs: Sizes, kind: SharingKind) -> list[int]:
+        """The positions of the inputs, all of one dtype, that may lie in one buffer in this way."""
+        inputs = self.signature.inputs
+        if self.limits.kernel.contiguous and kind not in ("same", "consecutive"):
+            return []
+        written = () if kind == "same" and self.signature.may_alias_written else self.written(attrs)
+        able = [at for at, x in enumerate(inputs) if x.form == "tensor" and not (x.below or x.part_of or at in written)]
+        dtypes = [inputs[at].dtype for at in able]
+        return [at for at in able if inputs[at].dtype == max(dtypes, key=dtypes.count)]
+
+    def may_share(self, sharing: Sharing, shapes: Sequence[Shape]) -> bool:
+        first, *others = (shapes[self.owners[at]] for at in sharing.positions)
+        if sharing.kind == "transposed":
+            return len(first) > 1 and others == [(*first[:-2], *first[:-3:-1])]
+        return sharing.kind == "consecutive" or set(others) == {first}
+
+    def _sharing(
+        self, draws: Draws, wish: Wish, attrs: Sizes, axes: Sequence[Sequence[Axis]], free: Sequence[Axis]
+    ) -> tuple[Sharing | None, dict[Axis, Axis]]:
+        """With the axes that it makes equal, each to the one that it follows."""
+        if len(axes) < 2 or wish.exactly or not draws.chance(0.08 + wish.oddness / 5):
+            return None, {}
+        kind = draws.pick(_SHARING_KINDS)
+        chosen = sorted(draws.some(self.sharable(attrs, kind), 2 if kind == "transposed" else draws.pick((2, 2, 16))))
+        if len(chosen) < 2:
+            return None, {}
+        first, *others = (list(axes[self.owners[at]]) for at in chosen)
+        follows: dict[Axis, Axis] = {}
+        for own in others if kind != "consecutive" else ():
+            turned = [*own[:-2], *own[:-3:-1]] if kind == "transposed" else own
+            if len(own) != len(first) or len(own) < {"same": 0, "transposed": 2}.get(kind, 1):
+                return None, {}
+            for pair in zip(turned, first, strict=True):
+                axis, leader = (follows.get(each, each) for each in pair)
+                if axis != leader and axis in free and leader in free:
+                    follows = {k: leader if v == axis else v for k, v in follows.items()} | {axis: leader}
+        return Sharing(kind, tuple(chosen)), follows
+
+    def _forms(self, draws: Draws, wish: Wish, ranks: Mapping[str, int], sharing: Sharing | None) -> list[str]:
+        """How each operand broadcasts. One has all of the axes."""
+        signature, forms = self.signature, ["full"] * len(self.signature.operands)
+        able = [at for at in signature.broadcasting or signature.scalars if not sharing or at not in sharing.positions]
+        if signature.optional and not sharing and draws.chance(0.1):
+            vectors = draws.some(able, 1 if ranks[BATCH] else draws.pick((1, 1, 2)))
+            return ["vector" if at in vectors else "full" for at in range(len(forms))]
+        if not able or not ranks[BATCH] or not draws.chance(0.45):
+            return forms
+        main = draws.pick(able) if signature.broadcasting and not wish.exactly and draws.chance(0.4) else 0
+        options = _FORMS if signature.broadcasting else ("scalar",)
+        form = draws.pick(options)
+        for at in able:
+            if at != main:
+                forms[at] = form if draws.chance(0.7) else draws.pick(("full", *options))
+        if signature.broadcasting and not wish.exactly and forms.count("row") == 1 and draws.chance(0.3):
+            forms[main] = "column" if main in able else "full"
+        return forms
+
+    def _allowed(
+        self, wish: Wish, axes: Sequence[Sequence[Axis]], free: Sequence[Axis], follows: Mapping[Axis, Axis]
+    ) -> tuple[dict[Axis, Lengths], list[Constraint]]:
+        """The lengths of each free axis, and what must hold of several together."""
+        limits = [(axis, self.limits.dims[axis[0]]) for axis in free if axis[0] in self.limits.dims]
+        limits += ((axis, Lengths(wish.shortest)) for axis in free if wish.shortest)
+        limits += self.limits.of_axes(self.signature, axes)
+        for name, shape in wish.exactly.items():
+            own = next((x for x in axes if x), []) if name is None else [axis for axis in free if axis[0] == name]
+            limits += ((axis, Lengths(n, n, listed=(n,))) for axis, n in zip(own, shape, strict=False))
+        allowed: dict[Axis, Lengths] = {}
+        for axis, lengths in limits:
+            axis = follows.get(axis, axis)
+            allowed[axis] = allowed.get(axis, ANY_LENGTH).both(lengths)
+        compound = {axis[0]: lengths for axis, lengths in allowed.items() if axis not in free}
+        return allowed, constraints_of(compound, self.spec.size_domain.get(self.dtype, ()))
+
+    def _shapes(self, draws: Draws, sizes: Sizes, forms: Sequence[str]) -> tuple[Shape, ...]:
+        shapes = []
+        for operand, form in zip(self.signature.operands, forms, strict=True):
+            if form == "vector":
+                shapes.append(tuple(sizes[dim] for dim in operand.dims if dim not in (BATCH, *self.signature.optional)))
+            else:
+                own = sizes if form == "full" else {**sizes, BATCH: _BROADCAST[form](draws, sizes[BATCH])}
+                shapes.append(operand.shape(own))
+        return tuple(shapes)
+
+    def _is_valid(
+        self, attrs: Sizes, sizes: Sizes, shapes: Sequence[Shape], sharing: Sharing | None, wish: Wish
+    ) -> bool:
+        signature, known = self.signature, {**attrs, **sizes}
+        if any(n < 0 for shape in shapes for n in shape) or not self.limits.takes(signature, shapes, attrs):
+            return False
+        for operand, shape in zip(signature.operands, shapes, strict=True):
+            if operand.below and prod(shape) and min(operand.lengths_below(known)) < 1:
+                return False
+        if sharing and not self.may_share(sharing, shapes):
+            return False
+        found = {None: next(filter(None, shapes), ()), **sizes}
+        if any(found.get(name) not in (shape, *shape[: len(shape) == 1]) for name, shape in wish.exactly.items()):
+            return False
+        return self._has_call(attrs, sizes, shapes)
+
+    def _has_call(self, attrs: Sizes, sizes: Sizes, shapes: Sequence[Shape]) -> bool:
+        """What holds for a prime in place of each length past 1 is taken to hold for any, which saves most checks."""
+        key = repr(attrs), tuple(tuple(min(n, 2) if n < 1 or self.spec.combine else 2 for n in x) for x in shapes)
+        if key not in self._is_defined:
+            primes = {k: tuple(map(_prime, n)) if is_group(k) else _prime(n) for k, n in sizes.items()}
+            stand_ins = [operand.shape({**attrs, **primes}) for operand in self.signature.operands]
+            is_rule = self.signature.broadcasting or self.signature.rank_of
+            self._is_defined[key] = has_call(self.spec, self.dtype, attrs, shapes if is_rule else stand_ins)
+        return self._is_defined[key] or has_call(self.spec, self.dtype, attrs, shapes)
+
+
+def _prime(length: int) -> int:
+    return length if length < 2 else 7
+
+
+def _axis_at(place: Place, ranks: Mapping[str, int], draws: Draws) -> Axis:
+    """One that is in no shape if the group's rank is too low for the place."""
+    name, where = place
+    if not is_group(name):
+        return name, 0
+    options = {"last": [-1], "first": [-ranks[name]] if ranks[name] > 1 else [], "middle": range(1 - ranks[name], -1)}
+    return name, draws.pick(options[where] or [1])
+
+
+def _channel(draws: Draws, shape: Shape) -> Shape:
+    """A value for each position along one axis: most often the second, as in a batch of images."""
+    axis = draws.pick((min(1, len(shape) - 1), *range(len(shape)))) if draws.chance(0.6) else min(1, len(shape) - 1)
+    return (*(1,) * axis * draws.chance(0.35), shape[axis], *(1,) * (len(shape) - axis - 1))
+
+
+_BROADCAST: dict[str, Callable[[Draws, Shape], Shape]] = {
+    "scalar": lambda _, shape: (),
+    "one": lambda draws, shape: (1,) * draws.pick((1, len(shape))),
+    "row": lambda draws, shape: (1,) * (len(shape) - 1) * draws.chance(0.3) + shape[-1:],
+    "column": lambda _, shape: (*shape[:-1], 1),
+    "channel": _channel,
+    "thin": lambda draws, shape: tuple(draws.pick((n, 1)) for n in shape)[draws.pick((0, 0, 1)) :],
+}

@@ -1,0 +1,138 @@
+"""How large an op's values get. A fixed length or an outer product makes them far larger than its dimensions."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
+from math import log2, prod
+from typing import Any, NamedTuple
+
+from ...oracle.intervals.extents import too_large
+from ...spec.dtypes import DType, Shape
+from ...spec.errors import UsageError
+from ...spec.formulas.formula import VARIANT
+from ...spec.formulas.operands import Sizes, is_group
+from ...spec.inference import inferred_shapes
+from ...spec.op import OpSpec
+from ...spec.program import walk
+from .limits import ANY_LENGTH, Lengths
+
+MOST_FIXED = 1 << 22
+"""Elements of a value when every dimension is at its shortest."""
+MOST_DECLARED = 1 << 24
+"""The same at the shortest lengths that a kernel declares, and the most that any row may then have."""
+_SHORTEST = 2
+_PROBE_LENGTHS = (_SHORTEST, 960)
+"""The second is for a formula that splits an axis, and for terms that fixed lengths outweigh at first."""
+_TERMS_PER_ELEMENT = 32
+"""A matrix product's terms cost this much less than elements do."""
+
+
+class Law(NamedTuple):
+    """A value's elements: a factor, times each dimension to a power."""
+
+    factor: float
+    powers: Mapping[str, int]
+    is_work: bool = False
+    """It counts the terms of a product, which take time and no memory."""
+
+    def at(self, totals: Mapping[str, int]) -> float:
+        return self.factor * prod(totals.get(name, 1) ** power for name, power in self.powers.items())
+
+
+def value_shapes(
+    spec: OpSpec, dtype: DType, attrs: Sizes, shapes: Sequence[Shape], is_full: bool = True
+) -> dict[str, Shape]:
+    """Of the values of a call, with CSR operands full or empty. Raises UsageError if the op has no such call."""
+    inputs: list[Shape] = []
+    known = {}
+    for operand, shape in zip(spec.signature.operands, shapes, strict=True):
+        if operand.form == "csr":
+            inputs += [(shape[0] + 1,), *[(prod(shape) if is_full else 0,)] * 2, (2,)]
+            known[operand.components()[-1].name] = shape
+        else:
+            inputs.append(shape)
+    return inferred_shapes(spec.program_in(dtype, attrs), spec.ops, inputs, known)
+
+
+def has_call(spec: OpSpec, dtype: DType, attrs: Sizes, shapes: Sequence[Shape]) -> bool:
+    """Whether the op is defined on any operands of these shapes."""
+    try:
+        values = value_shapes(spec, dtype, attrs, shapes)
+    except UsageError:
+        return False
+    nodes = (node for node in walk(spec.program_in(dtype, attrs).nodes) if node.op in spec.ops and node.args)
+    return not any(spec.ops[x.op].too_few_terms(values[x.args[0]], dict(x.attrs)) for x in nodes if x.args[0] in values)
+
+
+def _elements(spec: OpSpec, dtype: DType, attrs: Sizes, lengths: Mapping[str, int]) -> dict[tuple[str, bool], float]:
+    """By the name of each value, and whether it is work. Each group has one axis."""
+    signature, named = spec.signature, {source: 1 for _, source in spec.signature.rank_of}
+    sizes = {**attrs, **named, **{name: (n,) if is_group(name) else n for name, n in lengths.items()}}
+    shapes = [operand.shape(sizes) for operand in signature.operands]
+    found = {(x.name, False): prod(shape) for x, shape in zip(signature.operands, shapes, strict=True)}
+    attrs = {name: named.get(name, value) for name, value in attrs.items()}
+    try:
+        values = value_shapes(spec, dtype, attrs, shapes)
+    except UsageError:
+        return dict(found)
+    work = {
+        (node.result, True): prod(values[node.result]) * values[node.args[0]][-1] / _TERMS_PER_ELEMENT
+        for node in walk(spec.program_in(dtype, attrs).nodes)
+        if node.result in values and node.op in spec.ops and spec.ops[node.op].shape == "matmul"
+    }
+    return found | {(name, False): prod(shape) for name, shape in values.items()} | work
+
+
+@lru_cache(maxsize=1024)
+def _laws(spec: OpSpec, dtype: DType, attrs: tuple[tuple[str, Any], ...]) -> list[Law]:
+    """By doubling each dimension in turn."""
+    names, laws = spec.signature.dimensions, {}
+    for length in _PROBE_LENGTHS:
+        base = _elements(spec, dtype, dict(attrs), lengths := dict.fromkeys(names, length))
+        doubled = [_elements(spec, dtype, dict(attrs), lengths | {name: 2 * length}) for name in names]
+        for value, count in base.items():
+            if count > 0:
+                powers = tuple(max(round(log2(max(each.get(value, 0), count) / count)), 0) for each in doubled)
+                laws[powers, value[1]] = max(laws.get((powers, value[1]), 0), count / length ** sum(powers))
+    return [
+        Law(factor, {name: power for name, power in zip(names, powers, strict=True) if power}, is_work)
+        for (powers, is_work), factor in laws.items()
+    ]
+
+
+def laws_of(spec: OpSpec, dtype: DType, attrs: Sizes) -> list[Law]:
+    """An attribute that names an axis is taken at its default, which suits any rank."""
+    signature = spec.signature
+    axes = [each.name for each in signature.axis_attributes] + [source for _, source in signature.rank_of]
+    return _laws(spec, dtype, tuple((k, spec.defaults[k] if k in axes else v) for k, v in attrs.items()))
+
+
+def peak(laws: Iterable[Law], sizes: Sizes) -> float:
+    """About how many elements the largest value has."""
+    totals = {name: prod(filter(None, n)) if isinstance(n, tuple) else n or 1 for name, n in sizes.items()}
+    return max((law.at(totals) for law in laws), default=1)
+
+
+def largest_value(spec: OpSpec, dtype: DType, attrs: Sizes, sizes: Sizes) -> float:
+    return peak((law for law in laws_of(spec, dtype, attrs) if not law.is_work), sizes)
+
+
+def largest_dense_value(spec: OpSpec, dtype: DType, attrs: Sizes, shapes: Sequence[Shape]) -> int:
+    """With no entry in any CSR operand."""
+    forms = spec.program_in(dtype, attrs).forms
+    values = value_shapes(spec, dtype, attrs, shapes, is_full=False)
+    return max(prod(shape) for name, shape in values.items() if forms[name] != "csr")
+
+
+def check_size(spec: OpSpec, dtype: DType, attrs: Sizes, dims: Mapping[str, Lengths], kernel: str = "") -> None:
+    """Refuses an op that is too large even in the smallest cases that a kernel takes."""
+    shortest = dict.fromkeys(spec.signature.dimensions, _SHORTEST)
+    declared = {name: dims.get(name, ANY_LENGTH).nearest(1) for name in shortest}
+    for variant in spec.variants(dtype, spec.with_defaults(attrs)):
+        if (elements := largest_value(spec, dtype, variant, shortest)) > MOST_FIXED:
+            given = "".join(f" and {name} = {value!r}" for name, value in attrs.items() if name != VARIANT)
+            raise too_large(spec, elements, MOST_FIXED, f"even with each named dimension {_SHORTEST} long{given}")
+        if (elements := largest_value(spec, dtype, variant, declared)) > MOST_DECLARED:
+            raise UsageError(
+                f'kernel {kernel!r}: with the shortest of its "dims", {spec.name} has a value of {elements:,.0f} '
+                f"elements, past the limit of {MOST_DECLARED:,}. Declare a smaller length too"
+            )

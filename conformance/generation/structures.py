@@ -1,0 +1,85 @@
+"""Values for the operands that are not plain data: indices, CSR structures and strings."""
+
+from math import prod
+
+import numpy as np
+from numpy.random import Generator
+
+from ...spec.dtypes import Array, DType, Shape
+from .sampling import positions, random_bits, sample
+
+INDEX_PATTERNS = (
+    "random", "unique", "same", "sorted", "ascending", "descending", "ends", "one_pair", "hot", "runs",
+    "swapped", "repeated",
+)  # fmt: skip
+"""The last two pass for a plain range at both ends, as a fast path may test them, but not inside."""
+CSR_PATTERNS = ("random", "empty", "full", "diagonal", "inner_rows", "one_row", "corners", "thin", "ragged", "last_row")
+_FITS_A_BYTE = 127
+_MOST_DENSE_COLUMNS = 1 << 31
+_CODE_POINTS = np.array([*map(ord, "string12 \0\n\"'\\%{\u00e9\u0301\u4e2d\U0001f600")], np.uint32)
+
+
+def _row_numbers(pattern: str, rows: int, count: int, rng: Generator) -> Array:
+    """The row that each of `count` indices addresses."""
+    if pattern in ("ascending", "descending"):
+        steps = np.arange(count) % rows
+        return steps if pattern == "ascending" else rows - 1 - steps
+    if pattern in ("swapped", "repeated"):
+        steps, inner = np.arange(count) % rows, int(rng.integers(1, count - 2)) if count > 3 else 0
+        pair = steps[inner : inner + 2]
+        pair[:] = pair[::-1].copy() if pattern == "swapped" else pair[0]
+        return steps
+    if pattern in ("unique", "one_pair"):
+        chosen = np.resize(rng.choice(rows, min(rows, count), replace=False), count)
+        if pattern == "one_pair":
+            chosen[-1] = chosen[0]
+        return chosen
+    if pattern == "same":
+        return positions(rng, rows, 1).repeat(count)
+    chosen = positions(rng, rows, count)
+    if pattern in ("ends", "hot"):
+        percent = random_bits(rng, count, np.dtype(np.uint8)) / 2.56
+        if pattern == "hot":
+            return np.where(percent < 80, chosen[0], chosen)
+        return np.where(percent < 30, 0, rows - 1 - chosen % min(rows, 3))
+    return np.sort(chosen) if pattern == "sorted" else np.repeat(chosen, 3)[:count] if pattern == "runs" else chosen
+
+
+def indices(shape: Shape, lengths: Shape, pattern: str, dtype: DType, rng: Generator) -> Array:
+    """Into axes of these lengths. If there are several, the last axis of `shape` holds coordinates."""
+    lengths = tuple(min(length, int(dtype.max) + 1) for length in lengths)
+    if not (count := prod(shape) // len(lengths)):
+        return np.zeros(shape, dtype.numpy)
+    rest = _row_numbers(pattern, rows := prod(lengths), count, rng)
+    if rows > _FITS_A_BYTE and pattern in ("random", "same", "sorted", "hot", "runs", "unique", "one_pair"):
+        rest[rest == rest.max()] = rows - 1  # A few indices would seldom show one that is cut short.
+    each = np.empty((count, len(lengths)), dtype.numpy)
+    for axis in range(len(lengths) - 1, 0, -1):
+        rest, each[:, axis] = np.divmod(rest, lengths[axis])
+    each[:, 0] = rest
+    return each.reshape(shape)
+
+
+def csr_structure(rows: int, columns: int, pattern: str, rng: Generator) -> tuple[Array, Array]:
+    if columns > _MOST_DENSE_COLUMNS:
+        stored = np.unique([0, 2**16, 2**31 - 2, *rng.integers(0, columns, 3), columns - 1])
+        return np.arange(rows + 1) * stored.size, np.tile(stored, rows)
+    chance = rng.random((rows, columns), np.float32)
+    row, column = np.ogrid[:rows, :columns]
+    stored = {
+        "random": lambda: chance < 0.4,
+        "empty": lambda: chance < 0,
+        "full": lambda: chance < 2,
+        "diagonal": lambda: row == column,
+        "inner_rows": lambda: (chance < 0.7) & (row % 3 > 0) & (row < rows - 1),
+        "one_row": lambda: (row == rows // 2) | (chance < 0.02),
+        "corners": lambda: (row % max(rows - 1, 1) == 0) & (column % max(columns - 1, 1) == 0),
+        "thin": lambda: chance * columns < 2,
+        "ragged": lambda: chance < rng.random((rows, 1)) ** 3,
+        "last_row": lambda: (row == rows - 1) & (chance < 0.9),
+    }[pattern if pattern in CSR_PATTERNS else "random"]()
+    return np.concatenate([[0], np.cumsum(stored.sum(axis=1))]), np.nonzero(stored)[1]
+
+
+def code_points(count: int, rng: Generator) -> Array:
+    return sample(_CODE_POINTS[: 9 if rng.random() < 0.3 else None], rng, count)

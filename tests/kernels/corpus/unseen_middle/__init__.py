@@ -1,1 +1,0 @@
-"""Faults to measure a first try on, partway through a change of the generator. Do not read them before that."""
