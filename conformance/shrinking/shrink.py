@@ -31,6 +31,7 @@ _PROGRAM_TRIES = 400
 """Each is a compilation."""
 _ONE_BY_ONE_UP_TO = 12
 _OVERWRITE_TRIES = 48
+_SLICES = 32
 
 
 @dataclass
@@ -169,6 +170,8 @@ class Shrinker:
 
     def _cut(self) -> None:
         for number in range(len(dimensions(self.case))):
+            while self.kind.check == "timeout" and self._keep_a_slice(number):
+                pass
             # Steps that are powers of two keep a length's remainder modulo a vector width for as long as possible.
             step = 1 << max(self._length(number) - 1, 1).bit_length() - 1
             if self._length(number) > 4:
@@ -179,6 +182,12 @@ class Shrinker:
                 gaps = (np.delete(np.arange(length), slice(start, start + step)) for start in starts)
                 if step >= length or not any(self._keep(number, keep) for keep in gaps):
                     step //= 2
+
+    def _keep_a_slice(self, number: int) -> bool:
+        """A try that hangs is dear and one that returns is cheap, so many small slices beat a few halves."""
+        length = self._length(number)
+        slices = np.array_split(np.arange(length), min(length, _SLICES)) if length > 1 else []
+        return any(self._keep(number, keep) for keep in slices)
 
     def _length(self, number: int) -> int:
         return dimensions(self.case)[number].length
