@@ -32,7 +32,7 @@ def make_call(evaluation: Evaluation, operands: tuple[Operand, ...], poison: int
 def _roles(text: str) -> tuple[dict[Slot, tuple[str, str, bool]], tuple[str, ...]]:
     """What a program alone tells of each output, and the variables that are results under their own names."""
     program = Program.parse(text)
-    producers = {node.result: node for node in walk(program.nodes)}
+    producers = {name: node for node in walk(program.nodes) for name in node.results}
     written = [program.inputs[at].name for at in program.written]
     roles, variables = {}, list(written)
     for number, name in enumerate(program.outputs):

@@ -261,3 +261,12 @@ def test_a_spoiled_shape_makes_no_large_matrix():
     spoiled = list(invalid_cases(generator("csr_to_dense", "standard")))
     assert len(spoiled) > 100
     assert max(np.prod(case.inputs[3][:2], dtype=float) for case in spoiled) < 2**20
+
+
+def test_any_result_of_a_node_may_be_an_output(project):
+    project.write(
+        "f.yaml", "{op: f, operands: {x: [2 * n]}, dtypes: [float32], formula: 'a, b = split(x, 2); return b, a'}"
+    )
+    for returned, status in (("b, a", 0), ("a, b", 1)):
+        project.kernels(f"def f(x):\n    a, b = np.split(x, 2)\n    return {returned}")
+        assert project.check("--spec", "f.yaml").status == status

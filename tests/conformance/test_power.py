@@ -15,11 +15,12 @@ SMALLEST_SHAPES = {
     "negative_reading_fortran_as_c": [[2, 2]],
     "matmul_filling_one_triangle_of_a_gram_matrix": [[2, 1], [1, 2]],
     "scatter_add_losing_duplicates": [[1], [2], [2]],
-    "multiply_flushing_only_when_threaded": [[50001], [50001]],
+    "multiply_flushing_only_when_threaded": [[50001], []],
 }
 ONLY_WHEN_LARGE = ("negative_storing_a_whole_vector_at_a_long_tail", "multiply_pooling_only_large_outputs")
 """Past the sizes of the quick profile."""
 ONE_FOR_EACH_CHECK = {x.check: name for name, x in FAULTS.items() if not x.is_compiler and name not in ONLY_WHEN_LARGE}
+del ONE_FOR_EACH_CHECK["value"]  # SMALLEST_SHAPES has those.
 REPRODUCED = (
     *SMALLEST_SHAPES,
     *ONE_FOR_EACH_CHECK.values(),

@@ -19,7 +19,7 @@ from opconform.spec.loading.registry import builtin_specs
 
 ROOT = Path(__file__).parents[2]
 SMALLEST = {
-    "dropping_unread_writes": "x *= y",
+    "dropping_unread_writes": "if s > 0:\n    assign(x, y)",  # As the last line, the write would be returned.
     "dropping_summaries": "tensor_summary('v', v, 0)",
     "sinking_reads": "old = v * x\nv += y\nreturn old",
     "baking_scalars": "return s",
