@@ -13,6 +13,7 @@ from ..spec.op import OpSpec
 from ..spec.program import CSR_PARTS, Program, Slot
 from ..spec.relaxations import Relaxations
 from ..spec.returned import summary_label
+from .intervals import uses
 from .intervals.bounds import Bounds, Invalid, Unjudged
 from .intervals.extents import Oversized, too_large
 from .intervals.interpreter import Interpreter, Record
@@ -21,7 +22,6 @@ from .intervals.sparse import Csr
 from .intervals.summaries import record_parts, recorded_values
 from .numerics.reals import PRECISE_UP_TO
 from .results import BoundedResult, Memo, PointResult, Result
-from .sets.accepted import either_zero
 from .sets.conversion import fits
 from .sets.integer_limits import widened
 
@@ -101,17 +101,17 @@ class Evaluation:
     def interpreter(self, forgets: bool = True) -> Interpreter:
         return Interpreter(self.program, self.spec.ops, Rounding(self.relaxations), forgets, self.most)
 
-    def operand(self, x: Bounds, rounding: Rounding) -> Bounds:
-        if x.dtype.kind == "float" and rounding.is_wide and (ulps := self.spec.accuracy.input_ulp):
-            x = within_ulps(x, ulps, rounding.working(x.dtype))
-            x = x.between(*either_zero(x.low, x.high))
-        return rounding.operand(x)
+    def operands(self, held: Mapping[int, Bounds], rounding: Rounding) -> Iterator[Bounds]:
+        """The inputs as the program may hold them. One that it moves is rounded after that, and not before too."""
+        for at, (given, array) in enumerate(zip(self.program.inputs, self.inputs, strict=True)):
+            x = held.get(at) or Bounds.of(array)
+            yield x if given.name in uses.only_moved(self.program.text) else rounding.operand(x)
 
     def _called(self, held: Mapping[int, Bounds]) -> Interpreter:
         """`held` has what earlier calls left in the variables, by position."""
         run = self.interpreter()
         try:
-            run.run(self.operand(held.get(at) or Bounds.of(x), run.rounding) for at, x in enumerate(self.inputs))
+            run.run(self.operands(held, run.rounding))
         except Oversized as error:
             if not self.spec.signature.as_declared(self.inputs, self.program.attributes):
                 raise Unjudged("an operand that is outside its bound makes a value too large") from None

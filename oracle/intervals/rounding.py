@@ -67,6 +67,13 @@ class Rounding:
             return x
         return self.relaxed(_or_rounded(x, FLOAT16) if self.narrows(x.dtype) else x)
 
+    def moved_operand(self, x: Bounds, ulps: float) -> Bounds:
+        """An operand of a formula that has `input_ulp`. It moves only where results may stay unrounded."""
+        if self.is_wide:
+            x = within_ulps(x, ulps, self.working(x.dtype))
+            x = x.between(*either_zero(x.low, x.high))
+        return self.operand(x)
+
     def relaxed(self, x: Bounds) -> Bounds:
         if self.flushes:
             tiny = self.narrowest(x.dtype).smallest_normal

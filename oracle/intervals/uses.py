@@ -36,6 +36,14 @@ def computed(text: str) -> set[str]:
 
 
 @lru_cache(maxsize=256)
+def only_moved(text: str) -> set[str]:
+    """The names whose elements only nodes with `input_ulp` read."""
+    nodes = [node for node in walk(Program.parse(text).nodes) if node.op != "size"]
+    read = {name for node in nodes if not node.input_ulp for name in node.args}
+    return {node.args[0] for node in nodes if node.input_ulp} - read
+
+
+@lru_cache(maxsize=256)
 def last_nodes(text: str) -> set[str]:
     """The results that no node uses, and a variable that the last node writes."""
     nodes = Program.parse(text).nodes

@@ -59,9 +59,10 @@ def _promoted(first: DType, second: DType) -> DType:
 
 
 class Builder:
-    def __init__(self) -> None:
+    def __init__(self, count: int = 0) -> None:
+        """`count` names are in use already."""
         self.nodes: list[Node] = []
-        self.count = 0
+        self.count = count
 
     def new_name(self, hint: str = "") -> str:
         self.count += 1
@@ -115,6 +116,15 @@ class Builder:
 
     def spell(self, spelling: str) -> None:
         self.nodes[-1] = replace(self.nodes[-1], spelling=spelling)
+
+    def moved(self, x: Value, input_ulp: float) -> Value:
+        """A copy that a fused kernel may hold up to `input_ulp` away from `x`."""
+        copy = self.emit("astype", [x], x.dtype, {"to": x.dtype.name}, dims=x.dims, declared=x.declared)
+        self.nodes[-1] = replace(self.nodes[-1], input_ulp=input_ulp)
+        return copy
+
+    def assign(self, target: Value, x: Value) -> None:
+        self.write("assign", [target, x], target.dtype, {}, target, in_place=True)
 
     def convert(self, item: Any, dtype: DType, form: str = "tensor") -> Value:
         """A tensor or number in `dtype`."""

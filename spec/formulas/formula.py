@@ -73,7 +73,8 @@ class Formula:
     random: bool = False
     intermediates: DType | None = None
     """Narrower floats are widened to this on the way in, and results are rounded back."""
-    moves_inputs: bool = False
+    input_ulp: float = 0
+    """How far a fused kernel may move each float tensor operand."""
 
     @cached_property
     def inputs(self) -> tuple[DeclaredOperand, ...]:
@@ -112,8 +113,6 @@ class Formula:
 
     def inline(self, build: Builder, items: Sequence[Any], attrs: Mapping[str, Any], outer: DType) -> Any:
         """As a call from another formula."""
-        if self.moves_inputs:
-            raise UsageError("a formula that has 'input_ulp' cannot be called from another")
         own = [item for operand, item in zip(self.operands, items, strict=True) if not operand.dtype]
         dtype = next((item.dtype for item in own if isinstance(item, Value) and not is_number(item)), outer)
         try:
@@ -126,7 +125,8 @@ class Formula:
         given = list(zip(self.operands, items, strict=True))
         lengths = dimensions.readers(build, self.operands, items, attrs)
         batched = next(((x, len(operand.dims) - 1) for operand, x in given if operand.dims[:1] == (BATCH,)), None)
-        names = {**attrs, **{operand.name: self._widened(build, item) for operand, item in given}}
+        written = self._written(items, attrs, dtype, build.count)
+        names = {**attrs, **{operand.name: self._received(build, item, item in written) for operand, item in given}}
         result = Statements(build, self.ops, dtype, names, lengths, batched).body(parse(self.text(attrs)))
         if not self._widens(dtype):
             return result
@@ -138,6 +138,25 @@ class Formula:
             return build.convert(item, dtype) if is_wide and item.declared is not item.dtype else item
 
         return tuple(map(narrowed, result)) if isinstance(result, tuple) else narrowed(result)
+
+    def _written(self, items: Sequence[Any], attrs: Mapping[str, Any], dtype: DType, count: int) -> list[Value]:
+        """The operands that it writes, where they would otherwise reach it as copies. A trial pass finds them."""
+        if not self.input_ulp:
+            return []
+        trial = Builder(count)
+        replace(self, input_ulp=0).translate(trial, items, attrs, dtype)
+        targets = {node.args[0] for node in walk(trial.nodes) if node.in_place}
+        return [item for item in items if isinstance(item, Value) and item.name in targets]
+
+    def _received(self, build: Builder, item: Any, is_written: bool) -> Any:
+        """An operand as the formula's code sees it."""
+        if self.input_ulp and isinstance(item, Value) and item.form == "tensor" and item.dtype.kind == "float":
+            moved = build.moved(item, self.input_ulp)
+            if is_written:
+                build.assign(item, moved)
+            else:
+                item = moved
+        return self._widened(build, item)
 
     def _widens(self, dtype: DType) -> bool:
         return bool(self.intermediates and dtype.kind == "float" and dtype.bits < self.intermediates.bits)

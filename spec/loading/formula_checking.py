@@ -76,7 +76,7 @@ class _FormulaChecker(Checker):
             ops,
             bool(fields.random),
             wide,
-            bool(accuracy.input_ulp),
+            accuracy.input_ulp,
         )
         own = fields.signature.attrs if fields.signature else {}
         self.require(VARIANT not in own, "signature", f"{VARIANT!r} is reserved for the name of a formula")

@@ -128,7 +128,7 @@ def misses(evaluation, got):
 
 def intermediate_bounds(evaluation):
     run = evaluation.interpreter(forgets=False)
-    run.run([evaluation.operand(Bounds.of(x), run.rounding) for x in evaluation.inputs])
+    run.run(evaluation.operands({}, run.rounding))
     return {name: x for name, x in run.values.items() if isinstance(x, Bounds) and x.dtype.is_inexact}
 
 

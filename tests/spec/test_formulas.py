@@ -78,6 +78,16 @@ def test_input_ulp_moves_the_inputs(project):
         assert_accepted("gap", inputs, result, specs=project.write("fixed.yaml", spec))
 
 
+def test_input_ulp_moves_the_operands_of_a_called_formula_alone(project):
+    gap = "{op: gap, operands: {x: [], y: []}, dtypes: [float32], accuracy: {input_ulp: 1}, formula: x - y}"
+    both = "{op: both, operands: {x: [], y: []}, dtypes: [float32], formula: 'gap(x, y), x - y'}"
+    specs, inputs = project.write("both.yaml", f"{gap}\n---\n{both}"), [np.float32(1.5)] * 2
+    assert_accepted("both", inputs, (np.float32(2**-22), np.float32(0)), specs=specs)
+    for wrong in ((2**-21, 0), (0, 2**-22)):
+        with pytest.raises(AssertionError):
+            assert_accepted("both", inputs, tuple(np.float32(wrong)), specs=specs)
+
+
 def test_a_formula_calls_composites_and_attributes_choose_branches(value):
     formula = "if flip:\n  x = x[::-1]\nreturn fused_sqrt_chain(x, x) * scale"
     more = "signature: {attrs: {flip: {default: false}, scale: {default: 2}}}"
