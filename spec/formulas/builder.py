@@ -36,6 +36,8 @@ class Value:
     """It may stand for a number, so `+=` makes a new value."""
     declared: DType | None = None
     """The dtype that the formula's author gave it, where `intermediates` would otherwise choose."""
+    held_in: DType | None = None
+    """For a written operand under `intermediates`: the dtype of its memory, which each read widens afresh."""
 
 
 def is_literal(item: Any) -> bool:
@@ -111,8 +113,23 @@ class Builder:
     ) -> None:
         if any(arg.either_float for arg in args):
             raise WrongDtype("a quotient of integers may be float32 or float64, so it can only be returned; use astype")
-        names, gives = tuple(arg.name for arg in args), "" if into.dtype is dtype else into.dtype.name
+        if into.held_in and into.held_in is not into.dtype:
+            self._write_narrowed(op, args, attrs, replace(into, dtype=into.held_in, held_in=None))
+            return
+        names, gives = tuple(self._read(arg).name for arg in args), "" if into.dtype is dtype else into.dtype.name
         self.nodes.append(Node(op, names, into.name, dtype.name, tuple(attrs.items()), in_place, gives, into.form))
+
+    def _read(self, x: Value) -> Value:
+        return self.convert(replace(x, dtype=x.held_in, held_in=None), x.dtype) if x.held_in else x
+
+    def _write_narrowed(self, op: str, args: Sequence[Value], attrs: Mapping[str, Any], memory: Value) -> None:
+        """An in-place op works on a wide copy, so that each element of `memory` is rounded once."""
+        if op == "assign":
+            wide = args[1]
+        else:
+            wide = self._read(args[0])
+            self.write(op, [wide, *args[1:]], wide.dtype, attrs, wide, in_place=True)
+        self.assign(memory, self.convert(wide, memory.dtype))
 
     def spell(self, spelling: str) -> None:
         self.nodes[-1] = replace(self.nodes[-1], spelling=spelling)

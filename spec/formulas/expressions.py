@@ -42,7 +42,8 @@ _LOGICAL = {ast.And: "logical_and", ast.BitAnd: "logical_and", ast.Or: "logical_
 _CONSTANTS = {"pi": math.pi, "e": math.e, "inf": math.inf, "nan": math.nan, **DTYPES}
 _HINTS = {
     "BitXor": "; write a power as **",
-    "For": "; write the loop with while",
+    "For": " with else",
+    **dict.fromkeys(("Break", "Continue"), "; put the condition in a while or an if"),
     "Constant": " values other than real numbers and text",
     "FunctionDef": "; give only the function's body",
     "Return": " inside a loop or branch, or before the end",
@@ -83,6 +84,8 @@ class Expressions:
     batched: tuple[Value, int] | None = None
     """An operand whose shape starts with `...`, and how many axes follow."""
     ever_assigned: set[str] = field(default_factory=set)
+    copies: int = 1
+    """How many times the loops that are being unrolled repeat the statement at hand."""
 
     def value(self, node: ast.expr | None) -> Any:
         build = self.build
@@ -238,8 +241,11 @@ class Expressions:
         build = self.build
         if spec.shape in SCATTERS and not spec.combine:
             raise UsageError(f"to be used in a formula, the scatter {spec.name} needs 'combine' and no 'reference'")
-        if spec.in_place:
-            build.typed(items[0], "tensor")
+        target = build.typed(items[0], "tensor") if spec.in_place else None
+        if target and target.held_in:  # It takes a value of any width, and rounds it.
+            with build.block():
+                widest = build.together([items[at] for at in spec.data_positions])[0].dtype
+            items = [replace(target, dtype=widest), *items[1:]]
         data = [items[at] for at in spec.data_positions]
         args = build.together(data, None if on_numbers else self.dtype)
         dtype, form = args[0].dtype, "number" if on_numbers and all(map(is_number, items)) else "tensor"
@@ -256,11 +262,11 @@ class Expressions:
             return build.emit("ratio", args, dtype, gives=FLOAT64, form=form, dims=())
         if not isinstance(spec.reference, str) and spec.turns is None and any(x.name[0] == "%" for x in args):
             raise UsageError(f"to take a computed value, the spec of {spec.name} must say 'monotonic' (docs/specs.md)")
-        if spec.in_place:
+        if target:
             if not spec.is_elementwise:  # A scatter's target overlaps no other operand.
                 args[1:] = (build.emit("carry", [x], x.dtype) if x == args[0] else x for x in args[1:])
             build.write(spec.name, args, dtype, attrs, args[0], in_place=True)
-            return args[0]
+            return target
         results, dims = spec.results[dtype], common_dims(args) if spec.is_elementwise else None
         if spec.shape in REDUCTIONS and attrs.get("axis") is None and not attrs.get("keepdims"):
             dims = ()

@@ -2,7 +2,7 @@
 
 import ast
 import textwrap
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any
@@ -60,6 +60,8 @@ def called_ops(text: str) -> Iterator[str]:
                 yield from ("assign", OPERATORS[type(op)][2]) if isinstance(node, ast.AugAssign) else ()
             case ast.MatMult():
                 yield "matmul"
+            case ast.For():
+                yield "add"
             case ast.USub():
                 yield from ("negative", "add")  # A negative index is added to the length.
 
@@ -122,49 +124,62 @@ class Formula:
             raise
 
     def translate(self, build: Builder, items: Sequence[Any], attrs: Mapping[str, Any], dtype: DType) -> Any:
-        given = list(zip(self.operands, items, strict=True))
-        lengths = dimensions.readers(build, self.operands, items, attrs)
-        batched = next(((x, len(operand.dims) - 1) for operand, x in given if operand.dims[:1] == (BATCH,)), None)
         written = self._written(items, attrs, dtype, build.count)
-        names = {**attrs, **{operand.name: self._received(build, item, item in written) for operand, item in given}}
-        result = Statements(build, self.ops, dtype, names, lengths, batched).body(parse(self.text(attrs)))
-        if not self._widens(dtype):
-            return result
-        if any(node.in_place for node in walk(build.nodes)):
-            raise UsageError("a formula that has 'intermediates' cannot write in place")
+        result = self._body(build, items, attrs, dtype, written)
 
         def narrowed(item: Any) -> Any:
-            is_wide = isinstance(item, Value) and (item.form, item.dtype) == ("tensor", self.intermediates)
+            if not isinstance(item, Value):
+                return item
+            if item.name in written:
+                return written[item.name]
+            is_wide = self._widens(dtype) and (item.form, item.dtype) == ("tensor", self.intermediates)
             return build.convert(item, dtype) if is_wide and item.declared is not item.dtype else item
 
         return tuple(map(narrowed, result)) if isinstance(result, tuple) else narrowed(result)
 
-    def _written(self, items: Sequence[Any], attrs: Mapping[str, Any], dtype: DType, count: int) -> list[Value]:
-        """The operands that it writes, where they would otherwise reach it as copies. A trial pass finds them."""
-        if not self.input_ulp:
-            return []
-        trial = Builder(count)
-        replace(self, input_ulp=0).translate(trial, items, attrs, dtype)
-        targets = {node.args[0] for node in walk(trial.nodes) if node.in_place}
-        return [item for item in items if isinstance(item, Value) and item.name in targets]
+    def _body(
+        self, build: Builder, items: Sequence[Any], attrs: Mapping[str, Any], dtype: DType, written: Container[str]
+    ) -> Any:
+        given = list(zip(self.operands, items, strict=True))
+        lengths = dimensions.readers(build, self.operands, items, attrs)
+        batched = next(((x, len(operand.dims) - 1) for operand, x in given if operand.dims[:1] == (BATCH,)), None)
+        names = {**attrs, **{operand.name: self._received(build, item, written) for operand, item in given}}
+        return Statements(build, self.ops, dtype, names, lengths, batched).body(parse(self.text(attrs)))
 
-    def _received(self, build: Builder, item: Any, is_written: bool) -> Any:
-        """An operand as the formula's code sees it."""
-        if self.input_ulp and isinstance(item, Value) and item.form == "tensor" and item.dtype.kind == "float":
-            moved = build.moved(item, self.input_ulp)
-            if is_written:
-                build.assign(item, moved)
-            else:
-                item = moved
-        return self._widened(build, item)
+    def _written(self, items: Sequence[Any], attrs: Mapping[str, Any], dtype: DType, count: int) -> dict[str, Value]:
+        """By name, the operands that it writes, where it would otherwise get copies. A trial pass finds them."""
+        tensors = {item.name: item for item in items if _is_float_tensor(item)}
+        if not (self.input_ulp or self.intermediates):
+            return {}
+        trial = Builder(count)
+        replace(self, input_ulp=0)._body(trial, items, attrs, dtype, tensors)
+        targets = {node.args[0] for node in walk(trial.nodes) if node.in_place}
+        return {name: x for name, x in tensors.items() if name in targets}
+
+    def _received(self, build: Builder, item: Any, written: Container[str]) -> Any:
+        """An operand as the formula's code sees it: moved, then widened. One that is `written` stays in its memory."""
+        if not _is_float_tensor(item):
+            return item
+        if self.input_ulp and item.name in written:
+            build.assign(item, build.moved(item, self.input_ulp))
+        elif self.input_ulp:
+            item = build.moved(item, self.input_ulp)
+        if not self.intermediates:
+            return item
+        if item.name in written:
+            item = replace(item, held_in=item.held_in or item.dtype)
+        if not self._widens(item.dtype):
+            return item
+        if item.name in written:
+            return replace(item, dtype=self.intermediates, declared=item.dtype)
+        return replace(build.convert(item, self.intermediates), declared=item.dtype)
 
     def _widens(self, dtype: DType) -> bool:
         return bool(self.intermediates and dtype.kind == "float" and dtype.bits < self.intermediates.bits)
 
-    def _widened(self, build: Builder, item: Any) -> Any:
-        if self.intermediates and isinstance(item, Value) and item.form == "tensor" and self._widens(item.dtype):
-            return replace(build.convert(item, self.intermediates), declared=item.dtype)
-        return item
+
+def _is_float_tensor(item: Any) -> bool:
+    return isinstance(item, Value) and item.form == "tensor" and item.dtype.kind == "float"
 
 
 @lru_cache(maxsize=1024)

@@ -9,7 +9,7 @@ from ..dtypes import BOOL, INDEX_DTYPES, INT64, DType, parse_dtype
 from ..errors import UsageError, unknown
 from ..primitives import SUMMARIES
 from ..program import CSR_PARTS
-from .builder import MAX_NODES, Builder, Value, WrongDtype, common_dims, what
+from .builder import MAX_NODES, Builder, Value, WrongDtype, common_dims, is_number, what
 
 _UNBOUNDED = 2**62
 
@@ -53,6 +53,26 @@ def size(build: Builder, x: Any, axis: Any) -> Value:
 
 def arange(build: Builder, length: Any) -> Value:
     return build.emit("arange", [build.whole(length)], INT64)
+
+
+def full_like(build: Builder, x: Any, value: Any, dtype: Any = None) -> Value:
+    """A `where` spreads the value over the shape of `x`, which arithmetic would not do past a NaN or an infinity."""
+    x = build.typed(x, "tensor")
+    if not is_number(value):
+        raise UsageError(f"full_like fills a tensor with a number, not {what(value)}")
+    filler = build.convert(value, x.dtype) if dtype is None else astype(build, value, dtype)
+    mask = build.emit("equal", [x, x], x.dtype, gives=BOOL)
+    never = build.emit("logical_and", [mask, truth(build, False)], BOOL)  # Certain, even if `x` is not.
+    declared = x.declared if dtype is None else filler.dtype
+    return build.emit("where", [never, filler, filler], filler.dtype, dims=x.dims, declared=declared)
+
+
+def zeros_like(build: Builder, x: Any, dtype: Any = None) -> Value:
+    return full_like(build, x, 0, dtype)
+
+
+def ones_like(build: Builder, x: Any, dtype: Any = None) -> Value:
+    return full_like(build, x, 1, dtype)
 
 
 def reshape(build: Builder, x: Any, *shape: Any, like: tuple[Value, int] | None = None) -> Value:
@@ -170,7 +190,7 @@ def _summary(op: str, build: Builder, tag: Any, x: Any, step: Any) -> None:
     build.write(op, [build.typed(x, "tensor"), build.whole(step)], x.dtype, {"tag": tag}, Value("", x.dtype))
 
 
-_NAMED = (arange, astype, where, reshape, transpose, concat, split, take)
+_NAMED = (arange, astype, where, reshape, transpose, concat, split, take, full_like, zeros_like, ones_like)
 _SPARSE = (csr_make, csr_copy, csr_to_dense, csr_from_dense, csr_matvec, csr_sum)
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{function.__name__: function for function in (*_NAMED, *_SPARSE)},

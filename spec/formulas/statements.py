@@ -1,15 +1,19 @@
 """Translates the statements of a formula: assignments, loops and branches."""
 
 import ast
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from ..dtypes import INT64
 from ..errors import SpecError, UsageError
 from ..program import Node
 from .builder import Value, WrongDtype, is_literal, is_number, what
 from .expressions import OPERATORS, Expressions, refusal
 from .functions import truth
+
+MAX_UNROLLED = 16
+"""The most copies of a statement that loops over fixed ranges are written out as."""
 
 
 class Statements(Expressions):
@@ -45,7 +49,9 @@ class Statements(Expressions):
             case ast.AugAssign():
                 self._bind(statement.target, self._augmented(statement))
             case ast.While(orelse=[]):
-                self._while(statement)
+                self._loop(statement, lambda: self.value(statement.test))
+            case ast.For(orelse=[]):
+                self._for(statement)
             case ast.If():
                 self._if(statement)
             case ast.Pass():
@@ -74,11 +80,11 @@ class Statements(Expressions):
         spelling, _, in_place, _ = OPERATORS[type(statement.op)]
         if not isinstance(result, Value):
             return result
-        if is_number(x) or x.form != "tensor" or x.rebinds or result.dtype is not x.dtype:
+        if is_number(x) or x.form != "tensor" or x.rebinds or not (result.dtype is x.dtype or x.held_in):
             result = self.binary(statement.op, x, y)
-        elif x.dims is not None and result.dims == x.dims:
+        elif x.dims is not None and result.dims == x.dims and x.held_in in (None, result.dtype):
             result = self.apply(self.ops[in_place], [x, y], {})
-        else:  # The assign ops do not broadcast.
+        else:  # The assign ops neither broadcast nor widen.
             return self.apply(self.ops["assign"], [x, self.binary(statement.op, x, y)], {})
         build.spell(f"{spelling}=")
         return result
@@ -93,7 +99,7 @@ class Statements(Expressions):
             raise UsageError(f"{name} is {what(like)}, which cannot change in a loop or branch")
         dims = like.dims if all(getattr(value, "dims", ()) == like.dims for value in values) else None
         rebinds = any(is_number(value) or getattr(value, "rebinds", False) for value in values)
-        return replace(like, name=self.build.new_name(name), dims=dims, rebinds=rebinds, declared=None)
+        return replace(like, name=self.build.new_name(name), dims=dims, rebinds=rebinds, declared=None, held_in=None)
 
     def _carry(self, variables: Mapping[str, Value]) -> None:
         """Moves what each name holds into its variable, all at once."""
@@ -114,7 +120,57 @@ class Statements(Expressions):
                 build.write("carry", [sources[name]], variable.dtype, {}, variable)
         self.names.update(variables)
 
-    def _while(self, loop: ast.While) -> None:
+    def _for(self, loop: ast.For) -> None:
+        """Unrolled if it is short and fixed, and otherwise a `while` on a counter that the body cannot change."""
+        build = self.build
+        start, stop, step = self._range(loop.iter)
+        if not isinstance(loop.target, ast.Name):
+            raise UsageError("a loop over a range sets one name")
+        if type(start) is int and type(stop) is int:
+            turns = range(start, stop, step)[: MAX_UNROLLED + 1]
+            if self.copies * len(turns) <= MAX_UNROLLED:
+                self._unroll(loop, turns)
+                return
+        start, stop = self._bound(start), self._bound(stop)
+        counter = replace(start, name=build.new_name(loop.target.id))
+        build.write("carry", [start], INT64, {}, counter)
+        self._loop(loop, lambda: self._compare(ast.Lt() if step > 0 else ast.Gt(), counter, stop), counter, step)
+
+    def _range(self, call: ast.expr) -> tuple[Any, Any, int]:
+        match call:
+            case ast.Call(func=ast.Name(id="range"), args=args, keywords=[]) if 1 <= len(args) <= 3:
+                given = [self.value(arg) for arg in args]
+            case _:
+                raise UsageError("a for loop is over range(stop) or range(start, stop, step), whose step is optional")
+        start, stop = (0, given[0]) if len(given) == 1 else given[:2]
+        step = given[2] if len(given) == 3 else 1
+        if type(step) is not int or not step:
+            raise UsageError(f"the step of a range is a fixed whole number other than 0, not {what(step)}")
+        return start, stop, step
+
+    def _bound(self, item: Any) -> Value:
+        """An end of a range, as a number. That of a tensor is read once, since the loop may write into it."""
+        whole = self.build.whole(item)
+        if is_number(whole):
+            return whole
+        return self.build.emit("astype", [whole], INT64, {"to": INT64.name}, form="number", dims=whole.dims)
+
+    def _unroll(self, loop: ast.For, turns: range) -> None:
+        outer, self.copies = self.copies, self.copies * len(turns)
+        for turn in turns:
+            self._bind(loop.target, turn)
+            self._block(loop.body)
+        self.copies = outer
+
+    def _turn(self, loop: ast.While | ast.For, counter: Value | None) -> None:
+        if isinstance(loop, ast.For):
+            self._bind(loop.target, counter)
+        self._block(loop.body)
+
+    def _loop(
+        self, loop: ast.While | ast.For, holds: Callable[[], Any], counter: Value | None = None, step: int = 0
+    ) -> None:
+        """A `while` node. `holds` translates its condition, and each turn adds `step` to a `for` loop's `counter`."""
         build, before = self.build, dict(self.names)
         stored = (node.id for node in ast.walk(loop) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store))
         assigned = [name for name in dict.fromkeys(stored) if name in before]
@@ -123,16 +179,18 @@ class Statements(Expressions):
             # Names that start as one value may part after the first turn, so each gets an identity of its own.
             start |= {name: replace(before[name]) for name in assigned if isinstance(before[name], Value)}
             self.names = dict(start)
-            self._block(loop.body)
+            self._turn(loop, counter)
         changed = [name for name in assigned if self.names[name] is not start[name]]
         variables = {name: self._variable(name, before[name], self.names[name]) for name in changed}
         self.names = dict(before)
         self._carry(variables)
         with build.block() as condition:
-            test = truth(build, self.value(loop.test))
+            test = truth(build, holds())
         with build.block() as body:
-            self._block(loop.body)
+            self._turn(loop, counter)
             self._carry(variables)
+            if counter:
+                build.write("carry", [self.binary(ast.Add(), counter, step)], INT64, {}, counter)
         self.names = before | variables
         build.nodes.append(Node("while", (test.name,), "", "bool", blocks=(tuple(condition), tuple(body))))
 
