@@ -8,7 +8,7 @@ from typing import Any, Protocol, runtime_checkable
 from ..spec.dtypes import parse_dtypes
 from ..spec.errors import UsageError, unknown
 from ..spec.program import MODES, Program, frozen
-from ..spec.relaxations import Relaxations, parse_allows, parse_ulp
+from ..spec.relaxations import Relaxations, parse_abs_error, parse_allows, parse_ulp
 from .instrumentation.libraries import LIBRARIES
 
 MAX_RANK = 8
@@ -68,12 +68,14 @@ class Kernel:
     """Attributes that have one fixed value."""
     allows: Iterable[str] = ()
     ulp: Mapping[str, float] = field(default_factory=dict)
+    abs_error: float | None = None
+    """How far each float result may be from its accepted set."""
     compilations: int | None = None
     """For a kernel that is compiled anew for each program, shape and layout: how many a standard cell may cause."""
 
     @property
     def relaxations(self) -> Relaxations:
-        return Relaxations(frozenset(self.allows), self.ulp, self.mode)
+        return Relaxations(frozenset(self.allows), self.ulp, self.mode, self.abs_error or 0)
 
 
 @runtime_checkable
@@ -177,6 +179,7 @@ def _checked(kernel: Kernel, ops: Mapping[str, Signature]) -> Kernel:
         out=_out_kinds(kernel.out),
         allows=parse_allows(kernel.allows),
         ulp=parse_ulp(kernel.ulp, ops),
+        abs_error=parse_abs_error(kernel.abs_error),
         **changes,
     )
 

@@ -6,60 +6,108 @@ follows the advice.
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from math import ceil
+from math import ceil, floor, log10
 
 import numpy as np
 
-from ..spec.dtypes import Array, DType, dtype_of, find_dtype
+from ..spec.dtypes import FLOAT32, Array, DType, dtype_of, find_dtype
 from ..spec.literals import widen
 from ..spec.op import OpSpec
 from ..spec.program import Slot
 from ..spec.relaxations import RELAXATIONS, Relaxations
-from .comparison import Piece, compare, compare_all, pieces
+from .classes import is_pointwise
+from .comparison import Piece, compare, compare_all, pieces, proves_too_little
 from .evaluation import Evaluation
+from .finite import outside_normal_range
 from .intervals.bounds import Unjudged
 from .results import Result
 from .sets.accepted import Accepted
 
 BySlot = Mapping[Slot, Array]
+_BOTH = "any_zero_sign and finite_inputs"
+_MOST_EPSILONS = 16
+"""Of float32 or a wider dtype. An absolute error past that is no rounding error of a value near 1."""
 
 
 class RelaxationsThatPass:
-    def __init__(self, spec: OpSpec, dtype: DType, relaxations: Relaxations) -> None:
-        self._spec, self._relaxations = spec, relaxations
+    def __init__(self, spec: OpSpec, dtype: DType, relaxations: Relaxations, is_one_call: bool = False) -> None:
+        """With `is_one_call`, no other inputs take the place of those that `finite_inputs` would leave out."""
+        self._spec, self._relaxations, self._is_one_call = spec, relaxations, is_one_call
         self._left = {
             name: replace(relaxations, allows=relaxations.allows | {name})
             for name in RELAXATIONS
             if name not in relaxations.allows
         }
+        if self._left.keys() >= (both := {"any_zero_sign", "finite_inputs"}):
+            self._left[_BOTH] = replace(relaxations, allows=relaxations.allows | both)
         if spec.formula and relaxations.mode == "fused" and spec.has_cell(dtype, "low_precision"):
             self._left['"mode": "low_precision"'] = replace(relaxations, mode="low_precision")
         has_limit = spec.accuracy.kind != "exact" and not (spec.formula or spec.combine or spec.result_attribute)
         self._ulps: int | None = 0 if has_limit else None
         """The limit that the results so far need; None once that is no advice."""
+        is_activation = dtype.kind == "float" and spec.approximates and is_pointwise(spec, dtype)
+        self._abs_error: float | None = 0 if is_activation else None
+        """Likewise."""
 
     @property
     def names(self) -> list[str]:
         limits = [f'"ulp": {{"{self._spec.name}": {self._ulps}}}'] if self._ulps else []
-        return [*self._left, *limits]
+        names = [*self._left, *limits]
+        # What still judges every result comes before what leaves some out, and either before fast_math.
+        if judging := [name for name in names if name not in ("finite_inputs", _BOTH, "fast_math")]:
+            is_narrow = "any_zero_sign" in judging or "finite_inputs" in names or _BOTH in names
+            return judging if is_narrow else names
+        narrow = [name for name in ("finite_inputs", _BOTH) if name in names][:1]
+        if self._abs_error:
+            narrow.append(f'"abs_error": {self._abs_error:g}')
+        return narrow or names
 
     def rule_out_all(self) -> None:
-        self._left, self._ulps = {}, None
+        self._left, self._ulps, self._abs_error = {}, None, None
 
     def narrow(self, evaluation: Evaluation, got: BySlot, judge_only: Array | None = None) -> None:
         """Keeps those that accept this wrong result too."""
-        if not self._left and self._ulps is None:
+        if not self._left and self._ulps is None and self._abs_error is None:
             return
         with np.errstate(all="ignore"):
             if (missed := _missed(evaluation, got, judge_only)) is None:
                 return self.rule_out_all()
+            inside = self._inside_range(evaluation, got, missed)
             self._left = {
                 name: wider
                 for name, wider in self._left.items()
-                if _passes(name, replace(evaluation, relaxations=wider), got, missed)
+                if _passes(name, replace(evaluation, relaxations=wider), got, inside if wider.is_finite else missed)
             }
+            if self._abs_error is not None:
+                self._abs_error = self._abs_error_for(evaluation, got, missed)
             if self._ulps is not None:
                 self._ulps = self._ulps_for(evaluation, got, missed)
+
+    def _inside_range(self, evaluation: Evaluation, got: BySlot, missed: BySlot) -> BySlot:
+        """The wrong elements that `finite_inputs` would not leave out."""
+        if self._relaxations.is_finite or not any(wider.is_finite for wider in self._left.values()):
+            return missed
+        outside = outside_normal_range(evaluation)
+        if self._is_one_call and proves_too_little(int(np.count_nonzero(~outside)), outside.size):
+            return missed
+        return {slot: at[~np.broadcast_to(outside, got[slot].shape).ravel()[at]] for slot, at in missed.items()}
+
+    def _abs_error_for(self, evaluation: Evaluation, got: BySlot, missed: BySlot) -> float | None:
+        """The largest distance from a best value, rounded up to one digit."""
+        gaps = [self._abs_error or 0.0]
+        for slot, result, values in _arrays(evaluation, got):
+            for piece in pieces(result, values.ravel()):
+                if (at := _within(piece, missed[slot])).size:
+                    if not piece.accepted.dtype.is_inexact:
+                        return None
+                    gaps.append(np.abs(widen(piece.got[at]) - widen(piece.accepted.best[at])).max())
+        worst = float(np.max(gaps))
+        if not worst <= _MOST_EPSILONS * min(evaluation.dtype.eps, FLOAT32.eps):
+            return None
+        if worst < np.finfo(float).tiny or worst == self._abs_error:  # Zeros and subnormals have their own names.
+            return self._abs_error
+        power = floor(log10(worst))
+        return float(f"{floor(worst / 10.0**power) + 1}e{power}")
 
     def _ulps_for(self, evaluation: Evaluation, got: BySlot, missed: BySlot) -> int | None:
         """A limit of more than a few times the contract's is no matter of accuracy."""
@@ -97,6 +145,8 @@ def _within(piece: Piece, indices: Array) -> Array:
 
 
 def _passes(name: str, wider: Evaluation, got: BySlot, missed: BySlot) -> bool:
+    if not any(at.size for at in missed.values()):
+        return True
     try:
         return all(_accepts(name, asked, values, missed[slot]) for slot, asked, values in _arrays(wider, got))
     except (Unjudged, KeyError):

@@ -14,13 +14,14 @@ from ..spec.literals import to_array
 from ..spec.loading.registry import Registry, load_specs
 from ..spec.op import OpSpec
 from ..spec.program import MODES, Slot
-from ..spec.relaxations import Relaxations, parse_allows, parse_ulp
+from ..spec.relaxations import Relaxations, parse_abs_error, parse_allows, parse_ulp
 from ..spec.returned import Faults, from_torch, read_output, read_records
 from ..spec.shapes import SCATTERS
 from .advice import RelaxationsThatPass
 from .classes import is_pointwise
 from .comparison import Comparison, compare_all, proves_too_little
 from .evaluation import Evaluation
+from .finite import outside_normal_range
 from .intervals.bounds import Invalid, Unjudged
 from .sets.groups import target_elements
 
@@ -56,14 +57,15 @@ def assert_conforms(
     *,
     allows: Iterable[str] = (),
     ulp: Mapping[str, float] | None = None,
+    abs_error: float | None = None,
     specs: Places = (),
     allow_inconclusive: bool = False,
     **attrs: Any,
 ) -> None:
     """Raises an AssertionError that explains, unless a correct `op` may return `result` for `inputs`.
 
-    For an in-place op, pass the inputs as they were before it ran. `allows` and `ulp` relax the contract
-    as they do in a kernel file. Elements whose inputs are outside the op's domain are not judged.
+    For an in-place op, pass the inputs as they were before it ran. `allows`, `ulp` and `abs_error` relax the
+    contract as they do in a kernel file. Elements outside the op's domain, or outside `finite_inputs`, are not judged.
     A composite is judged in mode `fused` and any other op in `eager`, unless `mode=` says otherwise.
     If under half of the result could be judged decisively, the error is an InconclusiveError, unless that is allowed.
     """
@@ -75,11 +77,15 @@ def assert_conforms(
     usual = registry.plain_mode(op)
     if (mode := usual if "mode" in spec.attrs else attrs.pop("mode", usual)) not in MODES:
         raise UsageError(unknown("mode", mode, MODES))
-    relaxations = Relaxations(frozenset(parse_allows(allows)), parse_ulp(ulp or {}, registry), mode)
+    limits = parse_ulp(ulp or {}, registry)
+    relaxations = Relaxations(frozenset(parse_allows(allows)), limits, mode, parse_abs_error(abs_error) or 0)
     evaluation, faults = evaluation_of(spec, _in_numpy(inputs), attrs, relaxations), Faults()
     dtype = evaluation.dtype
     try:
         got, inside = _read_results(evaluation, _in_numpy(result), faults), _inside_domain(evaluation)
+        why = _LOOSE if inside is None else spec.domain_in_words(dtype)
+        if relaxations.is_finite and (outside := outside_normal_range(evaluation)).any():
+            inside, why = ~outside if inside is None else inside & ~outside, _NOT_FINITE
         comparison = compare_all(evaluation, got, judge_only=inside)
     except Unjudged as error:
         if isinstance(error, Invalid) and error.must_raise:
@@ -88,7 +94,7 @@ def assert_conforms(
             return
         raise _inconclusive(op, dtype, str(error)) from None
     if lines := [*(message for _, message in faults), *_misses_in_words(comparison)]:
-        passing_relaxations = RelaxationsThatPass(spec, dtype, relaxations)
+        passing_relaxations = RelaxationsThatPass(spec, dtype, relaxations, is_one_call=True)
         if faults:
             passing_relaxations.rule_out_all()
         passing_relaxations.narrow(evaluation, got, inside)
@@ -103,9 +109,10 @@ def assert_conforms(
         comparison.judged = int(touched.sum())
     if proves_too_little(comparison.decisive, comparison.judged) and not allow_inconclusive:
         counts = f"only {comparison.decisive:,} of {comparison.judged:,} elements could be judged decisively"
-        raise _inconclusive(op, dtype, f"{counts}; {_LOOSE if inside is None else spec.domain_in_words(dtype)}")
+        raise _inconclusive(op, dtype, f"{counts}; {why}")
 
 
+_NOT_FINITE = "finite_inputs leaves out those that come of a value outside the normal range"
 _LOOSE = (
     "for the rest, rounding or a declared relaxation lets a correct kernel return zero or twice the true value. "
     "Shorter sums, terms of one sign or small whole numbers prove more"

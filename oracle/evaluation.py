@@ -23,6 +23,7 @@ from .numerics.reals import PRECISE_UP_TO
 from .results import BoundedResult, Memo, PointResult, Result
 from .sets.accepted import either_zero
 from .sets.conversion import fits
+from .sets.declared import declared_span
 from .sets.integer_limits import widened
 
 
@@ -95,7 +96,8 @@ class Evaluation:
             own = {part: values for (*rest, part), values in got.items() if rest == [call, label]}
             with np.errstate(all="ignore"):
                 for part, bounds in record_parts(record, self.relaxations, own):
-                    expected[call, label, part] = BoundedResult(self.spec, self.inputs, (call, label, part), [bounds])
+                    slot, exact = (call, label, part), replace(self.relaxations, abs_error=0)
+                    expected[slot] = BoundedResult(self.spec, self.inputs, slot, [bounds], relaxations=exact)
         return expected
 
     def interpreter(self, forgets: bool = True) -> Interpreter:
@@ -129,13 +131,17 @@ class Evaluation:
                     for part, choices in self._parts(name, run):
                         ulps = self._declared_ulp if self._is_computed(name, part) else 0
                         slot = call, program.label(number), part
-                        results.append(BoundedResult(self.spec, self.inputs, slot, choices, ulps))
+                        results.append(BoundedResult(self.spec, self.inputs, slot, choices, ulps, self.relaxations))
                 for position in program.written:
                     name = program.inputs[position].name
                     x, slot = self._final(run.values[name]), (call, f"{name} afterwards", "")
-                    results.append(BoundedResult(self.spec, self.inputs, slot, [x], self._declared_ulp))
+                    results.append(
+                        BoundedResult(self.spec, self.inputs, slot, [x], self._declared_ulp, self.relaxations)
+                    )
                     if x.dtype.is_integer and self._declared_ulp:  # The next call starts from what this one left.
                         x = x.between(*widened(x.low, x.high, x.dtype, self._declared_ulp))
+                    elif x.dtype.kind == "float":
+                        x = x.between(*declared_span((x.low, x.high), x.dtype, self.relaxations))
                     held[position] = x
                 if len({(record.tag, record.step) for record in run.records}) < len(run.records):
                     raise Unjudged("the formula records one tag twice in one step")
@@ -209,7 +215,8 @@ class Evaluation:
 
 def _meaning(relaxations: Relaxations) -> tuple[object, ...]:
     """A graph accepts just what eager execution does."""
-    return relaxations.allows, relaxations.ulp, "eager" if relaxations.mode == "graph" else relaxations.mode
+    mode = "eager" if relaxations.mode == "graph" else relaxations.mode
+    return relaxations.allows, relaxations.ulp, relaxations.abs_error, mode
 
 
 def _retyped(x: Bounds, dtype: DType) -> Bounds:

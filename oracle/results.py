@@ -6,7 +6,7 @@ tighter and faster to find.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from math import prod
 from typing import Any
@@ -24,6 +24,7 @@ from .intervals.rounding import Rounding, stored
 from .intervals.structured import structured
 from .numerics.reals import Float64Real
 from .sets.accepted import Accepted, Intervals, Ranges, span_where
+from .sets.declared import as_declared
 from .sets.elementwise import Pointwise, tabled, untouched
 from .sets.folds import Fold
 from .sets.groups import gathered
@@ -107,6 +108,7 @@ class BoundedResult(Result):
     """One for each of its dtypes."""
     integer_ulps: float = 0
     """A declared limit, which the bounds hold already if they are of floats."""
+    relaxations: Relaxations = field(default_factory=Relaxations)
 
     def __post_init__(self) -> None:
         self.shape, self.dtypes = self.choices[-1].shape, tuple(each.dtype for each in self.choices)
@@ -116,7 +118,7 @@ class BoundedResult(Result):
         return self._sets(self.choices[-1])
 
     def _sets(self, x: Bounds) -> Accepted:
-        return within_limit(accepted_sets(x), self.integer_ulps)
+        return as_declared(within_limit(accepted_sets(x), self.integer_ulps), self.relaxations)
 
     def accepted(self, result: DType) -> Iterator[tuple[int, Accepted]]:
         if 0 not in self.shape:
@@ -159,6 +161,10 @@ class PointResult(Result):
         return narrows or spec.shape != "reduce" or spec.combine in ("mean", "variance")
 
     def accepted(self, result: DType) -> Iterator[tuple[int, Accepted]]:
+        return ((start, as_declared(sets, self.relaxations)) for start, sets in self._remembered(result))
+
+    def _remembered(self, result: DType) -> Iterator[tuple[int, Accepted]]:
+        """Without `abs_error`, which is therefore no part of the key."""
         if self.memo is None:
             return self._accepted(result)
         allows, ulp, mode = self.relaxations.allows, self.relaxations.ulp, self.relaxations.mode
@@ -233,7 +239,7 @@ class PointResult(Result):
         pointwise = Pointwise(self.spec, self.dtype, result, self.attrs, self.relaxations, precise=True)
         if pointwise.reference.real or not pointwise.reference.precise:
             return None
-        return pointwise.accept([column[index : index + 1] for column in self.columns])
+        return as_declared(pointwise.accept([column[index : index + 1] for column in self.columns]), self.relaxations)
 
     def rounded_once(self, result: DType) -> Array:
         if prod(self.shape) == 0:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from math import isfinite
 from textwrap import indent
 
 from ..spec.describe import accuracy_in_words, signature_in_words
@@ -49,6 +50,12 @@ def _shown(array: Array) -> str:
     return show_array(array) if array.size or array.ndim == 1 else f"empty{array.shape}"
 
 
+def _finite_in_words(spec: OpSpec, dtype: DType) -> str:
+    limit = spec.finite_limit(dtype.component)
+    below = f" and under {limit:.5g} in size" if isfinite(limit) else ""
+    return f"each input is zero, or normal{below}; no value leaves the normal range"
+
+
 def explanation(spec: OpSpec) -> Iterator[str]:
     yield f"{signature_in_words(spec)}{f': {spec.summary}' if spec.summary else ''}"
     yield f"\ndtypes: {', '.join(map(str, spec.dtypes))}"
@@ -83,6 +90,7 @@ def explanation(spec: OpSpec) -> Iterator[str]:
             *(f"  {name}: plus {extra.text} ULP" for name, extra in spec.extras.items() if name != "always"),
         ],
         "domain": _grouped((d, each.text) for d in spec.dtypes for each in (*spec.domain[d], *spec.size_domain[d])),
+        "with finite_inputs declared": _grouped((d, _finite_in_words(spec, d)) for d in spec.dtypes if d.is_inexact),
         "edges": _grouped(edges),
         "examples": (examples[line] for line in sorted(examples)),
     }

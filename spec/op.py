@@ -115,6 +115,23 @@ class OpSpec:
         called = [self.ops[name] for text in texts for name in called_ops(text) if name in self.ops]
         return bool(self.combine) or self.shape == "reduce" or any(op is not self and op.has_rows for op in called)
 
+    @cached_property
+    def approximates(self) -> bool:
+        """Whether it has a function with a limit in ULP, whose algorithm the spec does not write out."""
+        texts = self.formula.texts.values() if self.formula else ()
+        called = [self.ops[name] for text in texts for name in called_ops(text) if name in self.ops]
+        return bool(self.accuracy.ulp) or any(op is not self and op.approximates for op in called)
+
+    def finite_limit(self, dtype: DType) -> float:
+        """Under `finite_inputs`, a power of two that each input's size is below, or infinity.
+
+        An approximation may square or scale its input. In float16 it does so in float32, or squares would overflow
+        from an everyday 256.
+        """
+        if not self.approximates:
+            return float("inf")
+        return 2.0 ** (dtype.max_exponent // 2 if dtype.max_exponent > 64 else dtype.max_exponent - 1)
+
     def variants(self, dtype: DType, attrs: Mapping[str, Any]) -> list[dict[str, Any]]:
         """`attrs` with each variant that has a program in `dtype`."""
         return self.formula.variants(dtype, attrs) if self.formula else [dict(attrs)]

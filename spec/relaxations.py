@@ -10,7 +10,9 @@ from .errors import UsageError, unknown
 RELAXATIONS = {
     "flush_subnormals": "a value that is subnormal before or after rounding may count as zero",
     "unordered_scatter": "any one writer of a duplicated index may win",
-    "fast_math": "NaN, infinities and the sign of zero are not judged",
+    "any_zero_sign": "the sign of a zero result is not judged",
+    "finite_inputs": "cases with a value outside the normal range are not generated",
+    "fast_math": "NaN, infinities and the sign of zero are not judged, and formulas and products may be regrouped",
     "approx_math": "float32 ops that have a fast GPU form get that form's limit",
     "tf32": "matrix products may keep 10 fraction bits of their operands",
 }
@@ -23,6 +25,17 @@ class Relaxations:
     allows: frozenset[str] = frozenset()
     ulp: Mapping[str, float] = field(default_factory=dict)
     mode: str = "eager"
+    abs_error: float = 0
+    """How far a float result may be from its accepted set."""
+
+    @property
+    def is_finite(self) -> bool:
+        return "finite_inputs" in self.allows
+
+    @property
+    def widens_results(self) -> bool:
+        """Whether anything is added to the sets once they are finished."""
+        return bool(self.abs_error) or "any_zero_sign" in self.allows
 
 
 def parse_allows(names: Iterable[str] | str) -> tuple[str, ...]:
@@ -30,9 +43,19 @@ def parse_allows(names: Iterable[str] | str) -> tuple[str, ...]:
         raise UsageError(f"relaxations are a set of names, not {names!r}")
     chosen = [names] if isinstance(names, str) else list(names)
     for name in chosen:
+        if name == "abs_error":
+            raise UsageError('"abs_error" takes a number, so give it beside "allows" and not in it')
         if not isinstance(name, str) or name not in RELAXATIONS:
             raise UsageError(unknown("relaxation", name, RELAXATIONS))
     return tuple(sorted(set(chosen)))
+
+
+def parse_abs_error(error: object) -> float | None:
+    if error is None:
+        return None
+    if isinstance(error, bool) or not isinstance(error, Real) or not 0 < float(error) < math.inf:
+        raise UsageError(f'"abs_error" must be a positive number, like 1e-7, not {error!r}')
+    return float(error)
 
 
 def parse_ulp(limits: object, ops: Iterable[str]) -> dict[str, float]:

@@ -5,6 +5,7 @@ from functools import lru_cache
 
 from ...backends.calls import Call, Operand, Out, Output
 from ...oracle.evaluation import Evaluation
+from ...oracle.finite import is_left_out
 from ...spec.program import VIEWS, Program, Slot, walk
 
 
@@ -12,6 +13,11 @@ from ...spec.program import VIEWS, Program, Slot, walk
 class EvaluatedCall(Call):
     evaluation: Evaluation = field(kw_only=True)
     """For a call that wraps, of the valid call that it means. For any other invalid call, it tells only the dtype."""
+
+    @property
+    def is_left_out(self) -> bool:
+        """By `finite_inputs`."""
+        return not self.invalid and is_left_out(self.evaluation)
 
 
 def make_call(evaluation: Evaluation, operands: tuple[Operand, ...], poison: int, outs: tuple[Out, ...] = ()) -> Call:

@@ -91,18 +91,18 @@ def _mended(case: Case, condition: Condition, holds: Array) -> Case:
         original = case.inputs[position]
         if is_target:
             holds = condition.expression(condition.dtype, dict.fromkeys(op.inputs, widen(original)))
-        bad = _culprits(case, position, np.asarray(holds))
+        bad = culprits(case, position, np.asarray(holds))
         for stand_in in _stand_ins(original, bad):
             values, at = case.inputs[position].copy(), np.flatnonzero(bad)
             values.put(at, stand_in(at))
             case = case.with_input(position, values).settled()
             if (holds := condition.holds(case)).all():
                 return case
-            bad = bad if is_target else _culprits(case, position, holds)
+            bad = bad if is_target else culprits(case, position, holds)
     return case
 
 
-def _culprits(case: Case, position: int, holds: Array) -> Array:
+def culprits(case: Case, position: int, holds: Array) -> Array:
     """A mask over one operand: its elements that take part in a violation."""
     values = case.inputs[position]
     repeated = repeated_axes(case.layouts[position], values.ndim)

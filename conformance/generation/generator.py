@@ -17,12 +17,14 @@ from ...oracle.intervals.bounds import Invalid, Unjudged
 from ...spec.dtypes import DTYPES, Array, DType
 from ...spec.errors import SpecError, UsageError
 from ...spec.op import OpSpec, WorkedExample
+from .calling import EvaluatedCall
 from .case import Case, Recipe
 from .covering import CoveringArray
 from .domain import Condition, conditions_of, into_domain, is_inside_domain
 from .draws import Draws
 from .factors import Factors
 from .filling import Filler
+from .finite import into_normal_range
 from .geometry import Geometries, Wish
 from .growth import check_size
 from .layouts import repeated_axes
@@ -71,7 +73,9 @@ class CaseGenerator:
     def shared(self, make: Callable[[Factors, Profile, int], T]) -> T:
         """What `make` gives is kept for the other cells whose shapes are drawn in the same way."""
         spec, attributes = self.spec, self.geometries.attributes
-        declared = replace(self.kernel, op="", name="", mode="", arrays="", dtypes=None, allows=(), ulp={})
+        declared = replace(
+            self.kernel, op="", name="", mode="", arrays="", dtypes=None, allows=(), ulp={}, abs_error=None
+        )
         domain = [each.text for each in spec.size_domain.get(self.dtype, ())]
         needs_terms = [bool(spec.too_few_terms((n,), {"correction": 1})) for n in (0, 1)]
         about_shapes = (
@@ -150,7 +154,8 @@ class CaseGenerator:
             repeats = 1  # A variable that the domain limits could leave it in the first call.
         given = spec, self.dtype, inputs, layouts, recipe.attrs, self.kernel.relaxations, recipe.scalar, sharing
         poison, most = int(rng.random() * len(POISONS)), max(_MOST_UNFORESEEN, 2 * recipe.cost)
-        return into_domain(Case(*given, recipe.out, recipe.out_in, poison, repeats, most).settled(), conditions)
+        mended = into_normal_range if self.kernel.relaxations.is_finite else into_domain
+        return mended(Case(*given, recipe.out, recipe.out_in, poison, repeats, most).settled(), conditions)
 
     def takes(self, call: Call) -> bool:
         """Whether a call is inside the kernel's declaration. A saved one may be older than that."""
@@ -161,6 +166,7 @@ class CaseGenerator:
             and all(attrs[name] == value for name, value in self.kernel.attrs.items())
             and all(out.same_as is None or "aliased" in kinds for out in call.outs)
             and (not call.outs or "strided" in kinds or any(out.same_as is not None for out in call.outs))
+            and not (isinstance(call, EvaluatedCall) and call.is_left_out)
         )
 
     def takes_shapes(self, inputs: list[Array] | tuple[Array, ...], attrs: Mapping[str, Any]) -> bool:

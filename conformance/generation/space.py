@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 
 from ...oracle.classes import is_pointwise
+from ...oracle.evaluation import Evaluation
+from ...oracle.finite import outside_normal_range
 from ...spec.dtypes import BOOL, Array, DType
 from ...spec.op import OpSpec
 from .case import Case
@@ -30,10 +32,12 @@ class InputSpace:
             numbers = numbers << width | values.view(dtype.unsigned).ravel()
         return numbers
 
-    def outside(self, operands: Sequence[Array], attrs: Mapping[str, Any]) -> Array:
-        """Marks the inputs that the contract gives no result; it may be 0-d."""
+    def outside(self, operands: Sequence[Array], attrs: Mapping[str, Any], is_finite: bool) -> Array:
+        """Marks the inputs that the contract gives no result, or that `finite_inputs` leaves out; it may be 0-d."""
         spec, dtype = self.spec, self.dtype
         outside = spec.outside_domain(dtype, operands)
+        if is_finite:
+            outside = outside | outside_normal_range(Evaluation(spec, dtype, operands, attrs))
         return outside | unconvertible(spec, dtype, operands[0], attrs) if spec.result_attribute else outside
 
 
@@ -64,7 +68,8 @@ class Untried:
         for attrs in generator.choices if self.is_counted else ():
             every = operands_of(np.arange(2**space.bits), space.dtypes)
             with np.errstate(all="ignore"):
-                self.left[_key(attrs)] = ~space.outside(every, attrs) & np.ones(2**space.bits, bool)
+                outside = space.outside(every, attrs, generator.kernel.relaxations.is_finite)
+                self.left[_key(attrs)] = ~outside & np.ones(2**space.bits, bool)
 
     def add(self, case: Case) -> None:
         if not self.left or case.call.invalid or len({x.shape for x in case.inputs}) > 1:

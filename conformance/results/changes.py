@@ -117,6 +117,8 @@ def _narrowings(before: Sequence[Mapping[str, Any]], after: Sequence[Mapping[str
 def _looser(old: Kernel, new: Kernel) -> Iterator[str]:
     yield from (f"new relaxation {name}" for name in new.allows if name not in old.allows)
     yield from (f"{op} is now allowed {limit:g} ULP" for op, limit in new.ulp.items() if limit > old.ulp.get(op, 0))
+    if (new.abs_error or 0) > (old.abs_error or 0):
+        yield f"results are now allowed an absolute error of {new.abs_error:g}"
 
 
 def _narrower(old: Kernel, new: Kernel) -> Iterator[str]:

@@ -10,6 +10,7 @@ from ...backends.importing import project_folder
 from ...backends.loading import is_file
 from ...spec.errors import BackendUnavailable
 from ..checking.judge import Judge
+from ..generation.calling import EvaluatedCall
 from ..plan import Plan
 from ..results.model import Failure, SavedCase
 from ..results.saved import load_call
@@ -44,6 +45,8 @@ def _replay(session: Session, saved: SavedCase) -> list[Failure]:
     number = next((n for n in numbers if kernels[n].name == saved.failure.kernel), numbers[0])
     judge = Judge(client, number, spec)
     calls = [load_call(call, spec, judge.relaxations) for call in saved.failure.calls]
+    if any(isinstance(call, EvaluatedCall) and call.is_left_out for call in calls):
+        raise BackendUnavailable(f"{judge.kernel.name} declares finite_inputs, which leaves this case out")
     if (observed_failures := judge.replay(calls, saved.failure.intermittent)) is None:
         raise BackendUnavailable(f"{backend} declined the case")
     if not observed_failures and saved.failure.unconfirmed:

@@ -114,7 +114,7 @@ class _BlockCheck:
         """False after a fault that is not a wrong value, since it leaves inputs unjudged."""
         space, sweep = self.sweeper.space, self.sweep
         operands = operands_of(numbers, space.dtypes)
-        if (outside := space.outside(operands, self.sweeper.attrs)).any():
+        if (outside := space.outside(operands, self.sweeper.attrs, self.judge.relaxations.is_finite)).any():
             inside = np.flatnonzero(~np.broadcast_to(outside, numbers.shape))
             sweep.outside += numbers.size - inside.size
             numbers, operands = numbers[inside], [x[inside] for x in operands]

@@ -19,6 +19,7 @@ from ..sets.accepted import either_zero
 from . import movement, pointwise, sparse, uses
 from .bounds import Bounds, Invalid, Unjudged, moved
 from .extents import Oversized, elements_of
+from .normwise import Convolutions
 from .rounding import Rounding, or_zero_where
 from .structured import structured
 
@@ -58,6 +59,7 @@ class Interpreter:
         self.rivals: dict[str, Bounds] = {}
         """A result again, in the other dtype that it may have."""
         self._iterations = 0
+        self._convolutions = Convolutions(program, rounding)
 
     def run(self, inputs: Iterable[Bounds]) -> None:
         self.values = {given.name: x for given, x in zip(self.program.inputs, inputs, strict=True)}
@@ -74,7 +76,7 @@ class Interpreter:
                 elements = elements_of(node, args, self.ops)
                 if self.most and elements > self.most:
                     raise Oversized(node.result, elements)
-                made = self.node(node, args)
+                made = self._convolutions.widened(node, args, self.node(node, args))
             except (Unjudged, SpecError):
                 raise
             except ValueError as error:

@@ -122,19 +122,31 @@ def _with_slack(x: Bounds, inexact: Array | None) -> Bounds:
     return replace(x, low=np.asarray(low), high=np.asarray(high))
 
 
+def _furthest(high: Array, low: Array, ulps: float, grid: DType, on_grid: bool) -> Array:
+    """The highest value that is within `ulps` of one from `low` to `high`."""
+    if grid is FLOAT64 and not on_grid:  # An end just short of a power of two may stand for a value past it.
+        return high + ulps * spacing(np.asarray(high * (1 + 2 * ulps * grid.eps)), grid)
+    high, gap = np.asarray(high), spacing(np.asarray(high), grid)
+    # From a power of two towards zero the gap is half as wide. A float64 end may have been rounded to that power.
+    is_halved = (high < 0) & Float64Real(high).is_power(grid) & (grid is not FLOAT64)
+    own = high + ulps * np.where(is_halved, gap / 2, gap)
+    # Just past the next power of two the gap doubles, and a value there may reach further than the end does.
+    power = np.where(is_halved, high, -2 * gap / grid.eps)
+    is_past = (high < 0) & ((low <= power) if grid is FLOAT64 else (low < power))
+    return np.where(is_past, np.maximum(own, power + ulps * spacing(power, grid)), own)
+
+
 def within_ulps(x: Bounds, ulps: float, grid: DType, ordinary: Array | None = None, on_grid: bool = True) -> Bounds:
     """Adds the values within `ulps` of either end. A lone zero stays exact, unless `ordinary` marks it."""
     if grid is FLOAT64:  # The ends are themselves rounded, and so are the new ones.
         ulps = ulps + 0.5 if on_grid else math.ceil(ulps + 0.5)
     elif not on_grid:  # float64 may round a new end onto a tie that the true one is past.
         ulps += _WIDE_SLACK / grid.eps
-    # Just above a power of two the spacing doubles, and a value there reaches further than the end does.
-    stretch = 1.0 if x.low is x.high and (on_grid or grid is not FLOAT64) else 1 + 2 * ulps * grid.eps
     moves = x.low != 0 if x.low is x.high else (x.low != 0) | (x.high != 0)
     moves = moves if ordinary is None else moves | ordinary
     ends = []
-    for end, side, inward in ((x.low, -1, "up"), (x.high, 1, "down")):
-        far = np.asarray(end + side * ulps * spacing(np.asarray(end * stretch), grid))
+    for end, other, side, inward in ((x.low, x.high, -1, "up"), (x.high, x.low, 1, "down")):
+        far = np.asarray(side * _furthest(side * end, side * other, ulps, grid, on_grid))
         far = Float64Real(far).on_grid(grid, inward) if on_grid and grid is not FLOAT64 else far  # type: ignore[arg-type]
         ends.append(np.where(moves, far, end))
     low, high = np.minimum(ends[0], x.low), np.maximum(ends[1], x.high)

@@ -12,7 +12,7 @@ from ...spec.op import OpSpec
 from ...spec.shapes import GATHERS, SCATTERS, one_axis, reduced_axes, result_shape
 from ..numerics.integers import as_words
 from ..sets.groups import gathered
-from . import folds, linear, statistics
+from . import folds, linear, normwise, statistics
 from .bounds import Bounds, Invalid, moved
 from .rounding import Rounding
 from .terms import accumulator_for
@@ -49,6 +49,8 @@ def structured(
         left = moved(np.atleast_2d, x)
         right = moved(lambda part: part if part.ndim > 1 else part[:, None], replace(args[1], precise=None))
         result = linear.matmul(left, right, (computed[0], computed[1]), accumulator, rounding)
+        if rounding.algebra and result.dtype.kind == "float":
+            result = normwise.matmul(result, left, right, accumulator, rounding)
     else:
         rows = statistics.as_rows(x, reduced_axes(attrs.get("axis"), len(x.shape)), prod(shape))
         result = _of_rows(spec, rows, attrs, accumulator, rounding)

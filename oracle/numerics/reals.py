@@ -55,6 +55,11 @@ class Float64Real:
     def moved(self, ulps: Array | float, dtype: DType) -> "Float64Real":
         return Float64Real(self.value + ulps * spacing(self.value, dtype))
 
+    def is_power(self, dtype: DType) -> Array:
+        """Whether it is a power of two at which the gap between floats doubles."""
+        size = np.abs(self.value)
+        return (size * dtype.eps == spacing(self.value, dtype)) & (size > dtype.smallest_normal)
+
     def on_grid(self, dtype: DType, direction: Direction = "nearest") -> Array:
         """Rounded as if the top binade's spacing went on for ever."""
         ulp = spacing(self.value, dtype)
@@ -118,6 +123,10 @@ class DoubleDouble:
     def moved(self, ulps: Array | float, dtype: DType) -> "DoubleDouble":
         head, tail, scale, step = self._normal
         return DoubleDouble(head, tail + ulps * step, scale)
+
+    def is_power(self, dtype: DType) -> Array:
+        head, tail, scale, _ = self._normal
+        return (np.abs(head) == 0.5) & (tail == 0) & (scale > 2 - dtype.max_exponent)
 
     def _on_grid(self, direction: Direction) -> Array:
         """The tail only decides when the head sits exactly on a tie or, for up and down, on a float."""

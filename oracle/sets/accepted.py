@@ -9,7 +9,7 @@ import numpy as np
 
 from ...spec.dtypes import Array, DType
 from ...spec.literals import show_number, widen
-from ..numerics.reals import Real, spacing
+from ..numerics.reals import Float64Real, Real, spacing
 
 Span = tuple[Array, Array]
 """float64 bounds in the order -inf < -0 < +0 < inf < NaN. Empty where the low bound is above the high one."""
@@ -147,6 +147,10 @@ class Intervals(Accepted):
             distance = np.abs(got - best) / spacing(best, self.dtype)
         else:
             distance = self.truth[at].ulps_from(got, self.dtype)
+        # Below a power of two the floats are twice as close.
+        is_power = (Float64Real(best) if self.truth is None else self.truth[at]).is_power(self.dtype)
+        if is_power.any():
+            distance = np.where(is_power & (got * np.sign(best) < np.abs(best)), 2 * distance, distance)
         if self.rival is not None:
             distance = np.fmin(distance, np.abs(got - self.rival[at]) / spacing(self.rival[at], self.dtype))
         if np.isfinite(distance).all() and np.isfinite(best).all():
@@ -290,7 +294,9 @@ class AnyWriter(Accepted):
         return inside
 
     def decisive(self) -> Array:
-        return np.ones(self.best.size, bool)
+        decisive = np.ones(self.best.size, bool)
+        decisive[self.targets[~self.updates.decisive()]] = False
+        return decisive
 
     def errors(self, got: Array, at: Array) -> Array:
         return np.where(self.holds(got, at), 0.0, exactly(self.dtype, self.best).errors(got, at))

@@ -191,7 +191,7 @@ class Pointwise:
             size = np.nan_to_num(truth.value.ulps_from(np.zeros_like(value), working), posinf=0)
             names = {"unit": spacing(value, working), "size": size, **self._named(operands)}
             more = np.nan_to_num(sum(extra(working, names) for extra in self._extras), posinf=0)
-            low, high = kinds.ulp_span(working, truth, self.contract_ulp + more)
+            low, high = kinds.ulp_span(working, truth, self.contract_ulp, more)
             spans.append(
                 (low, high) if working is dtype else (Float64Real(low).rounded(dtype), Float64Real(high).rounded(dtype))
             )

@@ -39,12 +39,24 @@ def correctly_rounded(dtype: DType, truth: Truth) -> Intervals:
     return point.also(span_where(truth.value.approximate() != 0, *truth.roundings(dtype)))
 
 
-def ulp_span(dtype: DType, truth: Truth, ulps: Array | float) -> Span:
-    """Within `ulps` of the unrounded value."""
+def ulp_span(dtype: DType, truth: Truth, ulps: Array | float, more: Array | float = 0) -> Span:
+    """Within `ulps` of the unrounded value. From a power of two, they count in the gap on the side of the error.
+
+    `more` stands for a distance that was divided by `spacing`, so it is the same on both sides.
+    """
     # With a limit this wide one end may cancel, down to where the truth's own rounding shows.
-    reach = ulps + truth.slack(dtype) + (ulps >= 2 ** (dtype.precision - 2)) * 2.0 ** (dtype.precision - 51)
-    low = truth.value.moved(-reach, dtype).rounded(dtype, "up")
-    return either_zero(low, truth.value.moved(reach, dtype).rounded(dtype, "down"))
+    more = more + truth.slack(dtype) + (ulps + more >= 2 ** (dtype.precision - 2)) * 2.0 ** (dtype.precision - 51)
+    below, above = _shares_of_spacing(truth.value, dtype)
+    low = truth.value.moved(-(ulps * below + more), dtype).rounded(dtype, "up")
+    return either_zero(low, truth.value.moved(ulps * above + more, dtype).rounded(dtype, "down"))
+
+
+def _shares_of_spacing(value: Real, dtype: DType) -> tuple[Array | float, Array | float]:
+    """One ULP downwards and one upwards: half of `spacing` from a power of two towards zero, and else all of it."""
+    if not (is_power := value.is_power(dtype)).any():
+        return 1.0, 1.0
+    is_positive = value.approximate() > 0
+    return np.where(is_power & is_positive, 0.5, 1.0), np.where(is_power & ~is_positive, 0.5, 1.0)
 
 
 def contract_span(dtype: DType, truth: Truth, ulps: float) -> Span:
@@ -53,9 +65,9 @@ def contract_span(dtype: DType, truth: Truth, ulps: float) -> Span:
         return ulp_span(dtype, truth, ulps)
     assert isinstance(truth.value, Float64Real)
     rounded = truth.value.on_grid(dtype)
-    step = spacing(rounded, dtype)
-    low, high = Float64Real(rounded - step).rounded(dtype, "up"), Float64Real(rounded + step).rounded(dtype, "down")
-    return either_zero(low, high)
+    step, (below, above) = spacing(truth.value.value, dtype), _shares_of_spacing(truth.value, dtype)
+    low = Float64Real(rounded - step * below).rounded(dtype, "up")
+    return either_zero(low, Float64Real(rounded + step * above).rounded(dtype, "down"))
 
 
 def conditioned(dtype: DType, truth: Truth, moved: Sequence[Truth], ulps: float) -> Intervals:

@@ -207,7 +207,7 @@ def test_distances_are_short():
     [
         ("floor", [[-TINY, 1]], [-0.0, 1], ["flush_subnormals"]),
         ("floor", [[-TINY, 1]], [-0.0, 9], []),
-        ("negative", [[0]], [0], ["fast_math"]),
+        ("negative", [[0]], [0], ["any_zero_sign"]),
         ("negative", [[nan]], [0], []),
         ("exp", [[100]], [1], []),
         ("add", [[1, 1], [0.5, 0.5]], [1.5 + EPS, 1.5 + 3 * EPS], ['"ulp": {"add": 3}']),
@@ -337,7 +337,7 @@ def test_advice_covers_a_long_result_to_its_end():
     x[CHUNK] = 0
     got = -x
     got[CHUNK] = 0
-    assert advice(evaluation("negative", x), got) == ["fast_math"]
+    assert advice(evaluation("negative", x), got) == ["any_zero_sign"]
     x[CHUNK + 1] = nan
     assert advice(evaluation("negative", x), got) == []
     x[CHUNK + 1], x[0] = 1, nan

@@ -161,9 +161,9 @@ def floats_within(dtype, ulps):
     top = dtype.max_exponent
     values = [x for x in hard_values(dtype, hairs=(2, 20)) if TWO**-top <= abs(x) < TWO ** (top + 1)]
     values += [Fraction(dtype.smallest_subnormal) * quarters / 4 for quarters in range(-20, 21)]
-    reaches = [(x, Fraction(ulps) * exact.ulp(x, dtype)) for x in values]
-    low = [exact.rounded(x - reach, dtype, math.ceil) or -0.0 for x, reach in reaches]
-    return values, low, [exact.rounded(x + reach, dtype, math.floor) or 0.0 for x, reach in reaches]
+    low, high = ([x + side * Fraction(ulps) * exact.ulp_towards(x, side, dtype) for x in values] for side in (-1, 1))
+    low = [exact.rounded(x, dtype, math.ceil) or -0.0 for x in low]
+    return values, low, [exact.rounded(x, dtype, math.floor) or 0.0 for x in high]
 
 
 @pytest.mark.parametrize("dtype", [FLOAT32, FLOAT64], ids=str)
@@ -179,7 +179,10 @@ def test_in_sixteen_bits_it_is_one_ulp_from_the_rounded_value(dtype):
     rows = [
         (1.5 + eps / 4, 1.5 - eps, 1.5 + eps),
         (1.5 + eps * 3 / 4, 1.5, 1.5 + 2 * eps),
-        (-2 + eps / 4, -2 - 2 * eps, -2 + 2 * eps),
+        (-2 + eps / 4, -2, -2 + eps),
+        (-2, -2 - 2 * eps, -2 + eps),
+        (2, 2 - eps, 2 + 2 * eps),
+        (2 + eps / 4, 2 - 2 * eps, 2 + 2 * eps),
         (tiny, -0.0, 2 * tiny),
         (-tiny, -2 * tiny, 0),
         (dtype.max, dtype.max - top * eps, inf),

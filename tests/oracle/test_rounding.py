@@ -48,17 +48,13 @@ def test_ulp_span_is_the_floats_within_the_limit(dtype, data, ulps):
     value = data.draw(hard_values(dtype))
     assume(abs(value) < 2 ** (dtype.max_exponent + 1))  # Past that there is no gap between floats to count in.
     low, high = ulp_span(dtype, Truth(real(value, dtype)), ulps)
-    reach = Fraction(ulps) * exact.ulp(value, dtype)
+    down, up = (Fraction(ulps) * exact.ulp_towards(value, side, dtype) for side in (-1, 1))
     hair = exact.ulp(value, dtype) / 2**24
     assert (
-        exact.rounded(value - reach - hair, dtype, math.ceil)
-        <= low[0]
-        <= exact.rounded(value - reach, dtype, math.ceil)
+        exact.rounded(value - down - hair, dtype, math.ceil) <= low[0] <= exact.rounded(value - down, dtype, math.ceil)
     )
     assert (
-        exact.rounded(value + reach, dtype, math.floor)
-        <= high[0]
-        <= exact.rounded(value + reach + hair, dtype, math.floor)
+        exact.rounded(value + up, dtype, math.floor) <= high[0] <= exact.rounded(value + up + hair, dtype, math.floor)
     )
 
 

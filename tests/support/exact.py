@@ -14,6 +14,13 @@ def ulp(value, dtype):
     return Fraction(2) ** (max(exponent if size else lowest, lowest) - dtype.precision + 1)
 
 
+def ulp_towards(value, side, dtype):
+    """The gap in which an error of this sign counts. Only a power of two has a different one on each side."""
+    gap = ulp(value, dtype)
+    is_power = abs(Fraction(value)) * Fraction(dtype.eps) == gap
+    return ulp(value + side * gap / 4, dtype) if is_power else gap
+
+
 def rounded(value, dtype, to_whole=round):
     """Python's `round` ties to even; pass math.ceil or math.floor for a direction."""
     step = ulp(value, dtype)

@@ -361,8 +361,7 @@ class Legal(Exact):
     def within(self, x, ulps, grid, on_grid):
         if is_special(x) or abs(x) >= 2 << grid.max_exponent:  # Only a wider format's op gets past the range.
             return x
-        reach = Fraction(ulps) * exact.ulp(x, grid)
-        ends = x - reach, x + reach
+        ends = [x + side * Fraction(ulps) * exact.ulp_towards(x, side, grid) for side in (-1, 1)]
         if on_grid:
             ends = (rounded(number(end), grid, way) for end, way in zip(ends, (math.ceil, math.floor), strict=True))
         return number(self.random.choice((x, *ends)))

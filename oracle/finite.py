@@ -1,0 +1,238 @@
+"""What `finite_inputs` leaves out: inputs that are not normal numbers or zero, and values that leave the normal range.
+
+It narrows the cases, as a domain does, and changes no accepted set. Three things stay in, since real calls have them:
+an infinity that the formula writes, a branch that `where` does not choose, and an underflow that changes no result,
+as that of exp(x - max) in a softmax.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial, reduce
+from math import frexp
+from typing import Any
+
+import numpy as np
+
+from ..spec.dtypes import FLOAT32, Array, DType, dtype_of
+from ..spec.literals import widen
+from ..spec.op import OpSpec
+from ..spec.primitives import PRIMITIVES
+from ..spec.program import Node
+from ..spec.relaxations import Relaxations
+from .classes import is_pointwise
+from .evaluation import Evaluation
+from .intervals.bounds import Bounds, Invalid, Unjudged, nearest
+from .intervals.extents import Oversized
+from .intervals.interpreter import Interpreter
+from .intervals.rounding import Rounding
+from .intervals.sparse import Csr
+from .results import PointResult
+from .sets.accepted import Intervals
+from .sets.widening import is_subnormal
+
+_ADDING = ("plus", "minus", "mean", "variance")
+
+
+def is_left_out(evaluation: Evaluation) -> bool:
+    """Whether the kernel declares `finite_inputs`, and the call has anything outside that."""
+    if not evaluation.relaxations.is_finite:
+        return False
+    has_bad_input = any(_is_bad_input(evaluation.spec, x).any() for x in evaluation.inputs)
+    return has_bad_input or bool(outside_normal_range(evaluation).any())
+
+
+def outside_normal_range(evaluation: Evaluation) -> Array:
+    """Marks the results that come of a value outside the range. It is 0-d unless they all have one shape.
+
+    Raises Invalid for a call that is outside the contract anyway.
+    """
+    spec, dtypes = evaluation.spec, [dtype_of(x) for x in evaluation.inputs]
+    if not any(dtype.is_inexact for dtype in dtypes):
+        return np.zeros((), bool)
+    with np.errstate(all="ignore"):
+        if not spec.formula and (spec.is_elementwise or evaluation.dtype.kind == "complex"):
+            return _outside_for_points(evaluation)
+        try:
+            masks = _outside_for_program(evaluation)
+        except Oversized:  # The evaluation itself reports that.
+            return np.zeros((), bool)
+        except Invalid:
+            raise
+        except Unjudged:
+            return np.ones((), bool)
+    if len({mask.shape for mask in masks}) == 1 and not evaluation.program.records:
+        return np.asarray(reduce(np.logical_or, masks))
+    return np.asarray(any(mask.any() for mask in masks))
+
+
+def _by_part(test: Callable[[Array, DType], Array], values: Array) -> Array:
+    dtype, wide = dtype_of(values), widen(values)
+    if dtype.kind == "complex":
+        return test(wide.real, dtype.component) | test(wide.imag, dtype.component)
+    return test(wide, dtype) if dtype.kind == "float" else np.zeros(values.shape, bool)
+
+
+def _is_bad_input(spec: OpSpec, values: Array) -> Array:
+    return _by_part(lambda x, dtype: ~(np.abs(x) < spec.finite_limit(dtype)) | is_subnormal(x, dtype), values)
+
+
+def _is_abnormal(values: Array) -> Array:
+    return _by_part(lambda x, dtype: ~np.isfinite(x) | is_subnormal(x, dtype), values)
+
+
+def _outside_for_points(evaluation: Evaluation) -> Array:
+    """For one op whose best values tell. Those are far faster to find than its sets, which a sweep notices."""
+    spec, inputs = evaluation.spec, evaluation.inputs
+    point = PointResult(spec, evaluation.dtype, inputs, evaluation.attrs, Relaxations())
+    gives, bad = point.dtypes[-1], [_is_bad_input(spec, x) for x in inputs]
+    if 0 in point.shape:
+        return np.zeros((), bool)
+    if not spec.is_elementwise:
+        best = np.concatenate([each.best for _, each in point.accepted(gives)])
+        return _is_abnormal(best).reshape(point.shape) | any(each.any() for each in bad)
+    best = np.concatenate([values for _, values in point.best(gives)])
+    outside = _is_abnormal(best)
+    if gives.kind == "float" and (zeros := np.flatnonzero(widen(best) == 0)).size:
+        at_zeros = replace(point, inputs=[column[zeros] for column in point.columns])
+        for start, accepted in at_zeros.accepted(gives):
+            assert isinstance(accepted, Intervals)
+            outside[zeros[start : start + accepted.best.size]] = _has_vanished(accepted)
+    return np.asarray(reduce(np.logical_or, bad, outside.reshape(point.shape)))
+
+
+def _has_vanished(zeros: Intervals) -> Array:
+    """Tells an underflow from a true zero. Where even the oracle's number underflowed, the set is still a range."""
+    signs = [low < high for low, high in zeros.spans]
+    if zeros.truth is not None:
+        signs += [zeros.truth.rounded(zeros.dtype, way) != 0 for way in ("down", "up")]
+    return reduce(np.logical_or, signs, np.zeros(zeros.best.size, bool))
+
+
+def _outside_for_program(evaluation: Evaluation) -> list[Array]:
+    plain = _RangeInterpreter(evaluation, flushes=False)
+    results = list(plain.results())
+    masks = [x.uncertain for x in results]
+    if plain.is_pointwise:
+        floats = [(x, mask) for x, mask in zip(results, masks, strict=True) if x.dtype.kind == "float"]
+        return masks + [is_subnormal(x.nominal, x.dtype) for x, _ in floats]
+    if plain.has_underflow:
+        flushed = _RangeInterpreter(evaluation, flushes=True).results()
+        masks += [_differs(x, y) for x, y in zip(results, flushed, strict=False)]
+    return masks
+
+
+def _differs(x: Bounds, y: Bounds) -> Array:
+    """By enough to show in the dtype."""
+    if x.shape != y.shape:
+        return np.ones((), bool)
+    if x.dtype.kind != "float":
+        return y.uncertain | (x.nominal != y.nominal)
+    unseen = np.maximum(np.abs(x.nominal) * x.dtype.eps, x.dtype.smallest_subnormal) / 4
+    return y.uncertain | (np.abs(x.nominal - y.nominal) > unseen)
+
+
+class _RangeInterpreter(Interpreter):
+    """Holds each value as one number, or as anything at all once it has left the range.
+
+    The interval rules then carry that mark to just the results that depend on it.
+    """
+
+    def __init__(self, evaluation: Evaluation, flushes: bool) -> None:
+        """With `flushes`, what underflows counts as zero."""
+        spec = evaluation.spec
+        super().__init__(evaluation.program, spec.ops, Rounding(Relaxations(mode="fused")), most=evaluation.most)
+        self.evaluation, self.flushes, self.has_underflow = evaluation, flushes, False
+        self.is_pointwise = is_pointwise(spec, evaluation.dtype)
+
+    def results(self) -> Iterator[Bounds]:
+        """The outputs, the variables and the records of each call."""
+        spec, program = self.evaluation.spec, self.program
+        names = [given.name for given in program.inputs]
+        inputs = [Bounds.of(x).anything_where(_is_bad_input(spec, x)) for x in self.evaluation.inputs]
+        for _ in range(self.evaluation.repeats):
+            self.run(inputs)
+            inputs = [self.values[names[at]] if at in program.written else x for at, x in enumerate(inputs)]
+            for value in (*(self.values[name] for name in program.outputs), *(inputs[at] for at in program.written)):
+                yield value.values if isinstance(value, Csr) else value
+        yield from (record.value for record in self.records)
+
+    def node(self, node: Node, args: Sequence[Any]) -> Any:
+        primitive = PRIMITIVES.get(node.op)
+        if primitive and not primitive.sums and node.op not in ("astype", "constant"):
+            return super().node(node, args)
+        args = [x.anything_where(x.uncertain) if isinstance(x, Bounds) else x for x in args]
+        result = super().node(node, args)
+        if not isinstance(result, Bounds) or result.dtype.kind != "float":
+            return result
+        if node.op == "constant":
+            return Bounds.of(result.nominal, result.dtype)
+        return self._marked(node, [x.values if isinstance(x, Csr) else x for x in args], result)
+
+    def _marked(self, node: Node, args: Sequence[Bounds], x: Bounds) -> Bounds:
+        op = None if node.op in PRIMITIVES else self.ops[node.op]
+        is_elementwise = op.is_elementwise if op else node.op == "astype"
+        # A 16-bit kernel computes in float32, and a float16 softmax of any real row has subnormal results.
+        grid = FLOAT32 if x.dtype.bits < 32 else x.dtype
+        masks = [~np.isfinite(each.low) & ~each.uncertain for each in args]
+        is_masked = reduce(np.logical_or, masks if is_elementwise else map(np.any, masks))
+        outside = x.nan_flags | (~(np.isfinite(x.low) & np.isfinite(x.high)) & ~(is_masked & ~x.uncertain))
+        size = np.abs(x.nominal)
+        if is_elementwise:
+            outside = reduce(np.logical_or, (each.uncertain for each in args), outside)
+            underflows = (size < grid.smallest_normal) & ((size > 0) | (x.low < x.high))
+        else:  # Terms that underflow matter in a sum that is this small.
+            adds = not op or op.combine in _ADDING or op.shape == "matmul"
+            underflows = (size > 0) & (size < grid.smallest_normal * (2 / grid.eps if adds else 1))
+        self.has_underflow |= bool(underflows.any())
+        value = np.where(underflows, x.nominal * (not self.flushes), nearest(x.nominal, grid))
+        return Bounds.of(value, x.dtype).anything_where(np.asarray(outside | (underflows & self.is_pointwise)))
+
+
+def _changed(change: Callable[[Array, DType], Array], values: Array) -> Array:
+    """Each float, or each part of a complex number."""
+    dtype, wide = dtype_of(values), widen(values)
+    if dtype.kind == "complex":
+        whole = np.empty_like(values)
+        whole.real, whole.imag = change(wide.real, dtype.component), change(wide.imag, dtype.component)
+        return whole
+    return np.asarray(change(wide, dtype)).astype(values.dtype) if dtype.kind == "float" else values
+
+
+def _with_exponents(x: Array, lowest: int, highest: int) -> Array:
+    """From 2^lowest to under 2^(highest + 1) in size, with the same sign and digits. A zero stays."""
+    fraction, exponent = np.frexp(x)
+    return np.ldexp(fraction, np.clip(exponent, lowest + 1, highest + 1))
+
+
+def as_finite_input(spec: OpSpec, values: Array) -> Array:
+    """A value outside the range moves to the nearest end of it, and a NaN to an ordinary number."""
+
+    def inside(x: Array, dtype: DType) -> Array:
+        finite = np.nan_to_num(x, nan=1.5, posinf=dtype.max, neginf=dtype.min)
+        highest = frexp(min(spec.finite_limit(dtype) / 2, dtype.max))[1] - 1
+        return _with_exponents(finite, frexp(dtype.smallest_normal)[1] - 1, highest)
+
+    return _changed(inside, values)
+
+
+def _squeezed(reach: int) -> Callable[[Array, DType], Array]:
+    return lambda x, _: _with_exponents(x, -reach, reach)
+
+
+def _positive(x: Array) -> Array:
+    return np.where(x == 0, 1.5, np.abs(_with_exponents(x, 0, 0)))
+
+
+STAND_INS: Sequence[Callable[[Array], Array]] = [
+    partial(_changed, change)
+    for change in (
+        *map(_squeezed, (400, 60, 28, 12, 5, 2)),
+        lambda x, _: _with_exponents(x, -1, -1),
+        lambda x, _: _positive(x),
+        lambda x, _: _positive(x) / 2,
+        lambda x, _: np.sign(x),
+        lambda x, _: _with_exponents(x, -6, -6),
+        lambda x, _: np.ones_like(x),
+    )
+]
+"""Ever tamer forms of an input, for the elements whose results are outside the range."""
