@@ -22,12 +22,12 @@ import gpu_cells
 import gpu_record
 from gpu_record import RUNS, Outcome, results_in
 from msgspec.structs import replace
+from opconform.backends.worker.machine import cores
 from opconform.cli.main import run as run_command
 from opconform.cli.settings import project_defaults
 from opconform.conformance.plan import Plan
 from opconform.conformance.results.model import BLOCKING, Key
 from opconform.conformance.results.saved import write_json
-from opconform.conformance.running.run import cores
 from opconform.conformance.running.session import CellList, Session
 from opconform.spec.errors import BackendUnavailable, OpconformError, UsageError
 

@@ -66,6 +66,11 @@ class DType:
         return np.dtype(f"uint{self.component.bits}")
 
     @cached_property
+    def infinity_bits(self) -> int:
+        """Of one component, in a format that has an infinity."""
+        return (2 * self.max_exponent + 1) << (self.precision - 1)
+
+    @cached_property
     def eps(self) -> float:
         return 2.0 ** (1 - self.precision)
 

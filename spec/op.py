@@ -109,11 +109,16 @@ class OpSpec:
         return bool(self.formula and self.formula.random)
 
     @cached_property
+    def called(self) -> list["OpSpec"]:
+        """The other ops that its formulas may call, in the order of their names."""
+        texts = self.formula.texts.values() if self.formula else ()
+        names = {name for text in texts for name in called_ops(text)} - {self.name}
+        return [self.ops[name] for name in sorted(names) if name in self.ops]
+
+    @cached_property
     def has_rows(self) -> bool:
         """Whether any result may combine elements along an axis."""
-        texts = self.formula.texts.values() if self.formula else ()
-        called = [self.ops[name] for text in texts for name in called_ops(text) if name in self.ops]
-        return bool(self.combine) or self.shape == "reduce" or any(op is not self and op.has_rows for op in called)
+        return bool(self.combine) or self.shape == "reduce" or any(op.has_rows for op in self.called)
 
     def variants(self, dtype: DType, attrs: Mapping[str, Any]) -> list[dict[str, Any]]:
         """`attrs` with each variant that has a program in `dtype`."""

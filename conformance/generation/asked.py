@@ -1,25 +1,22 @@
 """The cases of a shape that the user asked for. One that could not be run is refused before any work."""
 
-import contextlib
-import re
-import sys
 from collections.abc import Sequence
 from dataclasses import replace
-from math import inf, prod
-from pathlib import Path
+from math import prod
 from random import Random
 from typing import Any
 
+from ...backends.worker.machine import address_space, available_memory
 from ...spec.dtypes import Shape
 from ...spec.errors import UsageError, unknown
 from ...spec.formulas.formula import VARIANT
+from ...spec.growth import largest_value
 from ...spec.shapes import AskedShape, show_shape
 from .case import Recipe
 from .covering import CoveringArray, Slot
 from .draws import Draws
 from .generator import CaseGenerator
 from .geometry import Wish
-from .growth import largest_value
 
 _CANDIDATES = 6
 _LEAST_ELEMENTS = 1 << 14
@@ -74,33 +71,9 @@ def check_shape(shape: AskedShape, generators: Sequence[CaseGenerator]) -> float
         must = "dimensions" if isinstance(shape, dict) else "first operand"
         cause = strange[0] if strange else f"it must suit the op's {must} and what the kernel declares"
         raise UsageError(f"--shape {show_shape(shape)} fits none of the chosen kernels: {cause}")
-    if most > (free := min(available_memory(), _address_space() / _SHARE_OF_ONE)):
+    if most > (free := min(available_memory(), address_space() / _SHARE_OF_ONE)):
         raise UsageError(
             f"--shape {show_shape(shape)} needs about {most / 1e9:.1f} GB of memory for {op} in {dtype}, "
             f"and {free / 1e9:.1f} GB are free"
         )
     return most
-
-
-def available_memory() -> float:
-    """In bytes, within a container's limit. Only Linux tells."""
-    free = _figure("/proc/meminfo", r"MemAvailable: +(\d+)") * 1024
-    limits = (_figure(f"/sys/fs/cgroup/{name}", r"(\d+)") for name in ("memory.max", "memory/memory.limit_in_bytes"))
-    return min(free, *limits)
-
-
-def _address_space() -> float:
-    """What `ulimit -v` leaves this process."""
-    if sys.platform != "linux":
-        return inf
-    return (
-        _figure("/proc/self/limits", r"Max address space +(\d+)")
-        - _figure("/proc/self/status", r"VmSize:\s+(\d+)") * 1024
-    )
-
-
-def _figure(file: str, pattern: str) -> float:
-    with contextlib.suppress(OSError):
-        if found := re.search(pattern, Path(file).read_text()):
-            return float(found[1])
-    return inf

@@ -40,13 +40,9 @@ def nudged(values: Array, steps: Array | int, dtype: DType) -> Array:
     steps = np.repeat(steps, 2) if dtype.kind == "complex" and np.ndim(steps) else np.asarray(steps)
     moved = bits + steps.astype(dtype.unsigned)
     if dtype.is_inexact:
-        size, infinity = 2 ** (dtype.component.bits - 1) - 1, infinity_bits(dtype)
+        size, infinity = 2 ** (dtype.component.bits - 1) - 1, dtype.infinity_bits
         moved = np.where((bits & size >= infinity) | (moved & size > infinity), bits, moved)
     return moved.view(dtype.numpy)
-
-
-def infinity_bits(dtype: DType) -> int:
-    return (2 * dtype.max_exponent + 1) << (dtype.precision - 1)
 
 
 def _with_neighbours(values: Array, dtype: DType) -> Array:
@@ -158,7 +154,7 @@ def integer_ties(dtype: DType, precision: int) -> Array:
 def odd_nans(dtype: DType) -> Array:
     """Signalling ones and full ones, which code that works on bits may turn into an infinity or a zero."""
     payloads = [payload for k in range(dtype.precision - 1) for payload in (2**k, 2 ** (k + 1) - 1)]
-    bits = np.array(payloads, dtype.unsigned) | infinity_bits(dtype)
+    bits = np.array(payloads, dtype.unsigned) | dtype.infinity_bits
     return np.concatenate([bits, bits | 1 << dtype.bits - 1]).view(dtype.numpy)
 
 

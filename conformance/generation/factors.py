@@ -7,11 +7,11 @@ from typing import Any
 
 from ...spec.dtypes import INDEX_DTYPES
 from ...spec.formulas.operands import INDEX, DeclaredOperand, is_group
+from ...spec.growth import value_shapes
 from ...spec.signature import expanded
 from .case import Recipe
 from .draws import Draws
 from .geometry import Geometries, Geometry, Wish
-from .growth import value_shapes
 from .injection import Placement
 from .layouts import LAYOUT_LEVELS, OFFSETS, Layout, repeated_axes
 from .lengths import residue_class, size_class

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from ...spec.growth import largest_dense_value
 from .case import Recipe
 from .generator import CaseGenerator
 from .geometry import Wish
-from .growth import largest_dense_value
 
 _PAST_FLOAT32 = (4201, 4099)
 """Offsets past 2^24, where a float32 or a short product ends."""

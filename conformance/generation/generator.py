@@ -24,9 +24,8 @@ from .draws import Draws
 from .factors import Factors
 from .filling import Filler
 from .geometry import Geometries, Wish
-from .growth import check_size
 from .layouts import repeated_axes
-from .limits import Limits
+from .limits import Limits, check_size
 from .profiles import PROFILES, Profile
 from .rows import covering_array
 from .sampling import PLAINEST, Distribution, seeded_rng

@@ -7,15 +7,15 @@ from typing import Any, Literal, NamedTuple
 
 from ...spec.dtypes import DType, Shape
 from ...spec.formulas.operands import BATCH, Sizes, is_group, names_in
+from ...spec.growth import has_call, laws_of, peak
 from ...spec.op import OpSpec
 from ...spec.signature import Axis, expanded
 from .attributes import Attributes
 from .constraints import Constraint, constraints_of, repaired
 from .draws import Draws
-from .growth import MOST_DECLARED, has_call, laws_of, peak
 from .layouts import Sharing, SharingKind
 from .lengths import drawn_lengths
-from .limits import ANY_LENGTH, Lengths, Limits
+from .limits import ANY_LENGTH, MOST_DECLARED, Lengths, Limits
 
 Place = tuple[str, Literal["last", "first", "middle"]]
 """A dimension, which is its own last axis, or one of a group's axes whatever its rank."""

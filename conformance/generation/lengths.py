@@ -4,9 +4,9 @@ from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from math import exp, log, log2
 
+from ...spec.growth import Law
 from ...spec.signature import Axis
 from .draws import Draws
-from .growth import Law
 from .limits import ANY_LENGTH, Lengths
 
 HEAD_SIZES = (32, 64, 80, 96, 128, 192, 256)

@@ -1,4 +1,4 @@
-"""The shapes that a kernel declares."""
+"""The shapes that a kernel declares, and how large the smallest of them may be."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -9,11 +9,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...backends.protocol import MAX_RANK, MAX_SMALLEST, Kernel
-from ...spec.dtypes import Shape
+from ...oracle.intervals.extents import too_large
+from ...spec.dtypes import DType, Shape
 from ...spec.errors import UsageError, unknown
-from ...spec.formulas.operands import BATCH, is_group
+from ...spec.formulas.formula import VARIANT
+from ...spec.formulas.operands import BATCH, Sizes, is_group
+from ...spec.growth import SHORTEST, largest_value
+from ...spec.op import OpSpec
 from ...spec.signature import Axis, OpSignature
 
+MOST_FIXED = 1 << 22
+"""Elements of a value when every dimension is at its shortest."""
+MOST_DECLARED = 1 << 24
+"""The same at the shortest lengths that a kernel declares, and the most that any row may then have."""
 _UNLIMITED = 2**62
 _LONGEST_SEQUENCE = 1 << 12
 """Of tuples and strings, which cross item by item."""
@@ -138,3 +146,18 @@ class Limits:
                 if size <= prod(shape) <= max(4 * size, 4096):
                     return shapes[-1]
         return min(shapes, key=lambda shape: (max(size - prod(shape), 0), prod(shape)), default=None)
+
+
+def check_size(spec: OpSpec, dtype: DType, attrs: Sizes, dims: Mapping[str, Lengths], kernel: str = "") -> None:
+    """Refuses an op that is too large even in the smallest cases that a kernel takes."""
+    shortest = dict.fromkeys(spec.signature.dimensions, SHORTEST)
+    declared = {name: dims.get(name, ANY_LENGTH).nearest(1) for name in shortest}
+    for variant in spec.variants(dtype, spec.with_defaults(attrs)):
+        if (elements := largest_value(spec, dtype, variant, shortest)) > MOST_FIXED:
+            given = "".join(f" and {name} = {value!r}" for name, value in attrs.items() if name != VARIANT)
+            raise too_large(spec, elements, MOST_FIXED, f"even with each named dimension {SHORTEST} long{given}")
+        if (elements := largest_value(spec, dtype, variant, declared)) > MOST_DECLARED:
+            raise UsageError(
+                f'kernel {kernel!r}: with the shortest of its "dims", {spec.name} has a value of {elements:,.0f} '
+                f"elements, past the limit of {MOST_DECLARED:,}. Declare a smaller length too"
+            )

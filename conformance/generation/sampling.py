@@ -12,7 +12,7 @@ from numpy.random import Generator
 from ...spec.dtypes import Array, DType, Shape
 from ...spec.literals import widen
 from ...spec.op import Edge, OpSpec
-from .edges import absorbing, edges, fast_path_constants, infinity_bits, ladder, nudged, specials
+from .edges import absorbing, edges, fast_path_constants, ladder, nudged, specials
 
 Distribution = Literal[
     "ordinary", "normal", "moderate", "mostly_ordinary", "mixed", "edges", "specials", "ladder", "spec", "bits", "wide",
@@ -216,7 +216,7 @@ def _floats(distribution: Distribution, rng: Generator, count: int, dtype: DType
     if distribution == "bits":
         bits = random_bits(rng, count, unsigned)
         # C lets pow(signalling NaN, 0) be NaN or 1, so NaNs are made quiet.
-        bits[bits & (sign - 1) > infinity_bits(dtype)] |= 1 << (fraction_bits - 1)
+        bits[bits & (sign - 1) > dtype.infinity_bits] |= 1 << (fraction_bits - 1)
         return bits.view(dtype.numpy)
     if distribution == "counting":
         return sample(np.arange(-9.0, 10.0).astype(dtype.numpy), rng, count)

@@ -2,33 +2,32 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import cycle, islice, product
+from itertools import cycle
 
 import numpy as np
 
 from ...backends.protocol import Kernel
 from ...oracle.comparison import compare_all
 from ...oracle.intervals.bounds import Invalid, Unjudged
-from ...spec.dtypes import INDEX_DTYPES
-from ...spec.errors import SpecError, UsageError
+from ...spec.errors import SpecError
 from ...spec.formulas.formula import VARIANT
-from ...spec.formulas.operands import INDEX, Sizes, is_group
+from ...spec.formulas.operands import Sizes, is_group
+from ...spec.growth import largest_value
+from ...spec.loading.combinations import attribute_values, check_combinations
 from ...spec.op import OpSpec
-from ...spec.program import frozen
 from .case import Recipe
 from .generator import CaseGenerator
 from .geometry import Wish
-from .growth import MOST_FIXED, check_size, largest_value
+from .limits import MOST_FIXED, check_size
 
 _TRIAL_LENGTHS = (2, 3, 5, 7, 11, 13, 17, 19)
-_MOST_COMBINATIONS = 256
 
 
 def try_spec(spec: OpSpec) -> None:
     """It must be small enough and have a program for every case, its shapes must work out, and its examples hold."""
     for dtype, examples in spec.examples.items():
         generator = CaseGenerator(spec, dtype, Kernel(op=spec.name, mode="fused"), "quick", 0)
-        _check_programs(generator)
+        check_combinations(spec, dtype, _variants(generator))
         if dtype is spec.dtypes[0] and spec.formula:  # A shape rule needs no trial.
             _check_sizes(generator)
             _check_shapes(generator)
@@ -50,40 +49,9 @@ def _variants(generator: CaseGenerator) -> list[Sizes]:
     return [{VARIANT: each} for each in generator.geometries.attributes.options.get(VARIANT, [])] or [{}]
 
 
-def _whole(ends: list[int | str] | None) -> list[int]:
-    return [end for end in ends or () if isinstance(end, int)]
-
-
-def _attribute_values(spec: OpSpec) -> dict[str, list[object]]:
-    attrs = {name: each for name, each in spec.attrs.items() if name != VARIANT}
-    return {
-        name: [frozen(value) for value in (each.default, *each.values, *_whole(each.range))]
-        for name, each in attrs.items()
-    }
-
-
-def _check_programs(generator: CaseGenerator) -> None:
-    """Loading a spec tries one attribute at a time, with int64 indices. Cases combine them, and have int32 too."""
-    spec, values = generator.spec, _attribute_values(generator.spec)
-    indices = INDEX_DTYPES if any(x.dtype == INDEX for x in spec.signature.inputs) else INDEX_DTYPES[-1:]
-    combinations = [
-        dict(zip(values, each, strict=True)) for each in islice(product(*values.values()), _MOST_COMBINATIONS)
-    ]
-    for variant, attrs, index in product(_variants(generator), combinations, indices):
-        try:
-            spec.program_in(generator.dtype, {**attrs, **variant}, index)
-        except SpecError:
-            raise
-        except UsageError as error:
-            given = [f"{name} = {value!r}" for name, value in {**attrs, **variant}.items()]
-            if len(indices) > 1:
-                given.append(f"{index} indices")
-            raise SpecError(spec.file, spec.line, f"in {generator.dtype} with {', '.join(given)}: {error}") from None
-
-
 def _check_sizes(generator: CaseGenerator) -> None:
     """Attributes may be lengths: each value is tried alone, and then the largest of each together."""
-    values = _attribute_values(generator.spec)
+    values = attribute_values(generator.spec)
     lengths = {name: [n for n in each if type(n) is int] for name, each in values.items()}
     alone = ({name: n} for name, each in values.items() for n in each[1:])
     for attrs in (*alone, {name: max(each) for name, each in lengths.items() if each}):

@@ -14,12 +14,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ...backends.worker.client import changed_during_the_run
+from ...backends.worker.machine import available_memory, cores
 from ...backends.worker.provenance import add_code
 from ...spec.describe import accuracy_in_words
 from ...spec.dtypes import parse_dtypes
 from ...spec.op import OpSpec
 from ...spec.program import MODES
-from ..generation.asked import available_memory
 from ..generation.profiles import PROFILES
 from ..plan import Plan
 from ..results.baseline import Baseline
@@ -153,10 +153,6 @@ def _siblings_together(keys: Sequence[Key]) -> list[Key]:
 def _has_utf_8_paths() -> bool:
     """pytest-xdist cannot tell its workers of any others."""
     return not re.search("[\ud800-\udfff]", "".join([os.getcwd(), *sys.argv, *sys.path]))
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def default_jobs(plan: Plan, cells: int) -> int:

@@ -1,18 +1,17 @@
 """The specs and the backend processes that one harness process works with."""
 
 import os
-import platform
-import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import product
-from pathlib import Path
 
 from msgspec import Struct
 
 from ...backends.loading import is_builtin
+from ...backends.sources import spec_sources
 from ...backends.worker.allocator import keep_freed_memory
 from ...backends.worker.client import Client
+from ...backends.worker.machine import describe_machine
 from ...backends.worker.provenance import digest_of, name_from
 from ...spec.dtypes import DTYPES, parse_dtypes
 from ...spec.errors import BackendUnavailable, SpecError, UsageError, unknown
@@ -29,7 +28,6 @@ from ..plan import Plan
 from ..results.baseline import Entry
 from ..results.model import BackendInfo, Cell, Key
 from .cell import check_cell, claims
-from .shipping import spec_sources
 
 
 class CellList(Struct):
@@ -132,7 +130,7 @@ class Session:
         for mode in plan.modes:
             if mode not in MODES:
                 raise UsageError(unknown("mode", mode, MODES))
-        cell_list = CellList(_describe_machine(), [self._backend_info(backend) for backend in plan.backends], [], [])
+        cell_list = CellList(describe_machine(), [self._backend_info(backend) for backend in plan.backends], [], [])
         settings = {key for info in cell_list.backends for key in info.settings}
         for key in plan.settings:
             if key not in settings and not any(info.error for info in cell_list.backends):
@@ -192,10 +190,3 @@ def _blaming(spec: OpSpec) -> Iterator[None]:
             raise
         cause = error if isinstance(error, UsageError) else f"{type(error).__name__}: {error}"
         raise SpecError(spec.file, spec.line, f"cannot check {spec.name}: {cause}") from None
-
-
-def _describe_machine() -> str:
-    cpuinfo = Path("/proc/cpuinfo")
-    models = re.findall(r"model name\s*: (.*)", cpuinfo.read_text()) if cpuinfo.exists() else []
-    processor = models[0] if models else platform.processor()
-    return ", ".join(filter(None, [f"{platform.system()} {platform.machine()}", processor, f"{os.cpu_count()} cores"]))

@@ -12,6 +12,8 @@ import numpy as np
 from ...oracle.classes import is_pointwise
 from ...oracle.comparison import Kind
 from ...spec.dtypes import Array, DType, dtype_of
+from ...spec.formulas.formula import VARIANT
+from ...spec.formulas.smaller_code import smaller_codes
 from ...spec.literals import widen
 from ..checking.judge import HANG_SECONDS, Judge, ObservedFailure
 from ..generation.case import Case, Recipe
@@ -20,7 +22,6 @@ from ..generation.cutting import cut, dimensions, windows, without
 from ..generation.drawing import shrink_recipe
 from ..generation.generator import CaseGenerator
 from ..generation.sampling import convert
-from .simplify import simpler_attributes
 
 _CALL_COST = 10_000
 _DEATH_COST = 1_000_000
@@ -128,13 +129,11 @@ class Shrinker:
         return True
 
     def _simple_attributes(self) -> None:
-        """A random program's code is one of these."""
-
         def tried(attrs: Mapping[str, Any]) -> bool:
             self.attributes_left -= 1
             return self.attributes_left > 0 and self.attempt(replace(self.case, attrs=attrs))
 
-        while not self.spent and self.attributes_left > 0 and any(map(tried, simpler_attributes(self.case))):
+        while not self.spent and self.attributes_left > 0 and any(map(tried, _simpler_attributes(self.case))):
             pass
 
     def _isolate(self) -> None:
@@ -243,6 +242,15 @@ class Shrinker:
             candidate = self._with_values(position, slice(element, element + 1), simpler)
             if candidate is None or self.attempt(candidate):
                 return
+
+
+def _simpler_attributes(case: Case) -> Iterator[dict[str, Any]]:
+    """A random program's code is one of them."""
+    for name, default in case.spec.defaults.items():
+        if case.attrs[name] != default and name != VARIANT:
+            yield {**case.attrs, name: default}
+    if case.spec.is_random:
+        yield from ({VARIANT: code} for code in smaller_codes(case.spec, case.dtype, case.call.program.formula))
 
 
 def _simpler(number: complex, dtype: DType) -> Iterator[Array]:

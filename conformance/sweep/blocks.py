@@ -17,7 +17,6 @@ from ..checking.accuracy import ErrorMeter
 from ..checking.evidence import NO_MEMORY
 from ..checking.judge import Judge, ObservedFailure
 from ..generation.case import Case
-from ..generation.edges import infinity_bits
 from ..generation.generator import CaseGenerator
 from ..generation.space import InputSpace, operands_of
 from ..results.contracts import contract_of
@@ -192,7 +191,7 @@ class _BlockCheck:
 
 def _signals_heeded(inputs: list[Array], got: Array, dtype: DType) -> list[Array]:
     """C lets a signalling NaN give NaN where a quiet one does not, as in pow(NaN, 0). Those count as NaN with NaN."""
-    lowest, quiet = infinity_bits(dtype), 1 << dtype.precision - 2
+    lowest, quiet = dtype.infinity_bits, 1 << dtype.precision - 2
     sizes = [x.view(dtype.unsigned) & 2 ** (dtype.bits - 1) - 1 for x in inputs if x.dtype == dtype.numpy]
     heeded = np.logical_or.reduce([(lowest < size) & (size < lowest + quiet) for size in sizes]) & np.isnan(got)
     return [np.where(heeded, got, x) if x.dtype == got.dtype else x for x in inputs]

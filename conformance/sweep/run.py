@@ -18,6 +18,7 @@ from typing import Any
 from msgspec import Struct
 
 from ...backends.worker.client import changed_during_the_run
+from ...backends.worker.machine import cores
 from ...backends.worker.provenance import GENERATED, INSTALLED, add_code, digest_of
 from ...oracle.classes import is_pointwise
 from ...spec.dtypes import parse_dtype
@@ -30,7 +31,7 @@ from ..results.model import BackendInfo, Cell, Key, Results, Run
 from ..results.saved import FORMAT, read_json, write_json
 from ..results.sweeps import combined
 from ..running.cell import claims
-from ..running.run import cores, op_info, run_record
+from ..running.run import op_info, run_record
 from ..running.session import Session
 from .blocks import Sweeper, block_count
 

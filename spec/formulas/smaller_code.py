@@ -1,34 +1,31 @@
-"""Simpler attributes for a case. A random program's code is one of them."""
+"""Edits that make a formula's code smaller, for shrinking a random program."""
 
 import ast
 import copy
 from collections import deque
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from ...spec.errors import UsageError
-from ...spec.formulas.formula import VARIANT, parse
-from ...spec.program import walk
-from ..generation.case import Case
+from ..dtypes import DType
+from ..errors import UsageError
+from ..program import walk
+from .formula import VARIANT, parse
+
+if TYPE_CHECKING:
+    from ..op import OpSpec
 
 
-def simpler_attributes(case: Case) -> Iterator[dict[str, Any]]:
-    spec = case.spec
-    for name, default in spec.defaults.items():
-        if case.attrs[name] != default and name != VARIANT:
-            yield {**case.attrs, name: default}
-    if not spec.is_random:
-        return
+def smaller_codes(spec: "OpSpec", dtype: DType, code: str) -> Iterator[str]:
+    """Those that one edit gives, if they are well typed and have fewer nodes, or as many in less text."""
 
     def size(code: str) -> tuple[int, int]:
-        return len(list(walk(spec.program_in(case.dtype, {VARIANT: code}).nodes))), len(code)
+        return len(list(walk(spec.program_in(dtype, {VARIANT: code}).nodes))), len(code)
 
-    code = case.call.program.formula
     leaves = [operand.name for operand in spec.signature.operands if operand.dims and not operand.below]
-    for smaller in dict.fromkeys(smaller_codes(code, leaves)):
+    for smaller in dict.fromkeys(_edits(code, leaves)):
         try:
             if size(smaller) < size(code):
-                yield {VARIANT: smaller}
+                yield smaller
         except UsageError:
             continue
 
@@ -47,7 +44,8 @@ def _places(node: ast.AST) -> Iterator[tuple[ast.AST, str, int | None]]:
     level = deque([node])
     while level:
         for name, value in ast.iter_fields(parent := level.popleft()):
-            for at, child in reversed(list(enumerate(value))) if isinstance(value, list) else [(None, value)]:
+            children = reversed(list(enumerate(value))) if isinstance(value, list) else [(None, value)]
+            for at, child in children:
                 if isinstance(child, ast.expr | ast.stmt) and not _steers(child, parent):
                     level.append(child)
                     yield parent, name, at
@@ -69,7 +67,7 @@ def _replacements(node: Any, parent: ast.AST, leaves: list[str]) -> Iterator[Any
             yield from (ast.Name(leaf, ast.Load()) for leaf in leaves)
 
 
-def smaller_codes(code: str, leaves: list[str]) -> Iterator[str]:
+def _edits(code: str, leaves: list[str]) -> Iterator[str]:
     """Not all of them are well typed. `leaves` are names that can stand in for any expression."""
     tree = ast.Module(parse(code), [])
     for number, (parent, name, at) in enumerate(list(_places(tree))):

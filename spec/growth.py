@@ -5,22 +5,15 @@ from functools import lru_cache
 from math import log2, prod
 from typing import Any, NamedTuple
 
-from ...oracle.intervals.extents import too_large
-from ...spec.dtypes import DType, Shape
-from ...spec.errors import UsageError
-from ...spec.formulas.formula import VARIANT
-from ...spec.formulas.operands import Sizes, is_group
-from ...spec.inference import inferred_shapes
-from ...spec.op import OpSpec
-from ...spec.program import walk
-from .limits import ANY_LENGTH, Lengths
+from .dtypes import DType, Shape
+from .errors import UsageError
+from .formulas.operands import Sizes, is_group
+from .inference import inferred_shapes
+from .op import OpSpec
+from .program import walk
 
-MOST_FIXED = 1 << 22
-"""Elements of a value when every dimension is at its shortest."""
-MOST_DECLARED = 1 << 24
-"""The same at the shortest lengths that a kernel declares, and the most that any row may then have."""
-_SHORTEST = 2
-_PROBE_LENGTHS = (_SHORTEST, 960)
+SHORTEST = 2
+_PROBE_LENGTHS = (SHORTEST, 960)
 """The second is for a formula that splits an axis, and for terms that fixed lengths outweigh at first."""
 _TERMS_PER_ELEMENT = 32
 """A matrix product's terms cost this much less than elements do."""
@@ -121,18 +114,3 @@ def largest_dense_value(spec: OpSpec, dtype: DType, attrs: Sizes, shapes: Sequen
     forms = spec.program_in(dtype, attrs).forms
     values = value_shapes(spec, dtype, attrs, shapes, is_full=False)
     return max(prod(shape) for name, shape in values.items() if forms[name] != "csr")
-
-
-def check_size(spec: OpSpec, dtype: DType, attrs: Sizes, dims: Mapping[str, Lengths], kernel: str = "") -> None:
-    """Refuses an op that is too large even in the smallest cases that a kernel takes."""
-    shortest = dict.fromkeys(spec.signature.dimensions, _SHORTEST)
-    declared = {name: dims.get(name, ANY_LENGTH).nearest(1) for name in shortest}
-    for variant in spec.variants(dtype, spec.with_defaults(attrs)):
-        if (elements := largest_value(spec, dtype, variant, shortest)) > MOST_FIXED:
-            given = "".join(f" and {name} = {value!r}" for name, value in attrs.items() if name != VARIANT)
-            raise too_large(spec, elements, MOST_FIXED, f"even with each named dimension {_SHORTEST} long{given}")
-        if (elements := largest_value(spec, dtype, variant, declared)) > MOST_DECLARED:
-            raise UsageError(
-                f'kernel {kernel!r}: with the shortest of its "dims", {spec.name} has a value of {elements:,.0f} '
-                f"elements, past the limit of {MOST_DECLARED:,}. Declare a smaller length too"
-            )
