@@ -1,7 +1,7 @@
 """Shape rules: which operand shapes an op takes, and the shape of its result."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 
@@ -14,6 +14,7 @@ ShapeRule = Literal[
 REDUCTIONS = ("reduce", "search")
 SCATTERS = ("scatter", "scatter_nd")
 GATHERS = ("take", "gather_nd")
+T = TypeVar("T")
 
 RULES_IN_WORDS: dict[str, str] = {
     "broadcast": "elementwise; operands broadcast against each other",
@@ -126,3 +127,8 @@ def result_shape(rule: str, shapes: Sequence[Shape], attrs: Mapping[str, Any]) -
         return np.broadcast_shapes(*shapes)
     except ValueError:
         raise UsageError(f"shapes {list(shapes)} do not broadcast") from None
+
+
+def transposed(axes: Sequence[T]) -> tuple[T, ...]:
+    """A shape, or anything else that has an item for each axis, with the last two swapped."""
+    return (*axes[:-2], *reversed(axes[-2:]))

@@ -9,7 +9,6 @@ from typing import Any
 from ...backends.worker.machine import address_space, available_memory
 from ...spec.dtypes import Shape
 from ...spec.errors import UsageError, unknown
-from ...spec.formulas.formula import VARIANT
 from ...spec.growth import largest_value
 from ...spec.shapes import AskedShape, show_shape
 from .case import Recipe
@@ -39,9 +38,9 @@ def asked_recipes(generator: CaseGenerator, shape: AskedShape) -> list[Recipe]:
         return []
     draws = Draws(Random(generator.seed).random)
     wish = Wish(max(prod(shape) if isinstance(shape, tuple) else 0, _LEAST_ELEMENTS), exactly=exactly)
-    variants = generator.geometries.attributes.options.get(VARIANT, [])
+    variants = generator.geometries.attributes.variants()
     wishes = [replace(wish, is_regular=True), wish, wish, replace(wish, oddness=0.36)]
-    wishes += (replace(wish, attrs={VARIANT: each}) for each in variants if variants[1:])
+    wishes += (replace(wish, attrs=each) for each in variants if variants[1:])
     slots = [list(filter(None, (generator.factors.draw(draws, each) for _ in range(_CANDIDATES)))) for each in wishes]
     return [replace(recipe, row=None, asked=shape) for recipe in CoveringArray(list(map(Slot, slots))).rows]
 

@@ -36,8 +36,7 @@ class Attributes:
             k: [str(end) for end in x.range] for k, x in spec.attrs.items() if x.range and k not in self.fixed
         }
         self.axes = [each for each in self.signature.axis_attributes if each.name not in self.fixed]
-        self.drawn = {*self.ranges, *(each.name for each in self.axes), *(name for _, name in self.signature.rank_of)}
-        """Those that depend on the shapes."""
+        self._drawn = {*self.ranges, *(each.name for each in self.axes), *(name for _, name in self.signature.rank_of)}
 
     def choices(self) -> list[dict[str, Any]]:
         """The first value of each, then each other listed value of each in turn."""
@@ -45,6 +44,18 @@ class Attributes:
             return []
         first = {name: values[0] for name, values in self.options.items()}
         return [first, *(first | {name: value} for name, values in self.options.items() for value in values[1:])]
+
+    def variants(self) -> list[dict[str, Any]]:
+        """Each as the attributes that choose it. A spec without variants has one, which needs none."""
+        return [{VARIANT: each} for each in self.options.get(VARIANT, [])] or [{}]
+
+    def undrawn(self, attrs: Sizes) -> dict[str, Any]:
+        """Without those that depend on the shapes, so that any shapes may be wished with them."""
+        return {name: value for name, value in attrs.items() if name not in self._drawn}
+
+    def along(self, axis: int) -> dict[str, int]:
+        """Each attribute that names an axis, naming this one."""
+        return {each.name: axis for each in self.axes}
 
     def listed(self, draws: Draws, given: Mapping[str, Any]) -> dict[str, Any]:
         """With the defaults for those that depend on the shapes. Kernels are written for a default first."""
@@ -72,7 +83,7 @@ class Attributes:
             if name in self.signature.attributes:
                 axis, rank = len(sizes[group]), len(self.signature.operands[0].shape(sizes))
                 if name in self.fixed or name in given or name not in attrs:
-                    return attrs.get(name) in (axis, axis - rank, *[None] * (rank == 1))
+                    return attrs.get(name) in (axis, axis - rank) or (attrs.get(name) is None and rank == 1)
                 attrs[name] = _spelled(draws, axis, rank)
         return True
 

@@ -89,9 +89,8 @@ class _Bases:
         """All axes long; each alone; all but each; the vector axes aligned; and each two named ones past a tile."""
         axes = list(expanded(self.signature.dimensions, ranks))
         named = [axis for axis in axes if not is_group(axis[0])]
-        for long in dict.fromkeys(
-            tuple(x for x in axes if x != axis) for axis in (*self._some([None]), *self._some(axes, share))
-        ):
+        short = [*self._some([None]), *self._some(axes, share)]  # With None, no axis is short.
+        for long in dict.fromkeys(tuple(x for x in axes if x != axis) for axis in short):
             if long[1:]:
                 yield from self._several_long(ranks, axes, long)
         for axis in self._some(axes, share):
@@ -106,9 +105,10 @@ class _Bases:
         vectors = [(name, -is_group(name)) for name, _ in self.geometries.vector_places]
         if self.draws.chance(self.effort) and (vectors := [axis for axis in vectors if axis in axes]):
             yield from self._laid_out(ranks, _lengths(axes, vectors, _ALIGNED), self._usual(vectors[0]), is_whole=True)
-        pairs = combinations(named, 2) if named == axes else ()
-        for pair, own, attrs in self._some(list(product(pairs, _PAST_TILES, self.choices[: 1 + _MOST_CHOICES]))):
-            yield from self._base(ranks, _lengths(axes, pair, 1) | dict(zip(pair, own, strict=True)), attrs)
+        if named == axes:
+            calls = list(product(combinations(named, 2), _PAST_TILES, self.choices[: 1 + _MOST_CHOICES]))
+            for pair, own, attrs in self._some(calls):
+                yield from self._base(ranks, _lengths(axes, pair, 1) | dict(zip(pair, own, strict=True)), attrs)
 
     def _some(self, options: Sequence[T], share: float = 1) -> list[T]:
         return [each for each in options if self.draws.chance(self.effort * share)]
@@ -125,8 +125,7 @@ class _Bases:
 
     def _usual(self, along: Axis) -> dict[str, Any]:
         """The defaults. An attribute that names an axis names this one."""
-        attributes = self.geometries.attributes
-        attrs = {k: v for k, v in self.choices[0].items() if k not in attributes.drawn}
+        attrs = self.geometries.attributes.undrawn(self.choices[0])
         return attrs | {each.name: along[1] for each in self._axis_attributes}
 
     def _others(self, usual: Sizes, axes: list[Axis], most: int, has_several: bool = False) -> Iterator[Sizes]:
@@ -184,48 +183,53 @@ class _Bases:
         """Patterns of equally many elements come back to back. Then a scalar, and one axis, beside long ones."""
         for at, (rank, length) in product(self.signature.broadcasting, _BROADCAST_LENGTHS.items()):
             patterns = [x for count in range(1, rank) for x in combinations(range(rank), count)]
-            yield from self._broadcast((length,) * rank, at, patterns, is_short=False)
-        for at in self.signature.scalars if self.signature.operands[1:] else ():
-            yield from self._broadcast((_EVERY_LENGTH[-2],), at, [()], is_short=True)
+            yield from self._patterns((length,) * rank, at, patterns, is_short=False)
+        for at in self.signature.scalars:
+            yield from self._patterns((_EVERY_LENGTH[-2],), at, [()], is_short=True)
         for at, rank in product(self.signature.broadcasting[-1:], _BROADCAST_LENGTHS):
             for axis in range(rank):
                 axes = [(BATCH, each) for each in range(rank)]
                 shape = tuple(_lengths(axes, [axes[axis]], _LONG).values())
-                yield from self._broadcast(shape, at, [(axis,)], is_short=True)
+                yield from self._patterns(shape, at, [(axis,)], is_short=True)
 
     def alternating(self) -> Iterator[Recipe]:
         """Two operands that take turns to broadcast, so that no two neighbouring axes can be merged."""
-        signature, pinned = self.signature, {place: 2 for place in self.geometries.places if place[0] != BATCH}
-        for rank in self._some(range(2, 7) if signature.broadcasting[1:] else ()):
-            wish = Wish(1, exactly={BATCH: (2,) * rank}, pinned=pinned, is_regular=True)
-            if (found := self.factors.draw(self.draws, wish)) and found[0].cost <= self._largest:
-                base, shapes = found[0], list(found[0].shapes)
-                for turn, at in enumerate(signature.broadcasting[-2:]):
-                    thin = tuple(1 + (axis + turn) % 2 for axis in range(rank))
-                    shapes[at] = signature.operands[at].shape({**base.sizes, BATCH: thin})
-                if self.geometries.limits.takes(signature, shapes, base.attrs):
-                    yield replace(base, shapes=tuple(shapes), values=("ordinary",) * len(shapes), out_in=None)
-
-    def _broadcast(self, shape: Shape, at: int, patterns: Iterable[Sequence[int]], is_short: bool) -> Iterator[Recipe]:
-        signature, limits = self.signature, self.geometries.limits
-        if not limits.takes_rank(len(shape) + len(signature.operands[0].dims) - 1) or not self.draws.chance(
-            self.effort
-        ):
+        if len(self.signature.broadcasting) < 2:
             return
-        pinned = {place: 2 for place in self.geometries.places if place[0] != BATCH}
-        found = self.factors.draw(self.draws, Wish(1, exactly={BATCH: shape}, pinned=pinned, is_regular=True))
-        if found and found[0].cost <= self._largest:
-            base, own = replace(found[0], out_in=None, values=("ordinary",) * len(found[0].shapes)), []
+        for rank in self._some(range(2, 7)):
+            if base := self._of_batch((2,) * rank):
+                first, second = self.signature.broadcasting[-2:]
+                turns = (1, 2) * rank
+                yield from self._thinned(base, {first: turns[:rank], second: turns[1 : rank + 1]})
+
+    def _patterns(self, shape: Shape, at: int, patterns: Iterable[Sequence[int]], is_short: bool) -> Iterator[Recipe]:
+        """A pattern is the axes that the operand keeps. With `is_short`, it has none before the first of those."""
+        is_taken = self.geometries.limits.takes_rank(len(shape) + len(self.signature.operands[0].dims) - 1)
+        if is_taken and self.draws.chance(self.effort) and (base := self._of_batch(shape)):
+            own = []
             for kept in patterns:
                 thin = tuple(n if axis in kept else 1 for axis, n in enumerate(shape))
                 thin = thin[min(kept, default=len(thin)) :] if is_short or self.draws.chance(0.3) else thin
-                shapes = list(base.shapes)
-                shapes[at] = signature.operands[at].shape({**base.sizes, BATCH: thin})
-                if limits.takes(signature, shapes, base.attrs):
-                    own.append(replace(base, shapes=tuple(shapes)))
+                own += self._thinned(base, {at: thin})
             yield from own
             values = (*base.values[:at], "specials", *base.values[at + 1 :])
             yield from (replace(each, values=values) for each in own if len(shape) < 4)
+
+    def _of_batch(self, shape: Shape) -> Recipe | None:
+        """A call on ordinary values in which every operand has this batch, and each other axis is 2 long."""
+        pinned = {place: 2 for place in self.geometries.places if place[0] != BATCH}
+        found = self.factors.draw(self.draws, Wish(1, exactly={BATCH: shape}, pinned=pinned, is_regular=True))
+        if not found or found[0].cost > self._largest:
+            return None
+        return replace(found[0], out_in=None, values=("ordinary",) * len(found[0].shapes))
+
+    def _thinned(self, base: Recipe, batches: Mapping[int, Shape]) -> Iterator[Recipe]:
+        """With another batch in the operands at these positions, if the kernel takes that."""
+        shapes = list(base.shapes)
+        for at, batch in batches.items():
+            shapes[at] = self.signature.operands[at].shape({**base.sizes, BATCH: batch})
+        if self.geometries.limits.takes(self.signature, shapes, base.attrs):
+            yield replace(base, shapes=tuple(shapes))
 
 
 def _lengths(axes: Sequence[Axis], long: Sequence[Axis], length: int) -> dict[Axis, int]:

@@ -52,7 +52,7 @@ def _is_strided(layout: Layout, shape: Shape) -> bool:
 def traits_of(recipe: Recipe, signature: OpSignature) -> set[str]:
     shapes = set(recipe.shapes)
     found = (
-        sum(not isinstance(values, str) and values.size > 1 for values in recipe.values) > 0,
+        any(not isinstance(values, str) and values.size > 1 for values in recipe.values),
         recipe.cost >= _LARGE_FROM,
         recipe.scalar is not None,
         bool(signature.scalars) and len(shapes - {()}) > 1,

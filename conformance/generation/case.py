@@ -15,7 +15,7 @@ from ...spec.dtypes import Array, DType, Shape
 from ...spec.formulas.operands import Sizes
 from ...spec.op import OpSpec
 from ...spec.relaxations import Relaxations
-from ...spec.shapes import AskedShape
+from ...spec.shapes import AskedShape, transposed
 from .calling import make_call
 from .injection import Placement
 from .layouts import Layout, Sharing, as_laid_out, placement, repeated_axes, sibling_places
@@ -126,7 +126,7 @@ class Case:
         kind, (first, *others) = self.sharing
         strides, offset = operands[first].strides, operands[first].offset
         if self.sharing.is_aliasing:
-            strides = (*strides[:-2], *strides[:-3:-1]) if kind == "transposed" else strides
+            strides = transposed(strides) if kind == "transposed" else strides
             for at in others:
                 operands[at] = Operand(self.inputs[at], strides, offset, same_as=first)
         elif all(self.inputs[at].size for at in (first, *others)):

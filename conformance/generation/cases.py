@@ -39,9 +39,7 @@ def cases(generator: CaseGenerator, shapes: Sequence[AskedShape] = (), invalid: 
     if not generator.choices:
         return
     opening = _first_call(generator)
-    examples = [
-        case for case in map(generator.example, generator.spec.examples[generator.dtype]) if generator.admits(case)
-    ]
+    examples = list(filter(generator.admits, map(generator.example, generator.spec.examples[generator.dtype])))
     if generator.kernel.compilations:
         yield from _built(generator, within_budget(generator, chain(opening, _recipes(generator))))
     else:

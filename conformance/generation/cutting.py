@@ -10,8 +10,8 @@ from ...spec.dtypes import Array, Shape
 from ...spec.errors import UsageError
 from ...spec.formulas.operands import DeclaredOperand, is_group, length, names_in
 from ...spec.program import Slot
-from ...spec.shapes import reduced_axes
-from ...spec.signature import Axis
+from ...spec.shapes import reduced_axes, transposed
+from ...spec.signature import Axis, expanded
 from .case import Case
 
 _TOO_LONG_TO_LIST = 1 << 29
@@ -46,7 +46,7 @@ def dimensions(case: Case) -> list[Dimension]:
     if case.sharing and case.sharing.kind != "consecutive":
         first, *others = (axes for _, at, axes, _ in labelled if at in case.sharing.positions)
         for own in others:
-            turned = [*own[:-2], *own[:-3:-1]] if case.sharing.kind == "transposed" else own
+            turned = transposed(own) if case.sharing.kind == "transposed" else own
             for pair in zip(first, turned, strict=False):
                 if all(axis in tied for axis in pair):
                     tied |= dict.fromkeys(both := tied[pair[0]] | tied[pair[1]], both)
@@ -79,7 +79,7 @@ def cut(case: Case, dimension: Dimension, keep: Array) -> Case:
 
 def _addressed(operand: DeclaredOperand, sizes: dict) -> list[Axis]:
     """The axis that each coordinate of an operand of indices addresses."""
-    return [(dim, at) for dim in operand.below for at in (range(-len(sizes[dim]), 0) if is_group(dim) else [0])]
+    return list(expanded(operand.below, {group: len(sizes[group]) for group in filter(is_group, operand.below)}))
 
 
 def _cut_csr(operand: DeclaredOperand, parts: Sequence[Array], names: set[str], keep: Array) -> list[Array]:

@@ -101,17 +101,7 @@ def edges(dtype: DType) -> Array:
         return _pairs(_table(sizes, part), dtype)
     if dtype.kind != "float":
         powers = (7, 8, 15, 16, 24, 31, 32, 53, 62, 63)
-        sizes = [
-            *range(11),
-            31,
-            32,
-            33,
-            63,
-            64,
-            65,
-            100,
-            *(2**k + step for k in powers for step in (-1, 0, 1)),
-        ]
+        sizes = [*range(11), 31, 32, 33, 63, 64, 65, 100, *(2**k + step for k in powers for step in (-1, 0, 1))]
         return _table([*_both_signs(sizes), dtype.max, dtype.max - 1, dtype.max // 3, dtype.min + 1], dtype)
     tiny, whole, eps = dtype.smallest_normal, 1 / dtype.eps, dtype.eps
     sizes = [0.0, 1, 2, 3, 0.5, 1.5, 2.5, 3.5, 4, 7, 10, 41, 100, 0.1, 0.25, 1 / 3, np.pi, np.inf]
@@ -131,12 +121,7 @@ def ladder(dtype: DType) -> Array:
         values.real, values.imag = rungs, np.roll(rungs, 3)
         return np.concatenate([edges(dtype), values])
     if dtype.kind != "float":
-        sizes = [
-            *range(300),
-            *(2**k for k in range(65)),
-            *(3 * 2**k for k in range(63)),
-            *(10**k for k in range(20)),
-        ]
+        sizes = [*range(300), *(2**k for k in range(65)), *(3 * 2**k for k in range(63)), *(10**k for k in range(20))]
         return _with_neighbours(_table([*_both_signs(sizes), dtype.max], dtype), dtype)
     exponents = range(2 - dtype.max_exponent - dtype.precision, dtype.max_exponent + 1)
     sizes = [*(2.0**k for k in exponents), *(k / 2 for k in range(520)), *(10.0**k for k in range(-45, 39))]

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.random import Generator
 
 from ...spec.dtypes import Array, DType, Shape
+from ...spec.shapes import transposed
 from .sampling import random_bits, sample
 
 
@@ -82,7 +83,7 @@ def small_factors(rng: Generator, shape: Shape, terms: int, dtype: DType) -> Arr
 def climbing(rng: Generator, shapes: Sequence[Shape], dtype: DType, accumulator: DType) -> list[Array]:
     """Matrices whose products climb as high as the accumulator allows, and then cancel. One has many bits."""
     is_turned = min(map(len, shapes)) > 1 and rng.random() < 0.5
-    x, y = ((*shape[:-2], *shape[:-3:-1]) for shape in reversed(shapes)) if is_turned else shapes
+    x, y = map(transposed, reversed(shapes)) if is_turned else shapes
     k, flips = x[-1], signs(rng, x[-1])
     rows = (cancelling(rng, prod(x[:-1]), k, dtype, accumulator) * flips).reshape(x)
     columns = flips[:, None] * signs(rng, prod(y[:-2]) * y[-1]).reshape(*y[:-2], 1, y[-1]) if y[1:] else flips

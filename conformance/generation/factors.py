@@ -51,7 +51,6 @@ class Factors:
         self.geometries, self.signature, self.kernel = geometries, geometries.signature, geometries.limits.kernel
         operands = self.signature.operands
         self._has_values = [not x.below and x.form != "string" for x in operands]
-        self._owners = geometries.owners
         self._has_indices = any(x.dtype == INDEX for x in self.signature.inputs)
         self._patterns = INDEX_PATTERNS if any(x.below and x.dims for x in operands) else ()
         self._patterns += CSR_PATTERNS if any(x.form == "csr" for x in operands) else ()
@@ -73,8 +72,7 @@ class Factors:
         if self._has_indices:
             is_wide = draws.chance(0.5) or cost > INDEX_DTYPES[0].max
             levels["index dtype"] = recipe.index_dtype = INDEX_DTYPES[is_wide].name
-        if self.kernel.out and not self.geometries.written(attrs):
-            self._draw_out(draws, recipe, levels)
+        self._draw_out(draws, recipe, levels)
         return recipe, levels
 
     def _shape_levels(self, geometry: Geometry) -> Levels:
@@ -115,13 +113,12 @@ class Factors:
             specials.append(draws.pick(_PLACEMENTS) if at in injected else "none")
             if has_values:
                 levels[f"values of {at}"], levels[f"specials of {at}"] = level, specials[-1]
-        if able and "specials" in wish.changes:
-            specials[able[0]], levels[f"specials of {able[0]}"] = wish.changes["specials"], None
+        if able and wish.specials:
+            specials[able[0]], levels[f"specials of {able[0]}"] = wish.specials, None
         recipe.values, recipe.specials = tuple(values), tuple(specials)
         if self._patterns:
-            levels["pattern"] = recipe.pattern = draws.pick(
-                ("random", "random", *(() if wish.is_regular else self._patterns))
-            )
+            unusual = () if wish.is_regular else self._patterns
+            levels["pattern"] = recipe.pattern = draws.pick(("random", "random", *unusual))
         if self._has_count:
             recipe.count = draws.pick((1, 0, 2, 3, -1, None) if recipe.cost < 5000 else (1, 0, 2))
             levels["count"] = str(recipe.count)
@@ -140,8 +137,7 @@ class Factors:
             other, own = replace(recipe, before=None, out=(), out_in=None), {**levels, "history": "layout"}
             chance = 0 if not number and any(recipe.layouts) else 1 / _SHARE_OF_STRIDED
             self._draw_layouts(draws, other, own, chance, _KINDS_OF_ORDER)
-            if self.kernel.out and not self.geometries.written(recipe.attrs):
-                self._draw_out(draws, other, own)
+            self._draw_out(draws, other, own)
             if (key := (other.layouts, other.out, other.out_in)) not in seen:
                 found.append((other, own))
                 seen.add(key)
@@ -154,16 +150,19 @@ class Factors:
         for trait in dict.fromkeys(trait for traits in by_rank for trait in traits):
             able = [at for at, traits in enumerate(by_rank) if ranks[at] and trait in traits]
             ways = [[at] for at in able] + ([able] if able[1:] else [])
-            for way in ways if is_whole else draws.some(ways, int(max(ranks) < 4 or draws.chance(0.4))):
+            if not is_whole:
+                ways = draws.some(ways, 1) if max(ranks) < 4 or draws.chance(0.4) else []
+            for way in ways:
                 yield replace(recipe, layouts=tuple((trait,) if at in way else () for at in range(len(ranks))))
         matrices = [at for at, rank in enumerate(ranks) if rank == 2 and is_whole][:2]
-        for pair in permutations(kinds, 2) if matrices[1:] else ():  # A path may go by one operand's layout alone.
-            own = dict(zip(matrices, (LAYOUT_LEVELS[kind][1][:1] for kind in pair), strict=True))
-            yield replace(recipe, layouts=tuple(own.get(at, ()) for at in range(len(ranks))))
+        if len(matrices) == 2:  # A path may go by one operand's layout alone.
+            for pair in permutations(kinds, 2):
+                own = dict(zip(matrices, (LAYOUT_LEVELS[kind][1][:1] for kind in pair), strict=True))
+                yield replace(recipe, layouts=tuple(own.get(at, ()) for at in range(len(ranks))))
 
     def _ranks(self, recipe: Recipe) -> list[int]:
         """Of each input; 0 for one that is no array."""
-        pairs = zip(self.signature.inputs, self._owners, strict=True)
+        pairs = zip(self.signature.inputs, self.geometries.owners, strict=True)
         return [len(x.dims if x.part_of else recipe.shapes[at]) if x.form == "tensor" else 0 for x, at in pairs]
 
     def _draw_layouts(self, draws: Draws, recipe: Recipe, levels: Levels, chance: float, kinds: Sequence[str]) -> None:
@@ -177,7 +176,8 @@ class Factors:
         if able and not self.kernel.contiguous and draws.chance(_SHARE_OF_STRIDED * chance):
             way = draws.pick(("one", "one", "one", "one", "all", "all", "each"))
             kind, unit = draws.pick(kinds), draws.unit()
-            for at in [draws.pick(able)] if way == "one" else able:
+            chosen = [draws.pick(able)] if way == "one" else able
+            for at in chosen:
                 if way == "each":
                     kind, unit = draws.pick(kinds), draws.unit()
                 kind = kind if LAYOUT_LEVELS[kind][min(ranks[at], 4) - 1] else draws.pick(("stepped", "reversed"))
@@ -191,6 +191,8 @@ class Factors:
         recipe.layouts = tuple(layouts)
 
     def _draw_out(self, draws: Draws, recipe: Recipe, levels: Levels) -> None:
+        if not self.kernel.out or self.geometries.written(recipe.attrs):
+            return
         geometries, levels["out"] = self.geometries, "plain"
         if not draws.chance(0.5):
             return
@@ -200,13 +202,14 @@ class Factors:
         if draws.pick(self.kernel.out) == "strided":
             kind, rank = draws.pick(_KINDS_OF_ORDER), len(shapes[0] or ())
             if rank and (layout := _layout(kind, rank, draws.unit())):
-                recipe.out, levels["out"] = layout + OFFSETS[: draws.chance(0.2)], kind
+                offset = OFFSETS[:1] if draws.chance(0.2) else ()
+                recipe.out, levels["out"] = layout + offset, kind
         elif not recipe.sharing or recipe.sharing.kind == "same":
             is_any_order = "strided" in self.kernel.out
             able = [
                 at
                 for at, x in enumerate(self.signature.inputs)
-                if x.is_data and at != recipe.scalar and recipe.shapes[self._owners[at]] in shapes
+                if x.is_data and at != recipe.scalar and recipe.shapes[geometries.owners[at]] in shapes
                 if not repeated_axes(recipe.layouts[at], 1)
                 and (is_any_order or set(recipe.layouts[at]) <= set(OFFSETS))
                 and not (recipe.sharing and at in recipe.sharing.positions[1:])
@@ -216,10 +219,9 @@ class Factors:
 
     def draw_history(self, draws: Draws, wish: Wish, recipe: Recipe, levels: Levels) -> None:
         """What came just before: the same call on other values, and perhaps with an attribute or a length changed."""
-        options = ("values", "values", "length", "length", "attribute", "in a row")
-        history = wish.changes.get("history") or (
-            draws.pick(options) if recipe.cost < _DEAR and draws.chance(0.2) else ""
-        )
+        history = wish.history
+        if not history and recipe.cost < _DEAR and draws.chance(0.2):
+            history = draws.pick(("values", "values", "length", "length", "attribute", "in a row"))
         geometries, before = self.geometries, None
         program = geometries.spec.program_in(geometries.dtype, recipe.attrs)
         if history == "values":
@@ -246,9 +248,8 @@ class Factors:
             return None
         axis = draws.pick([*axes, *[each for each in axes if kept[each] == 1] * 4])
         kept[axis] = draws.pick((kept[axis] + 1, 2 * kept[axis] + 3, kept[axis] // 2 or 5))
-        found = self.geometries.draw(
-            draws, Wish(recipe.cost, kept=kept, ranks=ranks, attrs=recipe.attrs, is_regular=True)
-        )
+        wish = Wish(recipe.cost, kept=kept, ranks=ranks, attrs=recipe.attrs, is_regular=True)
+        found = self.geometries.draw(draws, wish)
         return found and Recipe(found.sizes, found.shapes, found.attrs, found.cost, (), index_dtype=recipe.index_dtype)
 
 

@@ -16,7 +16,9 @@ _PAST_INT32 = 2**32 + 7
 def far_recipes(generator: CaseGenerator) -> Iterator[Recipe]:
     yield from _addressed(generator)
     yield from _sparse(generator)
-    for shape in ((3, 5), (5, 3)) if generator.profile.far_offsets and not generator.kernel.contiguous else ():
+    if not generator.profile.far_offsets or generator.kernel.contiguous:
+        return
+    for shape in ((3, 5), (5, 3)):
         if recipe := generator.plain(Wish(15, exactly={None: shape}, is_regular=True)):
             is_far = [x.is_data and not at for at, x in enumerate(generator.signature.inputs)]
             yield replace(recipe, layouts=tuple(("far",) if each else () for each in is_far), out=(), out_in=None)

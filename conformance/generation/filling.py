@@ -40,11 +40,12 @@ class Filler:
         self.telling = TellingData(self.sampler, is_narrow, self._term_pool)
         self._pools: dict[Any, TermPool | None] = {}
         self._is_pointwise, self._is_slow = is_pointwise(spec, dtype), dtype in spec.slow_dtypes
-        self._owners = geometries.owners
 
     def inputs(self, recipe: Recipe, program: Program, rng: Generator) -> list[Array]:
         arrays, shapes = self._structures(recipe, rng)
-        wanted: dict[int, Any] = {at: recipe.values[x] for at, x in enumerate(self._owners) if at not in arrays}
+        wanted: dict[int, Any] = {
+            at: recipe.values[x] for at, x in enumerate(self.geometries.owners) if at not in arrays
+        }
         if telling := [at for at, values in wanted.items() if isinstance(values, str) and values == "telling"]:
             drawn = self.telling.draw(program, shapes, arrays, rng)
             wanted |= {at: drawn.get(at, "normal") for at in telling}
@@ -58,7 +59,7 @@ class Filler:
             elif is_drawn and at in related:
                 values = related[at]
             arrays[at] = self._values(values, dtype, shape, rng)
-            if recipe.specials and (placement := recipe.specials[self._owners[at]]) != "none":
+            if recipe.specials and (placement := recipe.specials[self.geometries.owners[at]]) != "none":
                 arrays[at] = with_specials(arrays[at], placement, _row_axes(recipe.attrs, shape, rng), rng)
         return [arrays[at] for at in range(len(shapes))]
 

@@ -73,24 +73,14 @@ class CaseGenerator:
         declared = replace(self.kernel, op="", name="", mode="", arrays="", dtypes=None, allows=(), ulp={})
         domain = [each.text for each in spec.size_domain.get(self.dtype, ())]
         needs_terms = [bool(spec.too_few_terms((n,), {"correction": 1})) for n in (0, 1)]
-        about_shapes = (
-            spec.in_place,
-            spec.has_rows,
-            needs_terms,
-            domain,
-            declared,
-            attributes.options,
-            attributes.ranges,
-        )
-        key = make, spec.formula, self.signature, repr(about_shapes), self.profile, self.run_seed
-        _SHARED[key] = _SHARED.pop(key) if key in _SHARED else make(self.fresh_factors(), self.profile, self.run_seed)
+        of_spec = spec.in_place, spec.has_rows, needs_terms, domain, attributes.options, attributes.ranges
+        key = make, spec.formula, self.signature, repr((of_spec, declared)), self.profile, self.run_seed
+        if key not in _SHARED:  # With factors of its own, so that it depends on nothing that was drawn before.
+            _SHARED[key] = make(Factors(Geometries(spec, self.dtype, self.limits)), self.profile, self.run_seed)
+        _SHARED[key] = _SHARED.pop(key)
         if len(_SHARED) > _MOST_SHARED:
             del _SHARED[next(iter(_SHARED))]
         return _SHARED[key]
-
-    def fresh_factors(self) -> Factors:
-        """What they draw depends on nothing that was drawn before."""
-        return Factors(Geometries(self.spec, self.dtype, self.limits))
 
     @cached_property
     def array(self) -> CoveringArray:

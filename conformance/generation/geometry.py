@@ -9,10 +9,12 @@ from ...spec.dtypes import DType, Shape
 from ...spec.formulas.operands import BATCH, Sizes, is_group, names_in
 from ...spec.growth import has_call, laws_of, peak
 from ...spec.op import OpSpec
+from ...spec.shapes import transposed
 from ...spec.signature import Axis, expanded
 from .attributes import Attributes
 from .constraints import Constraint, constraints_of, repaired
 from .draws import Draws
+from .injection import Placement
 from .layouts import Sharing, SharingKind
 from .lengths import drawn_lengths
 from .limits import ANY_LENGTH, MOST_DECLARED, Lengths, Limits
@@ -23,15 +25,7 @@ Place = tuple[str, Literal["last", "first", "middle"]]
 _RANKS = (*[1] * 7, *[2] * 12, *[3] * 5, *[4] * 6, 0, 5, 6)
 _INDEX_RANKS = (*[1] * 11, 2, 2, 2, 0, 3, 3)
 _FORMS = ("scalar", "scalar", "row", "row", "column", "column", "channel", "channel", "one", "thin")
-_SHARING_KINDS: tuple[SharingKind, ...] = (
-    "same",
-    "same",
-    "consecutive",
-    "transposed",
-    "columns",
-    "columns",
-    "interleaved",
-)
+_SHARING: tuple[SharingKind, ...] = ("same", "same", "consecutive", "transposed", "columns", "columns", "interleaved")
 _TRIES = 12
 
 
@@ -58,8 +52,11 @@ class Wish:
     """By name, a dimension's length or a group's shape. Under None, the first operand's shape."""
     is_regular: bool = False
     """No operand broadcasts or shares memory, and no two axes are made equal."""
-    changes: Mapping[str, Any] = field(default_factory=dict)
-    """Levels of the factors that leave the shapes alone: "specials", "history", and how many further "layouts"."""
+    specials: Placement | None = None
+    """In the first operand that has values."""
+    history: str = ""
+    relaid: int = 0
+    """If given, how many further layouts its values run in."""
 
 
 class Geometry(NamedTuple):
@@ -76,7 +73,8 @@ class Geometries:
         self.spec, self.dtype, self.limits, self.signature = spec, dtype, limits, spec.signature
         self.attributes = Attributes(spec, dtype, limits.kernel)
         self.groups = [name for name in self.signature.dimensions if is_group(name)]
-        self.places: list[Place] = [(name, "last") for name in self.signature.dimensions]
+        self.last_places: list[Place] = [(name, "last") for name in self.signature.dimensions]
+        self.places = list(self.last_places)
         for name in self.groups:
             self.places.extend([(name, "first"), (name, "middle")])
         self.owners = [self.signature.operands.index(x.part_of or x) for x in self.signature.inputs]
@@ -93,7 +91,7 @@ class Geometries:
     def draw(self, draws: Draws, wish: Wish) -> Geometry | None:
         """The first try that is near the wished size, or else the cheapest."""
         attrs, found = self.attributes.listed(draws, wish.attrs), []
-        for tries in range(_TRIES * (1 + 8 * bool(wish.exactly))):
+        for tries in range(9 * _TRIES if wish.exactly else _TRIES):
             if tries % _TRIES > _TRIES // 2 and not found:  # These attributes may not suit the wished shape.
                 attrs = self.attributes.listed(draws, wish.attrs)
             if geometry := self._attempt(draws, wish, dict(attrs)):
@@ -214,7 +212,7 @@ class Geometries:
     def may_share(self, sharing: Sharing, shapes: Sequence[Shape]) -> bool:
         first, *others = (shapes[self.owners[at]] for at in sharing.positions)
         if sharing.kind == "transposed":
-            return len(first) > 1 and others == [(*first[:-2], *first[:-3:-1])]
+            return len(first) > 1 and others == [transposed(first)]
         return sharing.kind == "consecutive" or set(others) == {first}
 
     def _sharing(
@@ -223,17 +221,18 @@ class Geometries:
         """With the axes that it makes equal, each to the one that it follows."""
         if len(axes) < 2 or wish.exactly or not draws.chance(0.08 + wish.oddness / 5):
             return None, {}
-        kind = draws.pick(_SHARING_KINDS)
+        kind = draws.pick(_SHARING)
         chosen = sorted(draws.some(self.sharable(attrs, kind), 2 if kind == "transposed" else draws.pick((2, 2, 16))))
         if len(chosen) < 2:
             return None, {}
-        first, *others = (list(axes[self.owners[at]]) for at in chosen)
+        if kind == "consecutive":
+            return Sharing(kind, tuple(chosen)), {}
+        first, *others = (axes[self.owners[at]] for at in chosen)
         follows: dict[Axis, Axis] = {}
-        for own in others if kind != "consecutive" else ():
-            turned = [*own[:-2], *own[:-3:-1]] if kind == "transposed" else own
+        for own in others:
             if len(own) != len(first) or len(own) < {"same": 0, "transposed": 2}.get(kind, 1):
                 return None, {}
-            for pair in zip(turned, first, strict=True):
+            for pair in zip(transposed(own) if kind == "transposed" else own, first, strict=True):
                 axis, leader = (follows.get(each, each) for each in pair)
                 if axis != leader and axis in free and leader in free:
                     follows = {k: leader if v == axis else v for k, v in follows.items()} | {axis: leader}
@@ -328,13 +327,14 @@ def _axis_at(place: Place, ranks: Mapping[str, int], draws: Draws) -> Axis:
 def _channel(draws: Draws, shape: Shape) -> Shape:
     """A value for each position along one axis: most often the second, as in a batch of images."""
     axis = draws.pick((min(1, len(shape) - 1), *range(len(shape)))) if draws.chance(0.6) else min(1, len(shape) - 1)
-    return (*(1,) * axis * draws.chance(0.35), shape[axis], *(1,) * (len(shape) - axis - 1))
+    leading = (1,) * axis if draws.chance(0.35) else ()
+    return (*leading, shape[axis], *(1,) * (len(shape) - axis - 1))
 
 
 _BROADCAST: dict[str, Callable[[Draws, Shape], Shape]] = {
     "scalar": lambda _, shape: (),
     "one": lambda draws, shape: (1,) * draws.pick((1, len(shape))),
-    "row": lambda draws, shape: (1,) * (len(shape) - 1) * draws.chance(0.3) + shape[-1:],
+    "row": lambda draws, shape: (1,) * (len(shape) - 1) + shape[-1:] if draws.chance(0.3) else shape[-1:],
     "column": lambda _, shape: (*shape[:-1], 1),
     "channel": _channel,
     "thin": lambda draws, shape: tuple(draws.pick((n, 1)) for n in shape)[draws.pick((0, 0, 1)) :],

@@ -9,7 +9,6 @@ import numpy as np
 
 from ...backends.calls import Call
 from ...spec.dtypes import INDEX_DTYPES, dtype_of
-from ...spec.formulas.formula import VARIANT
 from ...spec.program import walk
 from .case import Case
 from .edges import specials
@@ -47,8 +46,9 @@ def invalid_cases(generator: CaseGenerator) -> Iterator[Case]:
     if len(signature.inputs) == 1 and not generator.dtype.is_integer:
         return
     dtypes = INDEX_DTYPES if signature.index_positions else INDEX_DTYPES[-1:]
-    variants = [{VARIANT: each} for each in generator.geometries.attributes.options.get(VARIANT, [])] or [{}]
-    for elements, rank in _SIZES[: 3 + bool(generator.profile.longest)]:
+    variants = generator.geometries.attributes.variants()
+    sizes = _SIZES if generator.profile.longest else _SIZES[:-1]
+    for elements, rank in sizes:
         with np.errstate(all="ignore"):
             wish = Wish(elements, rank=rank, is_regular=True, shortest=3)
             recipes = [(generator.plain(replace(wish, attrs=attrs)), each) for attrs, each in product(variants, dtypes)]
@@ -107,7 +107,8 @@ def _bad_indices(generator: CaseGenerator, case: Case) -> Iterator[Case]:
         x = case.inputs[at]
         extremes = {-1, -2, dtype_of(x).max, dtype_of(x).min, int(x.max()) + 1}
         # A check that stops early still sees the start.
-        for place in {x.size - 1} if case.elements > _LARGE_FROM else {0, x.size // 2, x.size - 1}:
+        places = {x.size - 1} if case.elements > _LARGE_FROM else {0, x.size // 2, x.size - 1}
+        for place in places:
             neighbours = {int(x.flat[place - 1]), int(x.flat[place]) - 1, int(x.flat[place]) + 1}
             most = int(x.flat[place]) + 1 if _is_shape(generator, at) else dtype_of(x).max
             for value in sorted(value for value in lengths | extremes | neighbours if value <= most):
@@ -131,11 +132,8 @@ def _plausible_indices(generator: CaseGenerator, case: Case) -> Iterator[Case]:
 
 def _undefined(generator: CaseGenerator, case: Case) -> Iterator[Case]:
     """Each pair of special integers, throughout the first and last data operands or only at their ends."""
-    data = [
-        at
-        for at, x in enumerate(case.inputs)
-        if at not in generator.signature.index_positions and x.dtype == case.dtype.numpy
-    ]
+    indices = generator.signature.index_positions
+    data = [at for at, x in enumerate(case.inputs) if at not in indices and x.dtype == case.dtype.numpy]
     ops = case.spec.ops
     used = (ops[node.op] for node in walk(case.call.program.nodes) if node.op in ops)
     if not case.dtype.is_integer or not data or not any(op.domain.get(case.dtype) for op in used):

@@ -59,7 +59,7 @@ def covering_array(factors: Factors, profile: Profile, seed: int) -> CoveringArr
             recipe, levels = replace(chosen[0]), dict(chosen[1])
             factors.draw_history(draws, wish, recipe, levels)
             count = int(draws.chance(next(share for most, share in _RELAID if recipe.cost <= most)))
-            return [(recipe, levels), *factors.relaid(draws, recipe, levels, wish.changes.get("layouts", count))]
+            return [(recipe, levels), *factors.relaid(draws, recipe, levels, wish.relaid or count)]
 
         found = list(filter(None, (factors.draw(draws, wish) for _ in range(count))))
         return Slot(found, completed) if found or not wish.ranks else slot(replace(wish, ranks={}), count)
@@ -112,10 +112,11 @@ def _lowest_ranks(geometries: Geometries, places: Sequence[Place]) -> dict[str, 
 
 def _stairs(geometries: Geometries, draws: Draws) -> Iterator[Wish]:
     """Two axes long at once, in every proportion: the cheapest rows that are past a threshold on each."""
-    named = [place for place in geometries.places if place[1] == "last"]
+    named, attributes = geometries.last_places, geometries.attributes
     pairs = list(combinations(sorted(named if named[2:] else geometries.places, key=lambda x: is_group(x[0])), 2))
     pairs += [pair[::-1] for pair in pairs if geometries.spec.in_place and pair[0][0] != pair[1][0]]
-    for elements, lengths, most in _STAIRS[: 1 + (_has_tiles(geometries) and _is_one_node(geometries))]:
+    stairs = _STAIRS if _has_tiles(geometries) and _is_one_node(geometries) else _STAIRS[:1]
+    for elements, lengths, most in stairs:
         wishes, elements = [], elements // (4 if geometries.spec.in_place and named[1:] else 1)
         for (other, place), length in product(pairs, lengths):
             ranks = _lowest_ranks(geometries, (place, other))
@@ -124,10 +125,9 @@ def _stairs(geometries: Geometries, draws: Draws) -> Iterator[Wish]:
                 pinned[other] = rounded(elements / length / (1 + (3 in ranks.values())), "past", draws)
             wish = Wish(elements, pinned=pinned, long=[other], ranks=ranks, residue="past", shortest=2, is_regular=True)
             axes = [{"first": 0, "middle": 1, "last": -1}[where] for _, where in (place, other)]
-            names = [each.name for each in geometries.attributes.axes]
-            wishes += (replace(wish, attrs=dict.fromkeys(names, axis)) for axis in axes[: 2 if names else 1])
+            wishes += [replace(wish, attrs=attributes.along(axis)) for axis in axes] if attributes.axes else [wish]
         most = most if geometries.spec.has_rows else most // 5
-        sure = wishes[: min(len(lengths) * (2 if geometries.attributes.axes else 0), most)]
+        sure = wishes[: min(2 * len(lengths), most)] if attributes.axes else []
         yield from sure + draws.some(wishes[len(sure) :], most - len(sure))
 
 
@@ -148,49 +148,47 @@ def _model_sizes(geometries: Geometries) -> Iterator[Wish]:
     lowest = _lowest_ranks(geometries, places)
     for size in HEAD_SIZES:
         pinned = dict.fromkeys(places, size)
-        yield from (Wish(160 * size, pinned=pinned, long=named),) if named[1:] else ()
+        if named[1:]:
+            yield Wish(160 * size, pinned=pinned, long=named)
         for place in (each for each in named if size in (64, 128) and not is_group(each[0])):  # On a long sequence.
             yield Wish(_SEQUENCE * size, pinned=pinned | {place: _SEQUENCE}, ranks=lowest)
     sequences = combinations((place for place in named if not is_group(place[0])), 2)
     for pair, attrs in product(sequences, geometries.attributes.choices()[:2]):  # A whole prompt at once.
-        attrs = {k: v for k, v in attrs.items() if k not in geometries.attributes.drawn}
         pinned = dict.fromkeys(named, 1) | dict.fromkeys(places, 128) | dict.fromkeys(pair, _PROMPT)
-        yield Wish(_PROMPT**2, pinned=pinned, ranks=lowest, attrs=attrs, is_regular=True)
-    rows = Wish(0, long=named[:1], attrs={each.name: -1 for each in geometries.attributes.axes})
+        yield Wish(_PROMPT**2, pinned=pinned, ranks=lowest, attrs=geometries.attributes.undrawn(attrs), is_regular=True)
+    rows = Wish(0, long=named[:1], attrs=geometries.attributes.along(-1))
     for place in places[:2]:
         for size in (*HEAD_SIZES, *WIDTHS):
             yield replace(rows, elements=max(4 * size, 2048), pinned={place: size})
-    for size in VOCABULARIES[: None if _has_tiles(geometries) and not places[1:] else 2] if places else ():
-        yield Wish(size, pinned={places[0]: size}, long=places[:1], ranks=_lowest_ranks(geometries, places[:1]))
+    vocabularies = VOCABULARIES if _has_tiles(geometries) and len(places) == 1 else VOCABULARIES[:2]
+    for place, size in product(places[:1], vocabularies):
+        yield Wish(size, pinned={place: size}, long=[place], ranks=_lowest_ranks(geometries, [place]))
 
 
 def _long_dimensions(geometries: Geometries, effort: float, share: float) -> Iterator[Wish]:
     """Each axis past 2^16 beside short ones; and rows that long with special values, where an op has rows."""
-    named = [place for place in geometries.places if place[1] == "last"]
+    named, has_rows = geometries.last_places, geometries.spec.has_rows
     is_whole, places = effort * share == 1, [x for x in geometries.places if share == 1 or x[1] != "middle"]
-    for place in places if effort == 1 else geometries.vector_places[:1]:
+    if effort != 1:
+        places = geometries.vector_places[:1]
+    for place in places:
         ranks, pinned = _lowest_ranks(geometries, [place]), {place: LONG + 37}
         yield Wish(LONG * 0.9, pinned=pinned, long=[place], ranks=ranks, is_regular=True)
         is_tiled = _has_tiles(geometries) or place not in geometries.vector_places
-        if (
-            is_whole and is_tiled and place in named and geometries.spec.has_rows and named[1:]
-        ):  # And beside whole vectors.
+        if is_whole and is_tiled and place in named and has_rows and named[1:]:  # And beside whole vectors.
             vector = 8 if _is_one_node(geometries) and (_has_tiles(geometries) or not is_group(place[0])) else 4
             others = {each: 1 if each[0] == BATCH and named[2:] else vector for each in named if each != place}
             yield Wish(4 * LONG, pinned=others | pinned, ranks=_lowest_ranks(geometries, named), is_regular=True)
-    if is_whole and geometries.spec.has_rows:
+    if is_whole and has_rows:
+        attrs = geometries.attributes.choices()[0] | geometries.attributes.along(-1)
         for place in geometries.vector_places[:1]:
-            wish = Wish(3 * LONG, pinned={place: LONG + 1}, changes={"specials": "by_row"}, rank=2)
-            attrs = geometries.attributes.choices()[0] | {each.name: -1 for each in geometries.attributes.axes}
-            yield replace(wish, attrs=attrs)
+            yield Wish(3 * LONG, pinned={place: LONG + 1}, specials="by_row", rank=2, attrs=attrs)
 
 
 def _longest(profile: Profile) -> Iterator[Wish]:
     """A matrix twice, for a pool of large outputs; and the longest tail that a vector width or a thread can leave."""
     for size in profile.longest:
         if size < 2**20:
-            yield Wish(
-                size + 4096, residue="over", rank=2, is_regular=True, changes={"history": "values", "layouts": 1}
-            )
+            yield Wish(size + 4096, residue="over", rank=2, is_regular=True, history="values", relaid=1)
         else:
             yield Wish(size + 1024, rank=1, residue="under", is_regular=True)

@@ -38,6 +38,10 @@ _ROW_KINDS: tuple[Distribution, ...] = (
 )  # fmt: skip
 _SPEC_POOL = 6000
 _MIXED_POOL = 1 << 14
+_MIXED: dict[Distribution, int] = {
+    "ordinary": 5, "edges": 4, "bits": 1, "wide": 2, "ladder": 1, "counting": 1, "whole": 1, "short": 1,
+}  # fmt: skip
+"""In sixteenths of that pool."""
 
 
 def seeded_rng(*seeds: int) -> Generator:
@@ -150,19 +154,7 @@ class ValueSampler:
     @cached_property
     def _mixed(self) -> Array:
         rng = seeded_rng(self.seed, 1)
-        shares: dict[Distribution, int] = {
-            "ordinary": 5,
-            "edges": 4,
-            "bits": 1,
-            "wide": 2,
-            "ladder": 1,
-            "counting": 1,
-            "whole": 1,
-            "short": 1,
-        }
-        return np.concatenate(
-            [self.draw(distribution, rng, share * _MIXED_POOL // 16) for distribution, share in shares.items()]
-        )
+        return np.concatenate([self.draw(each, rng, share * _MIXED_POOL // 16) for each, share in _MIXED.items()])
 
     @cached_property
     def _mixed_rows(self) -> list[Array]:

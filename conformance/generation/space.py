@@ -61,7 +61,9 @@ class Untried:
         self.is_counted = space.bits <= TRIED_BITS and is_pointwise(generator.spec, generator.dtype)
         self.left: dict[str, Array] = {}
         """For each choice of attributes that still has any."""
-        for attrs in generator.choices if self.is_counted else ():
+        if not self.is_counted:
+            return
+        for attrs in generator.choices:
             every = operands_of(np.arange(2**space.bits), space.dtypes)
             with np.errstate(all="ignore"):
                 self.left[_key(attrs)] = ~space.outside(every, attrs) & np.ones(2**space.bits, bool)

@@ -10,7 +10,6 @@ from ...backends.protocol import Kernel
 from ...oracle.comparison import compare_all
 from ...oracle.intervals.bounds import Invalid, Unjudged
 from ...spec.errors import SpecError
-from ...spec.formulas.formula import VARIANT
 from ...spec.formulas.operands import Sizes, is_group
 from ...spec.growth import largest_value
 from ...spec.loading.combinations import attribute_values, check_combinations
@@ -27,7 +26,7 @@ def try_spec(spec: OpSpec) -> None:
     """It must be small enough and have a program for every case, its shapes must work out, and its examples hold."""
     for dtype, examples in spec.examples.items():
         generator = CaseGenerator(spec, dtype, Kernel(op=spec.name, mode="fused"), "quick", 0)
-        check_combinations(spec, dtype, _variants(generator))
+        check_combinations(spec, dtype, generator.geometries.attributes.variants())
         if dtype is spec.dtypes[0] and spec.formula:  # A shape rule needs no trial.
             _check_sizes(generator)
             _check_shapes(generator)
@@ -44,11 +43,6 @@ def try_spec(spec: OpSpec) -> None:
                 )
 
 
-def _variants(generator: CaseGenerator) -> list[Sizes]:
-    """Each as the attributes that choose it."""
-    return [{VARIANT: each} for each in generator.geometries.attributes.options.get(VARIANT, [])] or [{}]
-
-
 def _check_sizes(generator: CaseGenerator) -> None:
     """Attributes may be lengths: each value is tried alone, and then the largest of each together."""
     values = attribute_values(generator.spec)
@@ -61,7 +55,7 @@ def _check_sizes(generator: CaseGenerator) -> None:
 def _check_shapes(generator: CaseGenerator) -> None:
     """A spec is at fault if the generator finds no call, or only ones that the oracle refuses. A few then say why."""
     spec = generator.spec
-    for variant in _variants(generator):
+    for variant in generator.geometries.attributes.variants():
         drawn = (generator.plain(Wish(300, attrs=variant, is_regular=True, shortest=2)) for _ in range(8))
         if any(x and _is_general(generator, x) and not _refusal(generator, x) for x in drawn):
             continue

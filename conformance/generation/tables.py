@@ -110,7 +110,7 @@ class Tables:
 
     def _of_rows(self, attrs: Sizes) -> Iterator[Recipe]:
         """One axis counts the combinations. The others are 1 long, and then each in turn is 2 and 3."""
-        geometries, operands = self.geometries, self.signature.operands
+        attributes, operands = self.geometries.attributes, self.signature.operands
         shared = [dim for at in self.data for dim in operands[at].dims if dim in self.signature.dimensions]
         if not shared:
             return
@@ -118,18 +118,16 @@ class Tables:
         ones: dict[Place, int] = {(each, "last"): 1 for each in self.signature.dimensions if each != name}
         first: Place = (name, "first")
         last: Place = (name, "last")
-        tables: list[tuple[Place, dict[Place, int], Sizes]] = [(last, ones, attrs)]
-        if axes := [each.name for each in geometries.attributes.axes]:
+        attrs = attributes.undrawn(attrs)
+        if attributes.axes:
             arrangements: list[tuple[Place, Place, int]] = [(first, last, -1), (last, first, 0)]
-            tables = [
-                (long, ones | {short: n}, {**attrs, **dict.fromkeys(axes, axis)})
-                for (long, short, axis), n in product(arrangements, (1, 2, 3))
-            ]
-        elif self.spec.has_rows:
-            tables += [(last, ones | {short: n}, attrs) for short, n in product(list(ones)[:4], (2, 3))]
-        drawn = geometries.attributes.drawn
-        for long, others, chosen in tables:
-            yield from self._along(long, others, {k: v for k, v in chosen.items() if k in axes or k not in drawn})
+            for (long, short, axis), n in product(arrangements, (1, 2, 3)):
+                yield from self._along(long, ones | {short: n}, attrs | attributes.along(axis))
+            return
+        yield from self._along(last, ones, attrs)
+        if self.spec.has_rows:
+            for short, n in product(list(ones)[:4], (2, 3)):
+                yield from self._along(last, ones | {short: n}, attrs)
 
     def _along(self, long: Place, others: dict[Place, int], attrs: Sizes) -> Iterator[Recipe]:
         def drawn(length: int) -> Geometry | None:
@@ -173,7 +171,7 @@ class Tables:
     def _base(self, size: int, attrs: Sizes, shortest: int = 0) -> Geometry | None:
         if self.is_pointwise:
             return self._flat(size, attrs)
-        given = {name: value for name, value in attrs.items() if name not in self.geometries.attributes.drawn}
+        given = self.geometries.attributes.undrawn(attrs)
         return self.geometries.draw(self.draws, Wish(size, attrs=given, is_regular=True, shortest=shortest, rank=2))
 
     def scalars(self, attrs: Sizes, share: float) -> Iterator[Recipe]:
@@ -187,7 +185,8 @@ class Tables:
             return
         zeros = np.array([0.0, -0.0] if dtype.is_inexact else [0]).astype(dtype.numpy)
         constants = np.concatenate([zeros, fast_path_constants(dtype)[1:], full_width(dtype)])
-        for chosen in [(at,) for at in reversed(able)] + [tuple(able[-2:])] * (len(able) > 2):
+        last_two = [tuple(able[-2:])] if len(able) > 2 else []
+        for chosen in [(at,) for at in reversed(able)] + last_two:
             for rank, constant in enumerate(constants[:, None]):
                 is_usual = chosen[0] > 0 and rank < (_COMMON_SCALARS if self.is_pointwise else 3)
                 if is_usual or self._some(share * min(1, 4096 / base.cost)):
@@ -208,7 +207,7 @@ class Tables:
     def _long_rows(self, attrs: Sizes) -> Iterator[Recipe]:
         """Rows of several blocks: all of one special value or sign, or with a special value at either end."""
         dtype, attributes = self.dtype, self.geometries.attributes
-        attrs = {k: v for k, v in attrs.items() if k not in attributes.drawn} | {x.name: -1 for x in attributes.axes}
+        attrs = attributes.undrawn(attrs) | attributes.along(-1)
         zeros = np.resize(np.array([-0.0, 0.0, 0.0]).astype(dtype.numpy), _LONG_ROW + 1)
         uniform = np.vstack([absorbing(dtype)[:, None].repeat(_LONG_ROW, 1), zeros[:-1], zeros[1:]])
         lone = deciding(dtype)
@@ -218,17 +217,15 @@ class Tables:
         for rows in ([uniform], [signed], [ends], ends):
             wish = Wish(rows[0].size, exactly={None: rows[0].shape}, attrs=attrs, is_regular=True)
             if (geometry := self.geometries.draw(self.draws, wish)) and geometry.cost <= 2 * rows[0].size:
-                yield from (
-                    self._recipe(geometry, {self.data[0]: x})
-                    for x in rows
-                    if rows is not ends or self._some(self.share)
-                )
+                for x in rows:
+                    if rows is not ends or self._some(self.share):
+                        yield self._recipe(geometry, {self.data[0]: x})
 
     def _uniform(self, choices: Sequence[Sizes]) -> Iterator[Recipe]:
         """Vector bodies, tails and single elements are different code, so each combination of specials fills all."""
         dtype, count, sizes = self.dtype, len(self.data), (67, 135, 263, 1)
         shortest = 17 if self.spec.has_rows and len(self.signature.dimensions) < 5 else 0  # Past a tile each way.
-        bases = [self._base(size, self.draws.pick(choices), shortest * (size > 1)) for size in sizes]
+        bases = [self._base(size, self.draws.pick(choices), shortest if size > 1 else 0) for size in sizes]
         if not (bases := list(filter(None, bases))):
             return
         yield from (self._recipe(base, dict.fromkeys(range(len(base.shapes)), PLAINEST)) for base in bases)
@@ -240,9 +237,8 @@ class Tables:
             for base, chance in ((self.draws.pick(bases[:3]), share), (bases[-1], share / 4)):
                 if self._some(chance):
                     yield (recipe := self._recipe(base, dict(zip(self.data, values, strict=True))))
-                    if (
-                        count > 1 and self.spec.has_rows and not self.spec.in_place and base is not bases[-1]
-                    ):  # A sum hides all but its first NaN.
+                    # A sum hides all but its first NaN.
+                    if count > 1 and self.spec.has_rows and not self.spec.in_place and base is not bases[-1]:
                         lone = np.concatenate([values[1], np.ones(prod(base.shapes[self.data[1]]), dtype.numpy)])
                         yield replace(recipe, values=tuple(lone if x is values[1] else x for x in recipe.values))
         # A kernel may compute in a narrower type if whole arrays fit it, and be off by one about what fits.

@@ -1,7 +1,6 @@
 """Rows for a reduction, in which one lost, repeated or misplaced element shows at any length."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.random import Generator
@@ -11,11 +10,13 @@ from ...spec.op import OpSpec
 from . import exact_data
 from .edges import nudged
 from .injection import telling_positions
-from .sampling import ValueSampler, convert
+from .sampling import Distribution, ValueSampler, convert
 from .terms import RARE_LENGTH
 
 _STYLES = (*["cancelling"] * 14, "lopsided", "lopsided", "lopsided", "ones", "ones", "subnormal")
 """Named for what they are in a sum."""
+_INTEGER_ADDENDS: dict[str, Distribution] = {"cancelling": "bits", "lopsided": "wide"}
+_CONTENDERS: dict[str, Distribution] = {"lopsided": "counting", "subnormal": "tiny"}
 
 
 @dataclass(frozen=True)
@@ -42,15 +43,12 @@ class TermRows:
             return self._samples(style, groups, length, rng)
         return self._addends(style, groups, length, rng)
 
-    def _drawn(self, kind: Any, groups: int, length: int, rng: Generator) -> Array:
-        return self.sampler.draw(kind, rng, groups * length).reshape(groups, length)
-
     def _addends(self, style: str, groups: int, length: int, rng: Generator) -> Array:
         dtype = self.dtype
         if style == "ones":
             return np.ones((groups, length), dtype.numpy)
         if not dtype.is_inexact:
-            return self._drawn({"cancelling": "bits", "lopsided": "wide"}.get(style, "ordinary"), groups, length, rng)
+            return self.sampler.shaped(_INTEGER_ADDENDS.get(style, "ordinary"), rng, (groups, length))
         if self.spec.shape == "scan" and rng.random() < 0.6:  # Every running sum is a result, so all should stay small.
             return exact_data.signs(rng, groups * length).reshape(groups, length).astype(dtype.numpy)
         held, accumulator = (FLOAT16, FLOAT16) if self.is_narrow else (dtype, self.spec.accumulator(dtype))
@@ -67,7 +65,7 @@ class TermRows:
 
     def _factors(self, style: str, groups: int, length: int, rng: Generator) -> Array:
         if not self.dtype.is_inexact:  # Even factors would soon wrap every product to zero.
-            return self._drawn("ordinary" if style == "ones" else "bits", groups, length, rng) | 1
+            return self.sampler.shaped("ordinary" if style == "ones" else "bits", rng, (groups, length)) | 1
         if style == "ones":  # Many small roundings, which a narrow accumulator piles up.
             return convert(1 + rng.uniform(-1, 1, (groups, length)) * min(0.4, 12 / length), self.dtype)
         choices = np.array([2, 0.5, -3, 0.75, 5, -0.25, 1.25])
@@ -82,10 +80,11 @@ class TermRows:
         """Values of one sign, or of none but a few, and a winner that is ahead by the least step. It may tie."""
         dtype, side = self.dtype, 1 if self.spec.combine == "larger" else -1
         if style == "ones":  # What a kernel starts from may be no match for these.
-            worst = [*[-side * np.inf] * dtype.is_inexact, dtype.min if side > 0 else dtype.max]
+            end = dtype.min if side > 0 else dtype.max
+            worst = [-side * np.inf, end] if dtype.is_inexact else [end]
             return np.repeat(np.resize(np.array(worst, dtype.numpy), (groups, 1)), length, axis=1)
         usual = ("negative", "positive", "ordinary", "huge", "wide")[rng.integers(5)]
-        rows = self._drawn({"lopsided": "counting", "subnormal": "tiny"}.get(style, usual), groups, length, rng)
+        rows = self.sampler.shaped(_CONTENDERS.get(style, usual), rng, (groups, length))
         if style == "lopsided":
             return rows
         wide = rows.astype(np.float64) if dtype.is_inexact else rows

@@ -41,9 +41,8 @@ class TermPool:
             return None
         usable = np.flatnonzero(~terms.uncertain & np.isfinite(terms.low))
         columns = {at: x.ravel()[usable] for at, x in enumerate(inputs) if x.shape == terms.shape}
-        return (
-            TermPool(node, columns, terms.low.ravel()[usable]) if columns and terms.low.ravel()[usable].any() else None
-        )
+        values = terms.low.ravel()[usable]
+        return TermPool(node, columns, values) if columns and values.any() else None
 
     def draw(self, shapes: Sequence[Shape], precision: int, rng: Generator) -> dict[int, Array]:
         """Terms that are all nonzero and cancel in pairs, or that are zero but for a few.

@@ -69,6 +69,6 @@ def unchecked(run: Run, cells: Sequence[Cell]) -> Iterator[str]:
     for op in run.ops:
         if checked and op.isidentifier() and not any(name == op for _, name in checked):
             yield f"no backend checked {op} in the chosen dtypes and modes"
-    for shape in run.shapes if is_whole and checked else ():
-        if not any(shape in cell.shapes for cell in cells):
-            yield f"no kernel ran the shape {show_shape(shape)}"
+    if is_whole and checked:
+        ran = [shape for cell in cells for shape in cell.shapes]
+        yield from (f"no kernel ran the shape {show_shape(shape)}" for shape in run.shapes if shape not in ran)

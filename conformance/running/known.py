@@ -23,7 +23,7 @@ def _is_like(old: Failure, kind: Kind) -> bool:
 class KnownFailures:
     def __init__(self, judge: Judge, label: str, entry: Entry | None) -> None:
         self._judge, self._entry = judge, entry
-        self.failures = [each for each in (entry.failures if entry else ()) if each.kernel == judge.kernel.name]
+        self.failures = [each for each in entry.failures if each.kernel == judge.kernel.name] if entry else []
         self.replayed: dict[Kind, Failure] = {}
         self.observed_failures: list[ObservedFailure] = []
         """Of the replayed failures."""

@@ -118,7 +118,7 @@ def run_record(plan: Plan, cell_list: CellList, shard: tuple[int, int], planned:
     """`more` is whatever else the shards of one run must agree on."""
     dtypes = [dtype.name for dtype in parse_dtypes(plan.dtypes)]
     asked = plan.backends, sorted(plan.ops), dtypes, sorted(plan.modes), plan.profile, plan.seed, plan.shapes
-    asked += ("invalid",) * plan.invalid + more
+    asked += ("invalid", *more) if plan.invalid else more
     where = platform.system(), platform.machine(), sorted(plan.settings.items())
     return Run(
         version=version("opconform"),

@@ -140,14 +140,12 @@ class Session:
             for op in ops:
                 if (own := [kernel for kernel in kernels if kernel.op == op]) or info.error or plan.ops:
                     spec, modes = self.specs[op], plan.modes or {kernel.mode for kernel in own or kernels} or {"eager"}
-                    for mode, dtype in product(
-                        filter(modes.__contains__, MODES), filter(dtypes.__contains__, spec.dtypes)
-                    ):
-                        key = info.name, op, dtype.name, mode
-                        is_claimed = any(claims(kernel, *key[1:]) for kernel in own)
+                    chosen = [mode for mode in MODES if mode in modes]
+                    for mode, dtype in product(chosen, [dtype for dtype in spec.dtypes if dtype in dtypes]):
                         if spec.has_cell(dtype, mode):
-                            cell_list.keys.append(key)
-                            cell_list.claimed += [key] * is_claimed
+                            cell_list.keys.append(key := (info.name, op, dtype.name, mode))
+                            if any(claims(kernel, *key[1:]) for kernel in own):
+                                cell_list.claimed.append(key)
             info.ops = list(dict.fromkeys(key[1] for key in cell_list.claimed if key[0] == info.name))
         for op in dict.fromkeys(key[1] for key in cell_list.claimed):
             if self.specs[op].file.parent != BUILTIN_FOLDER:

@@ -111,11 +111,8 @@ class Investigator:
     def _can_share_a_process(self, observed_failures: Sequence[ObservedFailure]) -> bool:
         """Whether none needs another's call, which two processes show if they run them in opposite orders."""
         judge = self.judge
-        if (
-            len(observed_failures) < 3
-            or judge.kernel.compilations
-            or any(x.seen.status == "timeout" for x in observed_failures)
-        ):
+        has_hang = any(x.seen.status == "timeout" for x in observed_failures)
+        if len(observed_failures) < 3 or judge.kernel.compilations or has_hang:
             return False
         for order in (observed_failures, reversed(observed_failures)):
             judge.client.restart()
@@ -133,7 +130,8 @@ class Investigator:
                 judge.observe([self.passing.call])
                 return judge.failure(judge.sight(shrunk.calls, kind, limit=judge.client.timeout) or first.observed)
             return judge.failure(first.observed)
-        for observed in [shrunk] if shrunk is first.observed else [shrunk, first.observed]:
+        candidates = [shrunk] if shrunk is first.observed else [shrunk, first.observed]
+        for observed in candidates:
             if observed is not shrunk:
                 judge.client.restart()
             size = max(operand.values.size for operand in observed.calls[-1].operands)
@@ -159,7 +157,9 @@ class Investigator:
         return found[0] if found else []
 
     def _search(self, first: FirstFailure) -> tuple[list[Case], ObservedFailure] | None:
-        for history in self._histories(first) if self.searches_left > 0 else ():
+        if self.searches_left <= 0:
+            return None
+        for history in self._histories(first):
             self.judge.client.restart()
             if seen := self.judge.sight([case.call for case in (*history, first.case)], first.observed.miss.kind):
                 return history, seen
@@ -180,17 +180,8 @@ class Investigator:
             replace(case, inputs=each.inputs).settled() for each in alike if _dtypes(each) == _dtypes(case)
         ]
         refilled = [[each] for each in (*in_its_arrays[:1], *in_its_arrays[1:][-1:]) if self.generator.admits(each)]
-        for history in (
-            *refilled,
-            earlier[-1:],
-            same[:1],
-            alike[:1],
-            alike[-1:],
-            earlier[:1],
-            same[:3],
-            earlier[-8:],
-            earlier,
-        ):
+        single_calls = *refilled, earlier[-1:], same[:1], alike[:1], alike[-1:], earlier[:1]
+        for history in (*single_calls, same[:3], earlier[-8:], earlier):
             identity = tuple(map(id, history))
             if history and identity not in tried and sum(each.elements for each in history) <= _HISTORY_ELEMENTS:
                 tried.add(identity)

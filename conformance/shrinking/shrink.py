@@ -147,9 +147,8 @@ class Shrinker:
             picked = (np.broadcast_to(x, case.call.out_shape).flat[miss.index] for x in case.inputs)
             shape = () if self.generator.limits.are_free and not case.call.out_shape else smallest
             inputs = tuple(np.full(shape, value, x.dtype) for value, x in zip(picked, case.inputs, strict=True))
-            if self.attempt(
-                Case(case.spec, case.dtype, inputs, ((),) * len(inputs), case.attrs, case.relaxations), True
-            ):
+            alone = Case(case.spec, case.dtype, inputs, ((),) * len(inputs), case.attrs, case.relaxations)
+            if self.attempt(alone, always=True):
                 return
         any(self.attempt(window, always=True) for window in windows(case, miss.slot, miss.index))
 
@@ -197,19 +196,18 @@ class Shrinker:
 
     def _drop_axes(self) -> None:
         for number in reversed(range(len(dimensions(self.case)))):
-            if self._length(number) == 1:
-                smaller = without(self.case, dimensions(self.case)[number])
+            if self._length(number) == 1 and (smaller := without(self.case, dimensions(self.case)[number])):
+                pairs = zip(smaller.inputs, self.case.inputs, strict=True)
                 # A 0-d array is a special form and not a simpler one.
-                if smaller and all(
-                    new.ndim or not old.ndim for new, old in zip(smaller.inputs, self.case.inputs, strict=True)
-                ):
+                if all(new.ndim or not old.ndim for new, old in pairs):
                     self.attempt(smaller)
 
     def _simple_values(self) -> None:
         spec = self.case.spec
         for position in sorted(set(map(self.case.original_of, range(len(self.case.inputs))))):
             is_index = position in spec.signature.index_positions
-            for constant in (0,) if is_index else (0, 1) if spec.combine in ("plus", "minus") else (1, 0):
+            constants = (0,) if is_index else (0, 1) if spec.combine in ("plus", "minus") else (1, 0)
+            for constant in constants:
                 size = self.case.inputs[position].size
                 if size > _ONE_BY_ONE_UP_TO or is_index:
                     self._overwrite(position, constant)

@@ -177,8 +177,9 @@ def _in_processes(
     except BrokenProcessPool:
         raise BackendUnavailable("a process of the sweep was killed; the same command resumes it") from None
     finally:
-        for child in multiprocessing.active_children() if waiting or running else ():
-            child.kill()
+        if waiting or running:
+            for child in multiprocessing.active_children():
+                child.kill()
         pool.shutdown(cancel_futures=True)
 
 
