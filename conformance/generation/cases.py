@@ -29,12 +29,6 @@ Drawn = tuple[Case, Recipe | None]
 """A case, with its recipe if it has one."""
 
 
-def cases_of_recipe(generator: CaseGenerator, recipe: Recipe) -> list[Case]:
-    """For one that Hypothesis drew."""
-    with np.errstate(all="ignore"):
-        return list(filter(None, map(generator.build, generator.calls_of(recipe))))
-
-
 def cases(generator: CaseGenerator, shapes: Sequence[AskedShape] = (), invalid: bool = False) -> Iterator[Drawn]:
     if not generator.choices:
         return

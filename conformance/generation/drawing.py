@@ -1,8 +1,7 @@
-"""Recipes drawn, and shrunk, by Hypothesis."""
+"""Recipes drawn by Hypothesis."""
 
 import contextlib
 import zlib
-from collections.abc import Callable
 from dataclasses import replace
 from itertools import chain, islice
 from random import Random
@@ -45,27 +44,21 @@ def _recipes(geometries: Geometries) -> st.SearchStrategy[Recipe | None]:
     return recipes()
 
 
-def _search(factors: Factors, profile: Profile, seed: int, condition: Callable[[Recipe], bool]) -> Recipe | None:
+def _drawn(factors: Factors, profile: Profile, seed: int) -> list[Recipe]:
     # Everything that a user's own Hypothesis profile could change is set here.
     settings = hypothesis.settings(
         max_examples=profile.programs if factors.geometries.spec.is_random else profile.recipes,
-        phases=(hypothesis.Phase.generate, hypothesis.Phase.shrink),
+        phases=(hypothesis.Phase.generate,),
         verbosity=hypothesis.Verbosity.quiet,
         backend="hypothesis",
         derandomize=False,
         database=None,
         deadline=None,
     )
-    with contextlib.suppress(NoSuchExample):
-        recipes = _recipes(factors.geometries)
-        return hypothesis.find(recipes, lambda x: bool(x and condition(x)), settings=settings, random=Random(seed))
-    return None
-
-
-def _drawn(factors: Factors, profile: Profile, seed: int) -> list[Recipe]:
-    drawn: list[Recipe] = []
-    _search(factors, profile, seed, lambda recipe: bool(drawn.append(recipe)))
-    return drawn
+    recipes, drawn = _recipes(factors.geometries), list[Recipe | None]()
+    with contextlib.suppress(NoSuchExample):  # Nothing meets the condition, so it sees every example.
+        hypothesis.find(recipes, lambda x: bool(drawn.append(x)), settings=settings, random=Random(seed))
+    return list(filter(None, drawn))
 
 
 def drawn_recipes(generator: CaseGenerator) -> list[Recipe]:
@@ -73,16 +66,3 @@ def drawn_recipes(generator: CaseGenerator) -> list[Recipe]:
     if generator.spec.is_random:  # Each dtype has programs of its own.
         return _drawn(generator.factors, generator.profile, generator.seed)
     return generator.shared(_drawn)
-
-
-def shrink_recipe(generator: CaseGenerator, failing: Recipe, fails: Callable[[Recipe], bool]) -> Recipe:
-    """Draws again up to `failing`, then lets Hypothesis shrink it."""
-    verdicts: dict[int | None, bool] = {}
-
-    def condition(recipe: Recipe) -> bool:
-        # Each recipe is tried once, so a kernel that fails only sometimes cannot look flaky to Hypothesis.
-        if recipe.seed not in verdicts and (verdicts or recipe.seed == failing.seed):
-            verdicts[recipe.seed] = not verdicts or fails(recipe)
-        return verdicts.get(recipe.seed, False)
-
-    return _search(generator.factors, generator.profile, generator.run_seed, condition) or failing

@@ -7,7 +7,7 @@ T = TypeVar("T")
 
 
 class Draws:
-    """A smaller number, which is what Hypothesis shrinks to, gives a simpler choice."""
+    """A smaller number, which Hypothesis tries first, gives a simpler choice."""
 
     def __init__(self, unit: Callable[[], float]) -> None:
         self.unit = unit

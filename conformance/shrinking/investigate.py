@@ -64,7 +64,7 @@ class Investigator:
             remembers = bool(history)
             shrinker = Shrinker(self.judge, self.generator, budget, first.case, first.observed, history)
             if not first.case.call.invalid:
-                shrinker.run(first.recipe, self.passing)
+                shrinker.run(self.passing)
             pairs.append((first, replace(first, case=shrinker.case, observed=shrinker.observed)))
         pairs = self._distinct(pairs)
         can_share = self._can_share_a_process([shrunk.observed for _, shrunk in pairs])

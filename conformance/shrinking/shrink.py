@@ -16,10 +16,8 @@ from ...spec.formulas.formula import VARIANT
 from ...spec.formulas.smaller_code import smaller_codes
 from ...spec.literals import widen
 from ..checking.judge import HANG_SECONDS, Judge, ObservedFailure
-from ..generation.case import Case, Recipe
-from ..generation.cases import cases_of_recipe
+from ..generation.case import Case
 from ..generation.cutting import cut, dimensions, windows, without
-from ..generation.drawing import shrink_recipe
 from ..generation.generator import CaseGenerator
 from ..generation.sampling import convert
 
@@ -62,29 +60,18 @@ class Shrinker:
         self.kind: Kind = observed.miss.kind
         self.floor = 0
         self.warm_up: list[Case] = []
-        self.recipes_left = 0
         self.attributes_left = _PROGRAM_TRIES
 
     @property
     def spent(self) -> bool:
         return self.budget.work <= max(self.floor, 0) or time.monotonic() > self.budget.deadline
 
-    def run(self, recipe: Recipe | None, passing: Case | None) -> None:
+    def run(self, passing: Case | None) -> None:
         """Leaves the smallest failure found in `case` and `observed`."""
         self.warm_up = [passing] if passing else []
         nodes = min(len(self.case.call.program.nodes), 3)
         self.floor = self.budget.work - (_LATER_SHARE * nodes if self.budget.used else _FIRST_SHARE)
-        self.recipes_left = 40 if nodes == 1 else 0 if self.budget.used else 10
         self.budget.used = True
-        is_drawn = recipe and recipe.seed is not None and not self.case.spec.is_random
-        if (
-            recipe
-            and is_drawn
-            and self.recipes_left
-            and self.kind.check not in ("crash", "timeout")
-            and not self.history
-        ):
-            shrink_recipe(self.generator, recipe, self._recipe_fails)
         with np.errstate(all="ignore"):
             if self.history:
                 self.attempt(self.case, always=True)
@@ -99,11 +86,6 @@ class Shrinker:
                 self._simple_attributes()
                 if self.case is before or self.spent:
                     break
-
-    def _recipe_fails(self, recipe: Recipe) -> bool:
-        self.recipes_left -= 1
-        built = cases_of_recipe(self.generator, recipe) if self.recipes_left >= 0 else []
-        return any(self.attempt(case) for case in built if case.elements <= self.case.elements)
 
     def attempt(self, case: Case | None, always: bool = False) -> bool:
         """Keeps `case` if it fails in the same way."""

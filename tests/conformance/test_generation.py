@@ -3,7 +3,6 @@ import pytest
 from opconform.backends import Kernel
 from opconform.backends.protocol import checked
 from opconform.conformance.generation.cases import cases
-from opconform.conformance.generation.drawing import drawn_recipes, shrink_recipe
 from opconform.conformance.generation.generator import CaseGenerator
 from opconform.spec.dtypes import DTYPES
 from opconform.spec.loading.registry import builtin_specs
@@ -83,15 +82,3 @@ def test_a_written_operand_never_overlaps_itself():
 def test_every_input_is_tried_where_that_is_cheap():
     seen = np.concatenate([case.inputs[0].ravel().view(np.uint16) for case, _ in cases(generator("sqrt", "bfloat16"))])
     assert np.unique(seen).size == 2**16
-
-
-def test_hypothesis_shrinks_a_recipe():
-    generator_of = generator("add", profile="standard")
-
-    def fails(recipe):
-        return len(recipe.shapes[0]) > 1
-
-    failing = max(filter(fails, drawn_recipes(generator_of)), key=lambda recipe: len(repr(recipe)))
-    shrunk = shrink_recipe(generator_of, failing, fails)
-    assert (len(shrunk.shapes[0]), shrunk.layouts) == (2, ((), ()))
-    assert shrunk.cost <= min(16, failing.cost)
