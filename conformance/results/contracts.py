@@ -2,15 +2,12 @@
 
 from collections.abc import Iterator, Mapping
 
-from ...spec.demands import demands
+from ...spec.contract import allowances, demands, limits
 from ...spec.describe import accuracy_in_words
-from ...spec.dtypes import DTYPES, parse_dtype
+from ...spec.dtypes import DTYPES
 from ...spec.loading.registry import builtin_specs
 from ...spec.op import OpSpec
 from .model import Cell, Contract, SpecContract
-
-_KINDS_WITHIN = {"exact": (), "correctly_rounded": (), "conditioned": ("ulp", "conditioned")}
-"""The relaxations that a kind of accuracy gives, where that is not just its own."""
 
 
 def contract_of(cell: Cell, spec: OpSpec, given: Mapping[str, str], defaults: Mapping[str, str]) -> Contract:
@@ -31,31 +28,15 @@ def _users_specs(spec: OpSpec) -> Iterator[OpSpec]:
 
 def _spec_contract(spec: OpSpec, cell: Cell) -> SpecContract:
     """Without the wider limits of other modes, and of relaxations that no kernel of the cell declares."""
-    dtype, accuracy = DTYPES[cell.dtype] if DTYPES[cell.dtype] in spec.dtypes else spec.dtypes[-1], spec.accuracy
+    dtype = DTYPES[cell.dtype] if DTYPES[cell.dtype] in spec.dtypes else spec.dtypes[-1]
     in_force = {"always", "fused" if cell.mode == "low_precision" else cell.mode}
     in_force |= {name for kernel in cell.kernels for name in kernel.get("allows", ())}
-    limits = {
-        "the limit in ULP": accuracy.ulp,
-        "input_ulp": accuracy.input_ulp,
-        "norm_ulp": accuracy.norm_ulp,
-        "the inverse of effort": 1 / spec.effort if spec.formula else 0,
-        **{f"the limit under {name}": limit for name, limit in accuracy.wider.items() if name in in_force},
-    }
-    if dtype.is_inexact:
-        held_in = parse_dtype(accuracy.accumulator or accuracy.intermediates or dtype.name)
-        limits["the epsilon of intermediates"] = 2.0 ** (1 - max(held_in.precision, dtype.precision))
-    allowances = [
-        *(f"the accuracy {kind}" for kind in _KINDS_WITHIN.get(accuracy.kind, [accuracy.kind])),
-        *(f"the domain {condition.text}" for condition in (*spec.domain[dtype], *spec.size_domain[dtype])),
-        *(f"{extra.text} more ULP ({when})" for when, extra in spec.extras.items() if when in in_force),
-        *(f"a result in {result}" for result in spec.results[dtype] if result is not dtype),
-    ]
     return SpecContract(
         file=spec.file.name,
         replaces=not spec.is_builtin and spec.name in builtin_specs(),
         words=accuracy_in_words(spec, dtype),
-        limits={name: limit for name, limit in limits.items() if limit},
-        allowances=allowances,
+        limits=limits(spec, dtype, in_force),
+        allowances=allowances(spec, dtype, in_force),
         demands=list(demands(spec, dtype)),
     )
 

@@ -1,15 +1,45 @@
-"""What a spec demands of a kernel, as lines that can be compared between two versions of the spec."""
+"""A spec's limits, allowances and demands, in a form in which two versions of the spec can be compared."""
 
 import ast
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
-from .dtypes import DType
+from .dtypes import DType, parse_dtype
 from .formulas.formula import VARIANT, parse
 from .op import FileReference, OpSpec
 
+_KINDS_WITHIN = {"exact": (), "correctly_rounded": (), "conditioned": ("ulp", "conditioned")}
+"""The relaxations that a kind of accuracy gives, where that is not just its own."""
+
+
+def limits(spec: OpSpec, dtype: DType, in_force: Collection[str]) -> dict[str, float]:
+    """A larger one asks for less. `in_force` has the mode and the relaxations whose wider limits count."""
+    accuracy = spec.accuracy
+    found = {
+        "the limit in ULP": accuracy.ulp,
+        "input_ulp": accuracy.input_ulp,
+        "norm_ulp": accuracy.norm_ulp,
+        "the inverse of effort": 1 / spec.effort if spec.formula else 0,
+        **{f"the limit under {name}": limit for name, limit in accuracy.wider.items() if name in in_force},
+    }
+    if dtype.is_inexact:
+        held_in = parse_dtype(accuracy.accumulator or accuracy.intermediates or dtype.name)
+        found["the epsilon of intermediates"] = 2.0 ** (1 - max(held_in.precision, dtype.precision))
+    return {name: limit for name, limit in found.items() if limit}
+
+
+def allowances(spec: OpSpec, dtype: DType, in_force: Collection[str]) -> list[str]:
+    """A spec that gains one asks for less."""
+    return [
+        *(f"the accuracy {kind}" for kind in _KINDS_WITHIN.get(spec.accuracy.kind, [spec.accuracy.kind])),
+        *(f"the domain {condition.text}" for condition in (*spec.domain[dtype], *spec.size_domain[dtype])),
+        *(f"{extra.text} more ULP ({when})" for when, extra in spec.extras.items() if when in in_force),
+        *(f"a result in {result}" for result in spec.results[dtype] if result is not dtype),
+    ]
+
 
 def demands(spec: OpSpec, dtype: DType) -> Iterator[str]:
+    """A spec that loses one asks for less."""
     if spec.formula:
         yield from (f"the operand {operand}" for operand in spec.formula.operands)
         for text in spec.formula.texts.values():
