@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from ..conformance.checking.accuracy import HISTOGRAM_BINS, finite_histogram
-from ..conformance.generation.space import operands_of
 from ..conformance.results.model import Cell, MeasuredAccuracy, Sweep
+from ..spec.bits import operands_of
 from ..spec.dtypes import DTYPES
 from ..spec.literals import show_number
 from .wording import counted

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ...spec.bits import nudged
 from ...spec.dtypes import Array, DType
 
 _FLOAT_LIMITS = (65504.0, 65520.0, 2.0**-14, 2.0**-24, 2.0**-126, 2.0**-149, 2.0**128 - 2.0**104, 2.0**128)
@@ -30,19 +31,6 @@ def _both_signs(sizes: Iterable[float]) -> list[float]:
 
 def _pairs(parts: Array, dtype: DType) -> Array:
     return _table((complex(*pair) for pair in product(parts.tolist(), repeat=2)), dtype)
-
-
-def nudged(values: Array, steps: Array | int, dtype: DType) -> Array:
-    """Each finite value moved by a few floats; integers wrap."""
-    if dtype.kind == "bool":
-        return values
-    bits = values.view(dtype.unsigned)
-    steps = np.repeat(steps, 2) if dtype.kind == "complex" and np.ndim(steps) else np.asarray(steps)
-    moved = bits + steps.astype(dtype.unsigned)
-    if dtype.is_inexact:
-        size, infinity = 2 ** (dtype.component.bits - 1) - 1, dtype.infinity_bits
-        moved = np.where((bits & size >= infinity) | (moved & size > infinity), bits, moved)
-    return moved.view(dtype.numpy)
 
 
 def _with_neighbours(values: Array, dtype: DType) -> Array:
@@ -141,10 +129,3 @@ def odd_nans(dtype: DType) -> Array:
     payloads = [payload for k in range(dtype.precision - 1) for payload in (2**k, 2 ** (k + 1) - 1)]
     bits = np.array(payloads, dtype.unsigned) | dtype.infinity_bits
     return np.concatenate([bits, bits | 1 << dtype.bits - 1]).view(dtype.numpy)
-
-
-def every_value(dtype: DType) -> Array:
-    """For dtypes of up to 16 bits."""
-    if dtype.kind == "bool":
-        return np.array([False, True])
-    return np.arange(2**dtype.bits).astype(dtype.unsigned).view(dtype.numpy)

@@ -9,10 +9,11 @@ from typing import Literal
 import numpy as np
 from numpy.random import Generator
 
+from ...spec.bits import nudged
 from ...spec.dtypes import Array, DType, Shape
 from ...spec.literals import widen
 from ...spec.op import Edge, OpSpec
-from .edges import absorbing, edges, fast_path_constants, ladder, nudged, specials
+from .edges import absorbing, edges, fast_path_constants, ladder, specials
 
 Distribution = Literal[
     "ordinary", "normal", "moderate", "mostly_ordinary", "mixed", "edges", "specials", "ladder", "spec", "bits", "wide",

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.random import Generator
 
 from ...oracle.classes import is_pointwise
+from ...spec.bits import every_value
 from ...spec.dtypes import Array, Shape
 from ...spec.formulas.operands import BATCH, Sizes, is_group
 from ...spec.signature import Axis
@@ -19,7 +20,6 @@ from .draws import Draws
 from .edges import (
     absorbing,
     edges,
-    every_value,
     fast_path_constants,
     full_width,
     integer_ties,

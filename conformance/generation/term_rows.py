@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.random import Generator
 
+from ...spec.bits import nudged
 from ...spec.dtypes import FLOAT16, Array, DType
 from ...spec.op import OpSpec
 from . import exact_data
-from .edges import nudged
 from .injection import telling_positions
 from .sampling import Distribution, ValueSampler, convert
 from .terms import RARE_LENGTH

@@ -11,6 +11,7 @@ import numpy as np
 from ...backends.calls import Observation
 from ...oracle.comparison import Kind
 from ...oracle.screening import Screening, screen
+from ...spec.bits import operands_of
 from ...spec.dtypes import DTYPES, Array, DType, Shape, find_dtype
 from ...spec.errors import BackendUnavailable, UsageError
 from ..checking.accuracy import ErrorMeter
@@ -18,7 +19,7 @@ from ..checking.evidence import NO_MEMORY
 from ..checking.judge import Judge, ObservedFailure
 from ..generation.case import Case
 from ..generation.generator import CaseGenerator
-from ..generation.space import InputSpace, operands_of
+from ..generation.space import InputSpace
 from ..results.contracts import contract_of
 from ..results.model import Cell, Key, Sweep
 from ..results.sweeps import coarse_ranges, with_verdict

@@ -8,9 +8,10 @@ import time
 
 import numpy as np
 import pytest
-from opconform.conformance.generation.space import InputSpace, operands_of
+from opconform.conformance.generation.space import InputSpace
 from opconform.conformance.results.model import Sweep
 from opconform.conformance.results.sweeps import MOST_RANGES, coarse_ranges
+from opconform.spec.bits import numbers_of, operands_of
 from opconform.spec.dtypes import DTYPES
 from opconform.spec.loading.registry import builtin_specs
 from project import AS_FOREGROUND_JOB, COMMAND
@@ -184,7 +185,7 @@ def test_ranges_keep_their_count_and_the_widest_gaps():
 def test_inputs_are_numbered_one_to_one(op, dtype):
     space = InputSpace(builtin_specs()[op], DTYPES[dtype])
     numbers = np.arange(2**space.bits)
-    assert space.numbers(operands_of(numbers, space.dtypes)).tolist() == numbers.tolist()
+    assert numbers_of(operands_of(numbers, space.dtypes), space.dtypes).tolist() == numbers.tolist()
 
 
 def test_a_run_marks_the_cells_in_which_it_judged_every_input(project):
