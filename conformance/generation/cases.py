@@ -29,19 +29,11 @@ Drawn = tuple[Case, Recipe | None]
 """A case, with its recipe if it has one."""
 
 
-def cases_of_recipe(generator: CaseGenerator, recipe: Recipe) -> list[Case]:
-    """For one that Hypothesis drew."""
-    with np.errstate(all="ignore"):
-        return list(filter(None, map(generator.build, generator.calls_of(recipe))))
-
-
 def cases(generator: CaseGenerator, shapes: Sequence[AskedShape] = (), invalid: bool = False) -> Iterator[Drawn]:
     if not generator.choices:
         return
     opening = _first_call(generator)
-    examples = [
-        case for case in map(generator.example, generator.spec.examples[generator.dtype]) if generator.admits(case)
-    ]
+    examples = list(filter(generator.admits, map(generator.example, generator.spec.examples[generator.dtype])))
     if generator.kernel.compilations:
         yield from _built(generator, within_budget(generator, chain(opening, _recipes(generator))))
     else:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ...spec.bits import nudged
 from ...spec.dtypes import Array, DType
 
 _FLOAT_LIMITS = (65504.0, 65520.0, 2.0**-14, 2.0**-24, 2.0**-126, 2.0**-149, 2.0**128 - 2.0**104, 2.0**128)
@@ -30,23 +31,6 @@ def _both_signs(sizes: Iterable[float]) -> list[float]:
 
 def _pairs(parts: Array, dtype: DType) -> Array:
     return _table((complex(*pair) for pair in product(parts.tolist(), repeat=2)), dtype)
-
-
-def nudged(values: Array, steps: Array | int, dtype: DType) -> Array:
-    """Each finite value moved by a few floats; integers wrap."""
-    if dtype.kind == "bool":
-        return values
-    bits = values.view(dtype.unsigned)
-    steps = np.repeat(steps, 2) if dtype.kind == "complex" and np.ndim(steps) else np.asarray(steps)
-    moved = bits + steps.astype(dtype.unsigned)
-    if dtype.is_inexact:
-        size, infinity = 2 ** (dtype.component.bits - 1) - 1, infinity_bits(dtype)
-        moved = np.where((bits & size >= infinity) | (moved & size > infinity), bits, moved)
-    return moved.view(dtype.numpy)
-
-
-def infinity_bits(dtype: DType) -> int:
-    return (2 * dtype.max_exponent + 1) << (dtype.precision - 1)
 
 
 def _with_neighbours(values: Array, dtype: DType) -> Array:
@@ -105,17 +89,7 @@ def edges(dtype: DType) -> Array:
         return _pairs(_table(sizes, part), dtype)
     if dtype.kind != "float":
         powers = (7, 8, 15, 16, 24, 31, 32, 53, 62, 63)
-        sizes = [
-            *range(11),
-            31,
-            32,
-            33,
-            63,
-            64,
-            65,
-            100,
-            *(2**k + step for k in powers for step in (-1, 0, 1)),
-        ]
+        sizes = [*range(11), 31, 32, 33, 63, 64, 65, 100, *(2**k + step for k in powers for step in (-1, 0, 1))]
         return _table([*_both_signs(sizes), dtype.max, dtype.max - 1, dtype.max // 3, dtype.min + 1], dtype)
     tiny, whole, eps = dtype.smallest_normal, 1 / dtype.eps, dtype.eps
     sizes = [0.0, 1, 2, 3, 0.5, 1.5, 2.5, 3.5, 4, 7, 10, 41, 100, 0.1, 0.25, 1 / 3, np.pi, np.inf]
@@ -135,12 +109,7 @@ def ladder(dtype: DType) -> Array:
         values.real, values.imag = rungs, np.roll(rungs, 3)
         return np.concatenate([edges(dtype), values])
     if dtype.kind != "float":
-        sizes = [
-            *range(300),
-            *(2**k for k in range(65)),
-            *(3 * 2**k for k in range(63)),
-            *(10**k for k in range(20)),
-        ]
+        sizes = [*range(300), *(2**k for k in range(65)), *(3 * 2**k for k in range(63)), *(10**k for k in range(20))]
         return _with_neighbours(_table([*_both_signs(sizes), dtype.max], dtype), dtype)
     exponents = range(2 - dtype.max_exponent - dtype.precision, dtype.max_exponent + 1)
     sizes = [*(2.0**k for k in exponents), *(k / 2 for k in range(520)), *(10.0**k for k in range(-45, 39))]
@@ -158,12 +127,5 @@ def integer_ties(dtype: DType, precision: int) -> Array:
 def odd_nans(dtype: DType) -> Array:
     """Signalling ones and full ones, which code that works on bits may turn into an infinity or a zero."""
     payloads = [payload for k in range(dtype.precision - 1) for payload in (2**k, 2 ** (k + 1) - 1)]
-    bits = np.array(payloads, dtype.unsigned) | infinity_bits(dtype)
+    bits = np.array(payloads, dtype.unsigned) | dtype.infinity_bits
     return np.concatenate([bits, bits | 1 << dtype.bits - 1]).view(dtype.numpy)
-
-
-def every_value(dtype: DType) -> Array:
-    """For dtypes of up to 16 bits."""
-    if dtype.kind == "bool":
-        return np.array([False, True])
-    return np.arange(2**dtype.bits).astype(dtype.unsigned).view(dtype.numpy)

@@ -9,10 +9,11 @@ from typing import Literal
 import numpy as np
 from numpy.random import Generator
 
+from ...spec.bits import nudged
 from ...spec.dtypes import Array, DType, Shape
 from ...spec.literals import widen
 from ...spec.op import Edge, OpSpec
-from .edges import absorbing, edges, fast_path_constants, infinity_bits, ladder, nudged, specials
+from .edges import absorbing, edges, fast_path_constants, ladder, specials
 
 Distribution = Literal[
     "ordinary", "normal", "moderate", "mostly_ordinary", "mixed", "edges", "specials", "ladder", "spec", "bits", "wide",
@@ -38,6 +39,10 @@ _ROW_KINDS: tuple[Distribution, ...] = (
 )  # fmt: skip
 _SPEC_POOL = 6000
 _MIXED_POOL = 1 << 14
+_MIXED: dict[Distribution, int] = {
+    "ordinary": 5, "edges": 4, "bits": 1, "wide": 2, "ladder": 1, "counting": 1, "whole": 1, "short": 1,
+}  # fmt: skip
+"""In sixteenths of that pool."""
 
 
 def seeded_rng(*seeds: int) -> Generator:
@@ -150,19 +155,7 @@ class ValueSampler:
     @cached_property
     def _mixed(self) -> Array:
         rng = seeded_rng(self.seed, 1)
-        shares: dict[Distribution, int] = {
-            "ordinary": 5,
-            "edges": 4,
-            "bits": 1,
-            "wide": 2,
-            "ladder": 1,
-            "counting": 1,
-            "whole": 1,
-            "short": 1,
-        }
-        return np.concatenate(
-            [self.draw(distribution, rng, share * _MIXED_POOL // 16) for distribution, share in shares.items()]
-        )
+        return np.concatenate([self.draw(each, rng, share * _MIXED_POOL // 16) for each, share in _MIXED.items()])
 
     @cached_property
     def _mixed_rows(self) -> list[Array]:
@@ -216,7 +209,7 @@ def _floats(distribution: Distribution, rng: Generator, count: int, dtype: DType
     if distribution == "bits":
         bits = random_bits(rng, count, unsigned)
         # C lets pow(signalling NaN, 0) be NaN or 1, so NaNs are made quiet.
-        bits[bits & (sign - 1) > infinity_bits(dtype)] |= 1 << (fraction_bits - 1)
+        bits[bits & (sign - 1) > dtype.infinity_bits] |= 1 << (fraction_bits - 1)
         return bits.view(dtype.numpy)
     if distribution == "counting":
         return sample(np.arange(-9.0, 10.0).astype(dtype.numpy), rng, count)

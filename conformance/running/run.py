@@ -14,12 +14,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ...backends.worker.client import changed_during_the_run
+from ...backends.worker.machine import available_memory, cores
 from ...backends.worker.provenance import add_code
 from ...spec.describe import accuracy_in_words
 from ...spec.dtypes import parse_dtypes
 from ...spec.op import OpSpec
 from ...spec.program import MODES
-from ..generation.asked import available_memory
 from ..generation.profiles import PROFILES
 from ..plan import Plan
 from ..results.baseline import Baseline
@@ -118,7 +118,7 @@ def run_record(plan: Plan, cell_list: CellList, shard: tuple[int, int], planned:
     """`more` is whatever else the shards of one run must agree on."""
     dtypes = [dtype.name for dtype in parse_dtypes(plan.dtypes)]
     asked = plan.backends, sorted(plan.ops), dtypes, sorted(plan.modes), plan.profile, plan.seed, plan.shapes
-    asked += ("invalid",) * plan.invalid + more
+    asked += ("invalid", *more) if plan.invalid else more
     where = platform.system(), platform.machine(), sorted(plan.settings.items())
     return Run(
         version=version("opconform"),
@@ -153,10 +153,6 @@ def _siblings_together(keys: Sequence[Key]) -> list[Key]:
 def _has_utf_8_paths() -> bool:
     """pytest-xdist cannot tell its workers of any others."""
     return not re.search("[\ud800-\udfff]", "".join([os.getcwd(), *sys.argv, *sys.path]))
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def default_jobs(plan: Plan, cells: int) -> int:

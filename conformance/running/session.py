@@ -1,18 +1,17 @@
 """The specs and the backend processes that one harness process works with."""
 
 import os
-import platform
-import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import product
-from pathlib import Path
 
 from msgspec import Struct
 
 from ...backends.loading import is_builtin
+from ...backends.sources import spec_sources
 from ...backends.worker.allocator import keep_freed_memory
 from ...backends.worker.client import Client
+from ...backends.worker.machine import describe_machine
 from ...backends.worker.provenance import digest_of, name_from
 from ...spec.dtypes import DTYPES, parse_dtypes
 from ...spec.errors import BackendUnavailable, SpecError, UsageError, unknown
@@ -29,7 +28,6 @@ from ..plan import Plan
 from ..results.baseline import Entry
 from ..results.model import BackendInfo, Cell, Key
 from .cell import check_cell, claims
-from .shipping import spec_sources
 
 
 class CellList(Struct):
@@ -132,7 +130,7 @@ class Session:
         for mode in plan.modes:
             if mode not in MODES:
                 raise UsageError(unknown("mode", mode, MODES))
-        cell_list = CellList(_describe_machine(), [self._backend_info(backend) for backend in plan.backends], [], [])
+        cell_list = CellList(describe_machine(), [self._backend_info(backend) for backend in plan.backends], [], [])
         settings = {key for info in cell_list.backends for key in info.settings}
         for key in plan.settings:
             if key not in settings and not any(info.error for info in cell_list.backends):
@@ -142,14 +140,12 @@ class Session:
             for op in ops:
                 if (own := [kernel for kernel in kernels if kernel.op == op]) or info.error or plan.ops:
                     spec, modes = self.specs[op], plan.modes or {kernel.mode for kernel in own or kernels} or {"eager"}
-                    for mode, dtype in product(
-                        filter(modes.__contains__, MODES), filter(dtypes.__contains__, spec.dtypes)
-                    ):
-                        key = info.name, op, dtype.name, mode
-                        is_claimed = any(claims(kernel, *key[1:]) for kernel in own)
+                    chosen = [mode for mode in MODES if mode in modes]
+                    for mode, dtype in product(chosen, [dtype for dtype in spec.dtypes if dtype in dtypes]):
                         if spec.has_cell(dtype, mode):
-                            cell_list.keys.append(key)
-                            cell_list.claimed += [key] * is_claimed
+                            cell_list.keys.append(key := (info.name, op, dtype.name, mode))
+                            if any(claims(kernel, *key[1:]) for kernel in own):
+                                cell_list.claimed.append(key)
             info.ops = list(dict.fromkeys(key[1] for key in cell_list.claimed if key[0] == info.name))
         for op in dict.fromkeys(key[1] for key in cell_list.claimed):
             if self.specs[op].file.parent != BUILTIN_FOLDER:
@@ -192,10 +188,3 @@ def _blaming(spec: OpSpec) -> Iterator[None]:
             raise
         cause = error if isinstance(error, UsageError) else f"{type(error).__name__}: {error}"
         raise SpecError(spec.file, spec.line, f"cannot check {spec.name}: {cause}") from None
-
-
-def _describe_machine() -> str:
-    cpuinfo = Path("/proc/cpuinfo")
-    models = re.findall(r"model name\s*: (.*)", cpuinfo.read_text()) if cpuinfo.exists() else []
-    processor = models[0] if models else platform.processor()
-    return ", ".join(filter(None, [f"{platform.system()} {platform.machine()}", processor, f"{os.cpu_count()} cores"]))

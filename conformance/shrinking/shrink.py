@@ -12,15 +12,14 @@ import numpy as np
 from ...oracle.classes import is_pointwise
 from ...oracle.comparison import Kind
 from ...spec.dtypes import Array, DType, dtype_of
+from ...spec.formulas.formula import VARIANT
+from ...spec.formulas.smaller_code import smaller_codes
 from ...spec.literals import widen
 from ..checking.judge import HANG_SECONDS, Judge, ObservedFailure
-from ..generation.case import Case, Recipe
-from ..generation.cases import cases_of_recipe
+from ..generation.case import Case
 from ..generation.cutting import cut, dimensions, windows, without
-from ..generation.drawing import shrink_recipe
 from ..generation.generator import CaseGenerator
 from ..generation.sampling import convert
-from .simplify import simpler_attributes
 
 _CALL_COST = 10_000
 _DEATH_COST = 1_000_000
@@ -61,29 +60,18 @@ class Shrinker:
         self.kind: Kind = observed.miss.kind
         self.floor = 0
         self.warm_up: list[Case] = []
-        self.recipes_left = 0
         self.attributes_left = _PROGRAM_TRIES
 
     @property
     def spent(self) -> bool:
         return self.budget.work <= max(self.floor, 0) or time.monotonic() > self.budget.deadline
 
-    def run(self, recipe: Recipe | None, passing: Case | None) -> None:
+    def run(self, passing: Case | None) -> None:
         """Leaves the smallest failure found in `case` and `observed`."""
         self.warm_up = [passing] if passing else []
         nodes = min(len(self.case.call.program.nodes), 3)
         self.floor = self.budget.work - (_LATER_SHARE * nodes if self.budget.used else _FIRST_SHARE)
-        self.recipes_left = 40 if nodes == 1 else 0 if self.budget.used else 10
         self.budget.used = True
-        is_drawn = recipe and recipe.seed is not None and not self.case.spec.is_random
-        if (
-            recipe
-            and is_drawn
-            and self.recipes_left
-            and self.kind.check not in ("crash", "timeout")
-            and not self.history
-        ):
-            shrink_recipe(self.generator, recipe, self._recipe_fails)
         with np.errstate(all="ignore"):
             if self.history:
                 self.attempt(self.case, always=True)
@@ -98,11 +86,6 @@ class Shrinker:
                 self._simple_attributes()
                 if self.case is before or self.spent:
                     break
-
-    def _recipe_fails(self, recipe: Recipe) -> bool:
-        self.recipes_left -= 1
-        built = cases_of_recipe(self.generator, recipe) if self.recipes_left >= 0 else []
-        return any(self.attempt(case) for case in built if case.elements <= self.case.elements)
 
     def attempt(self, case: Case | None, always: bool = False) -> bool:
         """Keeps `case` if it fails in the same way."""
@@ -128,13 +111,11 @@ class Shrinker:
         return True
 
     def _simple_attributes(self) -> None:
-        """A random program's code is one of these."""
-
         def tried(attrs: Mapping[str, Any]) -> bool:
             self.attributes_left -= 1
             return self.attributes_left > 0 and self.attempt(replace(self.case, attrs=attrs))
 
-        while not self.spent and self.attributes_left > 0 and any(map(tried, simpler_attributes(self.case))):
+        while not self.spent and self.attributes_left > 0 and any(map(tried, _simpler_attributes(self.case))):
             pass
 
     def _isolate(self) -> None:
@@ -148,9 +129,8 @@ class Shrinker:
             picked = (np.broadcast_to(x, case.call.out_shape).flat[miss.index] for x in case.inputs)
             shape = () if self.generator.limits.are_free and not case.call.out_shape else smallest
             inputs = tuple(np.full(shape, value, x.dtype) for value, x in zip(picked, case.inputs, strict=True))
-            if self.attempt(
-                Case(case.spec, case.dtype, inputs, ((),) * len(inputs), case.attrs, case.relaxations), True
-            ):
+            alone = Case(case.spec, case.dtype, inputs, ((),) * len(inputs), case.attrs, case.relaxations)
+            if self.attempt(alone, always=True):
                 return
         any(self.attempt(window, always=True) for window in windows(case, miss.slot, miss.index))
 
@@ -198,19 +178,18 @@ class Shrinker:
 
     def _drop_axes(self) -> None:
         for number in reversed(range(len(dimensions(self.case)))):
-            if self._length(number) == 1:
-                smaller = without(self.case, dimensions(self.case)[number])
+            if self._length(number) == 1 and (smaller := without(self.case, dimensions(self.case)[number])):
+                pairs = zip(smaller.inputs, self.case.inputs, strict=True)
                 # A 0-d array is a special form and not a simpler one.
-                if smaller and all(
-                    new.ndim or not old.ndim for new, old in zip(smaller.inputs, self.case.inputs, strict=True)
-                ):
+                if all(new.ndim or not old.ndim for new, old in pairs):
                     self.attempt(smaller)
 
     def _simple_values(self) -> None:
         spec = self.case.spec
         for position in sorted(set(map(self.case.original_of, range(len(self.case.inputs))))):
             is_index = position in spec.signature.index_positions
-            for constant in (0,) if is_index else (0, 1) if spec.combine in ("plus", "minus") else (1, 0):
+            constants = (0,) if is_index else (0, 1) if spec.combine in ("plus", "minus") else (1, 0)
+            for constant in constants:
                 size = self.case.inputs[position].size
                 if size > _ONE_BY_ONE_UP_TO or is_index:
                     self._overwrite(position, constant)
@@ -243,6 +222,15 @@ class Shrinker:
             candidate = self._with_values(position, slice(element, element + 1), simpler)
             if candidate is None or self.attempt(candidate):
                 return
+
+
+def _simpler_attributes(case: Case) -> Iterator[dict[str, Any]]:
+    """A random program's code is one of them."""
+    for name, default in case.spec.defaults.items():
+        if case.attrs[name] != default and name != VARIANT:
+            yield {**case.attrs, name: default}
+    if case.spec.is_random:
+        yield from ({VARIANT: code} for code in smaller_codes(case.spec, case.dtype, case.call.program.formula))
 
 
 def _simpler(number: complex, dtype: DType) -> Iterator[Array]:
