@@ -8,7 +8,7 @@ from pathlib import Path
 
 UNSEEN = tuple(sorted(path.parent.name for path in Path(__file__).parent.glob("unseen_*/__init__.py")))
 """Batches of faults that the harness has never run, kept for measuring a first try. Do not read them before that."""
-_ENTRIES = {kind: {} for kind in ("faults", "correct", *UNSEEN)}
+_ENTRIES = {kind: {} for kind in ("faults", "correct", "fused", "fused_frameworks", *UNSEEN)}
 _MEMORIES = []
 
 
