@@ -32,6 +32,9 @@ ULP_LIMITS = {
     16: "erf erfc softmax log_softmax logsumexp layer_norm rms_norm gelu silu rope attention",
     128: "igamma igammac",
 }
+# For subtle witnesses, in units of the RMS error of the correctly rounded result. Op-by-op rounding stays under them.
+RMS_LIMITS = {"attention": 5, "softmax": 4}
+RMS_LIMIT, FLOAT32_RMS_LIMIT, BIAS_LIMIT = 3, 64, 1
 
 
 @pytest.fixture(autouse=True)
@@ -61,6 +64,20 @@ def difference(op, got, want):
     if not np.all((got == want) | (np.abs(got - want) <= limit * ulp) | (np.isnan(got) & np.isnan(want))):
         return "value"
     return "zero_sign" if np.any((want == 0) & (np.signbit(got) != np.signbit(want))) else None
+
+
+def error_ratios(got, true, affected):
+    """The RMS error, and the mean error away from zero, over the RMS error of the correctly rounded result."""
+    error, least = ((x.astype(float) - true)[affected] for x in (got, true.astype(got.dtype)))
+    unit = np.sqrt(np.mean(least**2))
+    return np.sqrt(np.mean(error**2)) / unit, np.mean(error * np.sign(true[affected])) / unit
+
+
+def subtle_difference(op, got, true, affected):
+    rms, bias = error_ratios(got, true, affected)
+    if got.itemsize > 2:
+        return None if rms <= FLOAT32_RMS_LIMIT else "value"
+    return None if rms <= RMS_LIMITS.get(op, RMS_LIMIT) and abs(bias) <= BIAS_LIMIT else "value"
 
 
 def operands_of(call, dtype, earlier):
@@ -122,7 +139,11 @@ def kernel_witness(fault):
         operands = operands_of(call, fault.dtypes[0], operands)
         inputs = copy.deepcopy(operands)
         got, want, check = kernel_call(fault, call, operands, got)
-    return check or difference(fault.op, got, want), fault.op, inputs, call.attrs, got, want
+    found = difference(fault.op, got, want)
+    if found in (None, "value") and call.affected is not None:
+        true = reference(fault.op, "float64", inputs, SPECS[fault.op].with_defaults(call.attrs))
+        found = subtle_difference(fault.op, got, true, call.affected)
+    return check or found, fault.op, inputs, call.attrs, got, want
 
 
 def compiler_witness(fault):
@@ -148,7 +169,9 @@ def test_the_witness_proves_the_fault(fault):
     check, op, inputs, attrs, got, want = (compiler_witness if fault.is_compiler else kernel_witness)(fault)
     assert check == fault.check
     assert_accepted(op, inputs, want, **attrs)
-    if check not in MEMORY_CHECKS:
+    # Whether the oracle refuses a subtle fault is what an unseen batch measures, so it is no condition for joining one.
+    is_measured = fault.folder in UNSEEN and fault.witness[-1].affected is not None
+    if check not in MEMORY_CHECKS and not is_measured:
         with pytest.raises(AssertionError, match="does not conform"):
             assert_accepted(op, inputs, got, **attrs)
 

@@ -22,10 +22,17 @@ class Call(NamedTuple):
     """The right result, where NumPy or SciPy in float64 does not give it."""
     op: str
     """For a compiler: the formula's op."""
+    affected: object = None
+    """For a subtle fault: an index of the results whose errors are judged together."""
 
 
 def call(*operands, want=None, op="", **attrs):
     return Call(operands, attrs, want, op)
+
+
+def subtle(*operands, affected=..., **attrs):
+    """A call whose fault shows in the errors of many results, where no one of them need prove it."""
+    return Call(operands, attrs, None, "", affected)
 
 
 def program(code, x=None, y=None, v=None, s=1, count=0, ids=None):
@@ -59,6 +66,11 @@ def ramp(*shape):
 
 def between(low, high, count=64):
     return lambda dtype: np.linspace(low, high, count).astype(dtype)
+
+
+def normal(*shape, mean=0, scale=1, seed=0):
+    """From the legacy generator, whose stream is the same in every NumPy."""
+    return lambda dtype: np.random.RandomState(seed).normal(mean, scale, shape).astype(dtype)
 
 
 def typed(operand, dtype):
