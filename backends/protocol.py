@@ -8,7 +8,7 @@ from typing import Any, Protocol, runtime_checkable
 from ..spec.dtypes import parse_dtypes
 from ..spec.errors import UsageError, unknown
 from ..spec.program import MODES, Program, frozen
-from ..spec.relaxations import Relaxations, parse_abs_error, parse_allows, parse_ulp
+from ..spec.relaxations import Relaxations, parse_abs_error, parse_allows, parse_intermediates, parse_ulp
 from .instrumentation.libraries import LIBRARIES
 
 MAX_RANK = 8
@@ -70,12 +70,14 @@ class Kernel:
     ulp: Mapping[str, float] = field(default_factory=dict)
     abs_error: float | None = None
     """How far each float result may be from its accepted set."""
+    intermediates: str | None = None
+    """For a fused kernel that rounds nothing to 16 bits before its results: "float32". It is then held to that."""
     compilations: int | None = None
     """For a kernel that is compiled anew for each program, shape and layout: how many a standard cell may cause."""
 
     @property
     def relaxations(self) -> Relaxations:
-        return Relaxations(frozenset(self.allows), self.ulp, self.mode, self.abs_error or 0)
+        return Relaxations(frozenset(self.allows), self.ulp, self.mode, self.abs_error or 0, bool(self.intermediates))
 
 
 @runtime_checkable
@@ -180,6 +182,7 @@ def _checked(kernel: Kernel, ops: Mapping[str, Signature]) -> Kernel:
         allows=parse_allows(kernel.allows),
         ulp=parse_ulp(kernel.ulp, ops),
         abs_error=parse_abs_error(kernel.abs_error),
+        intermediates=parse_intermediates(kernel.intermediates, kernel.mode),
         **changes,
     )
 

@@ -5,6 +5,7 @@ follows the advice.
 """
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from math import ceil, floor, log10
 
@@ -22,9 +23,11 @@ from .finite import outside_normal_range
 from .intervals.bounds import Unjudged
 from .results import Result
 from .sets.accepted import Accepted
+from .verdict import verdict
 
 BySlot = Mapping[Slot, Array]
 _BOTH = "any_zero_sign and finite_inputs"
+_NO_ADVICE_ON_ERRORS = ("fast_math", "any_zero_sign", "finite_inputs", _BOTH)
 _MOST_EPSILONS = 16
 """Of float32 or a wider dtype. An absolute error past that is no rounding error of a value near 1."""
 
@@ -72,6 +75,8 @@ class RelaxationsThatPass:
         with np.errstate(all="ignore"):
             if (missed := _missed(evaluation, got, judge_only)) is None:
                 return self.rule_out_all()
+            if not any(at.size for at in missed.values()):
+                return self._narrow_by_verdict(evaluation, got, judge_only)
             inside = self._inside_range(evaluation, got, missed)
             self._left = {
                 name: wider
@@ -82,6 +87,18 @@ class RelaxationsThatPass:
                 self._abs_error = self._abs_error_for(evaluation, got, missed)
             if self._ulps is not None:
                 self._ulps = self._ulps_for(evaluation, got, missed)
+
+    def _narrow_by_verdict(self, evaluation: Evaluation, got: BySlot, judge_only: Array | None) -> None:
+        """For a result that is inside its intervals. fast_math would pass it only by not looking."""
+        self._ulps = self._abs_error = None
+        left = {name: wider for name, wider in self._left.items() if name not in _NO_ADVICE_ON_ERRORS}
+        self._left = {}
+        for name, wider in left.items():
+            with suppress(Unjudged):
+                if verdict(
+                    replace(evaluation, relaxations=wider), got, judge_only=judge_only, is_thorough=True
+                ).conforms:
+                    self._left[name] = wider
 
     def _inside_range(self, evaluation: Evaluation, got: BySlot, missed: BySlot) -> BySlot:
         """The wrong elements that `finite_inputs` would not leave out."""

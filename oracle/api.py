@@ -14,7 +14,7 @@ from ..spec.literals import to_array
 from ..spec.loading.registry import Registry, load_specs
 from ..spec.op import OpSpec
 from ..spec.program import MODES, Slot
-from ..spec.relaxations import Relaxations, parse_abs_error, parse_allows, parse_ulp
+from ..spec.relaxations import Relaxations, parse_abs_error, parse_allows, parse_intermediates, parse_ulp
 from ..spec.returned import Faults, from_torch, read_output, read_records
 from ..spec.shapes import SCATTERS
 from .advice import RelaxationsThatPass
@@ -24,6 +24,7 @@ from .evaluation import Evaluation
 from .finite import outside_normal_range
 from .intervals.bounds import Invalid, Unjudged
 from .sets.groups import target_elements
+from .verdict import refuses_zero_and_twice, verdict
 
 Places = str | PathLike[str] | Iterable[str | PathLike[str]]
 
@@ -58,15 +59,16 @@ def assert_conforms(
     allows: Iterable[str] = (),
     ulp: Mapping[str, float] | None = None,
     abs_error: float | None = None,
+    intermediates: str | None = None,
     specs: Places = (),
     allow_inconclusive: bool = False,
     **attrs: Any,
 ) -> None:
     """Raises an AssertionError that explains, unless a correct `op` may return `result` for `inputs`.
 
-    For an in-place op, pass the inputs as they were before it ran. `allows`, `ulp` and `abs_error` relax the
-    contract as they do in a kernel file. Elements outside the op's domain, or outside `finite_inputs`, are not judged.
-    A composite is judged in mode `fused` and any other op in `eager`, unless `mode=` says otherwise.
+    For an in-place op, pass the inputs as they were before it ran. `allows`, `ulp`, `abs_error` and
+    `intermediates` mean what they do in a kernel file. Elements outside the op's domain, or outside `finite_inputs`, are
+    not judged. A composite is judged in mode `fused` and any other op in `eager`, unless `mode=` says otherwise.
     If under half of the result could be judged decisively, the error is an InconclusiveError, unless that is allowed.
     """
     __tracebackhide__ = True
@@ -78,7 +80,10 @@ def assert_conforms(
     if (mode := usual if "mode" in spec.attrs else attrs.pop("mode", usual)) not in MODES:
         raise UsageError(unknown("mode", mode, MODES))
     limits = parse_ulp(ulp or {}, registry)
-    relaxations = Relaxations(frozenset(parse_allows(allows)), limits, mode, parse_abs_error(abs_error) or 0)
+    is_precise = bool(parse_intermediates(intermediates, mode))
+    relaxations = Relaxations(
+        frozenset(parse_allows(allows)), limits, mode, parse_abs_error(abs_error) or 0, is_precise
+    )
     evaluation, faults = evaluation_of(spec, _in_numpy(inputs), attrs, relaxations), Faults()
     dtype = evaluation.dtype
     try:
@@ -86,7 +91,7 @@ def assert_conforms(
         why = _LOOSE if inside is None else spec.domain_in_words(dtype)
         if relaxations.is_finite and (outside := outside_normal_range(evaluation)).any():
             inside, why = ~outside if inside is None else inside & ~outside, _NOT_FINITE
-        comparison = compare_all(evaluation, got, judge_only=inside)
+        comparison = verdict(evaluation, got, judge_only=inside, is_thorough=True)
     except Unjudged as error:
         if isinstance(error, Invalid) and error.must_raise:
             raise
@@ -107,7 +112,8 @@ def assert_conforms(
         touched.flat[target_elements(spec.shape, touched.shape, evaluation.inputs[1], 0)] = True
         comparison = compare_all(evaluation, got, judge_only=touched if inside is None else touched & inside)
         comparison.judged = int(touched.sum())
-    if proves_too_little(comparison.decisive, comparison.judged) and not allow_inconclusive:
+    is_loose = not allow_inconclusive and proves_too_little(comparison.decisive, comparison.judged)
+    if is_loose and not refuses_zero_and_twice(evaluation, inside):
         counts = f"only {comparison.decisive:,} of {comparison.judged:,} elements could be judged decisively"
         raise _inconclusive(op, dtype, f"{counts}; {why}")
 
@@ -148,7 +154,9 @@ def _spec(registry: Registry, op: str, inputs: Sequence[Any]) -> OpSpec:
 
 def _misses_in_words(comparison: Comparison) -> Iterator[str]:
     for miss in comparison.misses:
-        yield miss.message + (f"; {miss.wrong:,} of {comparison.judged:,} elements" if miss.wrong > 1 else "")
+        yield miss.message + (
+            f"; {miss.wrong:,} of {comparison.judged:,} elements" if miss.wrong > 1 and not miss.pooled else ""
+        )
 
 
 def _read_results(evaluation: Evaluation, result: Any, faults: Faults) -> dict[Slot, Array]:

@@ -8,6 +8,7 @@ import numpy as np
 from ..spec.dtypes import Array, DType, dtype_of
 from ..spec.literals import widen
 from ..spec.op import OpSpec
+from ..spec.program import walk
 
 INPUT_CLASSES = ("ordinary", "negative", "large", "zero", "subnormal", "infinite", "nan")
 """An element belongs to the last class that its true result, or an input that it may depend on, is in."""
@@ -23,6 +24,18 @@ def is_pointwise(spec: OpSpec, dtype: DType) -> bool:
         return False
     programs = [formula.program(dtype, attrs) for attrs in formula.variants(dtype, spec.defaults)]
     return len(programs) == 1 and formula.is_elementwise(programs[0])
+
+
+@cache
+def has_rounding_noise(spec: OpSpec, dtype: DType) -> bool:
+    """Whether the noise test applies: to a formula, a reduction or a product that rounds, in up to 32 bits."""
+    if dtype.kind != "float" or dtype.bits > 32 or spec.is_random:
+        return False
+    if not spec.formula:
+        return spec.shape in ("reduce", "scan", "matmul") and spec.combine in ("plus", "mean", "variance", "times")
+    programs = [spec.program_in(dtype, attrs) for attrs in spec.variants(dtype, spec.defaults)]
+    ops = (spec.node_op(node) for program in programs for node in walk(program.nodes) if node.form != "number")
+    return not any(program.records for program in programs) and any(op and op.accuracy.kind != "exact" for op in ops)
 
 
 def _large_from(dtype: DType) -> float:

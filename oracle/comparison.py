@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..spec.dtypes import Array, dtype_of, find_dtype
+from ..spec.dtypes import Array, DType, dtype_of, find_dtype
 from ..spec.literals import show_number, widen
 from ..spec.program import Slot, slot_in_words
 from .classes import INPUT_CLASSES, class_of_call, classes_of, is_pointwise
@@ -27,6 +27,17 @@ BANDS = ("slight", "moderate", "gross", "special")
 """Up to 4 ULP; up to half the significand; more; and a NaN or infinity where it does not belong or is missing."""
 
 
+class Pooled(NamedTuple):
+    """A limit on many elements together. The score of each is (got - truth) / scale, unless its scale is NaN."""
+
+    truth: Array
+    scale: Array
+    is_mean: bool
+    """The limit is on the size of their mean, and not on their root mean square."""
+    clip: float | None
+    limit: float
+
+
 @dataclass(frozen=True)
 class Miss:
     kind: Kind
@@ -42,6 +53,7 @@ class Miss:
     """Which of the call's results."""
     is_classed_by_call: bool = False
     """Its class comes from an input of an op that is not pointwise, which may have no part in the failure."""
+    pooled: Pooled | None = None
 
 
 @dataclass
@@ -50,6 +62,8 @@ class Comparison:
     judged: int = 0
     decisive: int = 0
     conforms: bool = True
+    noise: list[tuple[float, int]] | None = None
+    """From the noise test, for each result: the mean square of its errors over the expected ones, and their count."""
 
 
 def proves_too_little(decisive: int, judged: int) -> bool:
@@ -205,7 +219,7 @@ def _by_kind(
     else:
         classes = np.maximum(classes_of(best), class_of_call(expected.inputs))
     errors = accepted.errors(got, rejected)
-    bands = np.searchsorted([4.5, max(2 ** (accepted.dtype.precision / 2), 8), np.finfo(float).max], errors)
+    bands = bands_of(errors, accepted.dtype)
     if accepted.dtype.is_inexact:
         got, best = widen(got), widen(best)
         bands = np.where(np.isfinite(got) & np.isfinite(best), np.minimum(bands, 2), 3)
@@ -216,6 +230,10 @@ def _by_kind(
         members = np.flatnonzero(codes == code)
         worst = int(np.argmax(errors[members]))
         yield kind, rejected[np.roll(members, -worst)]
+
+
+def bands_of(ulps: Array | float, dtype: DType) -> Any:
+    return np.searchsorted([4.5, max(2 ** (dtype.precision / 2), 8), np.finfo(float).max], ulps)
 
 
 def _first_miss(

@@ -1,18 +1,21 @@
 """One call of an op, as the oracle sees it: the accepted sets of everything that the call leaves behind."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from ..spec.dtypes import DTYPES, INDEX_DTYPES, INT64, Array, DType, dtype_of
+from ..spec.dtypes import DTYPES, INDEX_DTYPES, INT64, Array, DType, Shape, dtype_of
 from ..spec.formulas.operands import INDEX
 from ..spec.op import OpSpec
 from ..spec.program import CSR_PARTS, Program, Slot
 from ..spec.relaxations import Relaxations
 from ..spec.returned import summary_label
+from .errors.excess import NoiseTest
+from .errors.trace import Trace
 from .intervals import uses
 from .intervals.bounds import Bounds, Invalid, Unjudged
 from .intervals.extents import Oversized, too_large
@@ -43,6 +46,8 @@ class Evaluation:
     most: float = 0
     """If given, a value of more elements than this is the spec's fault."""
     memo: Memo | None = None
+    tests_noise: bool = False
+    """The inputs are the harness's own random data, on which rounding errors have a size that can be foretold."""
     # Kept by hand, since `cached_property` takes a lock, which a cell of a thousand small cases notices.
     _program: Program | None = field(default=None, init=False, repr=False, compare=False)
     _results: Sequence[Result] | None = field(default=None, init=False, repr=False, compare=False)
@@ -68,6 +73,26 @@ class Evaluation:
             self._results = self._outcome[0] if self.spec.formula else (self._point(),)
         return self._results
 
+    @property
+    def forms(self) -> Sequence[tuple[Slot, DType, Shape]]:
+        """Of the `results`, with the usual dtype of each. A case of the noise test gets them without any intervals."""
+        return self._noise[0] if self.tests_noise and self.spec.formula else _forms(self.results)
+
+    @property
+    def noise_test(self) -> NoiseTest:
+        return self._noise[1]
+
+    @cached_property
+    def _noise(self) -> tuple[Sequence[tuple[Slot, DType, Shape]], NoiseTest]:
+        with np.errstate(all="ignore"):
+            trace = self.trace()
+            forms = _forms(list(self._left_by(trace, 0))) if self.spec.formula else ()
+            return forms, NoiseTest(trace, replace(self).trace)
+
+    def trace(self) -> Trace:
+        with self._within_size_limit():
+            return Trace(self.spec, self.program, self.inputs, Rounding(self.relaxations), self.most)
+
     def _point(self) -> PointResult:
         return PointResult(self.spec, self.dtype, self.inputs, self.attrs, self.relaxations, self.memo)
 
@@ -86,7 +111,7 @@ class Evaluation:
         if (memo is self.memo or self.spec.formula) and _meaning(relaxations) == _meaning(self.relaxations):
             return self
         given = self.spec, self.dtype, self.inputs, self.attrs
-        return Evaluation(*given, relaxations, self.scalar, self.repeats, self.most, memo)
+        return Evaluation(*given, relaxations, self.scalar, self.repeats, self.most, memo, self.tests_noise)
 
     def expected(self, got: Mapping[Slot, Array]) -> dict[Slot, Result]:
         """The results and the records. A histogram's sets depend on the edges that the kernel chose in `got`."""
@@ -112,13 +137,29 @@ class Evaluation:
     def _called(self, held: Mapping[int, Bounds]) -> Interpreter:
         """`held` has what earlier calls left in the variables, by position."""
         run = self.interpreter()
-        try:
+        with self._within_size_limit():
             run.run(self.operands(held, run.rounding))
+        return run
+
+    @contextmanager
+    def _within_size_limit(self) -> Iterator[None]:
+        try:
+            yield
         except Oversized as error:
             if not self.spec.signature.as_declared(self.inputs, self.program.attributes):
                 raise Unjudged("an operand that is outside its bound makes a value too large") from None
             raise too_large(self.spec, error.elements, self.most, "in a generated case") from None
-        return run
+
+    def _left_by(self, run: Interpreter, call: int) -> Iterator[BoundedResult]:
+        program = self.program
+        for number, name in enumerate(program.outputs):
+            for part, choices in self._parts(name, run):
+                ulps = self._declared_ulp if self._is_computed(name, part) else 0
+                slot = call, program.label(number), part
+                yield BoundedResult(self.spec, self.inputs, slot, choices, ulps, self.relaxations)
+        for name in (program.inputs[at].name for at in program.written):
+            slot, choices = (call, f"{name} afterwards", ""), [self._final(run.values[name])]
+            yield BoundedResult(self.spec, self.inputs, slot, choices, self._declared_ulp, self.relaxations)
 
     @cached_property
     def _outcome(self) -> tuple[list[BoundedResult], list[tuple[int, Record]]]:
@@ -127,17 +168,9 @@ class Evaluation:
         with np.errstate(all="ignore"):
             for call in range(self.repeats):
                 run = self._called(held)
-                for number, name in enumerate(program.outputs):
-                    for part, choices in self._parts(name, run):
-                        ulps = self._declared_ulp if self._is_computed(name, part) else 0
-                        slot = call, program.label(number), part
-                        results.append(BoundedResult(self.spec, self.inputs, slot, choices, ulps, self.relaxations))
+                results += self._left_by(run, call)
                 for position in program.written:
-                    name = program.inputs[position].name
-                    x, slot = self._final(run.values[name]), (call, f"{name} afterwards", "")
-                    results.append(
-                        BoundedResult(self.spec, self.inputs, slot, [x], self._declared_ulp, self.relaxations)
-                    )
+                    x = self._final(run.values[program.inputs[position].name])
                     if x.dtype.is_integer and self._declared_ulp:  # The next call starts from what this one left.
                         x = x.between(*widened(x.low, x.high, x.dtype, self._declared_ulp))
                     elif x.dtype.kind == "float":
@@ -213,10 +246,13 @@ class Evaluation:
         ]
 
 
-def _meaning(relaxations: Relaxations) -> tuple[object, ...]:
+def _meaning(relaxations: Relaxations) -> Relaxations:
     """A graph accepts just what eager execution does."""
-    mode = "eager" if relaxations.mode == "graph" else relaxations.mode
-    return relaxations.allows, relaxations.ulp, relaxations.abs_error, mode
+    return replace(relaxations, mode="eager") if relaxations.mode == "graph" else relaxations
+
+
+def _forms(results: Sequence[Result]) -> list[tuple[Slot, DType, Shape]]:
+    return [(result.slot, result.dtypes[-1], result.shape) for result in results]
 
 
 def _retyped(x: Bounds, dtype: DType) -> Bounds:

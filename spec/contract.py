@@ -44,6 +44,8 @@ def demands(spec: OpSpec, dtype: DType) -> Iterator[str]:
         yield from (f"the operand {operand}" for operand in spec.formula.operands)
         for text in spec.formula.texts.values():
             yield f"the formula {_digest(*map(ast.unparse, parse(text)))}"
+        if wide := spec.accuracy.statistics or spec.accuracy.intermediates:
+            yield f"statistics in {wide}"
     else:
         yield f"the shape rule {spec.shape}{', in place' if spec.in_place else ''}"
         if isinstance(spec.reference, FileReference):

@@ -42,6 +42,7 @@ def _derived_accuracy(spec: OpSpec, dtype: DType) -> str:
     words = [
         "Whatever the formula's ops may give, each within its own limit. In fused, intermediates may also stay wider.",
         f"Intermediates are {accuracy.intermediates} or wider." * bool(accuracy.intermediates),
+        f"Statistics are {accuracy.statistics} or wider." * bool(accuracy.statistics),
         f"In fused, each input may move by {accuracy.input_ulp:g} ULP." * bool(accuracy.input_ulp),
     ]
     return " ".join(filter(None, [*words, accuracy.note]))

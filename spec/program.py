@@ -58,6 +58,8 @@ class Node:
     """The augmented assignment that the formula used, such as `+=`."""
     later_results: tuple[tuple[str, str], ...] = ()
     """The name and the dtype of each result after the first. They have the first one's form."""
+    rounds_to: str = ""
+    """A dtype narrower than its own, to which a fused kernel may round its result. Only the oracle reads it."""
     input_ulp: float = 0
     """On an `astype` to the same dtype: how far a fused kernel may move the value. Only the oracle reads it."""
 
@@ -142,7 +144,7 @@ class Program:
 
 def _written_fields(fields: list[tuple[str, Any]]) -> dict[str, Any]:
     """The fields that few nodes have are in the text of those alone."""
-    return {key: value for key, value in fields if value or key not in ("later_results", "input_ulp")}
+    return {key: value for key, value in fields if value or key not in ("later_results", "rounds_to", "input_ulp")}
 
 
 def _nodes(listed: list[dict[str, Any]]) -> tuple[Node, ...]:

@@ -27,6 +27,8 @@ class Relaxations:
     mode: str = "eager"
     abs_error: float = 0
     """How far a float result may be from its accepted set."""
+    is_precise: bool = False
+    """The kernel keeps every intermediate in float32 or wider, and is held to that."""
 
     @property
     def is_finite(self) -> bool:
@@ -56,6 +58,16 @@ def parse_abs_error(error: object) -> float | None:
     if isinstance(error, bool) or not isinstance(error, Real) or not 0 < float(error) < math.inf:
         raise UsageError(f'"abs_error" must be a positive number, like 1e-7, not {error!r}')
     return float(error)
+
+
+def parse_intermediates(dtype: object, mode: str) -> str | None:
+    if dtype is None:
+        return None
+    if (getattr(dtype, "__name__", None) or str(dtype)).rpartition(".")[2] != "float32":
+        raise UsageError(f'"intermediates" can only be "float32", not {dtype!r}')
+    if mode != "fused":
+        raise UsageError(f'"intermediates" is for a composite in the mode fused, and the mode here is {mode}')
+    return "float32"
 
 
 def parse_ulp(limits: object, ops: Iterable[str]) -> dict[str, float]:

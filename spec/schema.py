@@ -55,6 +55,7 @@ class Accuracy(_Fields, frozen=True):
     norm_ulp: Annotated[Limit, _doc("Judge complex results by norm, not by component.")] = 0
     accumulator: Annotated[str, _doc("For any_order: the narrowest accumulator, if not the dtype.")] = ""
     intermediates: Annotated[str, _doc("For a formula: the narrowest float that it may compute in.")] = ""
+    statistics: Annotated[str, _doc("For a formula: the same, for its reductions and what follows from them.")] = ""
     wider: Annotated[
         dict[Literal["fused", "approx_math"], Limit], _doc("ULP limits in a mode or under a relaxation.")
     ] = {}

@@ -142,6 +142,17 @@ def _is_within(value: Any, spans: Sequence[Sequence[str]]) -> bool:
     return any(place(float(low)) <= place(value) <= place(float(high)) for low, high in spans)
 
 
+def _past_pooled_limit(result: Any, pooled: Fields) -> str:
+    truth, scale = (np.frombuffer(zlib.decompress(base64.b64decode(pooled[x])), "<f8") for x in ("truth", "scale"))
+    scores = ((result.astype(np.float64).ravel() - truth) / scale)[~np.isnan(scale)]
+    scores = scores.clip(-pooled["clip"], pooled["clip"]) if pooled["clip"] else scores
+    figure = abs(scores.mean()) if pooled["is_mean"] else np.sqrt(np.mean(scores * scores))
+    if figure <= pooled["limit"]:
+        return ""
+    what = "mean" if pooled["is_mean"] else "root mean square"
+    return f"the {what} of {scores.size:,} scaled errors is {figure:.3g}; allowed: {pooled['limit']:.3g}"
+
+
 def wrong_result(results: Mapping[Any, Any], expected: Fields) -> str:
     """Empty if they are as expected. A lone output needs no slot, and a fault says so if it is missing."""
     slot = tuple(expected.get("slot", (0, "the result", "")))
@@ -153,6 +164,8 @@ def wrong_result(results: Mapping[Any, Any], expected: Fields) -> str:
         return f"the result has dtype {result.dtype}, not {' or '.join(expected['dtypes'])}"
     if result.shape != tuple(expected["shape"]):
         return f"the result has shape {result.shape}, not {tuple(expected['shape'])}"
+    if "pooled" in expected:
+        return _past_pooled_limit(result, expected["pooled"])
     if "index" not in expected:
         return ""
     got = as_number(result.flat[expected["index"]])

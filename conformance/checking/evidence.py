@@ -16,6 +16,12 @@ _FEWEST_RESULTS = 100
 _LONGEST_REASON = 120
 
 
+def _is_undecided(counts: SizeClass) -> bool:
+    """By the accepted sets, and by the noise test too."""
+    is_heard = counts.noisy >= _FEWEST_RESULTS and not proves_too_little(counts.noisy_decisive, counts.noisy)
+    return proves_too_little(counts.decisive, counts.judged) and not is_heard
+
+
 @dataclass
 class Evidence:
     """Of one kernel in one cell. Cases count only if they are valid and have an element."""
@@ -41,6 +47,11 @@ class Evidence:
             counts.judged += judged
             counts.decisive += decisive
 
+    def add_noisy(self, elements: int, judged: int, decisive: int) -> None:
+        own = self.by_size[bisect_right(SIZE_CLASSES, elements) - 1]
+        own.noisy += judged
+        own.noisy_decisive += decisive
+
     @property
     def judged(self) -> int:
         return sum(each.judged for each in self.by_size)
@@ -53,8 +64,8 @@ class Evidence:
     def undecided(self) -> str:
         """The sizes at which too few results were decisive, in words."""
         for counts, following in zip_longest(self.by_size, SIZE_CLASSES[1:]):
-            if proves_too_little(counts.decisive, counts.judged):
-                is_rest = all(proves_too_little(x.decisive, x.judged) or not x.judged for x in self._from(counts))
+            if _is_undecided(counts):
+                is_rest = all(_is_undecided(x) or not x.judged for x in self._from(counts))
                 sizes = (
                     f"{counts.smallest:,} elements or more"
                     if is_rest
@@ -84,7 +95,7 @@ class Evidence:
         # cases proved, so if the smallest or the plainest ones are decisive, `undecided` says the rest.
         smallest = [each for each in self.by_size if each.judged >= _FEWEST_RESULTS][:1]
         easiest = (each for each in (*smallest, self.plainest) if each.judged >= _FEWEST_RESULTS)
-        is_too_loose = all(proves_too_little(each.decisive, each.judged) for each in easiest)
+        is_too_loose = all(map(_is_undecided, easiest))
         if is_too_loose and proves_too_little(self.decisive, max(self.judged, bool(self.ran and not has_failures))):
             return (
                 f"only {self.decisive:,} of {self.judged:,} results had an accepted set narrow enough to prove anything"

@@ -10,17 +10,18 @@ import numpy as np
 from ...backends.calls import Call, Observation
 from ...backends.worker.client import Client
 from ...oracle.advice import RelaxationsThatPass
-from ...oracle.comparison import Comparison, Kind, Miss, Observer, compare_all
+from ...oracle.comparison import Comparison, Kind, Miss, Observer
 from ...oracle.evaluation import Evaluation
 from ...oracle.results import ONLY_RESULT, PointResult, Result
 from ...oracle.screening import joined, pooled, screen
 from ...oracle.sets.accepted import Allowed
+from ...oracle.verdict import verdict
 from ...spec.dtypes import Array, find_dtype
 from ...spec.op import OpSpec
 from ...spec.shapes import SCATTERS
 from ..generation.calling import EvaluatedCall
-from ..results.model import Expected, Failure
-from ..results.saved import save_call
+from ..results.model import Expected, Failure, PooledLimit
+from ..results.saved import packed, save_call
 
 HANG_SECONDS = 1.0
 """Once a kernel is known to hang, a call that runs this long counts as another hang."""
@@ -42,8 +43,12 @@ class ObservedFailure:
     miss: Miss
 
     def __post_init__(self) -> None:
-        # The next batch's results take their place.
-        self.seen = replace(self.seen, results={slot: x.copy() for slot, x in self.seen.results.items()})
+        self.seen = kept(self.seen)
+
+
+def kept(seen: Observation) -> Observation:
+    """With results of its own, since the next batch's take their place."""
+    return replace(seen, results={slot: x.copy() for slot, x in seen.results.items()})
 
 
 @dataclass
@@ -88,10 +93,10 @@ class Judge:
         def named(kind: Kind) -> Kind:
             if call.wraps:
                 return Kind(kind.check, form)
-            return self._coarse(kind if kind.check in ("value", "zero_sign") else kind._replace(inputs=form))
+            return self._coarse(kind if kind.check in ("value", "zero_sign", "noise") else kind._replace(inputs=form))
 
         if seen.status == "ok" and (seen.results or not call.invalid):
-            comparison = compare_all(
+            comparison = verdict(
                 self.evaluation(call),
                 seen.results,
                 wanted=lambda kind: wanted(named(kind)),
@@ -183,7 +188,13 @@ class Judge:
             elif miss.slot:
                 expected = Expected(dtypes=[], shape=(), slot=miss.slot)
             expected.others = [each for x in results for each in _sample_of_sets(x, _SETS_SAVED // len(results))]
-        expected.index = miss.index
+        if limit := miss.pooled:
+            truth, scale = (
+                packed(np.where(np.isnan(limit.scale), np.nan, x).astype("<f8").tobytes()) for x in limit[:2]
+            )
+            expected.pooled = PooledLimit(**limit._asdict() | {"truth": truth, "scale": scale})
+        else:
+            expected.index = miss.index
         if seen.status == "timeout":
             expected.seconds = self.client.time_limit(call)
         if allowed:

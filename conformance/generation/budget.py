@@ -15,6 +15,7 @@ from .case import Recipe
 from .generator import CaseGenerator
 from .geometry import Wish
 from .layouts import OFFSETS, Layout, placement
+from .noisy import DATA, on_random_data
 
 TRAITS = (
     "value tables",
@@ -103,7 +104,9 @@ def within_budget(generator: CaseGenerator, recipes: Iterable[Recipe]) -> Iterat
     for key, own in found.items():
         if key in chosen:
             yield from own
-            first = own[0]
+            first = replace(own[0], tests_noise=False)
+            if generator.has_noise and not any(each.tests_noise for each in own):
+                yield from (on_random_data(first, data) for data in DATA[:3])
             for number in range(min(_MOST_REDRAWS, max(2, int(_REDRAWN_ELEMENTS / first.cost)))):
                 again = replace(first, row=None, seed=None)
                 generator.factors.draw_values(generator.draws, Wish(first.cost, 0.7 * (number % 2)), again, {})

@@ -25,10 +25,10 @@ def make_call(evaluation: Evaluation, operands: tuple[Operand, ...], poison: int
     program, repeats = evaluation.program, evaluation.repeats
     roles, variables = _roles(program.text)
     outputs = []
-    for result in evaluation.results:
-        if role := roles.get(result.slot):
+    for slot, dtype, shape in evaluation.forms:
+        if role := roles.get(slot):
             form, variable, may_share = role
-            outputs.append(Output(result.slot[1], form, result.dtypes[-1].name, result.shape, variable, may_share))
+            outputs.append(Output(slot[1], form, dtype.name, shape, variable, may_share))
     if repeats > 1 and any(out.same_as is not None for out in outs):  # The next call would get other inputs.
         outs = ()
     return EvaluatedCall(program, operands, tuple(outputs), outs, poison, variables, repeats, evaluation=evaluation)

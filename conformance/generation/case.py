@@ -60,6 +60,7 @@ class Recipe:
     """Its place in the covering array."""
     asked: AskedShape | None = None
     """The shape that the user asked for, if it has one."""
+    tests_noise: bool = False
 
     @property
     def is_plainest(self) -> bool:
@@ -82,11 +83,12 @@ class Case:
     repeats: int = 1
     most: float = 0
     """If given, the limit on the elements of any value that the oracle makes."""
+    tests_noise: bool = False
 
     @cached_property
     def evaluation(self) -> Evaluation:
         given = self.spec, self.dtype, self.inputs, self.attrs
-        return Evaluation(*given, self.relaxations, self.scalar, self.repeats, self.most)
+        return Evaluation(*given, self.relaxations, self.scalar, self.repeats, self.most, None, self.tests_noise)
 
     @cached_property
     def elements(self) -> int:

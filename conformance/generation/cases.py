@@ -1,5 +1,5 @@
 """All the cases of one cell, in order: a large first call, worked examples, the covering array, tables of values,
-drawn recipes, then any invalid input."""
+the noise test, drawn recipes, then any invalid input."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -18,6 +18,7 @@ from .far import far_recipes
 from .generator import CaseGenerator
 from .geometry import Wish
 from .invalid import invalid_cases
+from .noisy import DATA, noisy_recipes, on_random_data
 from .rows import LONG
 
 _SMALL = 1024
@@ -44,7 +45,9 @@ def cases(generator: CaseGenerator, shapes: Sequence[AskedShape] = (), invalid: 
         )
         recipes = chain(filter(None, map(generator.plain, alike)), _recipes(generator))
         yield from _built(generator, _with_further_calls(generator, recipes))
-    yield from _built(generator, (recipe for shape in shapes for recipe in asked_recipes(generator, shape)))
+    for asked in (asked_recipes(generator, shape) for shape in shapes):
+        noisy = (on_random_data(recipe, data) for recipe in asked[:1] for data in DATA[:3] if generator.has_noise)
+        yield from _built(generator, chain(asked, noisy))
     if invalid:
         yield from ((case, None) for case in invalid_cases(generator))
 
@@ -66,6 +69,7 @@ def _recipes(generator: CaseGenerator) -> Iterator[Recipe]:
         yield from generator.shared(base_choice_recipes)
         yield from generator.tables.recipes()
         yield from (row for row in rows if row.cost > _SMALL)
+        yield from noisy_recipes(generator)
         yield from far_recipes(generator)
     yield from chain.from_iterable(map(generator.calls_of, [*firsts, *drawn_recipes(generator)]))
 

@@ -13,6 +13,7 @@ import numpy as np
 from ...backends.calls import Call
 from ...backends.instrumentation.memory import POISONS, c_strides
 from ...backends.protocol import Kernel
+from ...oracle.classes import has_rounding_noise
 from ...oracle.intervals.bounds import Invalid, Unjudged
 from ...spec.dtypes import DTYPES, Array, DType
 from ...spec.errors import SpecError, UsageError
@@ -69,6 +70,10 @@ class CaseGenerator:
         """Valid cases so far, and recipes inside the declaration for which no valid values were found."""
         self._conditions: dict[str, list[Condition]] = {}
 
+    @cached_property
+    def has_noise(self) -> bool:
+        return has_rounding_noise(self.spec, self.dtype)
+
     def shared(self, make: Callable[[Factors, Profile, int], T]) -> T:
         """What `make` gives is kept for the other cells whose shapes are drawn in the same way."""
         spec, attributes = self.spec, self.geometries.attributes
@@ -117,7 +122,9 @@ class CaseGenerator:
         rng = self.rng if recipe.seed is None else seeded_rng(self.seed, 4, recipe.seed, recipe.repetition)
         for attempt in range(1 + len(_FALLBACKS)):
             if attempt:
-                recipe = replace(recipe, values=(_FALLBACKS[attempt - 1],) * len(recipe.values), specials=())
+                recipe = replace(
+                    recipe, values=(_FALLBACKS[attempt - 1],) * len(recipe.values), specials=(), tests_noise=False
+                )
             try:
                 if (case := self.filled(recipe, rng)) and case.call:
                     return case
@@ -144,7 +151,8 @@ class CaseGenerator:
         given = spec, self.dtype, inputs, layouts, recipe.attrs, self.kernel.relaxations, recipe.scalar, sharing
         poison, most = int(rng.random() * len(POISONS)), max(_MOST_UNFORESEEN, 2 * recipe.cost)
         mended = into_normal_range if self.kernel.relaxations.is_finite else into_domain
-        return mended(Case(*given, recipe.out, recipe.out_in, poison, repeats, most).settled(), conditions)
+        case = Case(*given, recipe.out, recipe.out_in, poison, repeats, most, recipe.tests_noise)
+        return mended(case.settled(), conditions)
 
     def takes(self, call: Call) -> bool:
         """Whether a call is inside the kernel's declaration. A saved one may be older than that."""

@@ -18,7 +18,7 @@ from .edges import absorbing, edges, fast_path_constants, ladder, specials
 Distribution = Literal[
     "ordinary", "normal", "moderate", "mostly_ordinary", "mixed", "edges", "specials", "ladder", "spec", "bits", "wide",
     "positive", "negative", "one_to_two", "counting", "whole", "short", "small", "nonzero", "steps",
-    "tiny", "fraction", "small_scale", "huge", "large_scale", "near_one", "offset",
+    "tiny", "fraction", "small_scale", "huge", "large_scale", "near_one", "offset", "faint", "bold", "level",
     "constant", "special_constant", "ascending", "descending", "sparse", "zeros", "by_row", "telling",
 ]  # fmt: skip
 """Most are uniform in kind, because kernels choose paths by what holds for a whole array.
@@ -124,6 +124,8 @@ class ValueSampler:
         return (_floats if dtype.kind == "float" else _integers)(distribution, rng, count, dtype)
 
     def shaped(self, distribution: Distribution, rng: Generator, shape: Shape) -> Array:
+        if distribution == "level" and self.dtype.kind == "float":  # Each column is close to a value of its own.
+            return convert(np.asarray(rng.uniform(0.25, 0.5, shape[-1:]) * rng.normal(1, 0.1, shape)), self.dtype)
         if distribution != "by_row" or len(shape) < 2:
             return self.draw(distribution, rng, prod(shape)).reshape(shape)
         # Kernels choose paths, and keep state, by the row.
@@ -220,6 +222,8 @@ def _floats(distribution: Distribution, rng: Generator, count: int, dtype: DType
         scale = {"small_scale": -rng.uniform(4, 12), "large_scale": rng.uniform(3, 9)}.get(distribution, 0)
         values = rng.standard_normal(count, np.float64 if dtype.bits == 64 else np.float32)
         return (values * 2 ** round(scale)).astype(dtype.numpy, copy=False)
+    if distribution in ("faint", "bold", "level"):
+        return (rng.standard_normal(count, np.float32) * (1.5 if distribution == "bold" else 0.125)).astype(dtype.numpy)
     if distribution == "offset":
         return _offset(rng, count, dtype)
     top = dtype.max_exponent

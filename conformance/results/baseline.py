@@ -33,6 +33,7 @@ class Entry(Struct, kw_only=True, omit_defaults=True):
     declined: int = 0
     failed_cases: int = 0
     worst_ulp: float | None = None
+    noise: float | None = None
     failing: list[FailingCases] = []
     failures: list[Failure] = []
 
@@ -69,7 +70,7 @@ def entry_of(cell: Cell) -> Entry | None:
     failures: dict[tuple[str, ...], Failure] = {}
     for f in sorted(cell.failures, key=lambda failure: failure.regressed):
         plain = replace(f, reproducer="", saved_case="", message=f.message.partition("\n")[0], regressed=False)
-        plain.expected = replace(f.expected, others=[])
+        plain.expected = replace(f.expected, others=[], pooled=None)
         if (first := failures.setdefault(f.kind, plain)) is not plain:  # A whole case, beside a shrunk one of its kind.
             first.known = "; ".join(dict.fromkeys(filter(None, [*first.known.split("; "), f.known])))
             first.intermittent |= f.intermittent
@@ -87,6 +88,7 @@ def entry_of(cell: Cell) -> Entry | None:
         declined=cell.declined,
         failed_cases=cell.failed_cases,
         worst_ulp=cell.accuracy.worst if cell.accuracy and not failures else None,
+        noise=None if failures else cell.noise,
         failing=cell.failing,
         failures=[failures[kind] for kind in sorted(failures)],
     )

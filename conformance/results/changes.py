@@ -84,6 +84,9 @@ def _differences(cell: Cell, entry: Entry | None) -> Iterator[tuple[ChangeKind, 
         threshold = max(entry.worst_ulp, 0.5) * (1.02 if same_cases else 2)
         if cell.accuracy.worst > threshold:
             yield "less_accurate", f"worst error {cell.accuracy.worst:g} ULP, was {entry.worst_ulp:g}"
+    if cell.verdict == entry.verdict == "pass" and cell.noise and entry.noise is not None:
+        if cell.noise > entry.noise * (1.1 if same_cases else 1.3) + 0.05:
+            yield "less_accurate", f"{cell.noise:g} times the expected rounding error, was {entry.noise:g}"
 
 
 def _more_failures(cell: Cell, entry: Entry) -> Iterator[str]:
@@ -117,6 +120,8 @@ def _narrowings(before: Sequence[Mapping[str, Any]], after: Sequence[Mapping[str
 def _looser(old: Kernel, new: Kernel) -> Iterator[str]:
     yield from (f"new relaxation {name}" for name in new.allows if name not in old.allows)
     yield from (f"{op} is now allowed {limit:g} ULP" for op, limit in new.ulp.items() if limit > old.ulp.get(op, 0))
+    if old.intermediates and not new.intermediates:
+        yield f"intermediates are no longer held to {old.intermediates}"
     if (new.abs_error or 0) > (old.abs_error or 0):
         yield f"results are now allowed an absolute error of {new.abs_error:g}"
 

@@ -18,6 +18,16 @@ Key = tuple[str, str, str, str]
 """Backend, op, dtype and mode."""
 
 
+class PooledLimit(Struct, kw_only=True):
+    """The oracle's `Pooled`. The arrays are little-endian float64, compressed by zlib and in Base64."""
+
+    truth: str
+    scale: str
+    is_mean: bool
+    clip: float | None
+    limit: float
+
+
 class Expected(Struct, kw_only=True, omit_defaults=True):
     """What a reproducer checks. Numbers are text, so that NaN, -0.0 and 64-bit integers survive JSON."""
 
@@ -28,6 +38,7 @@ class Expected(Struct, kw_only=True, omit_defaults=True):
     spans: list[tuple[str, str]] = []
     imaginary_spans: list[tuple[str, str]] = []
     disc: tuple[str, str] | None = None
+    pooled: PooledLimit | None = None
     slot: tuple[int, str, str] | None = None
     """Which of the results, unless it is the only one. With no `dtypes`, it is a record that must not be there."""
     seconds: float | None = None
@@ -86,6 +97,7 @@ class Failure(Struct, kw_only=True, omit_defaults=True):
 _CHECKS = {
     "value": "wrong value",
     "zero_sign": "wrong sign of zero",
+    "noise": "more error than rounding makes",
     "dtype": "wrong dtype",
     "shape": "wrong shape",
     "guard": "write out of bounds",
@@ -199,6 +211,9 @@ class SizeClass(Struct, kw_only=True):
     smallest: int
     judged: int = 0
     decisive: int = 0
+    noisy: int = 0
+    """Further results, which the noise test judged."""
+    noisy_decisive: int = 0
 
 
 class Cell(Struct, kw_only=True):
@@ -245,6 +260,8 @@ class Cell(Struct, kw_only=True):
     shapes: list[AskedShape] = []
     """Those of the run's `shapes` that were judged."""
     accuracy: MeasuredAccuracy | None = None
+    noise: float | None = None
+    """In its noisiest case of random data, the error over what rounding is expected to make."""
     digest: str = ""
     """Of the cases' sizes; where two cells agree in it, their counts can be compared exactly."""
     dodged: list[str] = []

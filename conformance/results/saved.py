@@ -76,6 +76,7 @@ class SavedCall(Struct, kw_only=True, omit_defaults=True):
     invalid: str = ""
     must_raise: bool = False
     wraps: bool = False
+    tests_noise: bool = False
     nodes: str = ""
     """Only in files with no `program`: its text, where the inputs do not tell all of its dtypes."""
 
@@ -109,7 +110,7 @@ def save_call(call: Call) -> SavedCall:
                 beside=operand.beside,
                 shown=repr(as_python(values, "string")[:60]) if given.form == "string" else show_array(values),
                 hex=raw.hex() if short else "",
-                zlib="" if short else base64.b64encode(zlib.compress(raw)).decode(),
+                zlib="" if short else packed(raw),
             )
         )
     program, attrs = call.program, {name: jsonable(value) for name, value in call.program.attributes.items()}
@@ -132,7 +133,12 @@ def save_call(call: Call) -> SavedCall:
         invalid=call.invalid,
         must_raise=call.must_raise,
         wraps=call.wraps,
+        tests_noise=call.evaluation.tests_noise,
     )
+
+
+def packed(raw: bytes) -> str:
+    return base64.b64encode(zlib.compress(raw)).decode()
 
 
 def single_op_program(call: SavedCall, op: str, in_place: bool, result_dtype: str) -> SavedProgram:
@@ -163,7 +169,9 @@ def load_call(saved: SavedCall, spec: OpSpec, relaxations: Relaxations) -> Call:
         raise UsageError(f"the saved input is damaged: {error}") from None
     inputs, outs = [operand.values for operand in operands], tuple(saved.outs)
     scalar = next((at for at, operand in enumerate(saved.inputs) if operand.scalar), None)
-    evaluation = Evaluation(spec, dtype, inputs, attrs, relaxations, scalar, kept.repeats)
+    evaluation = Evaluation(
+        spec, dtype, inputs, attrs, relaxations, scalar, kept.repeats, tests_noise=saved.tests_noise
+    )
     program = evaluation.program
     if [given.dtype for given in program.inputs] != [dtype_of(x).name for x in inputs]:
         raise Unjudged(f"{spec.name} no longer takes the dtypes of the saved input")

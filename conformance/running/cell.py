@@ -14,13 +14,15 @@ from ...oracle.advice import RelaxationsThatPass
 from ...oracle.classes import is_pointwise
 from ...oracle.comparison import Kind, Piece
 from ...oracle.results import Result
+from ...oracle.verdict import NOISE
 from ...spec.dtypes import DTYPES, Array
 from ...spec.op import OpSpec
 from ...spec.program import MODES
 from ...spec.shapes import show_shape
 from ..checking.accuracy import ErrorMeter
 from ..checking.evidence import NO_MEMORY, SIZE_CLASSES, Evidence
-from ..checking.judge import HANG_SECONDS, Judge, ObservedFailure
+from ..checking.judge import HANG_SECONDS, Judge, ObservedFailure, kept
+from ..checking.noise import NoiseMeter, recurs
 from ..generation.budget import TRAITS, compilation_of, traits_of
 from ..generation.cache import CaseCache
 from ..generation.case import Case, Recipe
@@ -78,6 +80,8 @@ def check_cell(
     for each in evidence:
         for total, counts in zip(totals, each.by_size, strict=True):
             total.judged, total.decisive = total.judged + counts.judged, total.decisive + counts.decisive
+            total.noisy += counts.noisy
+            total.noisy_decisive += counts.noisy_decisive
         cell.judged, cell.decisive = cell.judged + each.judged, cell.decisive + each.decisive
         cell.undecided = "" if cell.inconclusive else cell.undecided or each.undecided
     cell.by_size = [total for total in totals if total.judged]
@@ -140,6 +144,7 @@ class _KernelCheck:
         self.known = KnownFailures(judge, label, entry)
         self.evidence, self.log = Evidence(label), FailureLog(label, self.plan.profile)
         self.passing_relaxations = RelaxationsThatPass(judge.spec, DTYPES[cell.dtype], judge.relaxations)
+        self.noise = NoiseMeter()
         self.first_failures: dict[Kind, FirstFailure] = {}
         self.programs: set[str] = set()
         self.ran: list[Recipe] = []
@@ -169,6 +174,7 @@ class _KernelCheck:
         cell.dropped += generator.unmade
         cell.exhaustive &= self.untried.is_exhausted
         self._note_coverage()
+        cell.noise = max((x for x in (cell.noise, self.noise.figure()) if x is not None), default=None)
         if failures := self._failures():
             cell.failures += failures
             cell.failing.append(self.log.record())
@@ -233,6 +239,8 @@ class _KernelCheck:
                 limit = min(HANG_SECONDS, self.plan.timeout)
                 self.judge.observe([self.passing.call] if self.passing else [])
             observations = self.judge.observe([case.call for case, _ in batch], self.number > 0, limit)
+            if any(case.tests_noise for case, _ in batch):  # A suspect is run again before the rest are judged.
+                observations = list(map(kept, observations))
             echoes = [at > 0 and _is_echo(batch, observations, at) for at in range(len(observations))]
             fresh = [at for at, is_echo in enumerate(echoes) if not is_echo]
             screened = self.judge.screen(
@@ -290,10 +298,16 @@ class _KernelCheck:
         passed_before = self.known.passed(self.number)
         wanted = (lambda _: True) if passed_before else self._is_new
         comparison = self.judge.verdict(case.call, seen, wanted, observer=None if was_screened else self._observe)
-        if not was_screened:
+        if comparison.noise is not None:
+            self.noise.add(comparison)
+            self.evidence.add_noisy(case.elements, comparison.judged, comparison.decisive)
+        elif not was_screened:
             self._add_evidence(case, recipe, comparison.judged, comparison.decisive)
         if comparison.conforms:
             return False
+        if recipe and comparison.noise is not None and not seen.faults and NOISE not in self.first_failures:
+            if not recurs(self.judge, self.generator, recipe, comparison.misses[0]):
+                return False
         self.cell.failed_cases += 1
         self.judge.narrow(self.passing_relaxations, case.call, seen)
         for miss in comparison.misses:

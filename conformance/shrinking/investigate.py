@@ -36,7 +36,11 @@ class FirstFailure:
 def importance(kind: Kind) -> tuple[int, int, int]:
     """Sorts what is most worth a person's time first."""
     if kind.check != "value" or not kind.band:
-        return {"crash": 0, "timeout": 0, "value": 1, "zero_sign": 3}.get(kind.check, 2), bool(kind.inputs), 0
+        return (
+            {"crash": 0, "timeout": 0, "value": 1, "noise": 1, "zero_sign": 3}.get(kind.check, 2),
+            bool(kind.inputs),
+            0,
+        )
     bands = [BANDS[at] for at in (2, 3, 1, 0)]
     return 1, INPUT_CLASSES.index(kind.inputs), bands.index(kind.band)
 

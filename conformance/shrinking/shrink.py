@@ -11,6 +11,7 @@ import numpy as np
 
 from ...oracle.classes import is_pointwise
 from ...oracle.comparison import Kind
+from ...oracle.verdict import NOISE
 from ...spec.dtypes import Array, DType, dtype_of
 from ...spec.formulas.formula import VARIANT
 from ...spec.formulas.smaller_code import smaller_codes
@@ -31,6 +32,8 @@ _PROGRAM_TRIES = 400
 _ONE_BY_ONE_UP_TO = 12
 _OVERWRITE_TRIES = 48
 _SLICES = 32
+_FEWEST = 64
+"""Elements that are too noisy. Among fewer, shrinking would pick out those that a correct kernel gets wrong by luck."""
 
 
 @dataclass
@@ -82,7 +85,8 @@ class Shrinker:
                 self._plain_layouts()
                 self._cut()
                 self._drop_axes()
-                self._simple_values()
+                if self.kind != NOISE:  # Only on random data is the size of an error known.
+                    self._simple_values()
                 self._simple_attributes()
                 if self.case is before or self.spent:
                     break
@@ -104,7 +108,7 @@ class Shrinker:
             return False
         observed = self.judge.sight([each.call for each in (*history, case)], self.kind, confirm=False, limit=limit)
         self.budget.work -= sum(each.elements + _CALL_COST for each in (*history, case))
-        if observed is None:
+        if observed is None or (self.kind == NOISE and observed.miss.wrong < min(self.observed.miss.wrong, _FEWEST)):
             return False
         self.budget.work -= _DEATH_COST * {"crash": 1, "timeout": 5}.get(self.kind.check, 0)
         self.case, self.observed, self.history = case, observed, history

@@ -17,6 +17,7 @@ from ...spec.primitives import COMPARISONS, PRIMITIVES, SUMMARIES
 from ...spec.program import Node, Program
 from ..sets.accepted import either_zero
 from . import movement, pointwise, sparse, uses
+from .averages import averages, within_range
 from .bounds import Bounds, Invalid, Unjudged, moved
 from .extents import Oversized, elements_of
 from .normwise import Convolutions
@@ -59,6 +60,7 @@ class Interpreter:
         self.rivals: dict[str, Bounds] = {}
         """A result again, in the other dtype that it may have."""
         self._iterations = 0
+        self._tops: dict[str, Bounds] = {}
         self._convolutions = Convolutions(program, rounding)
 
     def run(self, inputs: Iterable[Bounds]) -> None:
@@ -94,7 +96,7 @@ class Interpreter:
         """Its result, or a tuple if it has several."""
         if rule := RULES.get(node.op):
             return rule(self, node, args)
-        rounding = self.rounding
+        rounding = self.rounding_at(node)
         if node.form == "number" and DTYPES[node.dtype].bits == 64:
             if (number := _as_python_would(node.op, args)) is not None:
                 return number
@@ -103,6 +105,13 @@ class Interpreter:
         if rounding.is_wide and node.result in uses.last_nodes(self.program.text):
             rounding = replace(rounding, is_last=True)
         return self._op(node, self.ops[node.op], args, rounding)
+
+    def rounding_at(self, node: Node) -> Rounding:
+        return self.rounding.at(node, self.program.forms)
+
+    def spec_of(self, node: Node) -> OpSpec | None:
+        """None for a primitive."""
+        return None if node.op in RULES else self.ops[node.op]
 
     def _holds(self, node: Node) -> bool:
         condition = self.values[node.args[0]].certain(f"the condition of the {node.op}")
@@ -127,7 +136,7 @@ class Interpreter:
             return Bounds.of(value, dtype)
         if dtype.kind == "float" and self.rounding.is_wide:
             inexact = None if float(value) == value else np.asarray(True)  # A whole number past 2^53.
-            return self.rounding.result(Bounds.of(float(value), dtype), inexact)
+            return self.rounding_at(node).result(Bounds.of(float(value), dtype), inexact)
         held = self.rounding.operand(Bounds.of(to_widened(value, dtype), dtype))
         if dtype.kind == "float" and self.rounding.flushes:
             return or_zero_where(held, np.asarray(0 < abs(value) < dtype.smallest_normal))
@@ -139,29 +148,36 @@ class Interpreter:
             return self.rounding.moved_operand(x, node.input_ulp)
         if is_number and to.is_integer and not to.min <= x.certain("a number").item() <= to.max:
             raise Unjudged(f"the number {x.low} is outside the range of {to}")
-        return pointwise.converted(x, to, self.rounding)
+        return pointwise.converted(x, to, self.rounding_at(node))
 
     def _summary(self, node: Node, args: Sequence[Bounds]) -> None:
         self.records.append(Record(node.op, dict(node.attrs)["tag"], args[1].number("a step"), args[0]))
 
     def _csr_matvec(self, node: Node, args: Sequence[Any]) -> Bounds:
-        return sparse.matvec(args[0], args[1], self.ops["multiply"], self.rounding)
+        return sparse.matvec(args[0], args[1], self.ops["multiply"], self.rounding_at(node))
 
     def _csr_sum(self, node: Node, args: Sequence[Any]) -> Bounds:
         is_mean = node.result in uses.dividends(self.program.text)
-        return sparse.sum_of(args[0], dict(node.attrs)["axis"], self.rounding, is_mean)
+        return sparse.sum_of(args[0], dict(node.attrs)["axis"], self.rounding_at(node), is_mean)
 
     def _op(self, node: Node, spec: OpSpec, args: Sequence[Bounds], rounding: Rounding) -> Bounds:
         attrs = dict(node.attrs)
         if not spec.is_elementwise:
             computed = tuple(name in uses.computed(self.program.text) for name in node.args)
-            return structured(spec, args, attrs, rounding, node.result in uses.dividends(self.program.text), computed)
+            result = structured(spec, args, attrs, rounding, node.result in uses.dividends(self.program.text), computed)
+            return self._with_what_is_forced(node, args, result, rounding)
         result = pointwise.elementwise(spec, args, attrs, rounding)
         if rounding.algebra and result.dtype.kind == "float":
             result = _with_masks_kept(result, spec, args, attrs, rounding)
         if len(results := spec.results[args[0].dtype]) > 1 and results[0].kind == "float":
             self.rivals[node.result] = pointwise.float_of_integers(spec, args, attrs, rounding, results[0])
         return result
+
+    def _with_what_is_forced(self, node: Node, args: Sequence[Bounds], result: Bounds, rounding: Rounding) -> Bounds:
+        tops = averages(self.program.text)
+        if node.result in tops.values():
+            self._tops[node.result] = result
+        return within_range(result, self._tops[tops[node.result]], args[1], rounding) if node.result in tops else result
 
 
 Rule = Callable[[Interpreter, Node, Sequence[Any]], Any]

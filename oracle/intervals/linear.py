@@ -48,9 +48,7 @@ def matmul(x: Bounds, y: Bounds, computed: tuple[bool, bool], accumulator: DType
         total, size = left.middle @ right.middle, size.astype(left.middle.dtype) * (1 + count * dtype.eps)
         if not _is_moderate(left.size) or not _is_moderate(right.size):
             size = left.size @ right.size
-    # Matrix units truncate their sums where others round them.
-    truncates = dtype.bits == 16 or _keeps_ten_bits(dtype, rounding)
-    error = count * (1 + truncates) * unit_of(accumulator, dtype) * size
+    error = count * (1 + rounding.truncates(dtype)) * unit_of(accumulator, dtype) * size
     error = inexact * (error + count * (1 + rounding.flushes) * rounding.underflow(accumulator))
     spread = 0 if left.radius is None else _rough(left.radius, right.size)
     spread = spread if right.radius is None else spread + _rough(left.size, right.radius)
@@ -66,8 +64,10 @@ def _may_spoil(x: Bounds, terms: Terms) -> Array:
     return x.nan_flags if terms.unsure is None else x.nan_flags | terms.unsure
 
 
-def _keeps_ten_bits(dtype: DType, rounding: Rounding) -> bool:
-    return dtype is FLOAT32 and "tf32" in rounding.relaxations.allows
+def operand_reach(x: Bounds, is_computed: bool, rounding: Rounding) -> Array | float:
+    """How far a matrix product may move an operand's elements past their bounds."""
+    own, held = Terms.of(replace(x, maybe_nan=None)).radius, _operand(x, is_computed, rounding).radius
+    return 0 if held is None else np.asarray(held if own is None else held - own, np.float64)
 
 
 def _operand(x: Bounds, is_computed: bool, rounding: Rounding) -> Terms:
@@ -76,7 +76,7 @@ def _operand(x: Bounds, is_computed: bool, rounding: Rounding) -> Terms:
         # A kernel may scale before or after the product, as flash attention does, so it rounds other numbers.
         grid = rounding.narrowest(x.dtype)
         terms = terms.moved_by(grid.eps * terms.size + (terms.size > 0) * rounding.underflow(grid))
-    if _keeps_ten_bits(x.dtype, rounding):
+    if rounding.keeps_ten_bits(x.dtype):
         step = spacing(terms.size, FLOAT32) * (FLOAT16.eps / FLOAT32.eps)
         terms = terms.moved_by(step * ((terms.middle % step != 0) | (terms.size != np.abs(terms.middle))))
     if rounding.flushes:

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from ...spec.dtypes import FLOAT64, Array, DType
+from ...spec.dtypes import FLOAT32, FLOAT64, Array, DType
 from ...spec.op import OpSpec
 from ..numerics.reals import two_sum
-from ..references.table import reference_of
+from ..references.table import reference_of, true_values
 from ..sets.accepted import Intervals
 from ..sets.elementwise import Pointwise
 from .basic import BASIC_OPS, Basic, negated
@@ -134,6 +134,9 @@ def _at_corners(
         result = union(result, moved(partial(np.where, spread), inside, result))
     if len(pieces) > 1 and spec.reference in _IN_FLOAT64:
         result = replace(result, nominal=_IN_FLOAT64[spec.reference](*_flat([x.nominal for x in operands])[0]))
+    elif len(pieces) > 1 and gives.kind == "float" and spec.is_builtin and spec.accuracy.kind == "ulp":
+        truth = true_values(reference_of(spec), FLOAT32, _flat([x.nominal for x in operands])[0], attrs, False)
+        result = replace(result, nominal=truth.value.approximate())
     elif len(pieces) > 1 and gives.kind == "float":
         result = replace(result, nominal=(pieces[0].nominal + pieces[-1].nominal) / 2)
     result = moved(lambda flat: flat.reshape(shape), result)

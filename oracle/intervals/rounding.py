@@ -1,12 +1,14 @@
 """What a mode lets a backend do with a float between two ops."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from ...spec.dtypes import FLOAT16, FLOAT32, FLOAT64, Array, DType
+from ...spec.dtypes import DTYPES, FLOAT16, FLOAT32, FLOAT64, Array, DType
+from ...spec.program import Node
 from ...spec.relaxations import Relaxations
 from ..numerics.reals import Float64Real, spacing
 from ..sets.accepted import either_zero
@@ -23,6 +25,19 @@ class Rounding:
     relaxations: Relaxations
     is_last: bool = False
     """No node uses this one's result, so there is nothing for it to contract with."""
+    site: DType | None = None
+    """The narrowest float that may hold a node's result, where its dtype and the mode do not tell."""
+
+    def at(self, node: Node, forms: Mapping[str, str]) -> "Rounding":
+        """Where a node may round. A kernel that keeps float32 still rounds what the formula converts, or stores."""
+        if not self.is_wide or not (node.rounds_to or self.relaxations.is_precise):
+            return self
+        if not self.relaxations.is_precise:
+            return replace(self, site=DTYPES[node.rounds_to])
+        gives = DTYPES[node.result_dtype or node.dtype]
+        converts = node.op == "astype" and DTYPES[node.dtype].kind == "float" and forms[node.args[0]] == "tensor"
+        is_held = gives.kind == "float" and gives.bits == 16 and not node.in_place
+        return replace(self, site=FLOAT32) if is_held and not (converts and node.result_dtype) else self
 
     @cached_property
     def algebra(self) -> bool:
@@ -41,7 +56,15 @@ class Rounding:
         return dtype is FLOAT32 and self.relaxations.mode == "low_precision"
 
     def narrowest(self, dtype: DType) -> DType:
-        return FLOAT16 if self.narrows(dtype) else dtype
+        return self.site or (FLOAT16 if self.narrows(dtype) else dtype)
+
+    def keeps_ten_bits(self, dtype: DType) -> bool:
+        """Of the operands of a matrix product."""
+        return dtype is FLOAT32 and "tf32" in self.relaxations.allows
+
+    def truncates(self, dtype: DType) -> bool:
+        """Whether a product may go to matrix units, which truncate their sums where others round them."""
+        return dtype.bits == 16 or bool(self.site and self.site.bits == 16) or self.keeps_ten_bits(dtype)
 
     def underflow(self, grid: DType) -> float:
         """The most that one result can lose by being tiny."""

@@ -197,6 +197,17 @@ class Pointwise:
             )
         return spans
 
+    def limit(self, operands: Sequence[Array], value: Array, dtype: DType) -> Array | float:
+        """How far the result may be from the true `value`, besides its rounding. A declared limit counts in `dtype`."""
+        if not (self.contract_ulp or self._extras or self.declared_ulp):
+            return 0
+        working = kinds.conditioning_dtype(self.result)
+        unit = spacing(np.asarray(value), working)
+        names = {"unit": unit, "size": np.abs(value) / unit, **self._named(operands)}
+        limit = unit * (self.contract_ulp + np.nan_to_num(sum(x(working, names) for x in self._extras), posinf=0))
+        in_dtype = max(self.declared_ulp, 1 if self.contract_ulp and working is not self.result else 0)
+        return limit + in_dtype * spacing(np.asarray(value), dtype) if in_dtype else limit
+
     @property
     def is_approximate(self) -> bool:
         """Whether the op may be one of a GPU's fast float32 intrinsics."""

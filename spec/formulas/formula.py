@@ -15,6 +15,7 @@ from . import dimensions, functions
 from .builder import Builder, Value, WrongDtype, is_number, what
 from .expressions import OPERATORS
 from .operands import BATCH, DeclaredOperand
+from .sites import with_sites
 from .statements import Statements
 
 if TYPE_CHECKING:
@@ -77,6 +78,8 @@ class Formula:
     """Narrower floats are widened to this on the way in, and results are rounded back."""
     input_ulp: float = 0
     """How far a fused kernel may move each float tensor operand."""
+    only_statistics: bool = False
+    """A fused kernel need keep only those in `intermediates`, and may round the other values to the operands' dtype."""
 
     @cached_property
     def inputs(self) -> tuple[DeclaredOperand, ...]:
@@ -125,7 +128,10 @@ class Formula:
 
     def translate(self, build: Builder, items: Sequence[Any], attrs: Mapping[str, Any], dtype: DType) -> Any:
         written = self._written(items, attrs, dtype, build.count)
+        first = len(build.nodes)
         result = self._body(build, items, attrs, dtype, written)
+        if self.only_statistics and self.intermediates and self._widens(dtype):
+            build.nodes[first:] = with_sites(build.nodes[first:], self.ops, self.intermediates, dtype)
 
         def narrowed(item: Any) -> Any:
             if not isinstance(item, Value):

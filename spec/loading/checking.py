@@ -198,7 +198,8 @@ class Checker:
         accuracy = given if isinstance(given, Accuracy) else Accuracy(kind=given or "exact")
         kind = accuracy.kind
         self.require(kind != "derived", "accuracy", "give the 'kind'; only a formula's accuracy is derived")
-        self.require(not accuracy.intermediates, "accuracy", "'intermediates' goes with 'formula'")
+        for key in ("intermediates", "statistics"):
+            self.require(not getattr(accuracy, key), "accuracy", f"{key!r} goes with 'formula'")
         limited = kind in ("ulp", "conditioned")
         self.require(accuracy.ulp or not limited, "accuracy", f"give the limit: {{kind: {kind}, ulp: N}}")
         self.require(limited or not accuracy.ulp, "accuracy", f"the kind {kind} takes no 'ulp'")

@@ -67,9 +67,16 @@ class _FormulaChecker(Checker):
         self.require(all(d.kind != "complex" for d in self.dtypes), "dtypes", "a formula cannot take complex numbers")
         texts, accuracy = fields.formula or "", self.accuracy()
         self.require(not fields.random or isinstance(texts, dict), "random", "random programs follow named formulas")
-        with self.at("accuracy", "intermediates"):
-            wide = parse_dtype(accuracy.intermediates) if accuracy.intermediates else None
-        self.require(not wide or wide.kind == "float", "accuracy", "intermediates are of a float dtype")
+        key, named = (
+            ("statistics" if accuracy.statistics else "intermediates"),
+            accuracy.statistics or accuracy.intermediates,
+        )
+        self.require(
+            not (accuracy.statistics and accuracy.intermediates), "accuracy", "'intermediates' covers 'statistics'"
+        )
+        with self.at("accuracy", key):
+            wide = parse_dtype(named) if named else None
+        self.require(not wide or wide.kind == "float", "accuracy", f"{key} are of a float dtype")
         self.formula = Formula(
             operands,
             texts if isinstance(texts, dict) else {"": texts},
@@ -77,6 +84,7 @@ class _FormulaChecker(Checker):
             bool(fields.random),
             wide,
             accuracy.input_ulp,
+            bool(accuracy.statistics),
         )
         own = fields.signature.attrs if fields.signature else {}
         self.require(VARIANT not in own, "signature", f"{VARIANT!r} is reserved for the name of a formula")
@@ -92,8 +100,8 @@ class _FormulaChecker(Checker):
         given = self.fields.accuracy
         self.require(isinstance(given, Accuracy), "accuracy", "a formula's accuracy is derived, so it has no kind")
         assert isinstance(given, Accuracy)
-        rest = msgspec.structs.replace(given, input_ulp=0, intermediates="", note="")
-        cause = "a formula's accuracy is derived; it takes only 'input_ulp', 'intermediates' and 'note'"
+        rest = msgspec.structs.replace(given, input_ulp=0, intermediates="", statistics="", note="")
+        cause = "a formula's accuracy is derived; it takes only 'input_ulp', 'intermediates', 'statistics' and 'note'"
         self.require(rest == Accuracy(), "accuracy", cause)
         return given
 

@@ -47,7 +47,7 @@ signature:
   attrs: {eps: {default: 1.0e-5, values: [1.0e-6, 0.01]}}
 operands: {x: [..., n], weight: [n], bias: [n]}
 dtypes: [float]
-accuracy: {intermediates: float32}
+accuracy: {statistics: float32}
 formula: |
   centred = x - mean(x, axis=-1, keepdims=True)
   return centred / sqrt(var(x, axis=-1, keepdims=True) + eps) * weight + bias
@@ -66,7 +66,7 @@ signature:
   attrs: {eps: {default: 1.0e-6, values: [1.0e-5, 0.01]}}
 operands: {x: [..., n], weight: [n]}
 dtypes: [float]
-accuracy: {intermediates: float32}
+accuracy: {statistics: float32}
 formula: x / sqrt(mean(x * x, axis=-1, keepdims=True) + eps) * weight
 edges:
   float:

@@ -1,0 +1,223 @@
+"""One run of a program in float64 with no rounding, as a list of steps that know their derivatives."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from ...spec.dtypes import DTYPES, FLOAT32, Array, DType
+from ...spec.op import OpSpec
+from ...spec.program import Node, Program, Slot
+from ...spec.relaxations import Relaxations
+from ...spec.shapes import SCATTERS, reduced_axes, result_shape
+from ..intervals.bounds import Bounds, Unjudged
+from ..intervals.interpreter import Interpreter
+from ..intervals.rounding import Rounding
+from ..intervals.sparse import Csr
+from ..intervals.terms import accumulator_for
+from ..numerics.reals import spacing
+from ..references.slopes import SLOPES
+from ..references.table import reference_of, true_values
+from ..sets.elementwise import Pointwise
+from .derivatives import Application, Derivative, Link, Operand, derivative, elements
+
+_UNROUNDED = Rounding(Relaxations(mode="fused"))
+_REDUCTIONS = {"plus": np.sum, "mean": np.mean, "larger": np.max, "smaller": np.min, "variance": np.var}
+
+
+@dataclass(eq=False)
+class Step:
+    """An input, or one result of one node."""
+
+    dtype: DType
+    value: Array
+    """The true one; of a CSR value, its entries."""
+    rounding: Rounding
+    """At its site."""
+    is_exact: bool
+    """Every legal evaluation has the true value."""
+    applied: Application | None = None
+    operands: Sequence["Step"] = ()
+    is_fixed: bool = False
+    """It follows from literals and lengths alone."""
+
+    @cached_property
+    def derivative(self) -> Derivative | None:
+        if self.applied is None or self.is_exact or self.dtype.kind != "float" or not self.operands:
+            return None
+        if self.spec and self.spec.combine == "last" and "unordered_scatter" in self.rounding.relaxations.allows:
+            return None
+        inexact = [at for at, x in enumerate(self.operands) if x.dtype.kind == "float" and not x.is_exact]
+        return derivative(self.applied, inexact)
+
+    @property
+    def links(self) -> Iterator[tuple[Link, "Step"]]:
+        for link in self.derivative.links if self.derivative else ():
+            yield link, self.operands[link.position]
+
+    @property
+    def spec(self) -> OpSpec | None:
+        return self.applied and self.applied.spec
+
+    @property
+    def grid(self) -> DType:
+        """The narrowest float that may hold it."""
+        return self.rounding.narrowest(self.dtype)
+
+    @property
+    def accumulator(self) -> DType:
+        """The narrowest float in which it may add up terms."""
+        if self.spec and self.spec.shape in SCATTERS:
+            return self.grid
+        return accumulator_for(self.dtype, self.rounding, self.spec.accumulator(self.dtype) if self.spec else FLOAT32)
+
+    @property
+    def float_operands(self) -> list["Step"]:
+        return [x for x in self.operands if x.dtype.kind == "float"]
+
+    def limit(self, operands: Sequence[Array], value: Array) -> Array | float:
+        """How far an elementwise op may be from `value` before its result is rounded."""
+        assert self.applied and self.spec
+        working, attrs = self.rounding.working(self.dtype), dict(self.applied.node.attrs)
+        return Pointwise(self.spec, working, working, attrs, self.rounding.relaxations).limit(
+            operands, value, self.dtype
+        )
+
+
+def true_result(spec: OpSpec, operands: Sequence[Array]) -> Array:
+    """Of an elementwise op that has slopes."""
+    reference = reference_of(spec)
+    if reference.real and SLOPES[str(spec.reference)].shape != "irregular":  # Arithmetic, which broadcasts.
+        return np.asarray(reference.real(FLOAT32, *operands).approximate())
+    whole = np.broadcast_arrays(*operands)
+    values = true_values(reference, FLOAT32, [x.ravel() for x in whole], {}, False).value.approximate()
+    return values.reshape(whole[0].shape)
+
+
+def _as_point(x: Operand) -> Operand:
+    return replace(x, values=_as_point(x.values)) if isinstance(x, Csr) else Bounds.of(x.nominal, x.dtype)  # type: ignore[arg-type]
+
+
+class Trace(Interpreter):
+    """The interpreter's own rules move the values, and work out whatever is no float."""
+
+    def __init__(
+        self, spec: OpSpec, program: Program, inputs: Sequence[Array], rounding: Rounding, most: float = 0
+    ) -> None:
+        """Raises Unjudged."""
+        super().__init__(program, spec.ops, _UNROUNDED, most=most)
+        self.legal = _Recorder(program, spec.ops, rounding, most=most)
+        self._declared_ulp = rounding.relaxations.ulp.get(spec.name, 0) if spec.formula else 0
+        self.inputs = [Bounds.of(x) for x in inputs]
+        self.steps = [Step(x.dtype, x.low, rounding, not rounding.narrows(x.dtype)) for x in self.inputs]
+        self._named = {given.name: step for given, step in zip(program.inputs, self.steps, strict=True)}
+        self.run(self.inputs)
+
+    @cached_property
+    def outputs(self) -> dict[Slot, Step]:
+        """Those that are computed in floats narrower than the trace's own."""
+        program, found = self.program, {}
+        for number, name in enumerate(program.outputs):
+            if program.forms[name] in ("tensor", "csr") and name not in self.rivals:
+                found[0, program.label(number), "values" if program.forms[name] == "csr" else ""] = self._named[name]
+        for given in (program.inputs[at] for at in program.written if program.formula):
+            found[0, f"{given.name} afterwards", ""] = self._named[given.name]
+        return {slot: x for slot, x in found.items() if x.dtype.kind == "float" and x.dtype.bits < 64 and x.value.size}
+
+    @cached_property
+    def bounds(self) -> dict[Step, Bounds]:
+        """The intervals of the steps. Raises Unjudged if legal evaluations may take another path than this one."""
+        operands = [self.legal.rounding.operand(x) for x in self.inputs]
+        self.legal.run(operands)
+        found = [*operands, *self.legal.made]
+        if [x.shape for x in found] != [step.value.shape for step in self.steps]:
+            raise Unjudged("rounding changes the path through the formula here")
+        return dict(zip(self.steps, found, strict=True))
+
+    def declared_limit(self, output: Step, size: Array) -> Array | float:
+        """What the kernel allows itself around a result."""
+        error = self.legal.rounding.relaxations.abs_error
+        return error + self._declared_ulp * spacing(np.asarray(size), output.dtype) if self._declared_ulp else error
+
+    def radius(self, step: Step) -> Array:
+        """How far a legal evaluation may be from the true value; infinite if it may not be a number like it."""
+        x, value = self.bounds[step], step.value
+        reach = np.where((x.low == value) & (x.high == value), 0, np.maximum(x.high - value, value - x.low))
+        return np.where(np.isnan(reach) | x.nan_flags, np.inf, reach)
+
+    def node(self, node: Node, args: Sequence[Any]) -> Any:
+        if node.blocks or not node.result:
+            return super().node(node, args)
+        made, operands = self._true(node, args), [self._named[name] for name in node.args]
+        spec, rounding = self.spec_of(node), self.legal.rounding_at(node)
+        for at, (name, result) in enumerate(zip(node.results, made, strict=True)):
+            x = elements(result)
+            applied = Application(node, spec, args, x.low, partial(self._rerun, node, at))
+            step = self._named[name] = Step(x.dtype, x.low, rounding, False, applied, operands)
+            step.is_fixed = node.op == "size" or all(each.is_fixed for each in operands)
+            step.is_exact = node.op == "size" or (all(each.is_exact for each in operands) and _keeps_exact(step))
+            self.steps.append(step)
+        return made if node.later_results else made[0]
+
+    def _true(self, node: Node, args: Sequence[Any]) -> list[Operand]:
+        gives = DTYPES[node.result_dtype or node.dtype]
+        if gives.kind == "float" and (value := self._in_float64(node, args)) is not None:
+            return [Bounds.of(np.asarray(value, np.float64), gives)]
+        made = super().node(node, args)
+        return list(map(_as_point, made if node.later_results else [made]))
+
+    def _rerun(self, node: Node, at: int, args: Sequence[Operand]) -> Array:
+        made = super().node(node, args)
+        return elements(made[at] if node.later_results else made).nominal
+
+    def _in_float64(self, node: Node, args: Sequence[Any]) -> Any:
+        """None for the rarer nodes, whose intervals give the value, at several times the cost."""
+        attrs, spec = dict(node.attrs), self.spec_of(node)
+        if node.op in ("constant", "astype"):
+            return args[0].low if args else attrs["value"]
+        if not spec or args[0].dtype.kind != "float" or not all(x.low.size for x in args):
+            return None
+        values = [x.low for x in args]
+        if spec.is_elementwise:
+            return true_result(spec, values) if spec.reference in SLOPES else None
+        if spec.shape == "matmul":
+            return np.matmul(*values)
+        if spec.shape != "reduce" or spec.combine not in _REDUCTIONS:
+            return None
+        options = {"ddof": attrs.get("correction", 0)} if spec.combine == "variance" else {}
+        reduced = _REDUCTIONS[spec.combine](values[0], reduced_axes(attrs.get("axis"), values[0].ndim), **options)
+        return np.reshape(reduced, result_shape("reduce", [values[0].shape], attrs))
+
+
+def _keeps_exact(step: Step) -> bool:
+    """Whether a node of exact operands has an exact result."""
+    assert step.applied
+    node, x = step.applied.node, step.value
+    if step.dtype.kind != "float":
+        return True
+    if node.input_ulp and step.rounding.is_wide:
+        return False
+    if step.operands and step.operands[0].dtype.kind == "float" and node.op == "astype":
+        source = step.operands[0].dtype
+        if step.grid.precision >= source.precision and step.grid.max_exponent >= source.max_exponent:
+            return True
+    elif step.operands and (own := derivative(step.applied, ())) and own.copies:
+        return step.spec is None or step.spec.combine != "last"
+    # A whole number, such as a length, or the root of 64. What a kernel computes from data is never counted exact.
+    return (node.op == "astype" or (step.is_fixed and x.size == 1)) and bool(np.all(x.astype(step.grid.numpy) == x))
+
+
+class _Recorder(Interpreter):
+    """Keeps the bounds of every result, in order."""
+
+    @cached_property
+    def made(self) -> list[Bounds]:
+        return []
+
+    def node(self, node: Node, args: Sequence[Any]) -> Any:
+        made = super().node(node, args)
+        if node.result and not node.blocks:
+            self.made.extend(map(elements, made if node.later_results else [made]))
+        return made

@@ -1,0 +1,190 @@
+"""Judges all that a call left behind: by intervals, then by the first-order bound, then by the noise test."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from ..spec.dtypes import Array
+from ..spec.literals import show_number, widen
+from ..spec.program import Slot, slot_in_words
+from .classes import INPUT_CLASSES, class_of_call
+from .comparison import BANDS, Comparison, Kind, Miss, Observer, Pooled, bands_of, compare_all, show_ulps
+from .errors.excess import CLIP, Excess
+from .errors.first_order import FirstOrder
+from .errors.trace import Step
+from .errors.wording import excess_in_words, place_in_words
+from .evaluation import Evaluation
+from .intervals.bounds import Unjudged
+from .numerics.reals import Float64Real, spacing
+from .results import BoundedResult
+from .sets.accepted import Intervals, either_zero
+
+NOISE = Kind("noise")
+_OUTLIER = 30
+"""Times the expected error, from which one element is worth its interval."""
+_SUSPECT = 1 / 6
+"""Of its interval's radius. Correct kernels seldom get there, and the bound is seldom that much tighter."""
+_PASSES = 1 << 25
+"""Elements that the reverse passes for one result may go over."""
+_FEWEST_SINGLES, _MOST_SINGLES = 2, 24
+
+BySlot = Mapping[Slot, Array]
+
+
+def verdict(
+    evaluation: Evaluation,
+    got: BySlot,
+    *,
+    wanted: Callable[[Kind], bool] = lambda _: True,
+    confirm: bool = True,
+    judge_only: Array | None = None,
+    observer: Observer | None = None,
+    is_thorough: bool = False,
+) -> Comparison:
+    """As `compare_all`. Unless it `is_thorough`, only a result that is far into its intervals gets the bound."""
+    with np.errstate(all="ignore"):
+        heard, needs_sets = _noise(evaluation, got) if evaluation.tests_noise else (None, True)
+        if heard and not needs_sets:
+            return heard
+        found = compare_all(evaluation, got, wanted=wanted, confirm=confirm, judge_only=judge_only, observer=observer)
+        if found.conforms and _is_suspect(evaluation, got, 0 if is_thorough else _SUSPECT):
+            _add(found, _past_the_bound(evaluation, got, judge_only, is_thorough), wanted)
+        if heard and found.conforms:
+            _add(heard, heard.misses.pop() if heard.misses else None, wanted)
+            return heard
+        return found
+
+
+def refuses_zero_and_twice(evaluation: Evaluation, judge_only: Array | None) -> bool:
+    """Whether the first-order bound does, for each result as a whole, with half of its elements or more bounded."""
+    with np.errstate(all="ignore"):
+        if not (bound := _first_order(evaluation)) or len(bound.trace.outputs) < len(evaluation.results):
+            return False
+        for step in bound.trace.outputs.values():
+            weights = _weights(bound, step, step.value, judge_only)
+            is_bounded = np.isfinite(bound.trace.radius(step)) & (True if judge_only is None else judge_only)
+            if is_bounded.mean() < 0.5 or not bound.reach(step, weights) < np.nansum(weights * step.value):
+                return False
+        return True
+
+
+def _add(comparison: Comparison, miss: Miss | None, wanted: Callable[[Kind], bool]) -> None:
+    if miss:
+        comparison.conforms = False
+        comparison.misses += [miss] if wanted(miss.kind) else []
+
+
+def _noise(evaluation: Evaluation, got: BySlot) -> tuple[Comparison | None, bool]:
+    """Also whether the result needs its accepted sets, which on a large case cost several times as much."""
+    try:
+        forms, test = evaluation.forms, evaluation.noise_test
+    except Unjudged:
+        return None, True
+    for slot, dtype, shape in forms:
+        if (x := got.get(slot)) is None or (x.shape, x.dtype) != (shape, dtype.numpy):
+            return None, True
+    scores = {slot: spread.scores(got[slot]) for slot, spread in test.spreads.items()}
+    heard = Comparison(judged=sum(x.size for x in scores.values()))
+    heard.decisive = sum(spread.decisive for spread in test.spreads.values())
+    heard.noise = [(float(np.nanmean(x.clip(-CLIP, CLIP) ** 2)), n) for x in scores.values() if (n := np.sum(x == x))]
+    if not test.is_quiet(scores) and (excess := test.excess(got)):
+        heard.misses = [_of_excess(excess)]
+    is_odd = any(
+        np.any(np.abs(scores[slot]) > _OUTLIER) or np.any(np.isfinite(spread.truth) != np.isfinite(widen(got[slot])))
+        for slot, spread in test.spreads.items()
+    )
+    return heard, is_odd or bool(heard.misses)
+
+
+def _of_excess(excess: Excess) -> Miss:
+    truth, deviation = excess.spread
+    scale = np.where(excess.where, np.copysign(deviation, truth), np.nan)
+    pooled = Pooled(truth, scale, excess.is_bias, CLIP, excess.limit)
+    words = excess_in_words(excess, slot_in_words(excess.slot))
+    return Miss(NOISE, words, wrong=excess.scores.size, slot=excess.slot, pooled=pooled)
+
+
+def _is_suspect(evaluation: Evaluation, got: BySlot, share: float) -> bool:
+    for result in evaluation.results:
+        if not isinstance(result, BoundedResult) or result.slot not in got:
+            continue
+        x = result.choices[-1]
+        if x.dtype.kind == "float" and x.dtype.bits < 64 and x.low is not x.high:
+            error = np.abs(widen(got[result.slot]) - x.nominal)
+            radius = np.minimum(x.high - x.nominal, x.nominal - x.low)
+            if np.any((error > share * radius) & (error > 4 * spacing(np.asarray(x.nominal), x.dtype))):
+                return True
+    return False
+
+
+def _first_order(evaluation: Evaluation) -> FirstOrder | None:
+    """None where it has nothing to add: for one op, under fast_math, and over several calls."""
+    if len(evaluation.program.nodes) < 2 or evaluation.repeats > 1 or "fast_math" in evaluation.relaxations.allows:
+        return None
+    try:
+        return FirstOrder(evaluation.trace())
+    except Unjudged:
+        return None
+
+
+def _weights(bound: FirstOrder, step: Step, errors: Array, judge_only: Array | None) -> Array:
+    """Those under which these errors stand out most."""
+    radius = bound.trace.radius(step) + bound.when_stored(step)
+    weights = errors / radius / radius
+    return np.where(np.isfinite(weights) & (True if judge_only is None else judge_only), weights, 0)
+
+
+def _past_the_bound(evaluation: Evaluation, got: BySlot, judge_only: Array | None, is_thorough: bool) -> Miss | None:
+    if not (bound := _first_order(evaluation)):
+        return None
+    affordable = _PASSES // max(step.value.size for step in bound.trace.steps) if is_thorough else 0
+    for slot, step in bound.trace.outputs.items():
+        if slot not in got or got[slot].dtype != step.dtype.numpy:
+            continue
+        errors = widen(got[slot]) - step.value
+        errors = np.where(np.isfinite(errors), errors, 0)
+        weights = _weights(bound, step, errors, judge_only) * (np.abs(errors) > bound.when_stored(step))
+        for part in _parts(weights * errors, min(max(affordable, _FEWEST_SINGLES), _MOST_SINGLES)):
+            own = np.where(part, weights, 0)
+            if (total := float(np.sum(own * errors))) > (reach := bound.reach(step, own)):
+                return _of_part(evaluation, slot, step, got[slot], own, total, reach)
+    return None
+
+
+def _parts(sizes: Array, singles: int) -> Iterator[Array]:
+    """The elements with the largest errors, each alone; the worst row; and all. Errors cancel more in the larger."""
+    is_off = sizes > 0
+    for index in np.argsort(-sizes, axis=None)[: min(singles, np.count_nonzero(is_off))]:
+        yield np.arange(sizes.size).reshape(sizes.shape) == index
+    if np.count_nonzero(is_off) > 1:
+        if sizes.ndim > 1 and sizes.size > sizes.shape[-1] > 1:
+            rows = sizes.sum(-1, keepdims=True)
+            yield is_off & (rows == rows.max())
+        yield is_off
+
+
+def _of_part(
+    evaluation: Evaluation, slot: Slot, step: Step, got: Array, weights: Array, total: float, reach: float
+) -> Miss:
+    dtype, errors = step.dtype, widen(got) - step.value
+    index = int(np.argmax(np.nan_to_num(weights * errors)))
+    truth, shown = np.array([step.value.flat[index]]), show_number(got.flat[index], dtype)
+    ulps = float(abs(errors.flat[index]) / spacing(truth, dtype)[0])
+    kind = Kind("value", INPUT_CLASSES[class_of_call(evaluation.inputs)], BANDS[min(bands_of(ulps, dtype), 2)])
+    place = next(result for result in evaluation.results if result.slot == slot).place(index)
+    miss = Miss(kind, "", index, shown, ulps=ulps, wrong=np.count_nonzero(weights), slot=slot)
+    miss = replace(miss, is_classed_by_call=kind.inputs != INPUT_CLASSES[0])
+    if miss.wrong == 1:
+        radius = reach / abs(weights.flat[index])
+        ends = Float64Real(truth - radius).rounded(dtype, "up"), Float64Real(truth + radius).rounded(dtype, "down")
+        allowed = Intervals(dtype, Float64Real(truth).nearest(dtype), [either_zero(*ends)]).allowed(0)
+        message = f"{place} is {shown}; allowed: {allowed.words} (off by {show_ulps(ulps)} ULP)"
+        return replace(miss, message=message, allowed=allowed)
+    where = place_in_words(weights != 0, np.ones(weights.shape, bool))
+    message = (
+        f"the errors of {slot_in_words(slot)} {where} are together {total / reach:.2g} times what rounding can make "
+        f"them; {place} is {shown}, and its true value is {show_number(Float64Real(truth).nearest(dtype)[0], dtype)}"
+    )
+    scale = np.where(weights != 0, reach / (weights * miss.wrong), np.nan)
+    return replace(miss, message=message, pooled=Pooled(step.value, scale, True, None, 1))
