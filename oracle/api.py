@@ -67,8 +67,8 @@ def assert_conforms(
     """Raises an AssertionError that explains, unless a correct `op` may return `result` for `inputs`.
 
     For an in-place op, pass the inputs as they were before it ran. `allows`, `ulp`, `abs_error` and
-    `intermediates` mean what they do in a kernel file. Elements outside the op's domain, or outside `finite_inputs`, are
-    not judged. A composite is judged in mode `fused` and any other op in `eager`, unless `mode=` says otherwise.
+    `intermediates` mean what they do in a kernel file. Elements outside the op's domain, or outside `finite_inputs`,
+    are not judged. A composite is judged in mode `fused` and any other op in `eager`, unless `mode=` says otherwise.
     If under half of the result could be judged decisively, the error is an InconclusiveError, unless that is allowed.
     """
     __tracebackhide__ = True

@@ -189,9 +189,8 @@ class Judge:
                 expected = Expected(dtypes=[], shape=(), slot=miss.slot)
             expected.others = [each for x in results for each in _sample_of_sets(x, _SETS_SAVED // len(results))]
         if limit := miss.pooled:
-            truth, scale = (
-                packed(np.where(np.isnan(limit.scale), np.nan, x).astype("<f8").tobytes()) for x in limit[:2]
-            )
+            arrays = np.where(np.isnan(limit.scale), np.nan, [limit.truth, limit.scale]).astype("<f8")
+            truth, scale = (packed(x.tobytes()) for x in arrays)
             expected.pooled = PooledLimit(**limit._asdict() | {"truth": truth, "scale": scale})
         else:
             expected.index = miss.index

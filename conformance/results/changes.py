@@ -84,9 +84,9 @@ def _differences(cell: Cell, entry: Entry | None) -> Iterator[tuple[ChangeKind, 
         threshold = max(entry.worst_ulp, 0.5) * (1.02 if same_cases else 2)
         if cell.accuracy.worst > threshold:
             yield "less_accurate", f"worst error {cell.accuracy.worst:g} ULP, was {entry.worst_ulp:g}"
-    if cell.verdict == entry.verdict == "pass" and cell.noise and entry.noise is not None:
-        if cell.noise > entry.noise * (1.1 if same_cases else 1.3) + 0.05:
-            yield "less_accurate", f"{cell.noise:g} times the expected rounding error, was {entry.noise:g}"
+    is_compared = cell.verdict == entry.verdict == "pass"
+    if is_compared and cell.noise and entry.noise and cell.noise > entry.noise * (1.1 if same_cases else 1.3) + 0.05:
+        yield "less_accurate", f"{cell.noise:g} times the expected rounding error, was {entry.noise:g}"
 
 
 def _more_failures(cell: Cell, entry: Entry) -> Iterator[str]:

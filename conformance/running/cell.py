@@ -305,9 +305,9 @@ class _KernelCheck:
             self._add_evidence(case, recipe, comparison.judged, comparison.decisive)
         if comparison.conforms:
             return False
-        if recipe and comparison.noise is not None and not seen.faults and NOISE not in self.first_failures:
-            if not recurs(self.judge, self.generator, recipe, comparison.misses[0]):
-                return False
+        is_unconfirmed = comparison.noise is not None and not seen.faults and NOISE not in self.first_failures
+        if recipe and is_unconfirmed and not recurs(self.judge, self.generator, recipe, comparison.misses[0]):
+            return False
         self.cell.failed_cases += 1
         self.judge.narrow(self.passing_relaxations, case.call, seen)
         for miss in comparison.misses:
