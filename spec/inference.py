@@ -48,6 +48,30 @@ def inferred_shapes(
     Left out are the values whose shape depends on data or changes as a loop goes on, and those of a block that the
     shapes alone show never to run. Raises UsageError if the shapes do not fit a node that may run.
     """
+    return {name: x.shape for name, x in _scope(program, ops, shapes, known).items() if x}
+
+
+def inferred_turns(program: Program, ops: Mapping[str, "OpSpec"], shapes: Sequence[Shape]) -> dict[str, float]:
+    """About how often each value in a `for` loop is computed, where the inputs' shapes give the loop's range."""
+    loops = [node for node in walk(program.nodes) if node.op == "while" and node.attrs]
+    scope = _scope(program, ops, shapes, {}) if loops else {}
+    turns: dict[str, float] = {}
+    for loop in loops:
+        counter, end = loop.blocks[0][-1].args
+        first = next(node.args[0] for node in walk(program.nodes) if node.result == counter)
+        start, stop = (x.value if (x := scope.get(name)) else None for name in (first, end))
+        if start is not None and stop is not None:
+            own = max((stop - start) / dict(loop.attrs)["step"], 0)
+            turns |= {name: own * turns.get(name, 1) for node in walk([loop]) for name in node.results}
+    return turns
+
+
+def _scope(
+    program: Program,
+    ops: Mapping[str, "OpSpec"],
+    shapes: Sequence[Shape] | Mapping[str, Shape],
+    known: Mapping[str, Any],
+) -> _Scope:
     if isinstance(shapes, Mapping):
         shapes = [shapes[given.name] for given in program.inputs]
     scope: _Scope = {
@@ -59,7 +83,7 @@ def inferred_shapes(
     else:  # A user's op may have the name of a primitive.
         (node,) = program.nodes
         scope[node.result] = Static(result_shape(ops[node.op].shape, list(map(tuple, shapes)), dict(node.attrs)))
-    return {name: x.shape for name, x in scope.items() if x}
+    return scope
 
 
 def inferred(node: Node, args: Sequence[Static], ops: Mapping[str, "OpSpec"]) -> Sequence[Static]:

@@ -10,7 +10,7 @@ from ...spec.dtypes import DType, Shape
 from ...spec.errors import UsageError
 from ...spec.formulas.formula import VARIANT
 from ...spec.formulas.operands import Sizes, is_group
-from ...spec.inference import inferred_shapes
+from ...spec.inference import inferred_shapes, inferred_turns
 from ...spec.op import OpSpec
 from ...spec.program import walk
 from .limits import ANY_LENGTH, Lengths
@@ -24,6 +24,8 @@ _PROBE_LENGTHS = (_SHORTEST, 960)
 """The second is for a formula that splits an axis, and for terms that fixed lengths outweigh at first."""
 _TERMS_PER_ELEMENT = 32
 """A matrix product's terms cost this much less than elements do."""
+_PER_SQUARED_TURN = 4
+"""A loop costs this times its turns squared: little in a small case, and the largest case's worth at 512 turns."""
 
 
 class Law(NamedTuple):
@@ -32,7 +34,7 @@ class Law(NamedTuple):
     factor: float
     powers: Mapping[str, int]
     is_work: bool = False
-    """It counts the terms of a product, which take time and no memory."""
+    """It counts the terms of a product or the turns of a loop, which take time and no memory."""
 
     def at(self, totals: Mapping[str, int]) -> float:
         return self.factor * prod(totals.get(name, 1) ** power for name, power in self.powers.items())
@@ -79,6 +81,10 @@ def _elements(spec: OpSpec, dtype: DType, attrs: Sizes, lengths: Mapping[str, in
         for node in walk(spec.program_in(dtype, attrs).nodes)
         if node.result in values and node.op in spec.ops and spec.ops[node.op].shape == "matmul"
     }
+    if min(lengths.values(), default=0) > _SHORTEST and all(x.form != "csr" for x in signature.operands):
+        for name, turns in inferred_turns(spec.program_in(dtype, attrs), spec.ops, shapes).items():
+            work[name, True] = turns * max(work.get((name, True), 0), prod(values.get(name, ())))
+            work[f"turns of {name}", True] = _PER_SQUARED_TURN * turns**2
     return found | {(name, False): prod(shape) for name, shape in values.items()} | work
 
 

@@ -192,7 +192,8 @@ class Statements(Expressions):
             if counter:
                 build.write("carry", [self.binary(ast.Add(), counter, step)], INT64, {}, counter)
         self.names = before | variables
-        build.nodes.append(Node("while", (test.name,), "", "bool", blocks=(tuple(condition), tuple(body))))
+        attrs = (("step", step),) if counter else ()
+        build.nodes.append(Node("while", (test.name,), "", "bool", attrs, blocks=(tuple(condition), tuple(body))))
 
     def _if(self, branch: ast.If) -> None:
         build, before = self.build, self.names
