@@ -28,6 +28,7 @@ from .verdict import verdict
 BySlot = Mapping[Slot, Array]
 _BOTH = "any_zero_sign and finite_inputs"
 _NO_ADVICE_ON_ERRORS = ("fast_math", "any_zero_sign", "finite_inputs", _BOTH)
+_MANY = 64
 _MOST_EPSILONS = 16
 """Of float32 or a wider dtype. An absolute error past that is no rounding error of a value near 1."""
 
@@ -83,6 +84,8 @@ class RelaxationsThatPass:
                 for name, wider in self._left.items()
                 if _passes(name, replace(evaluation, relaxations=wider), got, inside if wider.is_finite else missed)
             }
+            if self._is_one_call and self._spec.formula:
+                self._left = {name: x for name, x in self._left.items() if _is_conclusive(evaluation, x, got)}
             if self._abs_error is not None:
                 self._abs_error = self._abs_error_for(evaluation, got, missed)
             if self._ulps is not None:
@@ -137,6 +140,12 @@ class RelaxationsThatPass:
             return None
         wider = replace(self._relaxations, ulp={**self._relaxations.ulp, self._spec.name: ceil(worst)})
         return ceil(worst) if _passes("ulp", replace(evaluation, relaxations=wider), got, missed) else None
+
+
+def _is_conclusive(evaluation: Evaluation, wider: Relaxations, got: BySlot) -> bool:
+    """No other calls will show whether a declaration passes a large result only by leaving it open."""
+    found = compare_all(replace(evaluation, relaxations=wider), got, confirm=False)
+    return wider.is_finite or found.judged < _MANY or not proves_too_little(found.decisive, found.judged)
 
 
 def _arrays(evaluation: Evaluation, got: BySlot) -> Iterator[tuple[Slot, Result, Array]]:

@@ -25,6 +25,8 @@ _OUTLIER = 30
 """Times the expected error, from which one element is worth its interval."""
 _SUSPECT = 1 / 6
 """Of its interval's radius. Correct kernels seldom get there, and the bound is seldom that much tighter."""
+_LOUD = 6
+"""Times the expected error. The bound is seldom less than that."""
 _PASSES = 1 << 25
 """Elements that the reverse passes for one result may go over."""
 _FEWEST_SINGLES, _MOST_SINGLES = 2, 24
@@ -48,7 +50,7 @@ def verdict(
         if heard and not needs_sets:
             return heard
         found = compare_all(evaluation, got, wanted=wanted, confirm=confirm, judge_only=judge_only, observer=observer)
-        if found.conforms and _is_suspect(evaluation, got, 0 if is_thorough else _SUSPECT):
+        if found.conforms and _has_bound(evaluation) and _is_suspect(evaluation, got, is_thorough):
             _add(found, _past_the_bound(evaluation, got, judge_only, is_thorough), wanted)
         if heard and found.conforms:
             _add(heard, heard.misses.pop() if heard.misses else None, wanted)
@@ -105,25 +107,36 @@ def _of_excess(excess: Excess) -> Miss:
     return Miss(NOISE, words, wrong=excess.scores.size, slot=excess.slot, pooled=pooled)
 
 
-def _is_suspect(evaluation: Evaluation, got: BySlot, share: float) -> bool:
+def _has_bound(evaluation: Evaluation) -> bool:
+    """It adds nothing to the interval of one op, and does not hold under fast_math or over several calls."""
+    is_single_call = evaluation.repeats == 1 and len(evaluation.program.nodes) > 1
+    return is_single_call and "fast_math" not in evaluation.relaxations.allows
+
+
+def _is_suspect(evaluation: Evaluation, got: BySlot, is_thorough: bool) -> bool:
+    """Whether the first-order bound, which costs twice what the intervals do, has a chance of refusing the result."""
+    far = {}
     for result in evaluation.results:
         if not isinstance(result, BoundedResult) or result.slot not in got:
             continue
         x = result.choices[-1]
         if x.dtype.kind == "float" and x.dtype.bits < 64 and x.low is not x.high:
-            error = np.abs(widen(got[result.slot]) - x.nominal)
-            radius = np.minimum(x.high - x.nominal, x.nominal - x.low)
-            if np.any((error > share * radius) & (error > 4 * spacing(np.asarray(x.nominal), x.dtype))):
-                return True
-    return False
+            error = widen(got[result.slot]) - x.nominal
+            radius = 0 if is_thorough else np.where(error > 0, x.high - x.nominal, x.nominal - x.low)
+            is_far = np.abs(error) > np.maximum(_SUSPECT * radius, 4 * spacing(np.asarray(x.nominal), x.dtype))
+            far |= {result.slot: is_far} if is_far.any() else {}
+    if is_thorough or not far:
+        return bool(far)
+    try:
+        spreads = evaluation.noise_test.spreads
+    except Unjudged:
+        return False
+    return any(np.any(far[slot] & (np.abs(x.scores(got[slot])) > _LOUD)) for slot, x in spreads.items() if slot in far)
 
 
 def _first_order(evaluation: Evaluation) -> FirstOrder | None:
-    """None where it has nothing to add: for one op, under fast_math, and over several calls."""
-    if len(evaluation.program.nodes) < 2 or evaluation.repeats > 1 or "fast_math" in evaluation.relaxations.allows:
-        return None
     try:
-        return FirstOrder(evaluation.trace())
+        return FirstOrder(evaluation.trace()) if _has_bound(evaluation) else None
     except Unjudged:
         return None
 

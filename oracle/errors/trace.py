@@ -113,6 +113,7 @@ class Trace(Interpreter):
         self.inputs = [Bounds.of(x) for x in inputs]
         self.steps = [Step(x.dtype, x.low, rounding, not rounding.narrows(x.dtype)) for x in self.inputs]
         self._named = {given.name: step for given, step in zip(program.inputs, self.steps, strict=True)}
+        self._radii = dict[Step, Array]()
         self.run(self.inputs)
 
     @cached_property
@@ -143,9 +144,11 @@ class Trace(Interpreter):
 
     def radius(self, step: Step) -> Array:
         """How far a legal evaluation may be from the true value; infinite if it may not be a number like it."""
-        x, value = self.bounds[step], step.value
-        reach = np.where((x.low == value) & (x.high == value), 0, np.maximum(x.high - value, value - x.low))
-        return np.where(np.isnan(reach) | x.nan_flags, np.inf, reach)
+        if step not in self._radii:
+            x, value = self.bounds[step], step.value
+            reach = np.where((x.low == value) & (x.high == value), 0, np.maximum(x.high - value, value - x.low))
+            self._radii[step] = np.where(np.isnan(reach) | x.nan_flags, np.inf, reach)
+        return self._radii[step]
 
     def node(self, node: Node, args: Sequence[Any]) -> Any:
         if node.blocks or not node.result:
