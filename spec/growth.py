@@ -74,7 +74,7 @@ def _elements(spec: OpSpec, dtype: DType, attrs: Sizes, lengths: Mapping[str, in
         for node in walk(spec.program_in(dtype, attrs).nodes)
         if node.result in values and node.op in spec.ops and spec.ops[node.op].shape == "matmul"
     }
-    if min(lengths.values(), default=0) > _SHORTEST and all(x.form != "csr" for x in signature.operands):
+    if min(lengths.values(), default=0) > SHORTEST and all(x.form != "csr" for x in signature.operands):
         for name, turns in inferred_turns(spec.program_in(dtype, attrs), spec.ops, shapes).items():
             work[name, True] = turns * max(work.get((name, True), 0), prod(values.get(name, ())))
             work[f"turns of {name}", True] = _PER_SQUARED_TURN * turns**2
