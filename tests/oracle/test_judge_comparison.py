@@ -32,7 +32,9 @@ def program(op, *inputs, mode="fused"):
 
 
 def advice(asked, *results):
-    passing_relaxations = RelaxationsThatPass(asked.spec, dtype_of(asked.inputs[0]), asked.relaxations)
+    passing_relaxations = RelaxationsThatPass(
+        asked.spec, dtype_of(asked.inputs[0]), asked.relaxations, len(results) == 1
+    )
     for got in results:
         passing_relaxations.narrow(asked, got if isinstance(got, dict) else {RESULT: got})
     return passing_relaxations.names
@@ -339,8 +341,10 @@ def test_advice_covers_a_long_result_to_its_end():
     got[CHUNK] = 0
     assert advice(evaluation("negative", x), got) == ["any_zero_sign"]
     x[CHUNK + 1] = nan
+    assert advice(evaluation("negative", x), got) == ["any_zero_sign and finite_inputs"]
+    x[CHUNK + 1] = 2
     assert advice(evaluation("negative", x), got) == []
-    x[CHUNK + 1], x[0] = 1, nan
+    x[CHUNK + 1], x[0] = 1, 2
     assert advice(evaluation("negative", x), got) == []
 
 

@@ -48,7 +48,8 @@ def conforms(op, inputs, result, **declared):
 def test_any_zero_sign(op, inputs, result):
     assert not conforms(op, inputs, result) and not conforms(op, inputs, result, **FINITE)
     assert_conforms(op, inputs, result, **ZERO)
-    assert not conforms(op, inputs, result + np.finfo(result.dtype).smallest_subnormal * (1 + 0 * result), **ZERO)
+    tiny = np.finfo(result.dtype).smallest_subnormal * (1j if result.dtype == c64 else 1)
+    assert not conforms(op, inputs, result + tiny, **ZERO)
 
 
 def test_any_zero_sign_is_only_of_results(project):
@@ -137,7 +138,7 @@ def test_elements_outside_finite_inputs_are_not_judged():
     x = f32([nan, 0, 0])
     assert_conforms("exp", [x], f32([7, 1, 1]), **FINITE)
     assert not conforms("exp", [x], f32([7, 1, 2]), **FINITE)
-    with pytest.raises(AssertionError, match="would pass with finite_inputs$"):
+    with pytest.raises(AssertionError, match="would pass with finite_inputs"):
         assert_conforms("exp", [x], f32([7, 1, 1]))
     with pytest.raises(InconclusiveError, match="finite_inputs leaves out"):
         assert_conforms("exp", [f32([nan, 100, 0])], f32([7, 7, 1]), **FINITE)

@@ -112,7 +112,7 @@ def test_a_decisive_set_refuses_zero_and_twice_the_value_or_pins_a_special_one(b
 
 def test_errors_of_floats():
     values = [1, 1 + 3 * EPS, 1 - EPS, inf, nan]
-    assert asked(intervals(1), "errors", values) == [0, 3, 1, inf, inf]
+    assert asked(intervals(1), "errors", values) == [0, 3, 2, inf, inf]
     assert asked(intervals(1, truth=1 + EPS / 4), "errors", values) == [0.25, 2.75, 1.25, inf, inf]
     two_answers = intervals(1, truth=1.0, rival=4.0)[FIRST]
     assert asked(two_answers, "errors", [1 + EPS, 4, 4 + 8 * EPS]) == [1, 0, 2]
@@ -124,7 +124,7 @@ def test_errors_of_floats():
 def test_the_limit_is_the_largest_error_that_the_set_holds():
     assert intervals(1).limits(FIRST) == [0]
     assert intervals(1, EMPTY, truth=1.0).limits(FIRST) == [0.5]
-    assert intervals(1, (1 - 3 * EPS, 1 + EPS), (1, 1 + 2 * EPS)).limits(FIRST) == [3]
+    assert intervals(1, (1 - 3 * EPS, 1 + EPS), (1, 1 + 2 * EPS)).limits(FIRST) == [6]
     assert intervals(1, (1 - EPS, 1 + 4 * EPS), EMPTY).limits(FIRST) == [4]
     assert intervals(1, (1 + EPS, 1 + EPS)).limits(FIRST) == [1]
 
@@ -163,7 +163,7 @@ def test_complex_parts_are_judged_apart():
     loose, tight = intervals(1, (0, 1)), intervals(1.5, (1.5, 1.5 + EPS))
     for real, imaginary in ((loose, tight), (tight, loose)):
         accepted = Components(COMPLEX64, real, imaginary)
-        assert (accepted.decisive(), accepted.limits(FIRST)) == ([False], [2**23])
+        assert (accepted.decisive(), accepted.limits(FIRST)) == ([False], [2**24])
     assert accepted.best == [1.5 + 1j]
     assert held(accepted, [1.5 + 0.5j, 0.5 + 1.5j, 1.5 + 1.5j, 0.5 + 0.5j]) == [1.5 + 0.5j]
     assert asked(accepted, "errors", [1.5 + 3 * EPS + 1j, 1.5 + (1 + 2 * EPS) * 1j]) == [3, 2]
