@@ -54,16 +54,20 @@ CALLS = [
     ("by_patches", "winograd_over_channels(*operands, F43, FAULT)"),
     ("frozen_norm", "folded_norm(*operands, FAULT)"),
 ]
+RUNS = [
+    *((*CALLS[at], "quick") for at in (1, 4, 9)),
+    *(pytest.param(*each, "standard", marks=pytest.mark.slow) for each in CALLS),
+]
 
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
-@pytest.mark.parametrize(("op", "call"), CALLS)
-def test_only_fast_math_admits_regrouping_and_it_catches_a_wrong_term(project, op, call, dtype):
+@pytest.mark.parametrize(("op", "call", "profile"), RUNS)
+def test_only_fast_math_admits_regrouping_and_it_catches_a_wrong_term(project, op, call, profile, dtype):
     project.write("ops.yaml", OPS)
 
     def check(fault, **declared):
         code = f"{ALGORITHMS}\nFAULT = {fault!r}\ndef kernel(*operands): return {call}"
-        return checked_cell(project, op, dtype, code, **declared)
+        return checked_cell(project, op, dtype, code, profile, **declared)
 
     cell = check("", allows=["fast_math"])
     assert cell.verdict == "pass", [cell.reason, *(each.message for each in cell.failures)]

@@ -12,7 +12,7 @@ from opconform.spec.loading.registry import load_specs
 
 
 def checked_cell(project, op, dtype, code, profile="quick", seed=0, **declared):
-    """`code` defines `kernel`, and the project's ops.yaml may define the op. It stops at a failure, and shrinks none."""
+    """`code` defines `kernel`, and the project's ops.yaml may define the op. No failure is shrunk."""
     number = len(list(project.folder.glob("cell*.py")))
     file = project.kernels(f"{code}\nKERNELS = {{'kernel': {{'op': {op!r}, **{declared!r}}}}}", f"cell{number}.py")
     specs = load_specs(Path(project.folder).glob("ops.yaml"))
