@@ -10,7 +10,7 @@ import numpy as np
 
 from ...spec.dtypes import FLOAT64, Array, DType
 from ...spec.op import OpSpec
-from ..numerics.reals import two_sum
+from ..numerics.reals import spacing, two_sum
 from ..references.table import reference_of
 from ..sets.accepted import Intervals
 from ..sets.elementwise import Pointwise
@@ -47,6 +47,8 @@ def elementwise(spec: OpSpec, operands: Sequence[Bounds], attrs: Mapping[str, An
         return rounding.result(replace(steps.between(steps.low, steps.high), maybe_nan=x.maybe_nan))
     if reference_of(spec).in_dtype:
         working, operands = dtype, [stored(x) for x in operands]
+    if rounding.is_wide and "fused" in spec.extras:
+        operands = [_clear_of_powers_of_two(x, working) for x in operands]
     result = _at_corners(spec, operands, attrs, rounding, working)
     if name in ("copysign", "signbit"):  # A NaN that an op made may have either sign.
         return result.anything_where(np.broadcast_to(np.isnan(operands[-1].low) | operands[-1].nan_flags, result.shape))
@@ -59,6 +61,16 @@ def elementwise(spec: OpSpec, operands: Sequence[Bounds], attrs: Mapping[str, An
             rounding.regrouped(result, result.size_bound, np.asarray(False), rounding.narrowest(dtype), roundings)
         )
     return result
+
+
+def _clear_of_powers_of_two(x: Bounds, grid: DType) -> Bounds:
+    """An argument may move 2 ULP. One that is a power of two then gets further than a range's end just below it."""
+    x, below_one = outward(x, grid), 1 - grid.eps / 2
+    if x.low is x.high:
+        return x
+    is_range = x.low < x.high
+    below, above = np.frexp(x.low)[0] == below_one, np.frexp(x.high)[0] == -below_one
+    return one_step_wider(x, grid, is_range & below, is_range & above)
 
 
 def _flat(arrays: Sequence[Array]) -> tuple[list[Array], tuple[int, ...]]:
@@ -130,6 +142,8 @@ def _at_corners(
     result = union(*pieces)
     if len(pieces) > 1 and gives.kind == "float" and (pointwise.contract_ulp or pointwise.declared_ulp):
         spread = np.broadcast_to(reduce(np.logical_or, (x.low < x.high for x in operands)), shape).ravel()
+        if rounding.is_wide and "fused" in spec.extras:
+            result = _below_a_doubling(result, union(*truths), pointwise)
         inside = _between_corners(union(*truths), pointwise)
         result = union(result, moved(partial(np.where, spread), inside, result))
     if len(pieces) > 1 and spec.reference in _IN_FLOAT64:
@@ -143,6 +157,14 @@ def _at_corners(
     if len(corners) > 1:
         result = result.anything_where(np.broadcast_to(_irregular(spec, operands), shape))
     return rounding.result(result) if gives.kind == "float" else result
+
+
+def _below_a_doubling(result: Bounds, truths: Bounds, pointwise: Pointwise) -> Bounds:
+    """Where a power of two is just above the lowest true value, its doubled ULP adds to the moved argument's error."""
+    step = spacing(truths.low, pointwise.result)
+    reach = pointwise.contract_ulp * step
+    doubles = spacing(np.minimum(truths.low + reach, truths.high), pointwise.result) > step
+    return result.between(np.where(doubles, result.low - reach, result.low), result.high)
 
 
 def _between_corners(truths: Bounds, pointwise: Pointwise) -> Bounds:

@@ -37,7 +37,7 @@ class Terms:
         wide = low.astype(wide_type(x.dtype), copy=False)
         if x.low is x.high:
             return Terms(wide, None, special, unsure)
-        radius = high / 2 - wide / 2
+        radius = high.astype(wide.dtype, copy=False) / 2 - wide / 2
         return Terms(wide + radius, radius, special, unsure)
 
     @cached_property

@@ -1,29 +1,34 @@
 """A program's accepted sets hold every legal evaluation, and little else; `evaluate` gives its true value."""
 
-import math
-from itertools import cycle, islice
 from random import Random
 
 import legal
 import numpy as np
 import pytest
 from exact import floats
+from legal_programs import Exact
+from legal_trials import (
+    KINDS,
+    RANDOM,
+    SPECS,
+    escaped,
+    intermediate_bounds,
+    judged,
+    misses,
+    operands,
+    program_of,
+    random_operands,
+)
 from membership import assert_accepted
 from opconform.oracle import evaluate
-from opconform.oracle.comparison import compare_all
-from opconform.oracle.intervals.bounds import Bounds, Unjudged
 from opconform.spec.dtypes import DTYPES, FLOAT32, GROUPS, dtype_of
 from opconform.spec.formulas.random_code import random_code
-from opconform.spec.loading.registry import builtin_specs
 from opconform.spec.relaxations import Relaxations
 from programs import evaluation_of_program
 
-SPECS = builtin_specs()
-RANDOM = SPECS["random_program"]
 each_float = pytest.mark.parametrize("dtype", GROUPS["float"], ids=str)
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
-KINDS = ("ordinary", "whole", "cancelling", "tiny", "huge", "special", "spread")
 ARITHMETIC = (
     "fused_sum_chain", "fused_sqrt_chain", "tempting_rewrites", "augmented_tensor_tensor", "augmented_number_tensor",
     "augmented_number_number", "while_loop", "if_else", "csr_arithmetic", "csr_while", "csr_matvec", "csr_sum",
@@ -60,48 +65,6 @@ def programs_of(spec, dtype):
     return [spec.formula.program(dtype, attrs) for attrs in spec.formula.variants(dtype, spec.defaults)]
 
 
-def values(random, dtype, kind, shape):
-    def one():
-        fraction = random.choice((1, 1, 1 + dtype.eps, 2 - dtype.eps, 1.5, *(random.uniform(1, 2) for _ in range(9))))
-        match kind if random.random() < 0.75 else "ordinary":
-            case "ordinary":
-                return fraction * 2.0 ** random.randint(-3, 3)
-            case "whole":
-                return random.randint(0, 12) / random.choice((1, 1, 1, 4))
-            case "cancelling":
-                return random.choice((1, 1, 3, dtype.eps)) * (1 + random.randint(-3, 3) * dtype.eps)
-            case "tiny":
-                tiny = dtype.smallest_normal
-                return fraction * random.choice((tiny, tiny / 2, tiny * dtype.eps, tiny**0.5, 0.5, 2.0**-14, 2.0**-24))
-            case "huge":
-                return fraction * 2.0 ** random.choice([dtype.max_exponent // part for part in (1, 1, 2, 3)] + [15])
-            case "special":
-                return random.choice((0, 0, 1, np.inf, np.nan, dtype.max, dtype.smallest_subnormal))
-        return fraction * 2.0 ** random.randint(-dtype.max_exponent, dtype.max_exponent)
-
-    drawn = [one() * random.choice((1.0, 1.0, -1.0)) for _ in range(math.prod(shape))]
-    return np.array(drawn).reshape(shape).astype(dtype.numpy)
-
-
-def operands(random, spec, program, kind, batch=(2,)):
-    formula, arrays = spec.formula, []
-    sizes = {dim: random.randint(1, 5) for dim in spec.signature.dimensions} | {"...": batch}
-    for operand in formula.operands:
-        dtype = DTYPES[program.inputs[len(arrays)].dtype]
-        if operand.form == "csr":
-            shape = operand.shape(sizes)
-            stored = np.array([random.random() < 0.7 for _ in range(shape[0] * shape[1])]).reshape(shape)
-            entries = values(random, DTYPES[program.inputs[len(arrays) + 2].dtype], kind, (int(stored.sum()),))
-            arrays += [np.append(0, stored.sum(1).cumsum()), stored.nonzero()[1], entries, np.array(shape)]
-        elif operand.below:
-            limits = cycle(sizes.get(bound) or int(bound) for bound in operand.below)
-            drawn = [random.randrange(limit) for limit in islice(limits, math.prod(operand.shape(sizes)))]
-            arrays.append(np.array(drawn, dtype.numpy).reshape(operand.shape(sizes)))
-        else:
-            arrays.append(values(random, dtype, kind, operand.shape(sizes)))
-    return arrays
-
-
 def every_op_code(random):
     """Each value is returned, so that a later op cannot hide a wrong set."""
     names, lines = ["x", "y", "v"], []
@@ -118,48 +81,12 @@ def every_op_code(random):
     return "\n".join([*lines, f"return {', '.join(names[3:])}"])
 
 
-def program_of(code, dtype):
-    return RANDOM.formula.program(dtype, {"variant": code})
-
-
-def misses(evaluation, got):
-    return [miss.message for miss in compare_all(evaluation, got).misses if miss.kind.check != "summary"]
-
-
-def intermediate_bounds(evaluation):
-    run = evaluation.interpreter(forgets=False)
-    run.run([evaluation.operand(Bounds.of(x), run.rounding) for x in evaluation.inputs])
-    return {name: x for name, x in run.values.items() if isinstance(x, Bounds) and x.dtype.is_inexact}
-
-
-def escaped(bounds, values):
-    """Intermediates outside their bounds. Rounding would hide most of these, until a later op cancelled."""
-    for name, x in bounds.items():
-        for value, low, high, nan in zip(values[name].flat, *map(floats, (x.low, x.high, x.nan_flags)), strict=True):
-            if not (low <= value <= high if value == value else nan or low != low):
-                yield f"{name} is {value}, outside [{low}, {high}]"
-
-
 def judged_evaluations(random, spec, program, dtype, evaluations=2):
     """Asserts that they are accepted, in some mode and on some kind of data, and returns how many elements they had."""
     mode = random.choice(("eager", "fused", "fused", "low_precision" if dtype is FLOAT32 else "fused"))
     flushes = random.random() < 0.25
     inputs = operands(random, spec, program, random.choice(KINDS), random.choice(((), (3,), (3,))))
-    evaluation = evaluation_of_program(
-        spec, program, inputs, Relaxations(frozenset(["flush_subnormals"] * flushes), mode=mode)
-    )
-    try:
-        bounds = intermediate_bounds(evaluation)
-    except Unjudged:
-        return 0
-    elements = 0
-    for _ in range(evaluations):
-        run = legal.Legal(program, mode, flushes, random)
-        got = run.run(inputs)
-        found = [*escaped(bounds, run.values), *misses(evaluation, got)]
-        assert not found, (found, dtype, mode, flushes, program.formula, inputs)
-        elements += sum(x.size for x in got.values())
-    return elements
+    return judged(random, spec, program, inputs, mode, flushes, evaluations)
 
 
 def judged_rewrite(random, code, rewritten, dtype):
@@ -173,7 +100,7 @@ def judged_rewrite(random, code, rewritten, dtype):
 
 
 def check_true_values(op, program, inputs):
-    expected = legal.Exact(program).run(inputs)
+    expected = Exact(program).run(inputs)
     got = evaluate(op, *inputs, **program.attributes)
     for at, x in enumerate(got if len(program.outputs) > 1 else [got]):
         true = expected[0, program.label(at), ""]
@@ -186,11 +113,6 @@ def accepted_ends(op, inputs, mode, **attrs):
     program = spec.formula.program(dtype_of(inputs[0]), attrs)
     x = evaluation_of_program(spec, program, inputs, Relaxations(mode=mode)).results[0].choices[-1]
     return x.low, x.high
-
-
-def random_operands(dtype, x, y=1, v=1):
-    tensors = (np.array(each, dtype.numpy) for each in np.broadcast_arrays(np.atleast_1d(x), y, v))
-    return [*tensors, np.array(1, dtype.numpy), np.array(0, np.int32), np.zeros(np.size(x), np.int32)]
 
 
 def builtin_programs(dtype):
