@@ -109,7 +109,8 @@ class TellingData:
                 if not number and len(shape) > 1:  # One row of each four need not be zeros.
                     x[..., 3::4, :] = rng.standard_normal(x[..., 3::4, :].shape) * _ROW_SCALES[0]
             elif style < 0.62:
-                x = _peaked(shape, axis, rng) * (exact_data.signs(rng, prod(shape)).reshape(shape) if number > 1 else 1)
+                x = _peaked(shape, axis, rng, self.is_narrow)
+                x = x * (exact_data.signs(rng, prod(shape)).reshape(shape) if number > 1 else 1)
             else:
                 x = rng.standard_normal(shape)
             if not number and len(shape) > 1 and (style >= 0.75 or prod(shape[:-1]) >= _ROW_SCALES.size):
@@ -160,15 +161,19 @@ class TellingData:
         return ref, updates
 
 
-def _peaked(shape: Shape, axis: Any, rng: Generator) -> Array:
-    """A few slices along one axis outweigh all the others together, so that losing one shows at any length."""
-    x = np.asarray(rng.uniform(0.5, 1, shape))
+def _peaked(shape: Shape, axis: Any, rng: Generator, is_narrow: bool) -> Array:
+    """A few slices along one axis outweigh all the others together, so that losing one shows at any length.
+
+    For float16 the peaks are lower, or the others' exponentials would underflow. The others are nearly equal and keep
+    a fair share, since a running mean may forget the peaks.
+    """
+    x = np.asarray(rng.uniform(0.9 if is_narrow else 0.5, 1, shape))
     if shape:
         if type(axis) is not int or not -len(shape) <= axis < len(shape):
             axis = -1 if shape[-1] >= 64 and rng.random() < 0.5 else shape.index(max(shape))
         if (length := shape[axis]) > _FEW_SLICES:
             slices, peaks = np.moveaxis(x, axis, 0), [0, -1, *telling_positions(rng, 4, length)]
-            heights = 16 + slices[peaks]
-            slices *= min(1, 30 / length**0.5)
+            heights = (np.log(length / 4) if is_narrow else 16) + slices[peaks]
+            slices *= min(1, (2.5 * np.log(length) if is_narrow else 30) / length**0.5)
             slices[peaks] = heights
     return x

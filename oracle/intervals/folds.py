@@ -15,6 +15,7 @@ from ..sets.elementwise import Pointwise
 from ..sets.folds import Fold
 from ..sets.groups import UFUNCS, AxisGroups, Groups, ScatterGroups, target_rows
 from ..sets.sums import any_order_sum
+from . import narrow
 from .basic import negated
 from .bounds import Bounds, Invalid, hull, moved, one_step_wider, outward, union
 from .rounding import Rounding, is_whole, or_zero_where
@@ -44,7 +45,13 @@ def total(
         groups = group(end)
         grid, forward = accumulator if rounding.is_wide else dtype, is_mean and rounding.is_wide
         sums = hull(any_order_sum(groups, groups.terms, grid, accumulator, rounding.flushes, False, forward), dtype)
-        ends.append(_unrounded(sums, accumulator, ~any_of(~np.isfinite(end))) if rounding.is_wide else sums)
+        if rounding.is_wide:
+            is_finite = ~any_of(~np.isfinite(end))
+            sums = _unrounded(sums, accumulator, is_finite)
+            if rounding.narrows(dtype) and not is_mean:
+                low, high = narrow.sum_ends(groups, np.nan_to_num(groups.terms, posinf=0, neginf=0), rounding)
+                sums = narrow.tightened(sums, low, high, is_finite)
+        ends.append(sums)
     result = _from_ends(ends, any_of(terms.nan_flags) if terms.maybe_nan is not None else None)
     if held.nominal is not held.low:
         result = replace(result, nominal=plain_total(terms.nominal))

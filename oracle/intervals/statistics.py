@@ -8,6 +8,7 @@ import numpy as np
 from ...spec.dtypes import Array, DType
 from ..sets.groups import AxisGroups
 from ..sets.products import any_order_product
+from . import narrow
 from .bounds import Bounds, greatest, hull, least, moved, one_step_wider, outward, union
 from .rounding import Rounding, or_zero_where
 from .terms import Terms, enclosed, specials_of, unit_of, with_overflow
@@ -34,6 +35,12 @@ def mean(rows: Bounds, accumulator: DType, rounding: Rounding) -> Bounds:
     spills = (size + radius * count > accumulator.max) & (count > 1)
     special, unsure = specials_of(terms, _add)
     result = with_overflow(result, spills, spills, special, unsure)
+    if rounding.narrows(rows.dtype) and not rounding.algebra:
+        held = outward(rows, accumulator)
+        is_finite = np.asarray((np.isfinite(held.low) & np.isfinite(held.high) & ~held.nan_flags).all(axis=1))
+        low, high = (np.where(is_finite[:, None], end, 0.0) for end in (held.low, held.high))
+        ends = narrow.mean_ends(Bounds(rows.dtype, low, high, low), roundings, rounding)
+        result = narrow.tightened(result, *ends, is_finite)
     # A running mean turns an infinity into NaN, which only a fused program may do.
     return result.or_nan_where(np.isinf(special)) if special is not None and rounding.is_wide else result
 
@@ -54,14 +61,20 @@ def variance(rows: Bounds, correction: float, accumulator: DType, rounding: Roun
     error = 2 * growth * highest + growth * np.sqrt(squares) * np.sqrt(highest) + growth**2 * squares
     error += (squares > 0) * 4 * count * rounding.underflow(accumulator)
     # Only a correction term can take a variance below zero, and that by its own rounding.
-    lowest, highest = np.maximum(lowest - error, -growth * error), highest + error
+    floor = -growth * error
+    if rounding.narrows(rows.dtype):
+        floor = np.maximum(floor, narrow.least_spread(lowest, squares, count, rounding))
+    lowest, highest = np.maximum(lowest - error, floor), highest + error
     freedom = count - correction
     result = enclosed(rows.dtype, (highest + lowest) / 2 / freedom, (highest - lowest) / 2 / freedom, rounding)
     result = replace(result, nominal=(spread / freedom).astype(np.float64))
     # Merging two parts multiplies a squared distance by both of their counts before it divides.
-    spills = ~(highest * count <= accumulator.max) | (_add(terms.size) * (1 + growth) > accumulator.max)
+    rises = ~(highest * count <= accumulator.max) | (_add(terms.size) * (1 + growth) > accumulator.max)
+    spills = rises
+    if rounding.narrows(rows.dtype):  # There that overflows on ordinary rows, but only to +inf.
+        spills = rises & ~(np.maximum(2 * highest, _add(terms.size) * (1 + growth)) <= accumulator.max)
     special, unsure = specials_of(terms, _add)
-    return with_overflow(result, spills, spills, None if special is None else special * 0, unsure)
+    return with_overflow(result, rises, spills, None if special is None else special * 0, unsure)
 
 
 def product(rows: Bounds, accumulator: DType, rounding: Rounding) -> Bounds:
