@@ -41,10 +41,17 @@ FILES = (
     "oracle/classes.py",
     "oracle/advice.py",
     "oracle/screening.py",
-    "oracle/intervals/rounding.py",
-    "oracle/intervals/bounds.py",
+    *(
+        path.relative_to(ROOT).as_posix()
+        for folder in ("intervals", "errors")
+        for path in sorted(ROOT.glob(f"oracle/{folder}/**/[!_]*.py"))
+    ),
 )
-TESTS = sorted(map(str, ROOT.glob("tests/oracle/test_judge_*.py")))
+TESTS = [
+    str(path)
+    for name in ("judge_*", "errors_*", "*_soundness", "narrow_sums")
+    for path in sorted(ROOT.glob(f"tests/oracle/test_{name}.py"))
+]
 SECONDS_FOR_A_HANG = 60
 SURVIVED, KILLED, UNLOADABLE = range(3)
 """How a fork exits. A mutant that does not load says nothing of the tests, and is not counted."""
