@@ -52,7 +52,8 @@ TESTS = [
     for name in ("judge_*", "errors_*", "*_soundness", "narrow_sums")
     for path in sorted(ROOT.glob(f"tests/oracle/test_{name}.py"))
 ]
-SECONDS_FOR_A_HANG = 60
+SECONDS_FOR_A_HANG = 120
+"""Of CPU time, or on a busy machine a slow survivor would count as killed."""
 SURVIVED, KILLED, UNLOADABLE = range(3)
 """How a fork exits. A mutant that does not load says nothing of the tests, and is not counted."""
 
@@ -261,7 +262,7 @@ def _in_a_fork(function: Callable[[], None]) -> int:
     if child := os.fork():
         return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
     try:
-        signal.alarm(SECONDS_FOR_A_HANG)
+        signal.setitimer(signal.ITIMER_PROF, SECONDS_FOR_A_HANG)
         function()
         os._exit(SURVIVED)
     finally:

@@ -5,9 +5,12 @@ import math
 
 import numpy as np
 import pytest
-from opconform.oracle.intervals import linear, narrow, statistics
+from legal_trials import program_of
+from opconform.oracle.intervals import folds, linear, narrow, statistics, uses
 from opconform.oracle.intervals.bounds import Bounds
 from opconform.oracle.intervals.rounding import Rounding
+from opconform.oracle.intervals.terms import Terms
+from opconform.oracle.sets.groups import AxisGroups
 from opconform.spec.dtypes import DTYPES, FLOAT16, FLOAT32, INT64
 from opconform.spec.relaxations import Relaxations
 
@@ -105,3 +108,24 @@ def test_a_running_float16_mean_may_stay_at_the_smallest_term(value):
 def test_a_running_float16_mean_may_overflow_where_no_sum_does():
     low, high = narrow.mean_ends(bounds([[-40_000, 40_000]]), 10, NARROW)
     assert (low, high) == (-math.inf, math.inf)
+
+
+def test_an_infinite_term_leaves_the_ranges_of_the_others():
+    terms = Terms.of(bounds([1, math.inf], [3, math.inf]))
+    assert (terms.middle.tolist(), terms.radius.tolist(), terms.special.tolist()) == ([2, 0], [1, 0], [0, math.inf])
+
+
+def test_each_step_of_a_running_mean_may_underflow():
+    """Every (x - mean) / k rounds to zero, so the mean stays at its first term."""
+    row = np.append(0, np.arange(1, 64) // 2)[None] * FLOAT32.smallest_subnormal
+    assert folds.total(bounds(row), lambda x: AxisGroups(x, (1,)), FUSED, is_mean=True).low <= 0
+
+
+@pytest.mark.parametrize(
+    ("code", "is_mean"),
+    [("sum(x) / n", True), ("sum(x) * (1 / n)", True), ("sum(x) * s", False), ("s / sum(x)", False)],
+)
+def test_only_a_sum_that_is_divided_may_be_a_running_mean(code, is_mean):
+    program = program_of(code, FLOAT32)
+    (total,) = (node.result for node in program.nodes if node.op == "sum")
+    assert (total in uses.dividends(program.text)) == is_mean
