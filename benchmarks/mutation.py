@@ -41,11 +41,19 @@ FILES = (
     "oracle/classes.py",
     "oracle/advice.py",
     "oracle/screening.py",
-    "oracle/intervals/rounding.py",
-    "oracle/intervals/bounds.py",
+    *(
+        path.relative_to(ROOT).as_posix()
+        for folder in ("intervals", "errors")
+        for path in sorted(ROOT.glob(f"oracle/{folder}/**/[!_]*.py"))
+    ),
 )
-TESTS = sorted(map(str, ROOT.glob("tests/oracle/test_judge_*.py")))
-SECONDS_FOR_A_HANG = 60
+TESTS = [
+    str(path)
+    for name in ("judge_*", "errors_*", "*_soundness", "narrow_sums")
+    for path in sorted(ROOT.glob(f"tests/oracle/test_{name}.py"))
+]
+SECONDS_FOR_A_HANG = 120
+"""Of CPU time, or on a busy machine a slow survivor would count as killed."""
 SURVIVED, KILLED, UNLOADABLE = range(3)
 """How a fork exits. A mutant that does not load says nothing of the tests, and is not counted."""
 
@@ -254,7 +262,7 @@ def _in_a_fork(function: Callable[[], None]) -> int:
     if child := os.fork():
         return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
     try:
-        signal.alarm(SECONDS_FOR_A_HANG)
+        signal.setitimer(signal.ITIMER_PROF, SECONDS_FOR_A_HANG)
         function()
         os._exit(SURVIVED)
     finally:

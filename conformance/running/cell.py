@@ -311,7 +311,7 @@ class _KernelCheck:
         self.cell.failed_cases += 1
         self.judge.narrow(self.passing_relaxations, case.call, seen)
         for miss in comparison.misses:
-            first = FirstFailure(ObservedFailure([case.call], seen, miss), case, recipe, self.number)
+            first = FirstFailure(ObservedFailure([case.call], seen, miss), case, self.number)
             if self._is_new(miss.kind):
                 self.first_failures[miss.kind] = first
             if passed_before:

@@ -8,7 +8,7 @@ import numpy as np
 from ...oracle.classes import INPUT_CLASSES, LARGE, made_ordinary
 from ...oracle.comparison import BANDS, Kind
 from ..checking.judge import Judge, ObservedFailure
-from ..generation.case import Case, Recipe
+from ..generation.case import Case
 from ..generation.generator import CaseGenerator
 from ..results.model import Failure
 from .shrink import Budget, Shrinker
@@ -24,7 +24,6 @@ _HISTORY_SEARCHES = 3
 class FirstFailure:
     observed: ObservedFailure
     case: Case
-    recipe: Recipe | None
     number: int
     """How many of the cell's cases came before it."""
 
@@ -109,7 +108,7 @@ class Investigator:
                     continue
             (seen,) = self.judge.observe([case.call])
             for miss in self.judge.verdict(case.call, seen, lambda kind: kind.inputs in INPUT_CLASSES[:own]).misses:
-                return FirstFailure(ObservedFailure([case.call], seen, miss), case, None, first.number)
+                return FirstFailure(ObservedFailure([case.call], seen, miss), case, first.number)
         return first
 
     def _can_share_a_process(self, observed_failures: Sequence[ObservedFailure]) -> bool:

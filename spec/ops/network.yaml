@@ -5,6 +5,7 @@ signature:
   attrs: {axis: {default: -1, values: [0, 1]}}
 operands: {x: [..., n]}
 dtypes: [float]
+accuracy: {input_ulp: 2}  # admits exp2(c * x - c * max), and exp(x - logsumexp(x))
 formula: |
   p = exp(x - max(x, axis=axis, keepdims=True))
   return p / sum(p, axis=axis, keepdims=True)
