@@ -23,10 +23,6 @@ from .trace import Step, Trace, true_result
 
 _MARGIN = 2
 """On the ops' own limits. A kernel may spend them on other steps than the formula's, such as x * s - mean * s."""
-_SUMS_OF_TWO = ("add", "subtract")
-_SPREAD_ROUNDINGS = 3
-"""Of its terms, for a sum that is then scaled. Gradients are written as p * (a - b) and as p * a - p * b alike, and
-flash attention's takes b from another sum of the same products."""
 
 
 class _Errors(NamedTuple):
@@ -45,10 +41,8 @@ class FirstOrder:
     def __init__(self, trace: Trace) -> None:
         """Raises Unjudged."""
         self.trace, self._errors = trace, dict[Step, _Errors]()
-        self._magnitudes, self._scaled = dict[Step, Array](), _scaled(trace.steps)
         for step in trace.steps:
             if step.dtype.kind == "float":
-                self._magnitudes[step] = self._magnitude(step)
                 self._errors[step] = self._errors_of(step)
 
     def reach(self, output: Step, weights: Array) -> float:
@@ -91,24 +85,9 @@ class FirstOrder:
             (own, remainder), of_operands = self._of_elementwise(step, radius), ()
         else:
             return _Errors(rounding, radius, np.ones((), bool))
-        if step in self._scaled and step.spec and step.spec.reference in _SUMS_OF_TWO:
-            own = own + _SPREAD_ROUNDINGS * _rounding(step, self._magnitudes[step], step.grid)
         is_cut = ~(own + remainder < radius)
         each_use, shared = rounding + np.where(is_cut, 0, own), np.where(is_cut, radius, remainder)
         return _Errors(each_use, shared, is_cut if is_cut.any() else None, of_operands)
-
-    def _magnitude(self, step: Step) -> Array:
-        """Its formula on absolute values, back to the last op that is no sum or product."""
-        rule, name = step.derivative, step.spec and step.spec.reference
-        sizes = [self._magnitudes[x] for x in step.float_operands]
-        if rule and rule.summation:
-            return rule.summation.of(*sizes)
-        if rule and rule.copies:
-            pushed = (link.push(self._magnitudes[operand]) for link, operand in step.links)
-            return reduce(np.maximum, pushed, np.abs(step.value))
-        if rule and name in ("multiply", *_SUMS_OF_TWO):
-            return sizes[0] * sizes[1] if name == "multiply" else sizes[0] + sizes[1]
-        return sizes[0] / np.abs(step.operands[1].value) if rule and name == "divide" else np.abs(step.value)
 
     def _of_copy(self, step: Step, radius: Array, size: Array, rounding: Array) -> _Errors:
         assert step.applied
@@ -191,21 +170,10 @@ class FirstOrder:
                 bends.append(boxes[0][1] - boxes[0][0] > 1)
             is_unknown = reduce(np.logical_or, bends, is_zero_crossed | (sum(varies) > 1))
             remainder = np.where(is_unknown, np.inf, remainder)
-        # What the intervals allow besides, such as a fast intrinsic's zero, counts too.
-        further = radius - swing - _rounding(step, np.abs(step.value) + radius, step.grid)
-        return np.maximum(_MARGIN * own + _rounding(step, np.abs(step.value) + swing, FLOAT32), further), remainder
-
-
-def _scaled(steps: Sequence[Step]) -> set[Step]:
-    """Those that are a factor or a dividend, perhaps after being moved."""
-    found = set[Step]()
-    for step in reversed(steps):
-        name = step.spec and step.spec.reference
-        if name in ("multiply", "divide"):
-            found.update(step.operands[: 1 if name == "divide" else 2])
-        elif step in found and step.derivative and step.derivative.copies:
-            found.update(step.operands)
-    return found
+        # A fast division may give zero, which only its interval knows.
+        further = np.maximum(radius - swing - _rounding(step, np.abs(step.value) + radius, step.grid), 0)
+        further = np.maximum(further, self.trace.regrouping(step))
+        return _MARGIN * own + _rounding(step, np.abs(step.value) + swing, FLOAT32) + further, remainder
 
 
 def _rounding(step: Step, size: Array, grid: DType) -> Array:

@@ -142,6 +142,10 @@ class Trace(Interpreter):
         error = self.legal.rounding.relaxations.abs_error
         return error + self._declared_ulp * spacing(np.asarray(size), output.dtype) if self._declared_ulp else error
 
+    def regrouping(self, step: Step) -> Array | float:
+        """What other orders of its factors may add to its error. The `bounds` hold that too."""
+        return self.legal.reaches.get(id(self.bounds[step]), 0)
+
     def radius(self, step: Step) -> Array:
         """How far a legal evaluation may be from the true value; infinite if it may not be a number like it."""
         if step not in self._radii:
@@ -219,8 +223,15 @@ class _Recorder(Interpreter):
     def made(self) -> list[Bounds]:
         return []
 
+    @cached_property
+    def reaches(self) -> dict[int, Array | float]:
+        """Of regrouped factors, by the identity of a result's bounds."""
+        return {}
+
     def node(self, node: Node, args: Sequence[Any]) -> Any:
         made = super().node(node, args)
+        if node.op in ("multiply", "divide"):
+            self.reaches[id(made)] = self.factors.last_reach
         if node.result and not node.blocks:
             self.made.extend(map(elements, made if node.later_results else [made]))
         return made

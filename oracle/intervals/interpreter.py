@@ -20,6 +20,7 @@ from . import movement, pointwise, sparse, uses
 from .averages import averages, within_range
 from .bounds import Bounds, Invalid, Unjudged, moved
 from .extents import Oversized, elements_of
+from .factors import Factors
 from .normwise import Convolutions
 from .rounding import Rounding, or_zero_where
 from .structured import structured
@@ -60,6 +61,7 @@ class Interpreter:
         self.rivals: dict[str, Bounds] = {}
         """A result again, in the other dtype that it may have."""
         self._iterations = 0
+        self.factors = Factors(program, ops, rounding)
         self._tops: dict[str, Bounds] = {}
         self._convolutions = Convolutions(program, rounding)
 
@@ -104,7 +106,7 @@ class Interpreter:
                 rounding = Rounding(replace(rounding.relaxations, mode="graph"))
         if rounding.is_wide and node.result in uses.last_nodes(self.program.text):
             rounding = replace(rounding, is_last=True)
-        return self._op(node, self.ops[node.op], args, rounding)
+        return self.factors.widened(node, args, self._op(node, self.ops[node.op], args, rounding), rounding)
 
     def rounding_at(self, node: Node) -> Rounding:
         return self.rounding.at(node, self.program.forms)

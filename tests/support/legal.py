@@ -135,7 +135,7 @@ class Legal(Exact):
         if self.is_wide and op in ARGUMENT_ULPS and not is_special(true):
             at_moved = FLOAT_OPS[op](self.within(x, ARGUMENT_ULPS[op], working(dtype), on_grid=False))
         if dtype.bits == 16 and not self.is_wide:
-            return self.within(rounded(true, dtype), 1, dtype, on_grid=True)
+            return self.within(rounded(true, dtype), 1, dtype, on_grid=True, unit_at=true)
         return self.within(at_moved, ELEMENTARY_ULPS[op], working(dtype), on_grid=True, unit_at=true)
 
     def in_any_order(self, combine, terms, narrowest, to_whole=round):

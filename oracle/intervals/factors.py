@@ -1,0 +1,128 @@
+"""In a fused layer, a kernel may take the factors of a product in any order, and spread one over a sum.
+
+Gradients are written as p * (a - b) and as p * a - p * b alike, and flash attention's takes b from another sum of the
+same products. Such kernels round other numbers than the formula does, but no more of them, and none that is larger.
+A formula of elementwise arithmetic alone gets no such room, since there the order is all that a compiler must keep.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import lru_cache
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from ...spec.dtypes import Array
+from ...spec.op import OpSpec
+from ...spec.primitives import PRIMITIVES
+from ...spec.program import Node, Program, walk
+from ...spec.shapes import reduced_axes
+from .bounds import Bounds
+from .rounding import Rounding
+
+_PRODUCTS, _SUMS = ("multiply", "divide"), ("add", "subtract")
+_SPREAD_ROUNDINGS = 3
+"""Of the terms' size: two products, and the sum that stands in for a term."""
+
+
+class _Plan(NamedTuple):
+    kinds: Mapping[str, Literal["product", "sum"]]
+    """The values that are one, perhaps after being moved."""
+    sized: frozenset[str]
+    """Those that need a magnitude, which is their formula on absolute values."""
+    chained: frozenset[str] = frozenset()
+    """The operands of products."""
+
+
+@lru_cache(maxsize=256)
+def _plan(text: str) -> _Plan:
+    nodes, kinds, sized = list(walk(Program.parse(text).nodes)), {}, set[str]()
+
+    def passes_on(node: Node) -> bool:
+        return node.op in ("astype", "negative", "where") or (node.op in PRIMITIVES and PRIMITIVES[node.op].moves)
+
+    for node in nodes:
+        if node.op in (*_PRODUCTS, *_SUMS):
+            kinds[node.result] = "product" if node.op in _PRODUCTS else "sum"
+        elif passes_on(node) and (own := [kinds[name] for name in node.args if name in kinds]):
+            kinds |= dict.fromkeys(node.results, max(own))
+    for node in reversed(nodes):
+        if node.op in _PRODUCTS:
+            sized.update(name for name in _spread_over(node) if kinds.get(name) == "sum")
+        if sized.intersection(node.results) and (passes_on(node) or node.op in (*_SUMS, "multiply", "sum", "mean")):
+            sized.update(node.args)
+    chained = (name for node in nodes if node.op in _PRODUCTS for name in node.args)
+    return _Plan(kinds, frozenset(sized), frozenset(chained))
+
+
+def _spread_over(node: Node) -> Sequence[str]:
+    """A square is never multiplied out, which is how a variance loses its digits."""
+    return node.args[:1] if node.op == "divide" else node.args if node.args[0] != node.args[1] else ()
+
+
+class Factors:
+    def __init__(self, program: Program, ops: Mapping[str, OpSpec], rounding: Rounding) -> None:
+        specs = (ops[node.op] for node in walk(program.nodes) if node.op in ops and node.op not in PRIMITIVES)
+        is_layer = any(x.shape in ("reduce", "matmul") or (x.accuracy.ulp and len(x.inputs) == 1) for x in specs)
+        is_regrouped = is_layer and rounding.is_wide and not rounding.algebra
+        self._plan = _plan(program.text) if is_regrouped else _Plan({}, frozenset())
+        self._gains: dict[str, Array] = {}
+        """Of each product: the most that some of its factors together can multiply an underflow by."""
+        self.last_reach: Array | float = 0
+        """By how much the latest node was widened."""
+
+    def widened(self, node: Node, args: Sequence[Bounds], result: Bounds, rounding: Rounding) -> Bounds:
+        self.last_reach = 0
+        if not self._plan.kinds or result.dtype.kind != "float" or node.form == "number":
+            return result
+        if node.op in _PRODUCTS:
+            result = self._of_product(node, args, result, rounding)
+        magnitude = _magnitude(node, args) if node.result in self._plan.sized else None
+        return replace(result, magnitude=None if magnitude is None else np.reshape(magnitude, result.shape))
+
+    def _of_product(self, node: Node, args: Sequence[Bounds], result: Bounds, rounding: Rounding) -> Bounds:
+        kinds = [self._plan.kinds.get(name) for name in node.args]
+        spread = [at for at, name in enumerate(_spread_over(node)) if kinds[at] == "sum"]
+        if not spread and "product" not in kinds and node.result not in self._plan.chained:
+            return result
+        sizes = [_size(args[0]), _size(args[1]) if node.op == "multiply" else 1 / _least_size(args[1])]
+        gains = [np.maximum(size, 1) for size in sizes]
+        for at, name in enumerate(node.args[: 2 if node.op == "multiply" else 1]):
+            gains[at] = self._gains.get(name, gains[at])
+        gain = gains[0] * gains[1]
+        if node.result in self._plan.chained:
+            self._gains[node.result] = gain
+        if not spread and "product" not in kinds:
+            return result
+        grid, size = rounding.narrowest(result.dtype), sizes[0] * sizes[1]
+        reach = kinds.count("product") * (grid.eps / 2 * size + rounding.underflow(grid) * gain * (size > 0))
+        # What is spread over a norm's statistics stays in their float.
+        grid = rounding.working(result.dtype) if rounding.site else grid
+        for at in spread:
+            terms = args[at].size_bound * sizes[1 - at]
+            reach = reach + _SPREAD_ROUNDINGS * (grid.eps / 2 * terms + rounding.underflow(grid) * (terms > 0))
+        moves = (result.low < result.high) & (reach > 0) & (reach < np.inf)
+        if not moves.any():
+            return result
+        self.last_reach = np.where(moves, reach, 0)
+        low, high = np.where(moves, result.low - reach, result.low), np.where(moves, result.high + reach, result.high)
+        return rounding.result(result.between(low, high))
+
+
+def _least_size(x: Bounds) -> Array:
+    return np.minimum(np.abs(x.low), np.abs(x.high))
+
+
+def _size(x: Bounds) -> Array:
+    return np.maximum(np.abs(x.low), np.abs(x.high))
+
+
+def _magnitude(node: Node, args: Sequence[Bounds]) -> Array | None:
+    sizes = [x.size_bound for x in args]
+    if node.op in _SUMS:
+        return sizes[0] + sizes[1]
+    if node.op in ("multiply", "matmul"):
+        return sizes[0] * sizes[1] if node.op == "multiply" else sizes[0] @ sizes[1]
+    if node.op in ("sum", "mean"):
+        return getattr(np, node.op)(sizes[0], reduced_axes(dict(node.attrs).get("axis"), sizes[0].ndim))
+    return None
