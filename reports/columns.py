@@ -10,7 +10,7 @@ from ..conformance.results.model import BLOCKING, BackendInfo, Cell, Change, Fai
 from ..spec.loading.registry import builtin_specs
 from .wording import counted, declared, given_settings, percent, replaced_specs, some
 
-_WORST_FIRST = ("crash", "timeout", "guard", "", "gross", "special", "moderate", "slight", "zero_sign")
+_WORST_FIRST = ("crash", "timeout", "guard", "", "gross", "special", "noise", "moderate", "slight", "zero_sign")
 """Checks and bands of error. The empty name stands for all other checks."""
 
 

@@ -107,6 +107,7 @@ def _cell_properties(cell: Cell, column: Column) -> dict[str, str]:
         "declared": "; ".join(declarations),
         "inconclusive": why_inconclusive(cell, _LONGEST_REASON),
         "covered": coverage(cell),
+        "noise": "" if cell.noise is None else f"{cell.noise:g}",
         "exhaustive": "true" if cell.exhaustive else "",
     }
     if reached := cell.coverage:

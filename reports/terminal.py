@@ -212,7 +212,7 @@ class Terminal:
         if len(ops) > _OPS_WITH_COVERAGE:
             return
         for op in ops:
-            if words := reach(cell for cell in cells if cell.op == op):
+            if words := reach([cell for cell in cells if cell.op == op]):
                 self.say(f"  {op}: {words}", "dim")
 
     def _table(self, cells: Sequence[Cell]) -> None:

@@ -32,8 +32,8 @@ def largest_lengths(largest: Mapping[str, int]) -> str:
     return " ".join(f"{name}={length:,}" for name, length in largest.items())
 
 
-def reach(cells: Iterable[Cell]) -> str:
-    """What the cases crossed and how long they got, in one line. Each figure is the least among the cells."""
+def reach(cells: Sequence[Cell]) -> str:
+    """What the cases crossed, how long they got and how noisy, in one line. Each figure is the worst cell's."""
     found = [cell.coverage for cell in cells if cell.coverage]
     crossings = {"pairs of factors": [x.pairs for x in found], "triples with a size": [x.triples for x in found]}
     shares = []
@@ -42,7 +42,13 @@ def reach(cells: Iterable[Cell]) -> str:
             shares.append(f"{percent(*min(possible, key=lambda pair: pair[0] / pair[1]))} of {words}")
     names = dict.fromkeys(name for x in found for name in x.largest)
     lengths = largest_lengths({name: min(x.largest[name] for x in found if name in x.largest) for name in names})
-    return "; ".join(filter(None, [", ".join(shares), lengths and f"up to {lengths}"]))
+    return "; ".join(filter(None, [", ".join(shares), lengths and f"up to {lengths}", noise(cells)]))
+
+
+def noise(cells: Iterable[Cell]) -> str:
+    """Of the noisiest case among the cells that did not fail."""
+    figures = [cell.noise for cell in cells if cell.noise is not None and not cell.failures]
+    return f"errors up to {max(figures):.2f} times those expected of rounding" if figures else ""
 
 
 def decisive_by_size(cell: Cell) -> list[tuple[str, int, str]]:

@@ -1,5 +1,5 @@
-"""All the cases of one cell, in order: a large first call, worked examples, the covering array, tables of values,
-the noise test, drawn recipes, then any invalid input."""
+"""All the cases of one cell, in order: a large first call, worked examples, the covering array, the noise test,
+tables of values, drawn recipes, then any invalid input."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -66,10 +66,10 @@ def _recipes(generator: CaseGenerator) -> Iterator[Recipe]:
     else:
         rows, firsts = generator.array.rows, []
         yield from (row for row in rows if row.cost <= _SMALL)
+        yield from noisy_recipes(generator)
         yield from generator.shared(base_choice_recipes)
         yield from generator.tables.recipes()
         yield from (row for row in rows if row.cost > _SMALL)
-        yield from noisy_recipes(generator)
         yield from far_recipes(generator)
     yield from chain.from_iterable(map(generator.calls_of, [*firsts, *drawn_recipes(generator)]))
 

@@ -142,5 +142,7 @@ def _spread_over(of_parts: Array, part: tuple[int, ...], shape: Shape) -> Array:
 
 def _clarity(excess: Excess) -> float:
     """It is greatest for the part that holds all of the wrong elements, and no others."""
-    squares = np.minimum(np.square(excess.scores), CLIP**2).mean()
-    return float(squares * sqrt(excess.scores.size)) * (0.99 if excess.is_bias else 1)
+    scores = excess.scores.clip(-3, 3)
+    if excess.is_bias:
+        return float(abs(scores.sum()) - _BIAS_MARGIN * scores.size)
+    return float(np.sum(scores * scores - MARGIN))

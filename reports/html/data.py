@@ -21,6 +21,7 @@ from ..wording import (
     declared,
     declares,
     given_settings,
+    noise,
     replaced_specs,
     share,
     why_inconclusive,
@@ -126,7 +127,7 @@ def _details(cell: Cell, column: Column) -> dict[str, Any]:
 
 def _reached(cell: Cell) -> dict[str, Any]:
     """Only the keys that the cell has something for, since a page holds thousands of cells."""
-    found: dict[str, Any] = {"bySize": decisive_by_size(cell), "undecided": cell.undecided}
+    found: dict[str, Any] = {"bySize": decisive_by_size(cell), "undecided": cell.undecided, "noise": noise([cell])}
     if reached := cell.coverage:
         crossings = {"pairs of factors": reached.pairs, "triples with a size": reached.triples}
         found["crossings"] = [[words, share(*counts), *counts] for words, counts in crossings.items() if counts[1]]

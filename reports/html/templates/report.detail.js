@@ -27,7 +27,7 @@ function countsSection({ counts: numbers, reason, inconclusive, sampling, covera
   ];
 }
 
-function coverageSection({ crossings = [], largest = [], bySize = [], undecided }) {
+function coverageSection({ crossings = [], largest = [], bySize = [], undecided, noise }) {
   const figures = (pairs) =>
     pairs.length > 0 && html("dl", { class: "counts" }, terms(pairs).map((pair) => html("div", {}, pair)));
   const shares = crossings.map(([words, share, met, possible]) => [
@@ -39,6 +39,7 @@ function coverageSection({ crossings = [], largest = [], bySize = [], undecided 
   const content = [
     figures(shares),
     figures(lengths),
+    noise && paragraph("On random data: ", noise, ". From about 2 times, a cell fails."),
     undecided && paragraph(html("strong", {}, "Undecided: "), undecided),
     rows.length > 0 && numberTable(["Elements in a case", "Results judged", "Decisive"], rows),
   ];
