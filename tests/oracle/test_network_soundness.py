@@ -12,7 +12,7 @@ from legal_programs import Exact
 from legal_trials import KINDS, RANDOM, SPECS, judged, modes_of, operands, program_of, random_operands, values
 from membership import assert_accepted
 from opconform.oracle import evaluate
-from opconform.spec.dtypes import FLOAT32, FLOAT64, GROUPS
+from opconform.spec.dtypes import DTYPES, FLOAT16, FLOAT32, FLOAT64, GROUPS
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 each_seed = pytest.mark.parametrize("seed", range(int(os.environ.get("SOUNDNESS_SEEDS", "1"))))
@@ -91,6 +91,17 @@ def test_legal_folds_of_longer_rows_are_accepted(dtype, mode, seed):
         x = random.choice((x, np.abs(x), x * np.array(dtype.eps, dtype.numpy) + x[0], np.full_like(x, x[0])))
         program = program_of(FOLDS.format(x=random.choice(("x", "x", "(x * y)"))), dtype)
         assert judged(random, RANDOM, program, random_operands(dtype, x, y), mode, flushes=random.random() < 0.25)
+
+
+@each_seed
+@pytest.mark.parametrize("dtype", [FLOAT16, DTYPES["bfloat16"]], ids=str)
+def test_legal_evaluations_with_float32_intermediates_are_accepted(dtype, seed):
+    random, elements = Random(f"{dtype} {seed}"), 0
+    drawn = [(RANDOM, program_of(random_code(random), dtype)) for _ in range(15)]
+    for spec, program in [*network_programs(dtype), *drawn]:
+        inputs = operands(random, spec, program, random.choice(("ordinary", random.choice(KINDS))))
+        elements += judged(random, spec, program, inputs, "fused", flushes=random.random() < 0.25, is_precise=True)
+    assert elements > 400
 
 
 @pytest.mark.parametrize("code", ["exp(x / y)", "exp(x * y * v)", "sigmoid(x / y)"])

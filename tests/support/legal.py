@@ -9,6 +9,7 @@ from functools import partial
 from typing import NamedTuple
 
 import exact
+import numpy as np
 from legal_programs import MOVES, Exact, each
 from legal_scalars import FLOAT_OPS, add, divide, extreme, is_special, multiply, number, rounded, signed, whole
 from opconform.spec.dtypes import DTYPES, FLOAT16, FLOAT32, FLOAT64
@@ -33,6 +34,19 @@ def working(dtype):
     return FLOAT32 if dtype.bits == 16 else dtype
 
 
+def unit(true, side, grid):
+    """One ULP for an error of this sign. A value that the oracle cannot tell from a power of two counts as that power.
+
+    It works in float64, and for float64 in long double. Within its own error it may or may not tell, so both must hold.
+    """
+    own, power = exact.ulp_towards(true, side, grid), rounded(true, Format(1, 16383))
+    distance = abs(true / power - 1) / Fraction(float(np.finfo(np.longdouble if grid is FLOAT64 else float).eps))
+    if distance > 8:
+        return own
+    at_power = exact.ulp_towards(power, side, grid)
+    return at_power if distance < 1 / 8 else min(own, at_power)
+
+
 def computed_names(program):
     """The values that are not just an input's, moved or converted."""
     names = set()
@@ -46,9 +60,9 @@ def computed_names(program):
 class Legal(Exact):
     """FMA contraction is one of its choices: a product that is left exact, and a sum that is rounded."""
 
-    def __init__(self, program, mode, flushes, random):
+    def __init__(self, program, mode, flushes, random, is_precise=False):
         super().__init__(program)
-        self.mode, self.flushes, self.random = mode, flushes, random
+        self.mode, self.flushes, self.random, self.is_precise = mode, flushes, random, is_precise
         self.computed = computed_names(program)
         self.is_wide = mode in ("fused", "low_precision")
         # Choices that all lean one way reach the ends of an accepted set; independent ones seldom do.
@@ -56,6 +70,8 @@ class Legal(Exact):
         self.side = random.choice((None, None, 0, 1))
 
     def narrowest(self, dtype):
+        if self.is_precise:
+            return working(dtype)
         return FLOAT16 if dtype is FLOAT32 and self.mode == "low_precision" else dtype
 
     def accumulator(self, dtype):
@@ -93,9 +109,16 @@ class Legal(Exact):
         if node.input_ulp and self.is_wide:
             return each(partial(self.moved, ulps=node.input_ulp, dtype=DTYPES[node.dtype]), args[0])
         result = super().node(node, *args)
-        if node.rounds_to and self.is_wide:
-            return each(partial(self.kept, narrowest=DTYPES[node.rounds_to]), result)
-        return result
+        site = self.stored_in(node) if self.is_precise else node.rounds_to
+        return each(partial(self.kept, narrowest=DTYPES[site]), result) if site and self.is_wide else result
+
+    def stored_in(self, node):
+        """A kernel that keeps float32 intermediates still rounds what the formula converts, or writes in place."""
+        converts = (
+            node.op == "astype" and DTYPES[node.dtype].is_inexact and self.program.forms[node.args[0]] == "tensor"
+        )
+        gives = node.result_dtype if converts else node.in_place and node.dtype
+        return gives if gives in ("float16", "bfloat16") else None
 
     def moved(self, x, ulps, dtype):
         moved = self.within(x, ulps, working(dtype), on_grid=True)
@@ -105,7 +128,7 @@ class Legal(Exact):
         """A limit counts in ULP of the true value, which is `unit_at` if that is not `x`."""
         if is_special(x) or abs(x) >= 2 << grid.max_exponent:  # Only a wider format's op gets past the range.
             return x
-        ends = [x + side * Fraction(ulps) * exact.ulp_towards(unit_at or x, side, grid) for side in (-1, 1)]
+        ends = [x + side * Fraction(ulps) * unit(unit_at or x, side, grid) for side in (-1, 1)]
         if on_grid:
             ends = (rounded(number(end), grid, way) for end, way in zip(ends, (math.ceil, math.floor), strict=True))
         return number(self.one_of(x, *ends))

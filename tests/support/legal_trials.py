@@ -94,9 +94,9 @@ def modes_of(dtype):
     return ("eager", "fused", "low_precision") if dtype is FLOAT32 else ("eager", "fused")
 
 
-def judged(random, spec, program, inputs, mode, flushes=False, evaluations=2):
+def judged(random, spec, program, inputs, mode, flushes=False, evaluations=2, is_precise=False):
     """Asserts that legal evaluations are accepted, and returns how many elements they had."""
-    relaxations = Relaxations(frozenset(["flush_subnormals"] if flushes else []), mode=mode)
+    relaxations = Relaxations(frozenset(["flush_subnormals"] if flushes else []), mode=mode, is_precise=is_precise)
     evaluation = evaluation_of_program(spec, program, inputs, relaxations)
     try:
         bounds = intermediate_bounds(evaluation)
@@ -104,7 +104,7 @@ def judged(random, spec, program, inputs, mode, flushes=False, evaluations=2):
         return 0
     elements = 0
     for _ in range(evaluations):
-        run = legal.Legal(program, mode, flushes, random)
+        run = legal.Legal(program, mode, flushes, random, is_precise)
         got = run.run(inputs)
         found = [*escaped(bounds, run.values), *misses(evaluation, got)]
         assert not found, (found[:3], mode, flushes, program.formula, inputs)
