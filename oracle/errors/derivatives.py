@@ -155,6 +155,15 @@ def _of_copy(applied: Application, positions: Sequence[int]) -> Derivative:
     return Derivative(links, copies=True)
 
 
+def _nonzero(x: Array) -> Array:
+    return np.where(x == 0, 1, x)
+
+
+def _of_others(x: Array, product: Array, zeros: Array) -> Array:
+    """The product of the factors besides `x`, from that of all which are not zero, and how many are."""
+    return np.where(zeros > (x == 0), 0, product / _nonzero(x))
+
+
 def _of_reduction(applied: Application, spec: OpSpec) -> Derivative:
     x, result, attrs = applied.values(0), applied.result, dict(applied.node.attrs)
     axes = reduced_axes(attrs.get("axis"), x.ndim)
@@ -165,7 +174,7 @@ def _of_reduction(applied: Application, spec: OpSpec) -> Derivative:
     if spec.combine == "variance":
         slope = 2 * (x - x.mean(axes, keepdims=True)) / (count - attrs.get("correction", 0))
     elif spec.combine == "times":
-        slope = result.reshape(kept) / x
+        slope = _of_others(x, _nonzero(x).prod(axes, keepdims=True), np.sum(x == 0, axes, keepdims=True))
     else:
         slope = 1 / max(count, 1) if spec.combine == "mean" else 1
     factor = _Factor(slope)
@@ -233,8 +242,14 @@ def _of_scatter(applied: Application, spec: OpSpec) -> Derivative | None:
         of_ref, of_updates = 1, 1 if spec.combine == "plus" else -1
         counts = 1 + _added_at(targets, np.ones(targets.size), ref.shape)
         summation = Summation(counts, lambda old, new: old + _added_at(targets, new, ref.shape))
-    elif spec.combine in ("times", "over"):
-        of_ref, of_updates = result / ref, met / updates.ravel() * (1 if spec.combine == "times" else -1)
+    elif spec.combine == "times":
+        product, zeros = _nonzero(ref).flatten(), (ref == 0) + _added_at(targets, 1.0 * (updates == 0), ref.shape)
+        np.multiply.at(product, targets, _nonzero(updates).ravel())
+        of_ref = _of_others(ref, product.reshape(ref.shape), zeros)
+        of_updates = _of_others(updates.ravel(), product[targets], zeros.ravel()[targets])
+    elif spec.combine == "over":
+        of_ref, of_updates = np.ones(ref.shape), -met / updates.ravel()
+        np.divide.at(of_ref.reshape(-1), targets, updates.ravel())
     elif spec.combine in ("larger", "smaller"):
         of_ref, of_updates = result == ref, (met == updates.ravel()) & (met != ref.ravel()[targets])
     else:

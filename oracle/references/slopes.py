@@ -33,11 +33,12 @@ def _digamma(x: Array) -> Array:
 
 
 def _of_igamma(a: Array, x: Array) -> tuple[Array, Array]:
-    """The derivative by `a` has no closed form, so it is a central difference."""
-    from scipy.special import gammainc, gammaln
+    """The derivative by `a` has no closed form, so it is a central difference, of whichever tail is smaller."""
+    from scipy.special import gammainc, gammaincc, gammaln
 
     step = np.minimum(a, np.sqrt(a)) * 2.0**-17
-    return (gammainc(a + step, x) - gammainc(a - step, x)) / (2 * step), np.exp((a - 1) * np.log(x) - x - gammaln(a))
+    lower, upper = (tail(a + step, x) - tail(a - step, x) for tail in (gammainc, gammaincc))
+    return np.where(gammainc(a, x) < 0.5, lower, -upper) / (2 * step), np.exp((a - 1) * np.log(x) - x - gammaln(a))
 
 
 def _of_clip(result: Array, x: Array, low: Array, high: Array) -> tuple[Array, ...]:
@@ -54,7 +55,7 @@ SLOPES: dict[str, Slopes] = {
     "reciprocal": Slopes(lambda r, x: [-r * r]),
     "sqrt": Slopes(lambda r, x: [0.5 / r]),
     "rsqrt": Slopes(lambda r, x: [-0.5 * r / x]),
-    "pow": Slopes(lambda r, x, y: [y * x ** (y - 1), r * np.log(x)]),
+    "pow": Slopes(lambda r, x, y: [np.where(y == 0, 0, y * x ** (y - 1)), np.where(r == 0, 0, r * np.log(x))]),
     "hypot": _convex(lambda r, x, y: [x / r, y / r]),
     "remainder": Slopes(lambda r, x, y: [1, -np.floor(x / y)], "irregular"),
     "exp": _convex(lambda r, x: [r]),
