@@ -19,6 +19,7 @@ from ..intervals.linear import operand_reach
 from ..numerics.reals import spacing
 from ..references.slopes import SLOPES
 from ..references.table import reference_of
+from .derivatives import derivative
 from .trace import Step, Trace, true_result
 
 _MARGIN = 2
@@ -92,7 +93,14 @@ class FirstOrder:
     def _of_copy(self, step: Step, radius: Array, size: Array, rounding: Array) -> _Errors:
         assert step.applied
         node, spec, shape = step.applied.node, step.spec, step.value.shape
-        pushed = (link.push(self._errors[operand].each_use) for link, operand in step.links)
+        # An exact operand has no link, but its interval may still hold a flushed zero, or a fused division's error.
+        operands = [self._errors.get(x) for x in step.operands]
+        moving = [at for at, errors in enumerate(operands) if errors and errors.each_use.any()]
+        rule = step.derivative
+        if any(step.operands[at].is_exact for at in moving):
+            rule = derivative(step.applied, moving)
+        assert rule
+        pushed = (link.push(self._errors[step.operands[link.position]].each_use) for link in rule.links)
         each_use = np.broadcast_to(sum(pushed, np.zeros(())), shape)
         if node.op == "astype":
             source = step.operands[0]
@@ -105,7 +113,7 @@ class FirstOrder:
         if spec and spec.combine in ("larger", "smaller"):
             return _Errors(each_use, self._of_rivals(step), np.isinf(radius))
         is_cut = np.isinf(radius)
-        for chooser in (x for x in step.operands if x.dtype.kind != "float" and not x.is_exact):
+        for chooser in (x for x in step.operands if x.dtype.kind != "float"):
             unsure = self.trace.bounds[chooser].uncertain | (self.trace.bounds[chooser].low != chooser.value)
             is_cut = is_cut | (unsure if node.op == "where" else unsure.any())
         return _Errors(np.where(is_cut, rounding, each_use), np.where(is_cut, radius, 0), is_cut)

@@ -106,7 +106,10 @@ class Interpreter:
                 rounding = Rounding(replace(rounding.relaxations, mode="graph"))
         if rounding.is_wide and node.result in uses.last_nodes(self.program.text):
             rounding = replace(rounding, is_last=True)
-        return self.factors.widened(node, args, self._op(node, self.ops[node.op], args, rounding), rounding)
+        result = self._op(node, self.ops[node.op], args, rounding)
+        if node.in_place and rounding.relaxations.is_precise and result.dtype.kind == "float":
+            result = rounding.result(result)  # Even what it only copies was held in float32 until now.
+        return self.factors.widened(node, args, result, rounding)
 
     def rounding_at(self, node: Node) -> Rounding:
         return self.rounding.at(node, self.program.forms)
