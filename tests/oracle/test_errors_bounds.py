@@ -67,7 +67,7 @@ def flash_attention(q, k, v):
 
 @pytest.fixture(scope="module")
 def long_attention():
-    inputs = normal(DTYPES["bfloat16"], (8, 128), (4096, 128), (4096, 128))
+    inputs = normal(DTYPES["bfloat16"], (8, 128), (4096, 128), (4096, 32))
     return inputs, flash_attention(*inputs)
 
 

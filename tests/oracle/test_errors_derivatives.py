@@ -141,7 +141,8 @@ CASES = [
       for kind in ("add", "sub", "mul", "div", "max", "min", "update")),
     *((f"t = x - x[0]; scatter_{kind}(t, ids, y); return t", MATRIX) for kind in ("mul", "div")),
     ("t = identity(x); scatter_mul(t, ids, y - y[0]); return t", MATRIX),
-    *((f"t = identity(x); scatter_nd_{kind}(t, ids[:, None], y); return t", MATRIX) for kind in ("add", "sub", "update")),
+    *((f"t = identity(x); scatter_nd_{kind}(t, ids[:, None], y); return t", MATRIX)
+      for kind in ("add", "sub", "update")),
     ("scatter_non_aliasing_add(x, concat([ids[:, None], ids[:, None]], axis=1), y[:, 0])", MATRIX),
 ]  # fmt: skip
 each_case = pytest.mark.parametrize(("code", "shapes"), CASES, ids=str)

@@ -104,6 +104,17 @@ def test_legal_evaluations_with_float32_intermediates_are_accepted(dtype, seed):
     assert elements > 400
 
 
+@each_seed
+@each_dtype_and_mode
+def test_legal_attention_is_accepted_where_rounding_leaves_the_weights_open(dtype, mode, seed):
+    random, spec = Random(f"{dtype} {mode} {seed}"), SPECS["attention"]
+    for causal in (False, True):
+        program = spec.formula.program(dtype, {"causal": causal})
+        q, k, v = operands(random, spec, program, "ordinary", ())
+        q = (q * 2.0 ** (dtype.precision + random.uniform(-3, 1))).astype(dtype.numpy)
+        assert judged(random, spec, program, [q, k, v], mode, flushes=random.random() < 0.25, evaluations=3)
+
+
 @pytest.mark.parametrize("code", ["exp(x / y)", "exp(x * y * v)", "sigmoid(x / y)"])
 def test_a_range_of_arguments_holds_what_each_of_its_points_may_give(code):
     """A ULP doubles at a power of two, of the argument or of the result."""

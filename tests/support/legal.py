@@ -57,6 +57,17 @@ def computed_names(program):
     return names
 
 
+def shifted_scores(program):
+    """The subtractions of a maximum in each softmax that feeds a matmul, whose weights must sum to about 1."""
+    made = {node.result: node for node in program.nodes}
+    for node in program.nodes:
+        for op in ("matmul", "divide", "exp"):
+            node = made.get(node.args[0]) if node and node.op == op else None
+        top = made.get(node.args[1]) if node and node.op == "subtract" else None
+        if top and (top.op, top.args) == ("max", node.args[:1]):
+            yield node
+
+
 class Legal(Exact):
     """FMA contraction is one of its choices: a product that is left exact, and a sum that is rounded."""
 
@@ -64,6 +75,7 @@ class Legal(Exact):
         super().__init__(program)
         self.mode, self.flushes, self.random, self.is_precise = mode, flushes, random, is_precise
         self.computed = computed_names(program)
+        self.shifts = list(shifted_scores(program))
         self.is_wide = mode in ("fused", "low_precision")
         # Choices that all lean one way reach the ends of an accepted set; independent ones seldom do.
         self.narrowness = random.choice((0, 0.3, 0.7, 1))
@@ -108,6 +120,12 @@ class Legal(Exact):
     def node(self, node, *args):
         if node.input_ulp and self.is_wide:
             return each(partial(self.moved, ulps=node.input_ulp, dtype=DTYPES[node.dtype]), args[0])
+        if node in self.shifts:  # It holds the scores and their maximum alike, so the largest becomes zero.
+            dtype = DTYPES[node.dtype]
+            scores = each(partial(self.read, dtype=dtype), args[0])
+            top = next(other for other in self.program.nodes if other.result == node.args[1])
+            top = Exact(self.program).node(top, scores)
+            return each(lambda x, y: self.held(add(x, -y), dtype), scores, top)
         result = super().node(node, *args)
         site = self.stored_in(node) if self.is_precise else node.rounds_to
         return each(partial(self.kept, narrowest=DTYPES[site]), result) if site and self.is_wide else result
