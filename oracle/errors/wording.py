@@ -42,5 +42,6 @@ def place_in_words(where: Array, among: Array) -> str:
 
 def _ranges(indices: Array) -> str:
     runs = np.split(indices, np.flatnonzero(np.diff(indices) > 1) + 1)
-    shown = [f"{run[0]} to {run[-1]}" if run.size > 1 else str(run[0]) for run in runs[:_MOST_RANGES]]
-    return " and ".join(shown) + (f" and {sum(map(len, runs[_MOST_RANGES:]))} more" if runs[_MOST_RANGES:] else "")
+    if len(runs) > _MOST_RANGES:
+        return f"{indices[0]} to {indices[-1]} ({indices.size:,} of them)"
+    return " and ".join(f"{run[0]} to {run[-1]}" if run.size > 1 else str(run[0]) for run in runs)
