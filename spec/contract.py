@@ -52,6 +52,8 @@ def demands(spec: OpSpec, dtype: DType) -> Iterator[str]:
             yield f"the reference {_reference_digest(spec.reference)}"
         else:
             yield f"the reference {spec.combine or spec.reference}"
+    if spec.accuracy.moved_below:
+        yield f"inputs from {spec.accuracy.moved_below:g} up as they are"
     if spec.accuracy.special:
         yield f"exact results where {spec.accuracy.special}"
     for name, attribute in spec.attrs.items():

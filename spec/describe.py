@@ -39,11 +39,12 @@ def _derived_accuracy(spec: OpSpec, dtype: DType) -> str:
     accuracy = spec.accuracy
     if not dtype.is_inexact:
         return "Each op keeps its own contract: integers are exact and wrap."
+    smaller = f" smaller than {accuracy.moved_below:g}" if accuracy.moved_below else ""
     words = [
         "Whatever the formula's ops may give, each within its own limit. In fused, intermediates may also stay wider.",
         f"Intermediates are {accuracy.intermediates} or wider." * bool(accuracy.intermediates),
         f"Statistics are {accuracy.statistics} or wider." * bool(accuracy.statistics),
-        f"In fused, each input may move by {accuracy.input_ulp:g} ULP." * bool(accuracy.input_ulp),
+        f"In fused, each input{smaller} may move by {accuracy.input_ulp:g} ULP." * bool(accuracy.input_ulp),
     ]
     return " ".join(filter(None, [*words, accuracy.note]))
 

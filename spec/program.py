@@ -62,6 +62,8 @@ class Node:
     """A dtype narrower than its own, to which a fused kernel may round its result. Only the oracle reads it."""
     input_ulp: float = 0
     """On an `astype` to the same dtype: how far a fused kernel may move the value. Only the oracle reads it."""
+    moved_below: float = 0
+    """If given, only elements smaller than this move."""
 
     @property
     def results(self) -> tuple[str, ...]:
@@ -144,7 +146,11 @@ class Program:
 
 def _written_fields(fields: list[tuple[str, Any]]) -> dict[str, Any]:
     """The fields that few nodes have are in the text of those alone."""
-    return {key: value for key, value in fields if value or key not in ("later_results", "rounds_to", "input_ulp")}
+    return {
+        key: value
+        for key, value in fields
+        if value or key not in ("later_results", "rounds_to", "input_ulp", "moved_below")
+    }
 
 
 def _nodes(listed: list[dict[str, Any]]) -> tuple[Node, ...]:

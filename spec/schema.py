@@ -51,6 +51,7 @@ class Accuracy(_Fields, frozen=True):
     kind: AccuracyKind = "derived"
     ulp: Annotated[Limit, _doc("N, for the kinds ulp and conditioned.")] = 0
     input_ulp: Annotated[Limit, _doc("K, for the kind conditioned or a formula: how far each input may move.")] = 0
+    moved_below: Annotated[Limit, _doc("For a formula with input_ulp: only inputs smaller than this move.")] = 0
     special: Annotated[str, _doc("A formula: inputs whose result must be exact.")] = ""
     norm_ulp: Annotated[Limit, _doc("Judge complex results by norm, not by component.")] = 0
     accumulator: Annotated[str, _doc("For any_order: the narrowest accumulator, if not the dtype.")] = ""

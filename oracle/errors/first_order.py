@@ -82,6 +82,7 @@ class FirstOrder:
             return self._of_copy(step, radius, size, rounding)
         if rule and rule.summation:
             own, remainder, of_operands = self._of_sum(step)
+            own = own + self.trace.regrouping(step)
         elif rule and rule.slopes and SLOPES[str(step.spec and step.spec.reference)].shape != "irregular":
             (own, remainder), of_operands = self._of_elementwise(step, radius), ()
         else:

@@ -230,7 +230,7 @@ class _Recorder(Interpreter):
 
     def node(self, node: Node, args: Sequence[Any]) -> Any:
         made = super().node(node, args)
-        if node.op in ("multiply", "divide"):
+        if self.spec_of(node):
             self.reaches[id(made)] = self.factors.last_reach
         if node.result and not node.blocks:
             self.made.extend(map(elements, made if node.later_results else [made]))

@@ -23,6 +23,8 @@ from .rounding import Rounding
 _PRODUCTS, _SUMS = ("multiply", "divide"), ("add", "subtract")
 _SPREAD_ROUNDINGS = 3
 """Of the terms' size: two products, and the sum that stands in for a term."""
+_INNER_ROUNDINGS = {"sigmoid": 2, "rsqrt": 1, "mean": 1}
+"""Op-by-op code in 16 bits writes these as 1 / (1 + exp(-x)), 1 / sqrt(x) and sum(x) / n."""
 
 
 class _Plan(NamedTuple):
@@ -30,7 +32,7 @@ class _Plan(NamedTuple):
     """The values that are one, perhaps after being moved."""
     sized: frozenset[str]
     """Those that need a magnitude, which is their formula on absolute values."""
-    chained: frozenset[str] = frozenset()
+    chained: frozenset[str]
     """The operands of products."""
 
 
@@ -65,7 +67,7 @@ class Factors:
         specs = (ops[node.op] for node in walk(program.nodes) if node.op in ops and node.op not in PRIMITIVES)
         is_layer = any(x.shape in ("reduce", "matmul") or (x.accuracy.ulp and len(x.inputs) == 1) for x in specs)
         is_regrouped = is_layer and rounding.is_wide and not rounding.algebra
-        self._plan = _plan(program.text) if is_regrouped else _Plan({}, frozenset())
+        self._is_regrouped, self._plan = is_regrouped, _plan(program.text)
         self._gains: dict[str, Array] = {}
         """Of each product: the most that some of its factors together can multiply an underflow by."""
         self.last_reach: Array | float = 0
@@ -73,10 +75,15 @@ class Factors:
 
     def widened(self, node: Node, args: Sequence[Bounds], result: Bounds, rounding: Rounding) -> Bounds:
         self.last_reach = 0
-        if not self._plan.kinds or result.dtype.kind != "float" or node.form == "number":
+        if not self._is_regrouped or result.dtype.kind != "float" or node.form == "number":
             return result
         if node.op in _PRODUCTS:
             result = self._of_product(node, args, result, rounding)
+        elif node.op in _INNER_ROUNDINGS and (grid := rounding.narrowest(result.dtype)).bits == 16:
+            size = _size(result) * (result.low < result.high)
+            # 1 / (1 + exp(-x)) is 0 where the exponential overflows.
+            lost = np.where(size < grid.smallest_normal, size, 0) if node.op == "sigmoid" else 0
+            result = self._moved_by(_INNER_ROUNDINGS[node.op] * grid.eps / 2 * size + lost, result, rounding)
         magnitude = _magnitude(node, args) if node.result in self._plan.sized else None
         return replace(result, magnitude=None if magnitude is None else np.reshape(magnitude, result.shape))
 
@@ -101,7 +108,11 @@ class Factors:
         for at in spread:
             terms = args[at].size_bound * sizes[1 - at]
             reach = reach + _SPREAD_ROUNDINGS * (grid.eps / 2 * terms + rounding.underflow(grid) * (terms > 0))
-        moves = (result.low < result.high) & (reach > 0) & (reach < np.inf)
+        is_exact = (result.low == result.high) & (args[0].low == args[0].high) & (args[1].low == args[1].high)
+        return self._moved_by(np.where(is_exact, 0, reach), result, rounding)
+
+    def _moved_by(self, reach: Array, result: Bounds, rounding: Rounding) -> Bounds:
+        moves = (reach > 0) & (reach < np.inf)
         if not moves.any():
             return result
         self.last_reach = np.where(moves, reach, 0)

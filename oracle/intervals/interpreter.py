@@ -150,7 +150,7 @@ class Interpreter:
     def _astype(self, node: Node, args: Sequence[Bounds]) -> Bounds:
         x, to, is_number = args[0], DTYPES[dict(node.attrs)["to"]], self.program.forms[node.args[0]] == "number"
         if node.input_ulp:
-            return self.rounding.moved_operand(x, node.input_ulp)
+            return self.rounding.moved_operand(x, node.input_ulp, node.moved_below)
         if is_number and to.is_integer and not to.min <= x.certain("a number").item() <= to.max:
             raise Unjudged(f"the number {x.low} is outside the range of {to}")
         return pointwise.converted(x, to, self.rounding_at(node))

@@ -90,11 +90,12 @@ class Rounding:
             return x
         return self.relaxed(_or_rounded(x, FLOAT16) if self.narrows(x.dtype) else x)
 
-    def moved_operand(self, x: Bounds, ulps: float) -> Bounds:
+    def moved_operand(self, x: Bounds, ulps: float, below: float) -> Bounds:
         """An operand of a formula that has `input_ulp`. It moves only where results may stay unrounded."""
         if self.is_wide:
-            x = within_ulps(x, ulps, self.working(x.dtype))
-            x = x.between(*either_zero(x.low, x.high))
+            moved = within_ulps(x, ulps, self.working(x.dtype))
+            stays = (x.low >= below) | (x.high <= -below) if below else np.zeros((), bool)
+            x = x.between(*either_zero(np.where(stays, x.low, moved.low), np.where(stays, x.high, moved.high)))
         return self.operand(x)
 
     def relaxed(self, x: Bounds) -> Bounds:
@@ -162,7 +163,7 @@ def _furthest(high: Array, low: Array, ulps: float, grid: DType, on_grid: bool) 
     own = high + ulps * np.where(is_halved, gap / 2, gap)
     # Just past the next power of two the gap doubles, and a value there may reach further than the end does.
     power = np.where(is_halved, high, -2 * gap / grid.eps)
-    is_past = (high < 0) & ((low <= power) if grid is FLOAT64 else (low < power))
+    is_past = (high < 0) & (high > -np.inf) & ((low <= power) if grid is FLOAT64 else (low < power))
     return np.where(is_past, np.maximum(own, power + ulps * spacing(power, grid)), own)
 
 

@@ -134,10 +134,10 @@ class Builder:
     def spell(self, spelling: str) -> None:
         self.nodes[-1] = replace(self.nodes[-1], spelling=spelling)
 
-    def moved(self, x: Value, input_ulp: float) -> Value:
+    def moved(self, x: Value, input_ulp: float, below: float) -> Value:
         """A copy that a fused kernel may hold up to `input_ulp` away from `x`."""
         copy = self.emit("astype", [x], x.dtype, {"to": x.dtype.name}, dims=x.dims, declared=x.declared)
-        self.nodes[-1] = replace(self.nodes[-1], input_ulp=input_ulp)
+        self.nodes[-1] = replace(self.nodes[-1], input_ulp=input_ulp, moved_below=below)
         return copy
 
     def assign(self, target: Value, x: Value) -> None:

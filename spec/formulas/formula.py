@@ -78,6 +78,8 @@ class Formula:
     """Narrower floats are widened to this on the way in, and results are rounded back."""
     input_ulp: float = 0
     """How far a fused kernel may move each float tensor operand."""
+    moved_below: float = 0
+    """If given, the size from which an element does not move."""
     only_statistics: bool = False
     """A fused kernel need keep only those in `intermediates`, and may round the other values to the operands' dtype."""
 
@@ -167,9 +169,9 @@ class Formula:
         if not _is_float_tensor(item):
             return item
         if self.input_ulp and item.name in written:
-            build.assign(item, build.moved(item, self.input_ulp))
+            build.assign(item, build.moved(item, self.input_ulp, self.moved_below))
         elif self.input_ulp:
-            item = build.moved(item, self.input_ulp)
+            item = build.moved(item, self.input_ulp, self.moved_below)
         if not self.intermediates:
             return item
         if item.name in written:

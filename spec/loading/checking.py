@@ -198,7 +198,7 @@ class Checker:
         accuracy = given if isinstance(given, Accuracy) else Accuracy(kind=given or "exact")
         kind = accuracy.kind
         self.require(kind != "derived", "accuracy", "give the 'kind'; only a formula's accuracy is derived")
-        for key in ("intermediates", "statistics"):
+        for key in ("intermediates", "statistics", "moved_below"):
             self.require(not getattr(accuracy, key), "accuracy", f"{key!r} goes with 'formula'")
         limited = kind in ("ulp", "conditioned")
         self.require(accuracy.ulp or not limited, "accuracy", f"give the limit: {{kind: {kind}, ulp: N}}")

@@ -84,6 +84,7 @@ class _FormulaChecker(Checker):
             bool(fields.random),
             wide,
             accuracy.input_ulp,
+            accuracy.moved_below,
             bool(accuracy.statistics),
         )
         own = fields.signature.attrs if fields.signature else {}
@@ -100,8 +101,9 @@ class _FormulaChecker(Checker):
         given = self.fields.accuracy
         self.require(isinstance(given, Accuracy), "accuracy", "a formula's accuracy is derived, so it has no kind")
         assert isinstance(given, Accuracy)
-        rest = msgspec.structs.replace(given, input_ulp=0, intermediates="", statistics="", note="")
-        cause = "a formula's accuracy is derived; it takes only 'input_ulp', 'intermediates', 'statistics' and 'note'"
+        rest = msgspec.structs.replace(given, input_ulp=0, moved_below=0, intermediates="", statistics="", note="")
+        keys = "'input_ulp', 'moved_below', 'intermediates', 'statistics' and 'note'"
+        cause = f"a formula's accuracy is derived; it takes only {keys}"
         self.require(rest == Accuracy(), "accuracy", cause)
         return given
 

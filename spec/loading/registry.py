@@ -142,7 +142,9 @@ class Registry(Mapping[str, OpSpec]):
         called = {op for text in texts for op in called_ops(text) if op in self and op not in PRIMITIVES}
         attributes = fields.signature.attrs if fields.signature else ()
         called |= dimensions.ops_used(declared_operands(self._files[name][0], fields), attributes)
-        is_copied = isinstance(given := fields.accuracy, Accuracy) and (given.intermediates or given.input_ulp)
+        is_copied = isinstance(given := fields.accuracy, Accuracy) and (
+            given.intermediates or given.statistics or given.input_ulp
+        )
         if is_copied and any(self._resolve(used, ())[0].mutates for op in called for used, _ in self._uses(op)):
             called.add("assign")  # It stores the widened or moved copy of a written operand.
         return {used for op in called.union(RANDOM_OPS if fields.random else ()) for used in self._uses(op)}

@@ -5,7 +5,8 @@ signature:
   attrs: {axis: {default: -1, values: [0, 1]}}
 operands: {x: [..., n]}
 dtypes: [float]
-accuracy: {input_ulp: 2}  # admits exp2(c * x - c * max), and exp(x - logsumexp(x))
+# Admits exp2(c * x - c * max) and exp(x - logsumexp(x)). Past 2^31, moving x would leave the weights open.
+accuracy: {input_ulp: 2, moved_below: 2147483648}
 formula: |
   p = exp(x - max(x, axis=axis, keepdims=True))
   return p / sum(p, axis=axis, keepdims=True)

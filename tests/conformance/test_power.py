@@ -8,7 +8,7 @@ from corpus.running import check
 from opconform.spec.loading.registry import builtin_specs
 from project import Project
 
-FAULTS, CORRECT = load("faults"), load("correct")
+FAULTS, CORRECT, FUSED = load("faults"), load("correct"), load("fused")
 SMALLEST_SHAPES = {
     "round_by_adding_a_half": [[1]],
     "add_with_a_16_bit_index": [[65537], [65537]],
@@ -49,9 +49,16 @@ def missed(names, profile):
     return [name for name in names if check(FAULTS[name], FAULTS[name].dtypes[0], profile).verdict != "fail"]
 
 
+@pytest.mark.parametrize("name", [name for name in FAULTS if name.endswith("_when_short")])
+def test_a_standard_run_catches_a_small_error_of_attention(name):
+    assert check(FAULTS[name], "bfloat16", "standard").verdict == "fail"
+
+
 def test_a_quick_run_catches_nine_in_ten_and_a_standard_run_the_rest():
-    rest = missed(FAULTS, "quick")
-    assert len(rest) <= len(FAULTS) / 10, rest
+    """Those that only the real shapes of attention show are left to the tests above."""
+    names = [name for name, fault in FAULTS.items() if fault.family not in ("tiled_attention", "fused_attention")]
+    rest = missed(names, "quick")
+    assert len(rest) <= len(names) / 10, rest
     assert not missed(rest, "standard")
 
 
@@ -68,6 +75,13 @@ def test_an_unusual_kernel_passes_in_each_dtype(kernel):
     profile = "quick" if builtin_specs()[kernel.op].formula else "standard"
     outcomes = {dtype: check(kernel, dtype, profile) for dtype in kernel.dtypes}
     assert {outcome.verdict for outcome in outcomes.values()} == {"pass"}, outcomes
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kernel", FUSED.values(), ids=FUSED)
+def test_a_fused_kernel_passes_a_quick_run(kernel):
+    outcome = check(kernel, kernel.dtypes[0], "quick")
+    assert outcome.verdict == "pass", outcome
 
 
 @pytest.fixture(scope="module")

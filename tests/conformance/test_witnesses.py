@@ -14,8 +14,12 @@ from corpus.registry import UNSEEN, forget, load
 from corpus.witness import SAME, TURNED, built
 from membership import assert_accepted
 from opconform.backends.numpy_cpu.backend import FUNCTIONS
+from opconform.oracle.api import evaluation_of
+from opconform.oracle.results import ONLY_RESULT
+from opconform.oracle.verdict import verdict
 from opconform.spec.dtypes import DTYPES
 from opconform.spec.loading.registry import builtin_specs
+from opconform.spec.relaxations import Relaxations
 
 FAULTS, SPECS = load("faults"), builtin_specs()
 # Those of an unseen batch go by number, since a name would give the fault away.
@@ -78,6 +82,11 @@ def subtle_difference(op, got, true, affected):
     if got.itemsize > 2:
         return None if rms <= FLOAT32_RMS_LIMIT else "value"
     return None if rms <= RMS_LIMITS.get(op, RMS_LIMIT) and abs(bias) <= BIAS_LIMIT else "value"
+
+
+def conforms_on_random_data(op, inputs, got, attrs):
+    evaluation = evaluation_of(SPECS[op], inputs, attrs, Relaxations(mode=SPECS.plain_mode(op)))
+    return verdict(replace(evaluation, tests_noise=True), {ONLY_RESULT: got}).conforms
 
 
 def operands_of(call, dtype, earlier):
@@ -169,9 +178,10 @@ def test_the_witness_proves_the_fault(fault):
     check, op, inputs, attrs, got, want = (compiler_witness if fault.is_compiler else kernel_witness)(fault)
     assert check == fault.check
     assert_accepted(op, inputs, want, **attrs)
-    # Whether the oracle refuses a subtle fault is what an unseen batch measures, so it is no condition for joining one.
-    is_measured = fault.folder in UNSEEN and fault.witness[-1].affected is not None
-    if check not in MEMORY_CHECKS and not is_measured:
+    if fault.witness[-1].affected is not None:
+        # Whether a subtle fault is refused is what an unseen batch measures.
+        assert fault.folder in UNSEEN or not conforms_on_random_data(op, inputs, got, attrs)
+    elif check not in MEMORY_CHECKS:
         with pytest.raises(AssertionError, match="does not conform"):
             assert_accepted(op, inputs, got, **attrs)
 

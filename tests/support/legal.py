@@ -119,7 +119,7 @@ class Legal(Exact):
 
     def node(self, node, *args):
         if node.input_ulp and self.is_wide:
-            return each(partial(self.moved, ulps=node.input_ulp, dtype=DTYPES[node.dtype]), args[0])
+            return each(partial(self.moved, node=node), args[0])
         if node in self.shifts:  # It holds the scores and their maximum alike, so the largest becomes zero.
             dtype = DTYPES[node.dtype]
             scores = each(partial(self.read, dtype=dtype), args[0])
@@ -138,8 +138,10 @@ class Legal(Exact):
         gives = node.result_dtype if converts else node.in_place and node.dtype
         return gives if gives in ("float16", "bfloat16") else None
 
-    def moved(self, x, ulps, dtype):
-        moved = self.within(x, ulps, working(dtype), on_grid=True)
+    def moved(self, x, node):
+        if abs(x) >= (node.moved_below or math.inf):
+            return x
+        moved = self.within(x, node.input_ulp, working(DTYPES[node.dtype]), on_grid=True)
         return x if abs(moved) == math.inf else moved
 
     def within(self, x, ulps, grid, on_grid, unit_at=None):

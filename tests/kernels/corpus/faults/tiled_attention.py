@@ -44,8 +44,8 @@ def weights_in_float8(q, k, v, causal):
 
 
 def running_sums_in_bfloat16(q, k, v, causal):
-    """In at least 16 steps, since two roundings are no more than a correct kernel makes."""
-    p, step, total, out = _weights(q, k, causal), min(BLOCK, k.shape[-2] // 16), f32(0), f32(0)
+    """In at least 64 steps, since two roundings are no more than a correct kernel makes."""
+    p, step, total, out = _weights(q, k, causal), min(BLOCK, k.shape[-2] // 64), f32(0), f32(0)
     for block in (slice(start, start + step) for start in range(0, k.shape[-2], step)):
         total = through(total + p[..., block].sum(-1, keepdims=True), bf16)
         out = through(out + p[..., block] @ v[..., block, :], bf16)
@@ -60,7 +60,8 @@ def _register(wrong, path, depth, fewest, most):
         return spoiled(right, wrong(*wide, causal), bf16) if is_taken else right.astype(bf16)
 
     kernel.__name__ = f"attention_with_{wrong.__name__}_when_{path}"
-    v = normal(fewest, depth, mean=4 * (wrong is running_sums_in_bfloat16), seed=2)
+    is_level = wrong is running_sums_in_bfloat16
+    v = normal(fewest, depth, mean=4 * is_level, seed=2)
     scale = 1 / 16 if wrong in (one_key_lost, running_sums_in_bfloat16) else 1
     fault("attention", "bfloat16", subtle(normal(32, depth, scale=scale), normal(fewest, depth, seed=1), v))(kernel)
 

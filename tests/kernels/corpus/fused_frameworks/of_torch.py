@@ -39,9 +39,9 @@ def torch_math_attention(q, k, v, causal):
     return attended(SDPBackend.MATH, q, k, v, causal)
 
 
-@correct("attention_grad", *FLOATS, **TORCH, dims=HEADS)
+@correct("attention_grad", "float32", **TORCH, dims=HEADS)
 def torch_flash_attention_grad(dout, q, k, v, causal):
-    """The fused CPU path's backward kernel."""
+    """The fused CPU path's backward kernel. In 16 bits it has a narrow accumulator: see docs/findings.md."""
     return pulled_back(lambda *qkv: attended(SDPBackend.FLASH_ATTENTION, *qkv, causal), dout, q, k, v)
 
 
