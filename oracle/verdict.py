@@ -186,7 +186,7 @@ def _of_part(
     ulps = float(abs(errors.flat[index]) / spacing(truth, dtype)[0])
     kind = Kind("value", INPUT_CLASSES[class_of_call(evaluation.inputs)], BANDS[min(bands_of(ulps, dtype), 2)])
     place = next(result for result in evaluation.results if result.slot == slot).place(index)
-    miss = Miss(kind, "", index, shown, ulps=ulps, wrong=np.count_nonzero(weights), slot=slot)
+    miss = Miss(kind, "", index, shown, ulps=ulps, wrong=int(np.count_nonzero(weights)), slot=slot)
     miss = replace(miss, is_classed_by_call=kind.inputs != INPUT_CLASSES[0])
     if miss.wrong == 1:
         radius = reach / abs(weights.flat[index])

@@ -191,7 +191,7 @@ class Judge:
         if limit := miss.pooled:
             arrays = np.where(np.isnan(limit.scale), np.nan, [limit.truth, limit.scale]).astype("<f8")
             truth, scale = (packed(x.tobytes()) for x in arrays)
-            expected.pooled = PooledLimit(**limit._asdict() | {"truth": truth, "scale": scale})
+            expected.pooled = PooledLimit(truth, scale, *limit[2:])
         else:
             expected.index = miss.index
         if seen.status == "timeout":

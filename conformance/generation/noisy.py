@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import cycle, product
+from itertools import product
 from math import ceil
 from random import Random
+from typing import Any
 
 from ...spec.formulas.operands import is_group
 from .case import Recipe
@@ -40,10 +41,10 @@ def noisy_recipes(generator: CaseGenerator) -> Iterator[Recipe]:
     room, count = _ELEMENTS * share * profile.rounds, round(_ROWS * share * profile.rounds / 2)
     small, large = ([row for row in rows if (row.cost > _SMALL / 8) == is_large] for is_large in (False, True))
     chosen = [row for each in (small, large) for row in random.sample(each, min(count, len(each)))]
-    for row, data in zip(chosen, cycle(DATA)):
+    for number, row in enumerate(chosen):
         if row.cost <= room:
             room -= row.cost
-            yield on_random_data(row, data)
+            yield on_random_data(row, DATA[number % len(DATA)])
     wanted = list(_real_shapes(generator)) * profile.rounds
     for wishes in random.sample(wanted, ceil(len(wanted) * share**1.5)):
         drawn = filter(None, (generator.factors.draw(Draws(random.random), wish) for wish in wishes))
@@ -64,7 +65,7 @@ def _real_shapes(generator: CaseGenerator) -> Iterator[list[Wish]]:
     sequences = [place for place in named if place not in heads and not is_group(place[0])]
     batches = {place: 1 for place in axes if is_group(place[0]) and axes[2:]}
 
-    def wish(pinned: dict[Place, int], others: int, attrs: dict[str, object]) -> Wish:
+    def wish(pinned: dict[Place, int], others: int, attrs: dict[str, Any]) -> Wish:
         whole = dict.fromkeys(axes, others) | batches | pinned
         return Wish(_LARGEST, pinned=whole, ranks=ranks, attrs=attrs, is_regular=True)
 

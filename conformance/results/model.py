@@ -18,7 +18,7 @@ Key = tuple[str, str, str, str]
 """Backend, op, dtype and mode."""
 
 
-class PooledLimit(Struct, kw_only=True):
+class PooledLimit(Struct):
     """The oracle's `Pooled`. The arrays are little-endian float64, compressed by zlib and in Base64."""
 
     truth: str

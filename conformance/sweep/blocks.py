@@ -172,9 +172,7 @@ class _BlockCheck:
         only = None if rejected is None else np.isin(np.arange(prod(shape)), rejected).reshape(shape)
         comparison = self.judge.verdict(case.call, seen, lambda kind: kind not in self.known, judge_only=only)
         for miss in comparison.misses:
-            self.first_failures.setdefault(
-                miss.kind, FirstFailure(ObservedFailure([case.call], seen, miss), case, None, 0)
-            )
+            self.first_failures.setdefault(miss.kind, FirstFailure(ObservedFailure([case.call], seen, miss), case, 0))
         return not comparison.conforms
 
     def finished(self) -> Cell:

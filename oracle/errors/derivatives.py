@@ -36,7 +36,8 @@ class Link(NamedTuple):
 class Summation(NamedTuple):
     """How a node adds up terms."""
 
-    count: Array | int
+    terms: Array | int
+    """How many each result has."""
     of: Callable[..., Array]
     """The node on other float operands, with every term added and none subtracted."""
     is_of_products: bool = False
