@@ -7,7 +7,7 @@ from typing import Any
 
 from ..spec.errors import UsageError, nearest, unknown
 from ..spec.program import Program
-from ..spec.relaxations import parse_allows
+from ..spec.relaxations import RELAXATIONS, parse_allows
 from .borrowed import borrowed_names, is_from_a_library
 from .instrumentation.probe import plain_outputs
 from .protocol import Kernel, Signature
@@ -87,6 +87,8 @@ class PlainBackend:
             functions = [key for key, value in vars(self.module).items() if callable(value)]
             raise UsageError(f"KERNELS: {unknown('function', name, functions)}")
         for key in entry:
+            if key in RELAXATIONS:
+                raise UsageError(f'KERNELS[{name!r}]: write "allows": ["{key}"]')
             if key not in _KEYS:
                 raise UsageError(f"KERNELS[{name!r}]: {unknown('key', key, _KEYS)}")
         kernel = Kernel(**{"op": name, "arrays": getattr(self.module, "ARRAYS", "numpy"), **entry, "name": name})

@@ -37,6 +37,11 @@ class Pooled(NamedTuple):
     clip: float | None
     limit: float
 
+    def figure(self, got: Array) -> float:
+        scores = ((widen(got) - self.truth) / self.scale)[~np.isnan(self.scale)]
+        scores = scores.clip(-self.clip, self.clip) if self.clip else scores
+        return float(abs(scores.mean()) if self.is_mean else np.sqrt(np.mean(scores * scores)))
+
 
 @dataclass(frozen=True)
 class Miss:

@@ -149,8 +149,8 @@ def _past_pooled_limit(result: Any, pooled: Fields) -> str:
     figure = abs(scores.mean()) if pooled["is_mean"] else np.sqrt(np.mean(scores * scores))
     if figure <= pooled["limit"]:
         return ""
-    what = "mean" if pooled["is_mean"] else "root mean square"
-    return f"the {what} of {scores.size:,} scaled errors is {figure:.3g}; allowed: {pooled['limit']:.3g}"
+    what = "bias" if pooled["is_mean"] else "error"
+    return f"the {what} of {scores.size:,} elements is {figure:.3g} times the expected error; allowed: {pooled['limit']:.3g}"
 
 
 def wrong_result(results: Mapping[Any, Any], expected: Fields) -> str:

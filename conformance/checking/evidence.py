@@ -18,8 +18,11 @@ _LONGEST_REASON = 120
 
 def _is_undecided(counts: SizeClass) -> bool:
     """By the accepted sets, and by the noise test too."""
-    is_heard = counts.noisy >= _FEWEST_RESULTS and not proves_too_little(counts.noisy_decisive, counts.noisy)
-    return proves_too_little(counts.decisive, counts.judged) and not is_heard
+    return proves_too_little(counts.decisive, counts.judged) and not _is_heard(counts.noisy_decisive, counts.noisy)
+
+
+def _is_heard(decisive: int, judged: int) -> bool:
+    return judged >= _FEWEST_RESULTS and not proves_too_little(decisive, judged)
 
 
 @dataclass
@@ -96,6 +99,8 @@ class Evidence:
         smallest = [each for each in self.by_size if each.judged >= _FEWEST_RESULTS][:1]
         easiest = (each for each in (*smallest, self.plainest) if each.judged >= _FEWEST_RESULTS)
         is_too_loose = all(map(_is_undecided, easiest))
+        noisy, decisive = (sum(x.noisy for x in self.by_size), sum(x.noisy_decisive for x in self.by_size))
+        is_too_loose &= not _is_heard(decisive, noisy)
         if is_too_loose and proves_too_little(self.decisive, max(self.judged, bool(self.ran and not has_failures))):
             return (
                 f"only {self.decisive:,} of {self.judged:,} results had an accepted set narrow enough to prove anything"

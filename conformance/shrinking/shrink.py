@@ -32,8 +32,8 @@ _PROGRAM_TRIES = 400
 _ONE_BY_ONE_UP_TO = 12
 _OVERWRITE_TRIES = 48
 _SLICES = 32
-_FEWEST = 64
-"""Elements that are too noisy. Among fewer, shrinking would pick out those that a correct kernel gets wrong by luck."""
+_FEWEST, _CLEAR = 64, 1.2
+"""Noisy elements, and times their limit."""
 
 
 @dataclass
@@ -108,7 +108,7 @@ class Shrinker:
             return False
         observed = self.judge.sight([each.call for each in (*history, case)], self.kind, confirm=False, limit=limit)
         self.budget.work -= sum(each.elements + _CALL_COST for each in (*history, case))
-        if observed is None or (self.kind == NOISE and observed.miss.wrong < min(self.observed.miss.wrong, _FEWEST)):
+        if observed is None or (self.kind == NOISE and _clarity(observed) < min(_clarity(self.observed), 1)):
             return False
         self.budget.work -= _DEATH_COST * {"crash": 1, "timeout": 5}.get(self.kind.check, 0)
         self.case, self.observed, self.history = case, observed, history
@@ -235,6 +235,13 @@ def _simpler_attributes(case: Case) -> Iterator[dict[str, Any]]:
             yield {**case.attrs, name: default}
     if case.spec.is_random:
         yield from ({VARIANT: code} for code in smaller_codes(case.spec, case.dtype, case.call.program.formula))
+
+
+def _clarity(observed: ObservedFailure) -> float:
+    """Of too much noise. Under 1, shrinking would end on errors that are only just past the limit, or are luck."""
+    miss = observed.miss
+    assert miss.pooled and miss.slot
+    return min(miss.wrong / _FEWEST, miss.pooled.figure(observed.seen.results[miss.slot]) / miss.pooled.limit / _CLEAR)
 
 
 def _simpler(number: complex, dtype: DType) -> Iterator[Array]:

@@ -22,7 +22,10 @@ def excess_in_words(excess: Excess, label: str) -> str:
         return f"{words}; it is scatter, not a bias, and the limit is {excess.limit:.1f} times"
     shift = 100 * np.sum(scores * deviation) / (np.sum(np.abs(truth)) or np.nan)
     how = f"{abs(shift):.2g}% " if abs(shift) < 100 else ""
-    return f"{words}; it is a bias: the values are {how}too {'large' if bias > 0 else 'small'} on average"
+    words += f"; it is a bias: the values are {how}too {'large' if bias > 0 else 'small'} on average"
+    if excess.is_bias:
+        return f"{words}, which is {abs(bias):.1f} times the expected error, and the limit for a bias is {excess.limit:.1f}"
+    return f"{words}, and the limit is {excess.limit:.1f} times"
 
 
 def place_in_words(where: Array, among: Array) -> str:

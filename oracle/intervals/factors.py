@@ -1,4 +1,4 @@
-"""In a fused layer, a kernel may take the factors of a product in any order, and spread one over a sum.
+"""In a fused layer, a kernel may reorder the factors of a product or the terms of a sum, and spread a factor.
 
 Gradients are written as p * (a - b) and as p * a - p * b alike, and flash attention's takes b from another sum of the
 same products. Such kernels round other numbers than the formula does, but no more of them, and none that is larger.
@@ -18,17 +18,19 @@ from ...spec.primitives import PRIMITIVES
 from ...spec.program import Node, Program, walk
 from ...spec.shapes import reduced_axes
 from .bounds import Bounds
-from .rounding import Rounding
+from .rounding import Rounding, is_whole
 
 _PRODUCTS, _SUMS = ("multiply", "divide"), ("add", "subtract")
 _SPREAD_ROUNDINGS = 3
 """Of the terms' size: two products, and the sum that stands in for a term."""
-_INNER_ROUNDINGS = {"sigmoid": 2, "rsqrt": 1, "mean": 1}
-"""Op-by-op code in 16 bits writes these as 1 / (1 + exp(-x)), 1 / sqrt(x) and sum(x) / n."""
+_INNER_ROUNDINGS = {"sigmoid": 2, "rsqrt": 1, "mean": 1, "divide": 1}
+"""Op-by-op code in 16 bits writes these as 1 / (1 + exp(-x)), 1 / sqrt(x), sum(x) / n and x * (1 / y)."""
+_UNDERFLOWS = 1 << 13
+"""In a wider float, a kernel may also move a factor into a sum, where it multiplies the underflow of each term."""
 
 
 class _Plan(NamedTuple):
-    kinds: Mapping[str, Literal["product", "sum"]]
+    kinds: Mapping[str, Literal["product", "sum", "matmul"]]
     """The values that are one, perhaps after being moved."""
     sized: frozenset[str]
     """Those that need a magnitude, which is their formula on absolute values."""
@@ -46,11 +48,15 @@ def _plan(text: str) -> _Plan:
     for node in nodes:
         if node.op in (*_PRODUCTS, *_SUMS):
             kinds[node.result] = "product" if node.op in _PRODUCTS else "sum"
+        elif node.op == "matmul":
+            kinds[node.result] = "matmul"
         elif passes_on(node) and (own := [kinds[name] for name in node.args if name in kinds]):
             kinds |= dict.fromkeys(node.results, max(own))
     for node in reversed(nodes):
         if node.op in _PRODUCTS:
             sized.update(name for name in _spread_over(node) if kinds.get(name) == "sum")
+        if node.op in _SUMS:
+            sized.update(name for name in node.args if kinds.get(name) == "sum")
         if sized.intersection(node.results) and (passes_on(node) or node.op in (*_SUMS, "multiply", "sum", "mean")):
             sized.update(node.args)
     chained = (name for node in nodes if node.op in _PRODUCTS for name in node.args)
@@ -70,6 +76,8 @@ class Factors:
         self._is_regrouped, self._plan = is_regrouped, _plan(program.text)
         self._gains: dict[str, Array] = {}
         """Of each product: the most that some of its factors together can multiply an underflow by."""
+        self._terms = 0
+        """Of the longest matrix product so far."""
         self.last_reach: Array | float = 0
         """By how much the latest node was widened."""
 
@@ -79,13 +87,26 @@ class Factors:
             return result
         if node.op in _PRODUCTS:
             result = self._of_product(node, args, result, rounding)
-        elif node.op in _INNER_ROUNDINGS and (grid := rounding.narrowest(result.dtype)).bits == 16:
-            size = _size(result) * (result.low < result.high)
-            # 1 / (1 + exp(-x)) is 0 where the exponential overflows.
-            lost = np.where(size < grid.smallest_normal, size, 0) if node.op == "sigmoid" else 0
-            result = self._moved_by(_INNER_ROUNDINGS[node.op] * grid.eps / 2 * size + lost, result, rounding)
+        elif node.op in _SUMS:
+            result = self._of_sum(node, args, result, rounding)
+        elif node.op == "matmul":
+            self._terms = max(self._terms, args[0].shape[-1])
+        if node.op in _INNER_ROUNDINGS and not rounding.site and result.dtype.bits == 16:
+            result = self._moved_by(_of_inner_steps(node, args, result, rounding), result, rounding)
         magnitude = _magnitude(node, args) if node.result in self._plan.sized else None
         return replace(result, magnitude=None if magnitude is None else np.reshape(magnitude, result.shape))
+
+    def _of_sum(self, node: Node, args: Sequence[Bounds], result: Bounds, rounding: Rounding) -> Bounds:
+        """In float32 or wider, three terms may be added in any order, and a product's sums may start from a bias."""
+        kinds, unit = [self._plan.kinds.get(name) for name in node.args], rounding.working(result.dtype).eps
+        if "sum" in kinds:
+            reach = unit * (args[0].size_bound + args[1].size_bound)
+        elif kinds.count("matmul") == 1:
+            reach = unit * self._terms * _size(args[1 - kinds.index("matmul")])
+        else:
+            return result
+        is_exact = _is_exact(args, result) & (is_whole(result) if "sum" not in kinds else True)
+        return self._moved_by(np.where(is_exact, 0, reach), result, rounding)
 
     def _of_product(self, node: Node, args: Sequence[Bounds], result: Bounds, rounding: Rounding) -> Bounds:
         kinds = [self._plan.kinds.get(name) for name in node.args]
@@ -102,22 +123,36 @@ class Factors:
         if not spread and "product" not in kinds:
             return result
         grid, size = rounding.narrowest(result.dtype), sizes[0] * sizes[1]
-        reach = kinds.count("product") * (grid.eps / 2 * size + rounding.underflow(grid) * gain * (size > 0))
+        lost = rounding.underflow(grid) * gain + _UNDERFLOWS * rounding.working(result.dtype).smallest_subnormal
+        reach = kinds.count("product") * (grid.eps / 2 * size + lost * (size > 0))
         # What is spread over a norm's statistics stays in their float.
         grid = rounding.working(result.dtype) if rounding.site else grid
         for at in spread:
             terms = args[at].size_bound * sizes[1 - at]
             reach = reach + _SPREAD_ROUNDINGS * (grid.eps / 2 * terms + rounding.underflow(grid) * (terms > 0))
-        is_exact = (result.low == result.high) & (args[0].low == args[0].high) & (args[1].low == args[1].high)
-        return self._moved_by(np.where(is_exact, 0, reach), result, rounding)
+        return self._moved_by(np.where(_is_exact(args, result), 0, reach), result, rounding)
 
     def _moved_by(self, reach: Array, result: Bounds, rounding: Rounding) -> Bounds:
         moves = (reach > 0) & (reach < np.inf)
         if not moves.any():
             return result
-        self.last_reach = np.where(moves, reach, 0)
+        self.last_reach = self.last_reach + np.where(moves, reach, 0)
         low, high = np.where(moves, result.low - reach, result.low), np.where(moves, result.high + reach, result.high)
         return rounding.result(result.between(low, high))
+
+
+def _is_exact(args: Sequence[Bounds], result: Bounds) -> Array:
+    return (result.low == result.high) & (args[0].low == args[0].high) & (args[1].low == args[1].high)
+
+
+def _of_inner_steps(node: Node, args: Sequence[Bounds], result: Bounds, rounding: Rounding) -> Array:
+    size, grid = _size(result), result.dtype
+    reach = _INNER_ROUNDINGS[node.op] * grid.eps / 2 * size
+    if node.op == "sigmoid":  # It is 0 where the exponential overflows.
+        reach = reach + np.where(size < grid.smallest_normal, size, 0)
+    elif node.op == "divide" and (is_large := _size(args[1]) * grid.smallest_normal > 1).any():
+        reach = reach + is_large * _size(args[0]) * rounding.underflow(grid) / 2
+    return np.where(result.low < result.high, reach, 0)
 
 
 def _least_size(x: Bounds) -> Array:
@@ -135,5 +170,6 @@ def _magnitude(node: Node, args: Sequence[Bounds]) -> Array | None:
     if node.op in ("multiply", "matmul"):
         return sizes[0] * sizes[1] if node.op == "multiply" else sizes[0] @ sizes[1]
     if node.op in ("sum", "mean"):
-        return getattr(np, node.op)(sizes[0], reduced_axes(dict(node.attrs).get("axis"), sizes[0].ndim))
+        total = sizes[0].sum(reduced_axes(dict(node.attrs).get("axis"), sizes[0].ndim))
+        return total if node.op == "sum" else total * np.size(total) / max(sizes[0].size, 1)
     return None

@@ -39,7 +39,7 @@ function coverageSection({ crossings = [], largest = [], bySize = [], undecided,
   const content = [
     figures(shares),
     figures(lengths),
-    noise && paragraph("On random data: ", noise, ". From about 2 times, a cell fails."),
+    noise && paragraph("On random data: ", noise, ". A cell fails from about 2 times, or with a bias of 0.7 times."),
     undecided && paragraph(html("strong", {}, "Undecided: "), undecided),
     rows.length > 0 && numberTable(["Elements in a case", "Results judged", "Decisive"], rows),
   ];

@@ -10,6 +10,8 @@ from ..fused.shared import ANY_ZERO, FLOATS, HALVES
 from ..registry import correct
 
 TORCH = {"arrays": "torch", "allows": ANY_ZERO}
+FLUSHING = {**TORCH, "allows": [*ANY_ZERO, "flush_subnormals"]}
+"""The fused attention's exponential gives 0 for a subnormal."""
 HEADS = {"depth": {"min": 1, "max": 256}, "queries": {"min": 1}, "keys": {"min": 1}}
 ROWS = {"n": {"min": 1}}
 
@@ -27,7 +29,7 @@ def attended(backend, q, k, v, causal):
         return functional.scaled_dot_product_attention(*heads, is_causal=causal).reshape(q.shape)
 
 
-@correct("head_attention", *FLOATS, **TORCH, dims=HEADS)
+@correct("head_attention", *FLOATS, **FLUSHING, dims=HEADS)
 def torch_flash_attention(q, k, v, causal):
     """The fused CPU path of scaled_dot_product_attention."""
     return attended(SDPBackend.FLASH_ATTENTION, q, k, v, causal)
@@ -39,7 +41,7 @@ def torch_math_attention(q, k, v, causal):
     return attended(SDPBackend.MATH, q, k, v, causal)
 
 
-@correct("attention_grad", "float32", **TORCH, dims=HEADS)
+@correct("attention_grad", "float32", **FLUSHING, dims=HEADS)
 def torch_flash_attention_grad(dout, q, k, v, causal):
     """The fused CPU path's backward kernel. In 16 bits it has a narrow accumulator: see docs/findings.md."""
     return pulled_back(lambda *qkv: attended(SDPBackend.FLASH_ATTENTION, *qkv, causal), dout, q, k, v)
