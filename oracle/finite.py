@@ -49,8 +49,9 @@ def outside_normal_range(evaluation: Evaluation) -> Array:
     spec, dtypes = evaluation.spec, [dtype_of(x) for x in evaluation.inputs]
     if not any(dtype.is_inexact for dtype in dtypes):
         return np.zeros((), bool)
+    is_users = not isinstance(spec.reference, str)
     with np.errstate(all="ignore"):
-        if not spec.formula and (spec.is_elementwise or evaluation.dtype.kind == "complex"):
+        if not spec.formula and (spec.is_elementwise or evaluation.dtype.kind == "complex" or is_users):
             return _outside_for_points(evaluation)
         try:
             masks = _outside_for_program(evaluation)
@@ -112,6 +113,8 @@ def _outside_for_program(evaluation: Evaluation) -> list[Array]:
     plain = _RangeInterpreter(evaluation, flushes=False)
     results = list(plain.results())
     masks = [x.uncertain for x in results]
+    if "csr" in map(plain.program.forms.get, plain.program.outputs):  # Its other parts have other shapes.
+        masks.append(np.zeros((0,), bool))
     if plain.is_pointwise:
         floats = [(x, mask) for x, mask in zip(results, masks, strict=True) if x.dtype.kind == "float"]
         return masks + [is_subnormal(x.nominal, x.dtype) for x, _ in floats]

@@ -150,7 +150,8 @@ def _past_pooled_limit(result: Any, pooled: Fields) -> str:
     if figure <= pooled["limit"]:
         return ""
     what = "bias" if pooled["is_mean"] else "error"
-    return f"the {what} of {scores.size:,} elements is {figure:.3g} times the expected error; allowed: {pooled['limit']:.3g}"
+    words = f"the {what} of {scores.size:,} elements is {figure:.3g} times the expected error"
+    return f"{words}; allowed: {pooled['limit']:.3g}"
 
 
 def wrong_result(results: Mapping[Any, Any], expected: Fields) -> str:

@@ -123,6 +123,8 @@ class Noise:
         elif rule and rule.slopes:
             limit = _OF_A_LIMIT * step.limit([x.value for x in step.operands], value)
             own, lean = _WIDTH * limit, limit * np.sign(value)
+            if step.spec and step.spec.reference == "divide" and step.dtype is FLOAT16 is grid:
+                own = own + _of_subnormal_reciprocal(*(x.value for x in step.operands))
         elif rule and step.spec and step.spec.combine in ("variance", "times") and step.spec.shape == "reduce":
             own, lean = _of_statistic(step)
         elif step.operands and not all(x.is_exact and x.dtype.kind != "float" for x in step.operands):
@@ -165,6 +167,12 @@ def _gap(size: Array, grid: DType) -> Array:
     """The width of a value's rounding error; NaN near the end of the range, where it may overflow."""
     gap = np.maximum(_TYPICAL_GAP * grid.eps * size, np.minimum(_WIDTH * size, grid.smallest_subnormal))
     return np.where(size < grid.max / 2, gap, np.nan)
+
+
+def _of_subnormal_reciprocal(x: Array, y: Array) -> Array | float:
+    """For x * (1 / y) in float16, as in a softmax over a vocabulary."""
+    is_large = np.abs(y) * FLOAT16.smallest_normal > 1
+    return is_large * np.abs(x) * FLOAT16.smallest_subnormal if is_large.any() else 0
 
 
 def _of_sum(step: Step) -> tuple[Array, Array, Array]:

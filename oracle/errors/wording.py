@@ -24,7 +24,7 @@ def excess_in_words(excess: Excess, label: str) -> str:
     how = f"{abs(shift):.2g}% " if abs(shift) < 100 else ""
     words += f"; it is a bias: the values are {how}too {'large' if bias > 0 else 'small'} on average"
     if excess.is_bias:
-        return f"{words}, which is {abs(bias):.1f} times the expected error, and the limit for a bias is {excess.limit:.1f}"
+        return f"{words}, or {abs(bias):.1f} times the expected error, and a bias may be {excess.limit:.1f} times"
     return f"{words}, and the limit is {excess.limit:.1f} times"
 
 

@@ -36,6 +36,8 @@ class _Plan(NamedTuple):
     """Those that need a magnitude, which is their formula on absolute values."""
     chained: frozenset[str]
     """The operands of products."""
+    matrices: frozenset[str]
+    """Those of matrix products, which have room for another rounding already."""
 
 
 @lru_cache(maxsize=256)
@@ -52,7 +54,10 @@ def _plan(text: str) -> _Plan:
             kinds[node.result] = "matmul"
         elif passes_on(node) and (own := [kinds[name] for name in node.args if name in kinds]):
             kinds |= dict.fromkeys(node.results, max(own))
+    matrices = set[str]()
     for node in reversed(nodes):
+        if node.op == "matmul" or (passes_on(node) and matrices.intersection(node.results)):
+            matrices.update(node.args)
         if node.op in _PRODUCTS:
             sized.update(name for name in _spread_over(node) if kinds.get(name) == "sum")
         if node.op in _SUMS:
@@ -60,7 +65,7 @@ def _plan(text: str) -> _Plan:
         if sized.intersection(node.results) and (passes_on(node) or node.op in (*_SUMS, "multiply", "sum", "mean")):
             sized.update(node.args)
     chained = (name for node in nodes if node.op in _PRODUCTS for name in node.args)
-    return _Plan(kinds, frozenset(sized), frozenset(chained))
+    return _Plan(kinds, frozenset(sized), frozenset(chained), frozenset(matrices))
 
 
 def _spread_over(node: Node) -> Sequence[str]:
@@ -91,7 +96,8 @@ class Factors:
             result = self._of_sum(node, args, result, rounding)
         elif node.op == "matmul":
             self._terms = max(self._terms, args[0].shape[-1])
-        if node.op in _INNER_ROUNDINGS and not rounding.site and result.dtype.bits == 16:
+        is_op_by_op = not rounding.site and result.dtype.bits == 16 and node.result not in self._plan.matrices
+        if node.op in _INNER_ROUNDINGS and is_op_by_op:
             result = self._moved_by(_of_inner_steps(node, args, result, rounding), result, rounding)
         magnitude = _magnitude(node, args) if node.result in self._plan.sized else None
         return replace(result, magnitude=None if magnitude is None else np.reshape(magnitude, result.shape))
@@ -123,13 +129,13 @@ class Factors:
         if not spread and "product" not in kinds:
             return result
         grid, size = rounding.narrowest(result.dtype), sizes[0] * sizes[1]
-        lost = rounding.underflow(grid) * gain + _UNDERFLOWS * rounding.working(result.dtype).smallest_subnormal
-        reach = kinds.count("product") * (grid.eps / 2 * size + lost * (size > 0))
+        reach = kinds.count("product") * (grid.eps / 2 * size + rounding.underflow(grid) * gain * (size > 0))
         # What is spread over a norm's statistics stays in their float.
         grid = rounding.working(result.dtype) if rounding.site else grid
         for at in spread:
             terms = args[at].size_bound * sizes[1 - at]
             reach = reach + _SPREAD_ROUNDINGS * (grid.eps / 2 * terms + rounding.underflow(grid) * (terms > 0))
+        reach = reach + (reach > 0) * _UNDERFLOWS * rounding.working(result.dtype).smallest_subnormal
         return self._moved_by(np.where(_is_exact(args, result), 0, reach), result, rounding)
 
     def _moved_by(self, reach: Array, result: Bounds, rounding: Rounding) -> Bounds:

@@ -125,6 +125,7 @@ def kernel(x, axis, keepdims):
     assert [failure.check for failure in always.failures] == ["noise"]
 
 
+@pytest.mark.slow
 def test_a_noise_failure_is_shrunk_reproduced_replayed_and_known(project):
     project.kernels(norm(result="truncated(y)"))
     outcome = project(*RUN, "--baseline", "base.json", "--update-baseline", "--reason", "truncates")
