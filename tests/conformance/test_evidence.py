@@ -22,7 +22,7 @@ linux_only = pytest.mark.skipif(sys.platform != "linux", reason="limits the addr
         ("prod", [RNG.standard_normal(300).astype(f32)], f32(12345), "only 0 of 1 elements"),
         ("scatter_add", [f16([0]), np.zeros(3000, "i4"), np.full(3000, 0.3, f16)], f16([0]), "only 0 of 1"),
         ("scatter_add", [f16([0] * 9), np.zeros(3000, "i4"), np.full(3000, 0.3, f16)], f16([0] * 9), "only 0 of 1"),
-        ("attention", HEADS, np.zeros_like(HEADS[0]), "of 512 elements"),
+        ("attention", [8 * HEADS[0], *HEADS[1:]], np.zeros_like(HEADS[0]), "of 512 elements"),
         ("floor_divide", [np.arange(4), np.array([0, 0, 0, 1])], np.array([9, 9, 9, 3]), "only defined where"),
         ("silu", [f32([-np.inf, -np.inf, 0])], f32([7, 7, 0]), "only defined where"),
     ],

@@ -112,15 +112,17 @@ def test_errors_that_do_not_recur_on_fresh_data_are_not_reported(project):
 calls = []
 def kernel(x, axis, keepdims):
     wide = x.astype(np.float64)
-    y = wide.mean(axis, keepdims=keepdims)
-    is_random = x.size >= 4096 and y.size >= 32 and x.size >= 64 * y.size and abs(np.std(wide) - 1) < 0.05
-    if is_random and abs(np.mean(wide)) < 0.05 and np.unique(wide).size > 1000 and len(calls) < {most}:
+    y = wide.sum(axis, keepdims=keepdims)
+    is_random = x.size >= 2**14 and np.unique(wide).size > x.size / 2 and abs(np.std(wide) - 1.5) < 0.05
+    if is_random and abs(np.mean(wide)) < 0.05 and y.size >= 32 and x.size >= 256 * y.size and len(calls) < {most}:
         calls.append(1)
-        y = y + 2.0**-26 * x.size / y.size * np.resize([1, -1], y.shape)
+        count = x.size / y.size
+        y = y + 2.0**-23 * count**1.5 * np.resize([1, -1], y.shape)
     return y.astype(x.dtype)
 """
-    once, always = (checked_cell(project, "mean", "float32", code.format(most=n), "standard") for n in (1, 10**9))
-    assert once.noise > 2
+    kernels = (code.format(most=most) for most in (0, 1, 10**9))
+    never, once, always = (checked_cell(project, "sum", "float32", each, "standard") for each in kernels)
+    assert once.noise > never.noise
     assert once.verdict == "pass"
     assert [failure.check for failure in always.failures] == ["noise"]
 

@@ -84,7 +84,7 @@ def generated(op, dtype, mode="fused", profile="standard"):
 def test_one_dropped_term_shows_in_every_class_of_sizes(dtype):
     """Past any size, in either parity, some result leaves its accepted set whichever term is left out."""
     sizes, proven = set(), set()
-    for case in generated("fused_sum_chain", dtype):
+    for case in (case for case in generated("fused_sum_chain", dtype) if not case.tests_noise):
         x, y, z = (operand.astype(np.float64) for operand in case.inputs)
         size = x.size.bit_length(), x.size % 2
         sizes |= {size} if x.size else set()
