@@ -26,6 +26,7 @@ _OF_A_LIMIT = 0.45
 An op that is always at its limit then has 1.6 times the expected error."""
 _LONGEST_SUM = 0.1
 """In n u. Past it, an accumulator may stop growing, and its error is no longer small."""
+_SHORT_CHAIN = 3
 _REGROUPED = 8
 """How much more error other algebra may make, under fast_math. Winograd's and Strassen's algorithms make about 4."""
 
@@ -57,6 +58,7 @@ class Noise:
         self.trace = trace
         self._gain = _REGROUPED if trace.legal.rounding.algebra else 1
         self._sources, self._leans = dict[Step, _Source](), dict[Step, Array]()
+        self._drifts, self._additions = dict[Step, Array](), dict[Step, int]()
         self._used = self._used_in_arithmetic()
         for step in trace.steps:
             if step.dtype.kind == "float" and (not step.is_exact or (self._gain > 1 and step in self._used)):
@@ -68,8 +70,10 @@ class Noise:
         """Each output's error before it is rounded to its dtype; NaN where errors need not be small."""
         for _ in range(count):
             changes: dict[Step, Any] = {}
+            side = np.float32(rng.choice((-1, 1)))
             for step in self._sources:
-                changes[step] = self._change(step, changes, rng)
+                drift = side * self._drifts[step] if step in self._drifts else None
+                changes[step] = _total([self._change(step, changes, rng), drift])
             yield {slot: self._at_output(step, changes, rng) for slot, step in self.trace.outputs.items()}
 
     def last_rounding(self, step: Step, rng: Generator) -> Array:
@@ -113,6 +117,7 @@ class Noise:
 
     def _add(self, step: Step) -> None:
         rule, value, grid = step.derivative, step.value, step.grid
+        self._note_running_sum(step)
         if rule and rule.copies:
             self._sources[step] = self._of_copy(step)
             return
@@ -137,6 +142,16 @@ class Noise:
         if not np.all(np.abs(lean) <= rounded / 64):
             self._leans[step] = np.where(np.isfinite(value), lean, 0).astype(np.float32)
         self._sources[step] = _Source(value, grid, *(np.where(np.isfinite(value), x, 0) for x in (rounded, own)))
+
+    def _note_running_sum(self, step: Step) -> None:
+        """Steps that are alike round one way, turn after turn, so all the later additions of a chain share a sign."""
+        name = step.spec and step.spec.reference
+        is_addition = name in ("add", "subtract")
+        if is_addition or name == "multiply" or (step.derivative and step.derivative.copies):
+            self._additions[step] = is_addition + max(self._additions.get(x, 0) for x in step.operands)
+            if is_addition and self._additions[step] > _SHORT_CHAIN:
+                gap = np.nan_to_num(_gap(np.abs(step.value), step.grid))
+                self._drifts[step] = np.copysign(_OF_A_LIMIT * gap, step.value).astype(np.float32)
 
     def _of_copy(self, step: Step) -> _Source:
         assert step.applied

@@ -61,7 +61,7 @@ def _plan(text: str) -> _Plan:
         if node.op in _PRODUCTS:
             sized.update(name for name in _spread_over(node) if kinds.get(name) == "sum")
         if node.op in _SUMS:
-            sized.update(name for name in node.args if kinds.get(name) == "sum")
+            sized.update(name for name in node.args if kinds.get(name) in ("sum", "matmul"))
         if sized.intersection(node.results) and (passes_on(node) or node.op in (*_SUMS, "multiply", "sum", "mean")):
             sized.update(node.args)
     chained = (name for node in nodes if node.op in _PRODUCTS for name in node.args)
@@ -108,7 +108,8 @@ class Factors:
         if "sum" in kinds:
             reach = unit * (args[0].size_bound + args[1].size_bound)
         elif kinds.count("matmul") == 1:
-            reach = unit * self._terms * _size(args[1 - kinds.index("matmul")])
+            bias = _size(args[1 - kinds.index("matmul")])
+            reach = self._terms * np.minimum(unit * (args[0].size_bound + args[1].size_bound), 2 * bias)
         else:
             return result
         is_exact = _is_exact(args, result) & (is_whole(result) if "sum" not in kinds else True)

@@ -99,6 +99,16 @@ def test_a_sum_may_add_its_terms_in_the_worst_order():
     assert heard("sum", [x], np.cumsum(np.sort(x), -1)[:, -1], "float32", axis=-1).conforms
 
 
+def test_a_running_sum_that_the_formula_writes_may_drift():
+    spec, (x, y) = builtin_specs()["while_loop"], np.random.default_rng(0).uniform(0.25, 0.5, (2, 512)).astype(BF16)
+    inputs, relaxations = [x, y, np.array(23, np.int32)], Relaxations(mode="fused")
+    evaluation = Evaluation(spec, DTYPES["bfloat16"], inputs, {"variant": "writing"}, relaxations, tests_noise=True)
+    got = {ONLY_RESULT: np.array(23), (0, "x afterwards", ""): sum([y] * 23, x)}
+    found = verdict(evaluation, got)
+    assert found.conforms
+    assert 0.04 < found.noise[0][0] < 1
+
+
 def test_scattered_places_are_counted():
     where = np.zeros((4, 100), bool)
     where[:, 3:60:4] = True
