@@ -59,7 +59,7 @@ class Noise:
         self._gain = _REGROUPED if trace.legal.rounding.algebra else 1
         self._sources, self._leans = dict[Step, _Source](), dict[Step, Array]()
         self._drifts, self._additions = dict[Step, Array](), dict[Step, int]()
-        self._used = self._used_in_arithmetic()
+        self._used, self._corrections = self._used_in_arithmetic(), _corrections(trace.steps)
         for step in trace.steps:
             if step.dtype.kind == "float" and (not step.is_exact or (self._gain > 1 and step in self._used)):
                 self._add(step)
@@ -125,6 +125,8 @@ class Noise:
         if rule and rule.summation:
             own, lean, typical = _of_sum(step)
             size = np.maximum(size, typical) if step in self._used else size
+            if step in self._corrections:
+                lean = lean + _OF_A_LIMIT * np.copysign(_gap(np.abs(value), grid), value)
         elif rule and rule.slopes:
             limit = _OF_A_LIMIT * step.limit([x.value for x in step.operands], value)
             own, lean = _WIDTH * limit, limit * np.sign(value)
@@ -171,6 +173,16 @@ class Noise:
         if node.op == "where" and not (condition := step.operands[0]).is_exact:
             own = own + np.where(self.trace.bounds[condition].uncertain, _WIDTH * self.trace.radius(step), 0)
         return _Source(value, grid, *(np.where(np.isfinite(value), x, 0) for x in (rounded, own)))
+
+
+def _corrections(steps: list[Step]) -> set[Step]:
+    """The sums of products that are subtracted from something, as in the gradient of a softmax.
+
+    Flash attention takes them from its rounded output. Where that is alike in all rows, so are their errors.
+    """
+    subtracted = (step.operands[1] for step in steps if step.spec and step.spec.reference == "subtract")
+    sums = (x for x in subtracted if x.spec and x.spec.shape == "reduce" and x.spec.combine == "plus")
+    return {x for x in sums if (spec := x.operands[0].spec) and spec.reference == "multiply"}
 
 
 def _total(parts: list[Any]) -> Any:
