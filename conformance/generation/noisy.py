@@ -1,5 +1,6 @@
 """The cases of the noise test: the covering array's shapes, and those of real models, on random data."""
 
+import zlib
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import product
@@ -28,8 +29,10 @@ _ROWS, _ELEMENTS = 60, 800_000
 
 
 def on_random_data(recipe: Recipe, data: Distribution) -> Recipe:
-    values = (data,) * len(recipe.values)
-    return replace(recipe, values=values, specials=(), before=None, relaid=(), repeats=1, row=None, tests_noise=True)
+    """It has a seed of its own, so that the cell's other cases do not depend on it."""
+    plain = replace(recipe, specials=(), before=None, relaid=(), repeats=1, row=None)
+    seed = zlib.crc32(repr((recipe.shapes, recipe.attrs, data)).encode())
+    return replace(plain, values=(data,) * len(recipe.values), seed=seed, tests_noise=True)
 
 
 def noisy_recipes(generator: CaseGenerator) -> Iterator[Recipe]:
