@@ -80,7 +80,8 @@ def _calls(entry: Entry, dtype: str) -> Iterator[tuple[list[Any], dict[str, Any]
 
 def failed_rules(entry: Entry, dtypes: list[str]) -> set[str]:
     forget()
-    taken, failed = inspect.signature(entry.function).parameters, set()
+    parameters, failed = inspect.signature(entry.function).parameters, set()
+    taken = {*parameters, *SPECS[entry.op].attrs} if "attrs" in parameters else set(parameters)
     for dtype in dtypes:
         for operands, attrs in _calls(entry, dtype):
             if any(name not in taken and value != SPECS[entry.op].defaults[name] for name, value in attrs.items()):
