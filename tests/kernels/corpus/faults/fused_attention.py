@@ -197,7 +197,10 @@ def attention_exp2_is_linear_between_powers(q, k, v, causal):
     return _result(p, v)
 
 
-@fault("attention", "bfloat16", subtle(normal(64, 128), normal(256, 128, seed=1), normal(256, 128, mean=4, seed=2)))
+_LEVEL = normal(256, 128, mean=2.4, seed=2)
+
+
+@fault("attention", "bfloat16", subtle(normal(64, 128, scale=0.25), normal(256, 128, seed=1), _LEVEL))
 def attention_truncates_its_output(q, k, v, causal):
     """At depth 128 from 256 keys on, the result is cut to bfloat16 instead of rounded."""
     p = _weights(q, k, causal)
