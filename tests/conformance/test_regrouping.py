@@ -55,7 +55,7 @@ CALLS = [
     ("frozen_norm", "folded_norm(*operands, FAULT)"),
 ]
 RUNS = [
-    *((*CALLS[at], "quick") for at in (1, 4, 9)),
+    *((*CALLS[at], "quick") for at in (4, 9)),
     *(pytest.param(*each, "standard", marks=pytest.mark.slow) for each in CALLS),
 ]
 

@@ -216,6 +216,7 @@ FUSED_OPS = ("momentum_step", "lookup_backward", "gated_gelu", "decayed_sum")
 
 
 @pytest.mark.parametrize("backend, mode", [("kernels.py", "fused"), ("numpy", "eager")])
+@pytest.mark.slow
 def test_correct_kernels_pass(project, backend, mode):
     project.kernels(KERNELS.format(fault=1))
     chosen = ("--op", ",".join(FUSED_OPS), "--dtype", "bfloat16", "--mode", mode, "--profile", "quick")

@@ -41,6 +41,7 @@ def xent(logits, target, ignore):
 FLOATS = ("float16", "bfloat16", "float32", "float64")
 
 
+@pytest.mark.slow
 def test_cross_entropy_passes_with_both_index_dtypes(project):
     project.kernels(XENT_KERNEL.format(target="target"))
     outcome = project("run", "-b", "kernels.py", "--spec", project.write("xent.yaml", XENT), "--profile", "quick")
