@@ -4,7 +4,7 @@ One that explains only some failures, or that passes a result by not judging it,
 follows the advice.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from math import ceil, floor, log10
@@ -23,9 +23,8 @@ from .finite import outside_normal_range
 from .intervals.bounds import Unjudged
 from .results import Result
 from .sets.accepted import Accepted
-from .verdict import verdict
+from .verdict import BySlot, verdict
 
-BySlot = Mapping[Slot, Array]
 _BOTH = "any_zero_sign and finite_inputs"
 _NO_ADVICE_ON_ERRORS = ("fast_math", "any_zero_sign", "finite_inputs", _BOTH)
 _MANY = 64

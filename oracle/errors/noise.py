@@ -28,7 +28,7 @@ _LONGEST_SUM = 0.1
 """In n u. Past it, an accumulator may stop growing, and its error is no longer small."""
 _SHORT_CHAIN = 3
 _REGROUPED = 8
-"""How much more error other algebra may make, under fast_math. Winograd's and Strassen's algorithms make about 4."""
+"""How much more error other algebra may make, under fast_math."""
 
 
 class _Source:

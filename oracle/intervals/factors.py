@@ -17,6 +17,7 @@ from ...spec.op import OpSpec
 from ...spec.primitives import PRIMITIVES
 from ...spec.program import Node, Program, walk
 from ...spec.shapes import reduced_axes
+from . import uses
 from .bounds import Bounds
 from .rounding import Rounding, is_whole
 
@@ -45,7 +46,7 @@ def _plan(text: str) -> _Plan:
     nodes, kinds, sized = list(walk(Program.parse(text).nodes)), {}, set[str]()
 
     def passes_on(node: Node) -> bool:
-        return node.op in ("astype", "negative", "where") or (node.op in PRIMITIVES and PRIMITIVES[node.op].moves)
+        return node.op in ("negative", "where") or uses.passes_on(node)
 
     for node in nodes:
         if node.op in (*_PRODUCTS, *_SUMS):

@@ -6,7 +6,7 @@ from ...spec.primitives import PRIMITIVES
 from ...spec.program import Node, Program, walk
 
 
-def _passes_on(node: Node) -> bool:
+def passes_on(node: Node) -> bool:
     """Whether it only moves or converts its operand."""
     return node.op == "astype" or (node.op in PRIMITIVES and PRIMITIVES[node.op].moves)
 
@@ -21,7 +21,7 @@ def dividends(text: str) -> set[str]:
         inverses |= {node.result} if node.op == "astype" and node.args[0] in inverses else set()
         names |= set(node.args) if node.op == "multiply" and inverses & set(node.args) else set()
     for node in reversed(nodes):
-        names |= {node.args[0]} if _passes_on(node) and names & set(node.results) else set()
+        names |= {node.args[0]} if passes_on(node) and names & set(node.results) else set()
     return names
 
 
@@ -30,7 +30,7 @@ def computed(text: str) -> set[str]:
     """The names whose values are not just an input's, moved or converted."""
     names: set[str] = set()
     for node in walk(Program.parse(text).nodes):
-        if not _passes_on(node) or names & set(node.args[: None if node.op == "concat" else 1]):
+        if not passes_on(node) or names & set(node.args[: None if node.op == "concat" else 1]):
             names.update(node.results)
     return names
 
