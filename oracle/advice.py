@@ -16,7 +16,6 @@ from ..spec.literals import widen
 from ..spec.op import OpSpec
 from ..spec.program import Slot
 from ..spec.relaxations import RELAXATIONS, Relaxations
-from .classes import is_pointwise
 from .comparison import Piece, compare, compare_all, pieces, proves_too_little
 from .evaluation import Evaluation
 from .finite import outside_normal_range
@@ -43,12 +42,13 @@ class RelaxationsThatPass:
         }
         if self._left.keys() >= (both := {"any_zero_sign", "finite_inputs"}):
             self._left[_BOTH] = replace(relaxations, allows=relaxations.allows | both)
-        if spec.formula and relaxations.mode == "fused" and spec.has_cell(dtype, "low_precision"):
+        if relaxations.mode == "fused" and spec.has_cell(dtype, "low_precision"):
             self._left['"mode": "low_precision"'] = replace(relaxations, mode="low_precision")
-        has_limit = spec.accuracy.kind != "exact" and not (spec.formula or spec.combine or spec.result_attribute)
+        is_a_function = (spec.is_elementwise or spec.shape == "reduce") and not (spec.combine or spec.result_attribute)
+        has_limit = is_a_function and spec.accuracy.kind != "exact"
         self._ulps: int | None = 0 if has_limit else None
         """The limit that the results so far need; None once that is no advice."""
-        is_activation = dtype.kind == "float" and spec.approximates and is_pointwise(spec, dtype)
+        is_activation = dtype.kind == "float" and spec.approximates and spec.is_pointwise(dtype)
         self._abs_error: float | None = 0 if is_activation else None
         """Likewise."""
 
@@ -83,7 +83,7 @@ class RelaxationsThatPass:
                 for name, wider in self._left.items()
                 if _passes(name, replace(evaluation, relaxations=wider), got, inside if wider.is_finite else missed)
             }
-            if self._is_one_call and self._spec.formula:
+            if self._is_one_call:
                 self._left = {name: x for name, x in self._left.items() if _is_conclusive(evaluation, x, got)}
             if self._abs_error is not None:
                 self._abs_error = self._abs_error_for(evaluation, got, missed)

@@ -18,7 +18,6 @@ from ..spec.relaxations import Relaxations, parse_abs_error, parse_allows, parse
 from ..spec.returned import Faults, from_torch, read_output, read_records
 from ..spec.shapes import SCATTERS
 from .advice import RelaxationsThatPass
-from .classes import is_pointwise
 from .comparison import Comparison, compare_all, proves_too_little
 from .evaluation import Evaluation
 from .finite import outside_normal_range
@@ -186,7 +185,7 @@ def _inside_domain(evaluation: Evaluation) -> Array | None:
     with np.errstate(all="ignore"):
         if all(np.all(each(dtype, spec.beside(inputs, each.operands))) for each in spec.domain[dtype]):
             return None
-    if is_pointwise(spec, dtype):
+    if spec.is_pointwise(dtype):
         return ~np.broadcast_to(spec.outside_domain(dtype, inputs), evaluation.results[0].shape)
     if spec.shape not in SCATTERS:
         return np.zeros((), bool)

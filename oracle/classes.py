@@ -8,7 +8,7 @@ import numpy as np
 from ..spec.dtypes import Array, DType, dtype_of
 from ..spec.literals import widen
 from ..spec.op import OpSpec
-from ..spec.program import walk
+from ..spec.program import Program, walk
 
 INPUT_CLASSES = ("ordinary", "negative", "large", "zero", "subnormal", "infinite", "nan")
 """An element belongs to the last class that its true result, or an input that it may depend on, is in."""
@@ -16,26 +16,20 @@ ORDINARY, NEGATIVE, LARGE, ZERO, SUBNORMAL, INFINITE, NAN = range(len(INPUT_CLAS
 
 
 @cache
-def is_pointwise(spec: OpSpec, dtype: DType) -> bool:
-    """Whether each result depends on one element of each operand, and on nothing else."""
-    if not (formula := spec.formula):
-        return spec.is_elementwise
-    if formula.random or dtype.kind != "float":
-        return False
-    programs = [formula.program(dtype, attrs) for attrs in formula.variants(dtype, spec.defaults)]
-    return len(programs) == 1 and formula.is_elementwise(programs[0])
-
-
-@cache
 def has_rounding_noise(spec: OpSpec, dtype: DType) -> bool:
     """Whether the noise test applies: to a formula, a reduction or a product that rounds, in up to 32 bits."""
     if dtype.kind != "float" or dtype.bits > 32 or spec.is_random:
         return False
-    if not spec.formula:
-        return spec.shape in ("reduce", "scan", "matmul") and spec.combine in ("plus", "mean", "variance", "times")
     programs = [spec.program_in(dtype, attrs) for attrs in spec.variants(dtype, spec.defaults)]
-    ops = (spec.node_op(node) for program in programs for node in walk(program.nodes) if node.form != "number")
-    return not any(program.records for program in programs) and any(op and op.accuracy.kind != "exact" for op in ops)
+    return not any(program.records for program in programs) and any(_gathers_errors(spec, each) for each in programs)
+
+
+def _gathers_errors(spec: OpSpec, program: Program) -> bool:
+    """One elementwise op or scatter is left to its accepted set, which is as tight as a statistic."""
+    nodes = list(walk(program.nodes))
+    ops = (spec.node_op(node) for node in nodes if node.form != "number")
+    rounding = [op for op in ops if op and op.accuracy.kind != "exact"]
+    return any(nodes[1:] or (op.combine and op.shape in ("reduce", "scan", "matmul")) for op in rounding)
 
 
 def _large_from(dtype: DType) -> float:

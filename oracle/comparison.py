@@ -9,7 +9,7 @@ import numpy as np
 from ..spec.dtypes import Array, DType, dtype_of, find_dtype
 from ..spec.literals import show_number, widen
 from ..spec.program import Slot, slot_in_words
-from .classes import INPUT_CLASSES, class_of_call, classes_of, is_pointwise
+from .classes import INPUT_CLASSES, class_of_call, classes_of
 from .evaluation import Evaluation
 from .results import Result
 from .sets.accepted import Accepted, Allowed
@@ -209,7 +209,7 @@ def _in_due_form(expected: Result, got: Array) -> Any:
 
 
 def _is_pointwise(expected: Result) -> bool:
-    return is_pointwise(expected.spec, dtype_of(expected.inputs[0]))
+    return expected.spec.is_pointwise(dtype_of(expected.inputs[0]))
 
 
 def _by_kind(

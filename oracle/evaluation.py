@@ -246,6 +246,11 @@ class Evaluation:
         ]
 
 
+def case_mode(spec: OpSpec, mode: str) -> str:
+    """The first mode in which the same calls are defined. Only the interpreter finds any undefined by rounding."""
+    return "eager" if mode == "graph" or (mode == "fused" and not spec.formula) else mode
+
+
 def _meaning(relaxations: Relaxations) -> Relaxations:
     """A graph accepts just what eager execution does."""
     return replace(relaxations, mode="eager") if relaxations.mode == "graph" else relaxations

@@ -19,7 +19,6 @@ from ..spec.op import OpSpec
 from ..spec.primitives import PRIMITIVES
 from ..spec.program import Node
 from ..spec.relaxations import Relaxations
-from .classes import is_pointwise
 from .evaluation import Evaluation
 from .intervals.bounds import Bounds, Invalid, Unjudged, nearest
 from .intervals.extents import Oversized
@@ -145,7 +144,7 @@ class _RangeInterpreter(Interpreter):
         spec = evaluation.spec
         super().__init__(evaluation.program, spec.ops, Rounding(Relaxations(mode="fused")), most=evaluation.most)
         self.evaluation, self.flushes, self.has_underflow = evaluation, flushes, False
-        self.is_pointwise = is_pointwise(spec, evaluation.dtype)
+        self.is_pointwise = spec.is_pointwise(evaluation.dtype)
 
     def results(self) -> Iterator[Bounds]:
         """The outputs, the variables and the records of each call."""

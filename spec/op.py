@@ -169,6 +169,10 @@ class OpSpec:
     def is_elementwise(self) -> bool:
         return self.shape in ("broadcast", "same_or_scalar")
 
+    def is_pointwise(self, dtype: DType) -> bool:
+        """Whether each result depends on one element of each operand, and on nothing else."""
+        return _is_pointwise(self.formula, self, dtype) if self.formula else self.is_elementwise
+
     @cached_property
     def index_position(self) -> int | None:
         return 1 if self.shape in (*SCATTERS, *GATHERS) else None
@@ -262,6 +266,14 @@ class OpSpec:
     def program(self, dtypes: Sequence[str], attrs: Mapping[str, Any], scalar: int | None = None) -> Program:
         """This op alone. `scalar` is the position of an operand that is passed as a Python number."""
         return _single_op(self, tuple(dtypes), tuple(attrs.items()), repr(attrs), scalar)
+
+
+@lru_cache(maxsize=1024)
+def _is_pointwise(formula: Formula, spec: OpSpec, dtype: DType) -> bool:
+    if formula.random or dtype.kind != "float":
+        return False
+    programs = [formula.program(dtype, attrs) for attrs in formula.variants(dtype, spec.defaults)]
+    return len(programs) == 1 and formula.is_elementwise(programs[0])
 
 
 @lru_cache(maxsize=1024)

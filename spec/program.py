@@ -16,6 +16,9 @@ from .primitives import SUMMARIES as SUMMARIES
 MODES = ("eager", "graph", "fused", "low_precision")
 VIEWS = tuple(name for name, primitive in PRIMITIVES.items() if primitive.may_view)
 CSR_PARTS = ("indptr", "indices", "values", "shape")
+_SUMS = ("sum", "mean", "var", "csr_sum")
+_SCALES_BY = {"divide": 1, "assign_div": 1, "reciprocal": 0, "rsqrt": 0, "log": 0, "log2": 0}
+"""The position of the operand that each op divides by, or takes the logarithm of."""
 
 Slot = tuple[int, str, str]
 """Names an array that a program leaves behind: which of the calls in a row, a label, and a part if it has any."""
@@ -108,6 +111,17 @@ class Program:
     def records(self) -> bool:
         """Whether it has summaries, so that a list of (tag, step, value) follows its outputs."""
         return any(node.op in SUMMARIES for node in walk(self.nodes))
+
+    @cached_property
+    def normalises(self) -> bool:
+        """Whether it divides by a value that comes of a sum, or takes its logarithm, as a softmax or a norm does."""
+        summed = set[str]()
+        for node in walk(self.nodes):
+            if node.op in _SCALES_BY and node.args[_SCALES_BY[node.op]] in summed:
+                return True
+            if node.op in _SUMS or (node.op != "size" and summed.intersection(node.args)):
+                summed.update(node.results)
+        return False
 
     @cached_property
     def forms(self) -> dict[str, str]:

@@ -79,7 +79,10 @@ def kernels_in_every_mode(ops: Mapping[str, Signature], known: set[str], arrays:
 def plan_for(
     program: Program, mode: str, elementwise: Collection[str], reductions: Collection[str], most_operands: float = inf
 ) -> tuple[Schedule, set[str]]:
-    """The plan, and the names to hold in float16: float32 sums, and arithmetic that the caller does not see."""
+    """The plan, and the names to hold in float16: float32 sums, and arithmetic that the caller does not see.
+
+    The sums of a program that normalises stay wide, since one long float16 sum would be too far off for it.
+    """
     if mode not in ("fused", "low_precision"):
         return plan(program), set()
     planned = plan(program, elementwise, reductions, most_operands)
@@ -87,4 +90,5 @@ def plan_for(
         return planned, set()
     nodes = [node for node in walk(program.nodes) if planned.dtypes.get(node.result) is FLOAT32 and not node.in_place]
     computed = {node.result for node in nodes if node.op in elementwise and node.op not in _ONLY_MOVE}
-    return planned, computed.difference(program.outputs) | {node.result for node in nodes if node.op == "sum"}
+    sums = {node.result for node in nodes if node.op == "sum" and not program.normalises}
+    return planned, computed.difference(program.outputs) | sums

@@ -77,7 +77,9 @@ class Channel:
         return self._kept[0]
 
     def send(self, header: Any, arrays: Sequence[Array] = (), encode: Callable[[Any], bytes] = _as_json) -> None:
-        forms = [(_dtype_name(array.dtype), array.shape, self._share(array)) for array in arrays]
+        distinct = {id(array): array for array in arrays}  # Calls that differ only in layout have the same ones.
+        offsets = {key: self._share(array) for key, array in distinct.items()}
+        forms = [(_dtype_name(array.dtype), array.shape, offsets[id(array)]) for array in arrays]
         piped = [x.ravel().view(np.uint8).data for x, form in zip(arrays, forms, strict=True) if form[2] is None]
         text = encode([header, forms])
         self._outgoing.writelines([_LENGTH.pack(len(text)), text, *piped])

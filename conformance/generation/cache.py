@@ -8,9 +8,10 @@ from dataclasses import replace
 from typing import Any
 
 from ...backends.calls import Call
+from ...oracle.evaluation import case_mode
 from ..plan import Plan
 from .cases import Drawn, cases
-from .generator import CaseGenerator, case_mode
+from .generator import CaseGenerator
 
 _MOST_ELEMENTS = 20 << 20
 """Room for a standard cell of `attention`. A larger one is made again each time, so that memory stays flat."""

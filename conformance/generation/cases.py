@@ -5,6 +5,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
+from math import prod
+from random import Random
 
 import numpy as np
 
@@ -14,6 +16,7 @@ from .base_choice import base_choice_recipes
 from .budget import within_budget
 from .case import Case, Recipe
 from .drawing import drawn_recipes
+from .draws import Draws
 from .far import far_recipes
 from .generator import CaseGenerator
 from .geometry import Wish
@@ -22,6 +25,7 @@ from .noisy import DATA, noisy_recipes, on_random_data
 from .rows import LONG
 
 _SMALL = 1024
+_SPLIT_FROM = 1 << 18
 _CALLS_OF_A_PROGRAM = 3
 """Some stale caches show only from the third call."""
 _BUILT_TOGETHER = 1 << 15
@@ -69,9 +73,18 @@ def _recipes(generator: CaseGenerator) -> Iterator[Recipe]:
         yield from noisy_recipes(generator)
         yield from generator.shared(base_choice_recipes)
         yield from generator.tables.recipes()
-        yield from (row for row in rows if row.cost > _SMALL)
+        yield from (_in_further_layouts(generator, row) for row in rows if row.cost > _SMALL)
         yield from far_recipes(generator)
     yield from chain.from_iterable(map(generator.calls_of, [*firsts, *drawn_recipes(generator)]))
+
+
+def _in_further_layouts(generator: CaseGenerator, row: Recipe) -> Recipe:
+    """Large operands are split among threads and blocks, by code of its own for each layout."""
+    if max(map(prod, row.shapes)) <= _SPLIT_FROM or row.sharing or any(row.layouts):
+        return row
+    plain = replace(row, before=None, relaid=(), out=(), out_in=None, row=None)
+    further = generator.factors.in_each_kind_of_layout(Draws(Random(generator.seed + int(row.cost)).random), plain)
+    return replace(row, relaid=(*row.relaid, *further))
 
 
 def _with_further_calls(generator: CaseGenerator, recipes: Iterable[Recipe]) -> Iterator[Recipe]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import permutations
+from math import prod
 from typing import Any
 
 from ...spec.dtypes import INDEX_DTYPES
@@ -142,6 +143,16 @@ class Factors:
                 found.append((other, own))
                 seen.add(key)
         return found
+
+    def in_each_kind_of_layout(self, draws: Draws, recipe: Recipe) -> Iterator[Recipe]:
+        """One trait of each kind, and one offset, on the largest operand alone or on all."""
+        ranks, sizes = self._ranks(recipe), [prod(recipe.shapes[at]) for at in self.geometries.owners]
+        able, unit = [at for at, rank in enumerate(ranks) if rank], draws.unit()
+        for kind in (*(() if self.kernel.contiguous else dict.fromkeys(_KINDS_OF_ORDER)), "") if able else ():
+            chosen = draws.pick(([max(able, key=sizes.__getitem__)], able))
+            own = {at: _layout(kind, ranks[at], unit) if kind else OFFSETS[:1] for at in chosen}
+            if any(own.values()):
+                yield replace(recipe, layouts=tuple(own.get(at, ()) for at in range(len(ranks))))
 
     def in_every_layout(self, draws: Draws, recipe: Recipe, is_whole: bool) -> Iterator[Recipe]:
         """Each trait on each operand alone and on all; unless `is_whole`, in one way, and at high ranks by chance."""

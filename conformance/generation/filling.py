@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from ...oracle.classes import is_pointwise
 from ...oracle.evaluation import Evaluation
 from ...spec.dtypes import DTYPES, Array, DType, Shape
 from ...spec.formulas.operands import DeclaredOperand
@@ -39,7 +38,7 @@ class Filler:
         is_narrow = geometries.limits.kernel.mode == "low_precision" and spec.has_cell(dtype, "low_precision")
         self.telling = TellingData(self.sampler, is_narrow, self._term_pool)
         self._pools: dict[Any, TermPool | None] = {}
-        self._is_pointwise, self._is_slow = is_pointwise(spec, dtype), dtype in spec.slow_dtypes
+        self._is_pointwise, self._is_slow = spec.is_pointwise(dtype), dtype in spec.slow_dtypes
 
     def inputs(self, recipe: Recipe, program: Program, rng: Generator) -> list[Array]:
         arrays, shapes = self._structures(recipe, rng)

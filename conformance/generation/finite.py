@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...oracle.classes import is_pointwise
 from ...oracle.finite import STAND_INS, as_finite_input, outside_normal_range
 from .case import Case
 from .domain import Condition, culprits, into_domain
@@ -21,7 +20,7 @@ def into_normal_range(drawn: Case, conditions: list[Condition]) -> Case | None:
             break
         inputs = list(case.inputs)
         for at, x in enumerate(inputs):
-            is_aligned = x.shape == outside.shape or (outside.ndim and is_pointwise(case.spec, case.dtype))
+            is_aligned = x.shape == outside.shape or (outside.ndim and case.spec.is_pointwise(case.dtype))
             inputs[at] = np.where(culprits(case, at, ~outside) if is_aligned else True, stand_in(given[at]), x)
         if not all(map(np.array_equal, inputs, case.inputs)):
             case = into_domain(replace(case, inputs=tuple(inputs)).settled(), conditions) or case

@@ -14,6 +14,7 @@ from ...backends.calls import Call
 from ...backends.instrumentation.memory import POISONS, c_strides
 from ...backends.protocol import Kernel
 from ...oracle.classes import has_rounding_noise
+from ...oracle.evaluation import case_mode
 from ...oracle.intervals.bounds import Invalid, Unjudged
 from ...spec.dtypes import DTYPES, Array, DType
 from ...spec.errors import SpecError, UsageError
@@ -43,11 +44,6 @@ _SHARED: dict[Any, Any] = {}
 """The latest ones. Ops of one signature share their covering array, in every dtype."""
 _MOST_SHARED = 48
 T = TypeVar("T")
-
-
-def case_mode(spec: OpSpec, mode: str) -> str:
-    """The first mode that has the same cases. Whether a program of several nodes is defined may depend on the mode."""
-    return "eager" if mode == "graph" or (mode == "fused" and not spec.formula) else mode
 
 
 class CaseGenerator:

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from ...oracle.classes import is_pointwise
 from ...oracle.evaluation import Evaluation
 from ...oracle.finite import outside_normal_range
 from ...spec.bits import numbers_of, operands_of, widths
@@ -37,7 +36,7 @@ class Untried:
 
     def __init__(self, generator: CaseGenerator) -> None:
         self.space = space = InputSpace(generator.spec, generator.dtype)
-        self.is_counted = space.bits <= TRIED_BITS and is_pointwise(generator.spec, generator.dtype)
+        self.is_counted = space.bits <= TRIED_BITS and generator.spec.is_pointwise(generator.dtype)
         self.left: dict[str, Array] = {}
         """For each choice of attributes that still has any."""
         if not self.is_counted:

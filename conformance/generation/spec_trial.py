@@ -27,7 +27,7 @@ def try_spec(spec: OpSpec) -> None:
     for dtype, examples in spec.examples.items():
         generator = CaseGenerator(spec, dtype, Kernel(op=spec.name, mode="fused"), "quick", 0)
         check_combinations(spec, dtype, generator.geometries.attributes.variants())
-        if dtype is spec.dtypes[0] and spec.formula:  # A shape rule needs no trial.
+        if dtype is spec.dtypes[0]:
             _check_sizes(generator)
             _check_shapes(generator)
         for example in examples:

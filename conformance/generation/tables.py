@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from ...oracle.classes import is_pointwise
 from ...spec.bits import every_value
 from ...spec.dtypes import Array, Shape
 from ...spec.formulas.operands import BATCH, Sizes, is_group
@@ -50,7 +49,7 @@ class Tables:
         self.draws = Draws(Random(int(rng.integers(2**62))).random)
         operands = self.signature.operands
         self.data = [at for at, x in enumerate(operands) if not (x.below or x.dtype) and x.form != "string"]
-        self.is_pointwise = is_pointwise(self.spec, self.dtype)
+        self.is_pointwise = self.spec.is_pointwise(self.dtype)
 
     def recipes(self) -> Iterator[Recipe]:
         choices = self.geometries.attributes.choices() if self.data else []

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
+from ...oracle.sets.groups import target_rows
 from ...spec.dtypes import FLOAT16, FLOAT32, Array, Shape
 from ...spec.op import OpSpec
 from ...spec.primitives import PRIMITIVES
@@ -132,9 +133,8 @@ class TellingData:
     def _scattered(self, op: OpSpec, shape: Shape, indices: Array, rng: Generator) -> tuple[Array, Array]:
         """Data for which every update shows in the result, whatever their order."""
         dtype, combine, draw = self.dtype, op.combine, self.sampler.shaped
-        leading, _, tail = scatter_parts(op.shape, shape, indices.shape)
-        rows = indices.reshape(-1, len(leading)) @ np.cumprod([1, *leading[:0:-1]])[::-1]
-        width = prod(tail)
+        leading = scatter_parts(op.shape, shape, indices.shape)[0]
+        rows, width = target_rows(op.shape, shape, indices)
         shapes = (prod(leading), width), (rows.size, width)
         terms = np.bincount(rows, minlength=prod(leading)) + 1
         if combine in ("plus", "minus") and dtype.is_inexact:

@@ -11,7 +11,6 @@ from ...backends.instrumentation.memory import same_bytes
 from ...backends.protocol import Kernel
 from ...backends.worker.client import Client
 from ...oracle.advice import RelaxationsThatPass
-from ...oracle.classes import is_pointwise
 from ...oracle.comparison import Kind, Piece
 from ...oracle.results import Result
 from ...oracle.verdict import NOISE
@@ -64,7 +63,7 @@ def check_cell(
     backend, op, dtype, mode = key
     started = time.perf_counter()
     cell = Cell(backend=backend, op=op, dtype=dtype, mode=mode, verdict="pass", exhaustive=True)
-    meter = ErrorMeter(DTYPES[dtype], is_pointwise(spec, DTYPES[dtype]))
+    meter = ErrorMeter(DTYPES[dtype], spec.is_pointwise(DTYPES[dtype]))
     evidence = []
     for number, kernel in enumerate(client.description.kernels):
         if claims(kernel, op, dtype, mode):

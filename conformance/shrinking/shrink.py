@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from ...oracle.classes import is_pointwise
 from ...oracle.comparison import Kind
 from ...oracle.verdict import NOISE
 from ...spec.dtypes import Array, DType, dtype_of
@@ -129,7 +128,7 @@ class Shrinker:
         if miss.index is None:
             return
         case, smallest = self.case, self.generator.limits.flat_shape(1)
-        if is_pointwise(case.spec, case.dtype) and smallest is not None:
+        if case.spec.is_pointwise(case.dtype) and smallest is not None:
             picked = (np.broadcast_to(x, case.call.out_shape).flat[miss.index] for x in case.inputs)
             shape = () if self.generator.limits.are_free and not case.call.out_shape else smallest
             inputs = tuple(np.full(shape, value, x.dtype) for value, x in zip(picked, case.inputs, strict=True))

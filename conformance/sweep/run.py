@@ -20,7 +20,6 @@ from msgspec import Struct
 from ...backends.worker.client import changed_during_the_run
 from ...backends.worker.machine import cores
 from ...backends.worker.provenance import GENERATED, INSTALLED, add_code, digest_of
-from ...oracle.classes import is_pointwise
 from ...spec.dtypes import parse_dtype
 from ...spec.errors import BackendUnavailable, UsageError
 from ...spec.program import MODES
@@ -133,7 +132,7 @@ class SweepRunner:
         spec = session.specs.require(op)
         if dtype not in spec.dtypes:
             raise UsageError(f"{op} takes {', '.join(map(str, spec.dtypes))}, and not {dtype}")
-        if not is_pointwise(spec, dtype):
+        if not spec.is_pointwise(dtype):
             raise UsageError(f"a sweep takes an elementwise op, or an elementwise formula of floats; {op} is neither")
         if (bits := InputSpace(spec, dtype).bits) > MOST_BITS:
             raise UsageError(f"{op} in {dtype} has 2^{bits} inputs, and a sweep takes up to 2^{MOST_BITS}")

@@ -109,7 +109,8 @@ class Trace(Interpreter):
         """Raises Unjudged."""
         super().__init__(program, spec.ops, _UNROUNDED, most=most)
         self.legal = _Recorder(program, spec.ops, rounding, most=most)
-        self._declared_ulp = rounding.relaxations.ulp.get(spec.name, 0) if spec.formula else 0
+        has_own_node = any(node.op == spec.name for node in program.nodes)  # That node's limit holds what is declared.
+        self._declared_ulp = 0 if has_own_node else rounding.relaxations.ulp.get(spec.name, 0)
         self.inputs = [Bounds.of(x) for x in inputs]
         self.steps = [Step(x.dtype, x.low, rounding, not rounding.narrows(x.dtype)) for x in self.inputs]
         self._named = {given.name: step for given, step in zip(program.inputs, self.steps, strict=True)}
@@ -123,7 +124,7 @@ class Trace(Interpreter):
         for number, name in enumerate(program.outputs):
             if program.forms[name] in ("tensor", "csr") and name not in self.rivals:
                 found[0, program.label(number), "values" if program.forms[name] == "csr" else ""] = self._named[name]
-        for given in (program.inputs[at] for at in program.written if program.formula):
+        for given in (program.inputs[at] for at in program.written):
             found[0, f"{given.name} afterwards", ""] = self._named[given.name]
         return {slot: x for slot, x in found.items() if x.dtype.kind == "float" and x.dtype.bits < 64 and x.value.size}
 

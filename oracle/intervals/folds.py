@@ -48,8 +48,9 @@ def total(
         if rounding.is_wide:
             is_finite = ~any_of(~np.isfinite(end))
             sums = _unrounded(sums, accumulator, is_finite)
-            if rounding.narrows(dtype) and not is_mean:
-                low, high = narrow.sum_ends(groups, np.nan_to_num(groups.terms, posinf=0, neginf=0), rounding)
+            if rounding.narrows(dtype) and (rounding.normalises or not is_mean):
+                ends_of = narrow.forward_ends if is_mean else narrow.sum_ends
+                low, high = ends_of(groups, np.nan_to_num(groups.terms, posinf=0, neginf=0), rounding)
                 sums = narrow.tightened(sums, low, high, is_finite)
         ends.append(sums)
     result = _from_ends(ends, any_of(terms.nan_flags) if terms.maybe_nan is not None else None)

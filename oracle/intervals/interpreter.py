@@ -55,6 +55,7 @@ class Interpreter:
 
         If `most` is given, it raises Oversized in place of making a value of more elements.
         """
+        rounding = replace(rounding, normalises=program.normalises)
         self.program, self.ops, self.rounding, self.forgets, self.most = program, ops, rounding, forgets, most
         self.values: dict[str, Any] = {}
         self.records: list[Record] = []

@@ -2,6 +2,9 @@
 
 The usual bounds are linear in n u, so by 2,048 terms they admit zero. These hold for any order and any n, and whether
 or not each partial result is rounded to float16. They are used together with the usual ones. Terms are finite.
+
+No bound for any order can decide a long softmax, since 4,096 ones may sum to 2,048. So a program that normalises must
+add in blocks or a tree, or keep its partial sums wider.
 """
 
 from dataclasses import replace
@@ -17,6 +20,15 @@ from .rounding import Rounding
 _TWICE_ROUNDED = 1 + 2.0**-10
 """A result may be rounded to a wider format first. This also covers the float64 arithmetic here."""
 _UNIT = FLOAT16.eps / 2 * _TWICE_ROUNDED
+_DEEPEST = 256
+"""The additions that may round one term to float16, in a program that normalises. They can lose an eighth of a sum."""
+
+
+def depth(count: Array | int, rounding: Rounding) -> Array:
+    """The most roundings to float16 that a term meets in a sum. Those to float32 count as fractions of one."""
+    if not rounding.normalises:
+        return np.asarray(count)
+    return np.minimum(count, _DEEPEST + count * FLOAT32.eps / FLOAT16.eps)
 
 
 def tightened(x: Bounds, low: Array, high: Array, where: Array) -> Bounds:
@@ -31,7 +43,7 @@ def tightened(x: Bounds, low: Array, high: Array, where: Array) -> Bounds:
 def sum_ends(groups: Groups, terms: Array, rounding: Rounding) -> tuple[Array, Array]:
     """For terms that float16 holds. An end is infinite if a partial sum may overflow to its side."""
     rises, falls = (groups.total(np.maximum(side, 0)) for side in (terms, -terms))
-    sizes, growth = np.abs(terms), _growth(groups.count)
+    sizes, growth = np.abs(terms), np.minimum(_growth(groups.count), _by_depth(groups.count, rounding))
     error = (growth - 1) * (rises + falls)
     for _ in range(2):  # A smaller error lowers the highest partial sum, and so the error of each addition.
         larger = np.maximum(rises, falls)
@@ -42,6 +54,20 @@ def sum_ends(groups: Groups, terms: Array, rounding: Rounding) -> tuple[Array, A
     low = np.maximum(rises - falls - error, _stalled(groups, terms, rises, rounding) - 4 * down)
     high = np.minimum(rises - falls + error, 4 * up - _stalled(groups, -terms, falls, rounding))
     return np.where(down > FLOAT16.max, -np.inf, low), np.where(up > FLOAT16.max, np.inf, high)
+
+
+def forward_ends(groups: Groups, terms: Array, rounding: Rounding) -> tuple[Array, Array]:
+    """As `sum_ends`, from the depth alone. That also holds for the additions of a running mean."""
+    rises, falls = (groups.total(np.maximum(side, 0)) for side in (terms, -terms))
+    growth = _by_depth(groups.count, rounding)
+    error = (growth - 1) * (rises + falls) + 2 * growth * groups.count * rounding.underflow(FLOAT16)
+    low, high = rises - falls - error, rises - falls + error
+    return np.where(falls * growth > FLOAT16.max, -np.inf, low), np.where(rises * growth > FLOAT16.max, np.inf, high)
+
+
+def _by_depth(count: Array | int, rounding: Rounding) -> Array:
+    """The most that its roundings can multiply one term by."""
+    return np.exp(np.minimum(depth(count, rounding) * _UNIT, 100))
 
 
 def _growth(count: Array | int) -> Array:
@@ -124,7 +150,8 @@ def least_spread(spread: Array, squares: Array, count: int, rounding: Rounding) 
     running means, whose errors have a norm of about n u / 2 times that of the terms. His products are negative only
     where a mean is rounded past a term.
     """
-    tiny, growth = rounding.underflow(FLOAT16), count * _UNIT
-    drift = (growth / 2 + 24 * _UNIT) * (1 + growth / 2) * np.sqrt(squares) + count**1.5 * tiny
-    kept = (1 - _UNIT) ** (count + 6) * np.square(np.maximum(np.sqrt(spread) - drift, 0))
+    tiny, steps = rounding.underflow(FLOAT16), depth(count, rounding)
+    growth = steps * _UNIT
+    drift = (growth / 2 + 24 * _UNIT) * (1 + growth / 2) * np.sqrt(squares) + steps * count**0.5 * tiny
+    kept = (1 - _UNIT) ** (steps + 6) * np.square(np.maximum(np.sqrt(spread) - drift, 0))
     return np.maximum(kept - 4 * count * tiny, 0) - 4 * _UNIT**2 * squares

@@ -27,6 +27,8 @@ class Rounding:
     """No node uses this one's result, so there is nothing for it to contract with."""
     site: DType | None = None
     """The narrowest float that may hold a node's result, where its dtype and the mode do not tell."""
+    normalises: bool = False
+    """The program divides by its sums, so few of the additions in each may round to float16."""
 
     def at(self, node: Node, forms: Mapping[str, str]) -> "Rounding":
         """Where a node may round. A kernel that keeps float32 still rounds what the formula converts, or stores."""

@@ -16,6 +16,11 @@ from .terms import Terms, enclosed, specials_of, unit_of, with_overflow
 _add = partial(np.sum, axis=1)
 
 
+def _depth(rows: Bounds, rounding: Rounding) -> float:
+    """The most roundings to the accumulator that one term meets."""
+    return float(narrow.depth(rows.shape[1], rounding)) if rounding.narrows(rows.dtype) else rows.shape[1]
+
+
 def mean(rows: Bounds, accumulator: DType, rounding: Rounding) -> Bounds:
     """Admits a sum in any order that is then divided, terms divided first, and `mean += (x - mean) / k`.
 
@@ -26,7 +31,7 @@ def mean(rows: Bounds, accumulator: DType, rounding: Rounding) -> Bounds:
     if not count:
         return Bounds.of(np.full(rows.shape[0], np.nan), rows.dtype)
     size = _add(terms.size)
-    roundings = count + 5 + 6 * np.log(count)
+    roundings = _depth(rows, rounding) + 5 + 6 * np.log(count)
     radius = roundings * unit_of(accumulator, rows.dtype) * size / count
     radius += (size > 0) * (count + 2) * rounding.underflow(accumulator)
     if terms.radius is not None:
@@ -57,7 +62,7 @@ def variance(rows: Bounds, correction: float, accumulator: DType, rounding: Roun
     spread = _add(np.square(terms.middle - _add(terms.middle)[:, None] / count))
     shift = 0 if terms.radius is None else np.sqrt(_add(np.square(terms.radius)))
     lowest, highest = np.square(np.maximum(np.sqrt(spread) - shift, 0)), np.square(np.sqrt(spread) + shift)
-    squares, growth = _add(np.square(terms.size)), (count + 6) * unit_of(accumulator, rows.dtype)
+    squares, growth = _add(np.square(terms.size)), (_depth(rows, rounding) + 6) * unit_of(accumulator, rows.dtype)
     error = 2 * growth * highest + growth * np.sqrt(squares) * np.sqrt(highest) + growth**2 * squares
     error += (squares > 0) * 4 * count * rounding.underflow(accumulator)
     # Only a correction term can take a variance below zero, and that by its own rounding.
@@ -73,6 +78,7 @@ def variance(rows: Bounds, correction: float, accumulator: DType, rounding: Roun
     spills = rises
     if rounding.narrows(rows.dtype):  # There that overflows on ordinary rows, but only to +inf.
         spills = rises & ~(np.maximum(2 * highest, _add(terms.size) * (1 + growth)) <= accumulator.max)
+        rises = spills if rounding.normalises else rises
     special, unsure = specials_of(terms, _add)
     return with_overflow(result, rises, spills, None if special is None else special * 0, unsure)
 

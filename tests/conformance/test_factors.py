@@ -7,6 +7,7 @@ from opconform.backends.protocol import checked
 from opconform.conformance.checking.evidence import Evidence
 from opconform.conformance.generation.cases import cases
 from opconform.conformance.generation.generator import CaseGenerator
+from opconform.conformance.generation.layouts import LAYOUT_LEVELS, OFFSETS
 from opconform.conformance.generation.invalid import invalid_cases
 from opconform.conformance.generation.limits import Lengths
 from opconform.oracle import OpconformError, evaluate
@@ -50,9 +51,15 @@ def test_a_standard_cell_covers_every_pair(op):
     assert array.coverage(frozenset(range(20)))[0][0] < pairs / 2
 
 
-def test_large_arrays_are_not_all_contiguous():
-    rows = generator("add", "standard").array.rows
-    assert any(any(each.layouts) for row in rows for each in (row, *row.relaid) if each.cost > 2**18)
+def test_large_arrays_meet_each_kind_of_layout():
+    large = [case for case, _ in cases(generator("negative", "standard")) if case.elements > 2**18]
+    for rank in (1, 2):
+        traits = {trait for case in large if case.inputs[0].ndim == rank for trait in case.layouts[0]}
+        assert all(traits & set(by_rank[rank - 1]) or not by_rank[rank - 1]
+                   for kind, by_rank in LAYOUT_LEVELS.items() if kind != "repeated")  # fmt: skip
+        assert traits & set(OFFSETS)
+    dense = [case for case, _ in cases(generator("negative", "standard", contiguous=True)) if case.elements > 2**18]
+    assert {trait for case in dense for layout in case.layouts for trait in layout} <= set(OFFSETS)
 
 
 def test_any_operands_share_memory(project):

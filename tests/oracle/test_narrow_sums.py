@@ -3,9 +3,12 @@
 float64 holds any sum of float16 values exactly, so these evaluations are exact but for the roundings that they choose.
 """
 
+from itertools import product
+
 import numpy as np
 import pytest
 from legal_trials import SPECS
+from opconform.oracle import assert_conforms
 from opconform.oracle.evaluation import Evaluation
 from opconform.spec.dtypes import FLOAT32
 from opconform.spec.relaxations import Relaxations
@@ -100,11 +103,10 @@ def test_a_flushing_accumulator_may_lose_each_difference():
         assert sets_of(op, row, allows=["flush_subnormals"]).holds(np.zeros(1, np.float32), np.arange(1)).all()
 
 
+@pytest.mark.parametrize("count", [768, 4096, 16384])
 @pytest.mark.parametrize(
-    ("op", "count", "share"),
-    [("softmax", 2048, 1), ("log_softmax", 16384, 1), ("logsumexp", 16384, 1), ("rms_norm", 2048, 1),
-     ("layer_norm", 768, 0.6)],
-)  # fmt: skip
+    ("op", "share"), [("softmax", 1), ("log_softmax", 1), ("logsumexp", 1), ("rms_norm", 1), ("layer_norm", 0.9)]
+)
 def test_normal_rows_are_decisive(op, count, share):
     rng = np.random.default_rng(0)
     inputs = [rng.standard_normal((4, count)), *(rng.standard_normal(count) for _ in SPECS[op].inputs[1:])]
@@ -126,10 +128,88 @@ def test_a_long_sum_keeps_what_no_order_can_lose(row, low, high):
     assert most <= high + 0.002 * abs(high)
 
 
-def test_a_legal_sum_can_halve_the_denominator_of_softmax():
-    """So no sound set decides such a row."""
+def test_one_long_chain_can_halve_the_denominator_of_softmax():
+    """So no set decides such a row that admits every order."""
     flat = np.ones((4096, 3))
     assert chain(flat)[0] == 2048
     x = np.random.default_rng(0).standard_normal(16384)
     terms = in_orders(half([np.exp(x - x.max())]))
     assert chain(terms).min() < terms[:, 0, 0, 0].sum() / 2
+
+
+def in_two_levels(terms):
+    return blocked(terms, 128)
+
+
+def merged_welford(terms):
+    """Blocks of 128, which Chan's formula then merges one by one."""
+    means, spreads = welford(terms.reshape(-1, 128, *terms.shape[1:]).swapaxes(0, 1))
+    mean, spread = means[0], spreads[0]
+    for count, (other, own) in enumerate(zip(means[1:], spreads[1:], strict=True), 2):
+        gap = leaning(other - mean)
+        mean = leaning(mean + leaning(gap / count))
+        spread = leaning(spread + leaning(own + leaning(leaning(gap * gap) * 128 * (count - 1) / count)))
+    return mean, spread
+
+
+def normalised(op, rows, add, is_running=False):
+    """As [row, order and accumulator, element], with the statistics from `add`."""
+
+    def by_row(statistic):
+        return statistic.reshape(len(rows), -1, 1)
+
+    x, count = rows[:, None], rows.shape[1]
+    if op == "softmax":
+        weights = half(np.exp(half(rows - rows.max(1, keepdims=True))))
+        return weights[:, None] / by_row(add(in_orders(weights)))
+    if op == "rms_norm":
+        squares = in_orders(half(rows**2))
+        return x / np.sqrt(by_row(merged_welford(squares)[0] if is_running else add(squares) / count) + 1e-6)
+    terms = in_orders(rows)
+    mean = leaning(add(terms) / count)
+    mean, spread = merged_welford(terms) if is_running else (mean, add(leaning(leaning(terms - mean) ** 2)))
+    return (x - by_row(mean)) / np.sqrt(by_row(spread / count) + 1e-5)
+
+
+def is_accepted(op, rows, results):
+    count = rows.shape[1]
+    sets = sets_of(op, rows, *[np.ones(count), np.zeros(count)][: len(SPECS[op].inputs) - 1])
+    return all(sets.holds(x.ravel().astype(np.float32), np.arange(rows.size)).all() for x in results.swapaxes(0, 1))
+
+
+@pytest.mark.parametrize("count", [768, 12288])
+@pytest.mark.parametrize(
+    ("op", "is_running"), [("softmax", False), *product(("rms_norm", "layer_norm"), (False, True))]
+)
+def test_a_layer_may_add_in_float16_by_blocks(op, is_running, count):
+    rows = rows_of(count)
+    assert is_accepted(op, rows, normalised(op, rows, in_two_levels, is_running))
+
+
+@pytest.mark.parametrize("op", ["softmax", "rms_norm", "layer_norm"])
+def test_a_layer_may_not_lose_half_of_a_sum(op):
+    row = np.resize([1.0, 1.0 if op == "softmax" else -1.0], (1, 4096))
+    assert not is_accepted(op, row, normalised(op, row, chain))
+
+
+def test_a_norm_that_divides_its_own_sum_is_held_to_the_same_depth(tmp_path):
+    (tmp_path / "norm.yaml").write_text(
+        "op: own_norm\nsummary: a norm\noperands: {x: [..., n]}\ndtypes: [float32]\n"
+        "formula: x * rsqrt(sum(x * x, axis=-1, keepdims=True) / n)\n"
+    )
+    row = half(np.random.default_rng(0).standard_normal((1, 8192)))
+    squares, given = in_orders(half(row**2)), ("own_norm", [row.astype(np.float32)])
+    for total in (*in_two_levels(squares).ravel()[:6], *8192 * merged_welford(squares)[0].ravel()[:6]):
+        assert_conforms(*given, (row / np.sqrt(total / 8192)).astype(np.float32), mode="low_precision", specs=tmp_path)
+    with pytest.raises(AssertionError, match="allowed"):
+        assert_conforms(*given, (1.3 * row).astype(np.float32), mode="low_precision", specs=tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("op", "normalises"),
+    [("softmax", True), ("logsumexp", True), ("layer_norm", True), ("attention", True), ("mean", False),
+     ("fused_sum_chain", False), ("fused_sqrt_chain", False)],
+)  # fmt: skip
+def test_which_programs_normalise(op, normalises):
+    spec = SPECS[op]
+    assert spec.program_in(FLOAT32, spec.variants(FLOAT32, spec.defaults)[0]).normalises == normalises
