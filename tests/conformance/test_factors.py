@@ -7,8 +7,8 @@ from opconform.backends.protocol import checked
 from opconform.conformance.checking.evidence import Evidence
 from opconform.conformance.generation.cases import cases
 from opconform.conformance.generation.generator import CaseGenerator
-from opconform.conformance.generation.layouts import LAYOUT_LEVELS, OFFSETS
 from opconform.conformance.generation.invalid import invalid_cases
+from opconform.conformance.generation.layouts import LAYOUT_LEVELS, OFFSETS
 from opconform.conformance.generation.limits import Lengths
 from opconform.oracle import OpconformError, evaluate
 from opconform.spec.dtypes import FLOAT32
