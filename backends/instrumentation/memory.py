@@ -35,14 +35,14 @@ def _poisoned(byte: int, size: int) -> bytes:
 
 
 def same_bytes(x: Any, y: Any) -> bool:
-    if (
-        x.nbytes < _COMPARED_IN_PLACE_FROM
-        or x.nbytes != y.nbytes
-        or not (x.flags.c_contiguous and y.flags.c_contiguous)
-    ):
+    if x.nbytes < _COMPARED_IN_PLACE_FROM or (x.shape, x.dtype) != (y.shape, y.dtype):
         return x.tobytes() == y.tobytes()
-    x, y, words = x.reshape(-1).view(np.uint8), y.reshape(-1).view(np.uint8), x.nbytes // 8 * 8
-    return same_bytes(x[words:], y[words:]) and bool((x[:words].view(np.uint64) == y[:words].view(np.uint64)).all())
+    if x.flags.c_contiguous and y.flags.c_contiguous:
+        x, y, words = x.reshape(-1).view(np.uint8), y.reshape(-1).view(np.uint8), x.nbytes // 8 * 8
+        return same_bytes(x[words:], y[words:]) and np.array_equal(x[:words].view("u8"), y[:words].view("u8"))
+    if x.itemsize in (1, 2, 4, 8):
+        return np.array_equal(x.view(f"u{x.itemsize}"), y.view(f"u{x.itemsize}"))
+    return same_bytes(x.copy(), y.copy())
 
 
 class View:

@@ -13,7 +13,7 @@ from ..plan import Plan
 from .cases import Drawn, cases
 from .generator import CaseGenerator
 
-_MOST_ELEMENTS = 20 << 20
+_MOST_ELEMENTS = 32 << 20
 """Room for a standard cell of `attention`. A larger one is made again each time, so that memory stays flat."""
 
 

@@ -26,6 +26,8 @@ from .rows import LONG
 
 _SMALL = 1024
 _SPLIT_FROM = 1 << 18
+_RELAID_ELEMENTS, _FEWEST_LAYOUTS = 5 << 18, 2
+"""For each such row: every kind of layout if it is just that large, and two if it is much larger."""
 _CALLS_OF_A_PROGRAM = 3
 """Some stale caches show only from the third call."""
 _BUILT_TOGETHER = 1 << 15
@@ -83,8 +85,10 @@ def _in_further_layouts(generator: CaseGenerator, row: Recipe) -> Recipe:
     if max(map(prod, row.shapes)) <= _SPLIT_FROM or row.sharing or any(row.layouts):
         return row
     plain = replace(row, before=None, relaid=(), out=(), out_in=None, row=None)
-    further = generator.factors.in_each_kind_of_layout(Draws(Random(generator.seed + int(row.cost)).random), plain)
-    return replace(row, relaid=(*row.relaid, *further))
+    draws = Draws(Random(generator.seed + int(row.cost)).random)
+    further = list(generator.factors.in_each_kind_of_layout(draws, plain))
+    count = max(_FEWEST_LAYOUTS, round(_RELAID_ELEMENTS / row.cost))
+    return replace(row, relaid=(*row.relaid, *(further[at] for at in draws.some(range(len(further)), count))))
 
 
 def _with_further_calls(generator: CaseGenerator, recipes: Iterable[Recipe]) -> Iterator[Recipe]:

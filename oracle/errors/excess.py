@@ -86,7 +86,8 @@ class NoiseTest:
         runs, found = list(noise.runs(_RUNS, rng)), []
         for slot, spread in _spreads(noise, runs).items():
             scores, unit = spread.scores(got[slot]), np.copysign(spread.deviation, spread.truth)
-            errors = (run[slot] + noise.last_rounding(noise.trace.outputs[slot], rng) for run in runs)
+            roundings = noise.last_roundings(noise.trace.outputs[slot], len(runs), rng)
+            errors = (run[slot] + last for run, last in zip(runs, roundings, strict=True))
             nulls = [_figures(np.where(np.isnan(scores), np.nan, error / unit)) for error in errors]
             for (part, _, figures), *others in zip(_figures(scores), *nulls, strict=True):
                 sizes, biases = np.array([figures for _, _, figures in others]).swapaxes(0, 1)

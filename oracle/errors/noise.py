@@ -40,7 +40,7 @@ class _Source:
 
     @cached_property
     def _prepared(self) -> tuple[Array, Array]:
-        value, width = self.value.astype(np.float32), np.hypot(self.rounded, self.own, dtype=np.float32)
+        value, width = self.value.astype(np.float32), _in_quadrature(self.rounded, self.own).astype(np.float32)
         # Below the smallest normal the grid is even, as it is just above.
         return np.abs(value) + np.float32(self.grid.smallest_normal), np.copysign(width * 2**-32, value)
 
@@ -76,8 +76,9 @@ class Noise:
                 changes[step] = _total([self._change(step, changes, rng), drift])
             yield {slot: self._at_output(step, changes, rng) for slot, step in self.trace.outputs.items()}
 
-    def last_rounding(self, step: Step, rng: Generator) -> Array:
-        return _Source(step.value, step.dtype, spacing(step.value, step.dtype), 0).drawn(rng)
+    def last_roundings(self, step: Step, count: int, rng: Generator) -> Iterator[Array]:
+        source = _Source(step.value, step.dtype, spacing(step.value, step.dtype), 0)
+        return (source.drawn(rng) for _ in range(count))
 
     def _change(self, step: Step, changes: dict[Step, Any], rng: Generator) -> Any:
         """What its operands' errors do to a step; None if nothing."""
@@ -100,12 +101,21 @@ class Noise:
 
     def _at_output(self, step: Step, changes: dict[Step, Any], rng: Generator) -> Array:
         parts = [np.zeros(step.value.shape, np.float32), changes.get(step)]
-        if source := self._sources.get(step):
-            is_coarser = source.grid.precision < step.dtype.precision or self._gain > 1
-            parts.append(_Source(step.value, source.grid, source.rounded * is_coarser, source.own).drawn(rng))
+        if source := self._before_storing.get(step):
+            parts.append(source.drawn(rng))
         if np.any(limit := _OF_A_LIMIT * self.trace.declared_limit(step, step.value)):
             parts.append(limit * (rng.choice((-1, 1)) * np.sign(step.value) + rng.standard_normal(step.value.shape)))
         return _total(parts) * self._gain
+
+    @cached_property
+    def _before_storing(self) -> dict[Step, _Source]:
+        """Each output's own errors, without the rounding to its dtype."""
+        found = {}
+        for step in self.trace.outputs.values():
+            if source := self._sources.get(step):
+                is_coarser = source.grid.precision < step.dtype.precision or self._gain > 1
+                found[step] = _Source(step.value, source.grid, source.rounded * is_coarser, source.own)
+        return found
 
     def _used_in_arithmetic(self) -> set[Step]:
         used = set[Step]()
@@ -167,7 +177,7 @@ class Noise:
         if node.input_ulp and step.rounding.is_wide:
             own = own + _WIDTH * _OF_A_LIMIT * node.input_ulp * spacing(value, step.rounding.working(step.dtype))
         elif (node.op == "astype" or node.in_place) and step.grid.precision < grid.precision:
-            grid, rounded, own = step.grid, _gap(np.abs(value), step.grid), np.hypot(rounded, own)
+            grid, rounded, own = step.grid, _gap(np.abs(value), step.grid), _in_quadrature(rounded, own)
         elif node.op == "astype" and not sources:
             rounded = _gap(np.abs(value), step.grid)
         if node.op == "where" and not (condition := step.operands[0]).is_exact:
@@ -183,6 +193,11 @@ def _corrections(steps: list[Step]) -> set[Step]:
     subtracted = (step.operands[1] for step in steps if step.spec and step.spec.reference == "subtract")
     sums = (x for x in subtracted if x.spec and x.spec.shape == "reduce" and x.spec.combine == "plus")
     return {x for x in sums if (spec := x.operands[0].spec) and spec.reference == "multiply"}
+
+
+def _in_quadrature(x: Array | float, y: Array | float) -> Array:
+    """As `np.hypot`, which takes ten times as long."""
+    return np.asarray(np.sqrt(np.square(x, dtype=np.float64) + np.square(y, dtype=np.float64)))
 
 
 def _total(parts: list[Any]) -> Any:

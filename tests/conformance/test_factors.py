@@ -53,11 +53,10 @@ def test_a_standard_cell_covers_every_pair(op):
 
 def test_large_arrays_meet_each_kind_of_layout():
     large = [case for case, _ in cases(generator("negative", "standard")) if case.elements > 2**18]
-    for rank in (1, 2):
-        traits = {trait for case in large if case.inputs[0].ndim == rank for trait in case.layouts[0]}
-        assert all(traits & set(by_rank[rank - 1]) or not by_rank[rank - 1]
-                   for kind, by_rank in LAYOUT_LEVELS.items() if kind != "repeated")  # fmt: skip
-        assert traits & set(OFFSETS)
+    traits = {trait for case in large if case.inputs[0].ndim == 2 for trait in case.layouts[0]}
+    assert all(traits & set(by_rank[1]) for kind, by_rank in LAYOUT_LEVELS.items() if kind != "repeated")
+    assert traits & set(OFFSETS)
+    assert len({case.layouts for case in large if case.elements > 2**20}) == 3
     dense = [case for case, _ in cases(generator("negative", "standard", contiguous=True)) if case.elements > 2**18]
     assert {trait for case in dense for layout in case.layouts for trait in layout} <= set(OFFSETS)
 
