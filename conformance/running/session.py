@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from itertools import product
 
 from msgspec import Struct
+from threadpoolctl import threadpool_limits
 
 from ...backends.loading import is_builtin
 from ...backends.sources import spec_sources
@@ -163,10 +164,14 @@ class Session:
                     yield CaseGenerator(self.specs[op], DTYPES[dtype], kernel, self.plan.profile, self.plan.seed)
 
     def check(self, key: Key, entry: Entry | None = None) -> Cell:
-        """`entry` is the baseline's."""
+        """`entry` is the baseline's.
+
+        The oracle's matrix products are small unless a shape was asked for. On a busy machine, threads that wait for
+        each other make them ten times as slow. A kernel in a process of its own keeps its threads.
+        """
         spec = self.specs[key[1]]
         try:
-            with _blaming(spec):
+            with _blaming(spec), threadpool_limits(None if self.plan.shapes else 1, "blas"):
                 restarts = ("built-in" if is_builtin(key[0]) else "own") in PROFILES[self.plan.profile].restarts
                 return check_cell(self.client(key[0]), spec, key, self._case_cache, entry, restarts)
         except BackendUnavailable as error:
