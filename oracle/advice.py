@@ -25,6 +25,7 @@ from .sets.accepted import Accepted
 from .verdict import BySlot, verdict
 
 _BOTH = "any_zero_sign and finite_inputs"
+_ONLY_STATISTICS = "the spec's accuracy: {statistics: float32}"
 _NO_ADVICE_ON_ERRORS = ("fast_math", "any_zero_sign", "finite_inputs", _BOTH)
 _MANY = 64
 _MOST_EPSILONS = 16
@@ -44,6 +45,10 @@ class RelaxationsThatPass:
             self._left[_BOTH] = replace(relaxations, allows=relaxations.allows | both)
         if relaxations.mode == "fused" and spec.has_cell(dtype, "low_precision"):
             self._left['"mode": "low_precision"'] = replace(relaxations, mode="low_precision")
+        if relaxations.is_precise:
+            self._left['no "intermediates"'] = replace(relaxations, is_precise=False)
+        if dtype.bits == 16 and relaxations.mode == "fused" and spec.with_narrow_intermediates:
+            self._left[_ONLY_STATISTICS] = replace(relaxations, is_precise=False)
         is_a_function = (spec.is_elementwise or spec.shape == "reduce") and not (spec.combine or spec.result_attribute)
         has_limit = is_a_function and spec.accuracy.kind != "exact"
         self._ulps: int | None = 0 if has_limit else None
@@ -81,10 +86,10 @@ class RelaxationsThatPass:
             self._left = {
                 name: wider
                 for name, wider in self._left.items()
-                if _passes(name, replace(evaluation, relaxations=wider), got, inside if wider.is_finite else missed)
+                if _passes(name, _under(evaluation, name, wider), got, inside if wider.is_finite else missed)
             }
             if self._is_one_call:
-                self._left = {name: x for name, x in self._left.items() if _is_conclusive(evaluation, x, got)}
+                self._left = {k: x for k, x in self._left.items() if _is_conclusive(_under(evaluation, k, x), got)}
             if self._abs_error is not None:
                 self._abs_error = self._abs_error_for(evaluation, got, missed)
             if self._ulps is not None:
@@ -97,9 +102,7 @@ class RelaxationsThatPass:
         self._left = {}
         for name, wider in left.items():
             with suppress(Unjudged):
-                if verdict(
-                    replace(evaluation, relaxations=wider), got, judge_only=judge_only, is_thorough=True
-                ).conforms:
+                if verdict(_under(evaluation, name, wider), got, judge_only=judge_only, is_thorough=True).conforms:
                     self._left[name] = wider
 
     def _inside_range(self, evaluation: Evaluation, got: BySlot, missed: BySlot) -> BySlot:
@@ -141,10 +144,15 @@ class RelaxationsThatPass:
         return ceil(worst) if _passes("ulp", replace(evaluation, relaxations=wider), got, missed) else None
 
 
-def _is_conclusive(evaluation: Evaluation, wider: Relaxations, got: BySlot) -> bool:
+def _under(evaluation: Evaluation, name: str, wider: Relaxations) -> Evaluation:
+    spec = evaluation.spec.with_narrow_intermediates if name == _ONLY_STATISTICS else None
+    return replace(evaluation, spec=spec or evaluation.spec, relaxations=wider)
+
+
+def _is_conclusive(wider: Evaluation, got: BySlot) -> bool:
     """No other calls will show whether a declaration passes a large result only by leaving it open."""
-    found = compare_all(replace(evaluation, relaxations=wider), got, confirm=False)
-    return wider.is_finite or found.judged < _MANY or not proves_too_little(found.decisive, found.judged)
+    found = compare_all(wider, got, confirm=False)
+    return wider.relaxations.is_finite or found.judged < _MANY or not proves_too_little(found.decisive, found.judged)
 
 
 def _arrays(evaluation: Evaluation, got: BySlot) -> Iterator[tuple[Slot, Result, Array]]:

@@ -31,7 +31,7 @@ from ..spec.dtypes import DTYPES, short_name
 from ..spec.shapes import AskedShape, show_shape
 from .columns import Labels, columns_of
 from .sweep import sweep_lines
-from .wording import declared, reach, some, tally, where
+from .wording import declared, noise, reach, some, tally, where
 
 _MARKS = {
     "pass": ("ok", "green"),
@@ -59,7 +59,7 @@ _CHANGES_LISTED = 30
 _ROWS_LISTED = 12
 """With more ops than this, those that the backend lacks share one line."""
 _OPS_WITH_COVERAGE = 4
-"""With more ops than this, only the reports say what each one's cases covered."""
+"""With more ops than this, only the reports say what each one's cases covered, and how noisy each was."""
 
 
 class Terminal:
@@ -210,6 +210,9 @@ class Terminal:
     def _coverage(self, cells: Sequence[Cell]) -> None:
         ops = dict.fromkeys(cell.op for cell in cells if cell.cases)
         if len(ops) > _OPS_WITH_COVERAGE:
+            heard = [cell for cell in cells if cell.noise is not None and not cell.failures]
+            if noisiest := max(heard, key=lambda cell: cell.noise or 0, default=None):
+                self.say(f"  {noise(heard)}, in {where(f'{noisiest.op} {noisiest.dtype}', noisiest.mode)}", "dim")
             return
         for op in ops:
             if words := reach([cell for cell in cells if cell.op == op]):

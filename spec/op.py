@@ -127,6 +127,13 @@ class OpSpec:
         called = [self.ops[name] for text in texts for name in called_ops(text) if name in self.ops]
         return bool(self.accuracy.ulp) or any(op is not self and op.approximates for op in called)
 
+    @cached_property
+    def with_narrow_intermediates(self) -> "OpSpec | None":
+        """With `statistics` in place of its `intermediates`, if it has those."""
+        if not self.formula or not self.formula.intermediates or self.formula.only_statistics:
+            return None
+        return replace(self, formula=replace(self.formula, only_statistics=True))
+
     def finite_limit(self, dtype: DType) -> float:
         """Under `finite_inputs`, a power of two that each input's size is below, or infinity.
 
@@ -248,6 +255,10 @@ class OpSpec:
             met = ref[indices] if self.shape == "scatter" else ref[tuple(np.moveaxis(indices, -1, 0))]
             named[self.inputs[0]] = np.asarray(met)
         return {name: widen(array) for name, array in named.items()}
+
+    def domain_of(self, operand: str, dtype: DType) -> list[Expression]:
+        """The conditions that name this operand and no other."""
+        return [condition for condition in self.domain.get(dtype, ()) if set(condition.operands) == {operand}]
 
     def domain_in_words(self, dtype: DType) -> str:
         return f"{self.name} in {dtype} is only defined where {'; '.join(x.text for x in self.domain[dtype])}"

@@ -67,6 +67,9 @@ class Node:
     """On an `astype` to the same dtype: how far a fused kernel may move the value. Only the oracle reads it."""
     moved_below: float = 0
     """If given, only elements smaller than this move."""
+    operand_of: tuple[str, ...] = ()
+    """On an `astype` to the same dtype: a called composite and its operand, whose domain the value must lie in. Only
+    the oracle and the generator read it."""
 
     @property
     def results(self) -> tuple[str, ...]:
@@ -163,7 +166,7 @@ def _written_fields(fields: list[tuple[str, Any]]) -> dict[str, Any]:
     return {
         key: value
         for key, value in fields
-        if value or key not in ("later_results", "rounds_to", "input_ulp", "moved_below")
+        if value or key not in ("later_results", "rounds_to", "input_ulp", "moved_below", "operand_of")
     }
 
 

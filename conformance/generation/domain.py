@@ -33,13 +33,17 @@ class Condition(NamedTuple):
 
 
 def conditions_of(spec: OpSpec, dtype: DType, program: Program) -> list[Condition]:
-    """The spec's own, and those of each op in the program whose operands are inputs."""
+    """The spec's own, and those of each op or composite in the program whose operands are inputs."""
     conditions = [Condition(each, spec, dtype, list(range(len(spec.inputs)))) for each in spec.domain[dtype]]
     for node in walk(program.nodes):
         op = spec.node_op(node)
         if op and op is not spec and set(spec.inputs).issuperset(node.args):
             own, positions = DTYPES[node.dtype], list(map(spec.inputs.index, node.args))
             conditions += (Condition(each, op, own, positions) for each in op.domain.get(own, ()))
+        if node.operand_of and node.args[0] in spec.inputs:
+            op, own = spec.ops[node.operand_of[0]], DTYPES[node.dtype]
+            positions = [spec.inputs.index(node.args[0])] * len(op.inputs)
+            conditions += (Condition(each, op, own, positions) for each in op.domain_of(node.operand_of[1], own))
     return conditions
 
 

@@ -183,6 +183,8 @@ class Trace(Interpreter):
     def _in_float64(self, node: Node, args: Sequence[Any]) -> Any:
         """None for the rarer nodes, whose intervals give the value, at several times the cost."""
         attrs, spec = dict(node.attrs), self.spec_of(node)
+        if node.operand_of:
+            return np.where(self.outside_domain(node, args[0]), np.nan, args[0].low)
         if node.op in ("constant", "astype"):
             return args[0].low if args else attrs["value"]
         if not spec or args[0].dtype.kind != "float" or not all(x.low.size for x in args):

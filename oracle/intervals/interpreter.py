@@ -5,11 +5,12 @@ import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
+from itertools import product
 from typing import Any
 
 import numpy as np
 
-from ...spec.dtypes import DTYPES, FLOAT64, INT64
+from ...spec.dtypes import DTYPES, FLOAT64, INT64, Array
 from ...spec.errors import SpecError, UsageError
 from ...spec.literals import to_widened
 from ...spec.op import OpSpec
@@ -150,11 +151,25 @@ class Interpreter:
 
     def _astype(self, node: Node, args: Sequence[Bounds]) -> Bounds:
         x, to, is_number = args[0], DTYPES[dict(node.attrs)["to"]], self.program.forms[node.args[0]] == "number"
+        if node.operand_of:
+            return x.anything_where(self.outside_domain(node, x))
         if node.input_ulp:
             return self.rounding.moved_operand(x, node.input_ulp, node.moved_below)
         if is_number and to.is_integer and not to.min <= x.certain("a number").item() <= to.max:
             raise Unjudged(f"the number {x.low} is outside the range of {to}")
         return pointwise.converted(x, to, self.rounding_at(node))
+
+    def outside_domain(self, node: Node, x: Bounds) -> Array:
+        """Where a called composite may get a value that it is not defined for: at an end, a zero or a NaN."""
+        (op, name), outside = node.operand_of, np.zeros(x.shape, bool)
+        values = [x.low]
+        if not x.is_point:
+            values += [x.high, x.nominal, np.where((x.low < 0) & (x.high > 0), 0, x.low)]
+        if x.maybe_nan is not None:
+            values.append(np.where(x.maybe_nan, np.nan, x.low))
+        for condition, value in product(self.ops[op].domain_of(name, x.dtype), values):
+            outside |= np.logical_not(condition(x.dtype, {name: value}))
+        return outside
 
     def _summary(self, node: Node, args: Sequence[Bounds]) -> None:
         self.records.append(Record(node.op, dict(node.attrs)["tag"], args[1].number("a step"), args[0]))

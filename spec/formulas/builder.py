@@ -140,6 +140,12 @@ class Builder:
         self.nodes[-1] = replace(self.nodes[-1], input_ulp=input_ulp, moved_below=below)
         return copy
 
+    def passed(self, x: Value, op: str, operand: str) -> Value:
+        """A copy that says which composite's domain holds for it."""
+        copy = self.emit("astype", [x], x.dtype, {"to": x.dtype.name}, dims=x.dims, declared=x.declared)
+        self.nodes[-1] = replace(self.nodes[-1], operand_of=(op, operand))
+        return copy
+
     def assign(self, target: Value, x: Value) -> None:
         self.write("assign", [target, x], target.dtype, {}, target, in_place=True)
 

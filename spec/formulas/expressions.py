@@ -233,8 +233,18 @@ class Expressions:
                 raise UsageError(f"the attribute {attr} takes a fixed value, not {what(given)}")
             check_attribute(spec.shape, attr, given)
         if spec.formula:
-            return spec.formula.inline(self.build, args[:count], attrs, self.dtype)
+            return spec.formula.inline(self.build, self._passed(spec, args[:count]), attrs, self.dtype)
         return self.apply(spec, args[:count], attrs)
+
+    def _passed(self, spec: "OpSpec", items: Sequence[Any]) -> list[Any]:
+        """Each tensor that a composite's domain limits is marked so, unless the composite may write to it."""
+        assert spec.formula
+        passed = list(items)
+        if not any(op.in_place for op in spec.called):
+            for at, (operand, x) in enumerate(zip(spec.formula.operands, items, strict=True)):
+                if isinstance(x, Value) and x.form == "tensor" and spec.domain_of(operand.name, x.dtype):
+                    passed[at] = self.build.passed(x, spec.name, operand.name)
+        return passed
 
     def apply(self, spec: "OpSpec", items: Sequence[Any], attrs: Mapping[str, Any], on_numbers: bool = False) -> Value:
         """With `on_numbers`, operands that are all numbers give a number, as in Python."""

@@ -171,3 +171,11 @@ def test_a_kernel_is_held_to_the_precision_that_it_declares(project):
         return checked_cell(project, "rms_norm", "bfloat16", code, intermediates="float32").verdict
 
     assert (verdict_of("normal"), verdict_of(LLAMA)) == ("pass", "fail")
+
+
+def test_a_run_of_many_ops_names_its_noisiest_cell(project):
+    outcome = project(
+        "run", "--op", "sum,mean,abs,sign,floor", "--dtype", "f16", "--mode", "eager", "--profile", "quick"
+    )
+    noisiest = max(outcome.results["cells"], key=lambda cell: cell.get("noise") or 0)
+    assert f"{noisiest['noise']:.2f} times those expected of rounding, in {noisiest['op']} float16" in outcome.text

@@ -9,7 +9,7 @@ from membership import accepts
 from opconform.backends.protocol import Kernel
 from opconform.conformance.generation.cases import cases
 from opconform.conformance.generation.generator import CaseGenerator
-from opconform.oracle import evaluate
+from opconform.oracle import assert_conforms, evaluate
 from opconform.spec.dtypes import FLOAT16, FLOAT32
 from opconform.spec.errors import SpecError
 from opconform.spec.loading.registry import load_specs
@@ -246,3 +246,43 @@ def test_a_loop_over_a_dimension_gets_lengths_that_can_be_judged(project):
     steps = [row.sizes["steps"] for row in generator.array.rows]
     assert 128 <= max(steps) <= 1000
     assert sum(steps) < 20_000
+
+
+@pytest.mark.parametrize("gate", ["x", "x[::-1]"])
+def test_a_called_composite_is_not_judged_outside_its_domain(spec, gate):
+    path, x = spec(f"return silu({gate}) * 2"), np.float32([-np.inf, 0, -np.inf])
+    assert accepts("mine", [x], np.float32([-0.0, 0, np.nan]), specs=path)
+    assert not accepts("mine", [x], np.float32([-0.0, 1, np.nan]), specs=path)
+
+
+def test_inputs_stay_in_the_domain_of_a_called_composite(spec):
+    inner = spec("return log(x) + x", more="domain: {float: x > 1}", name="inner")
+    mine = load_specs([inner, spec("return inner(x) * 2")])["mine"]
+    found = cases(CaseGenerator(mine, FLOAT32, Kernel(op="mine", mode="fused"), "quick", 0))
+    assert all((case.inputs[0] > 1).all() for case, _ in found)
+
+
+def test_a_kernel_that_is_right_inside_a_called_domain_passes(project, spec):
+    inner = spec("return sqrt(abs(x)) + x", more="domain: {float: x >= -1}", name="inner")
+    path = spec("return inner(x[::-1]) * 2")
+    kernel = "import numpy as np\ndef mine(x):\n    x = np.maximum(x[::-1], -1)\n    return (np.sqrt(abs(x)) + x) * 2\n"
+    options = "--spec", inner, "--spec", path, "--dtype", "float32", "--profile", "quick"
+    assert project("run", "-b", project.write("k.py", kernel), *options).status == 0
+
+
+@pytest.mark.parametrize(
+    ("more", "declared", "advice"),
+    [
+        (WIDE, {}, "the spec's accuracy: {statistics: float32}"),
+        ("", {"intermediates": "float32"}, 'no "intermediates"'),
+    ],
+)
+def test_a_failure_that_wide_intermediates_cause_says_so(spec, more, declared, advice):
+    x = np.random.default_rng(0).uniform(1, 2, 500).astype(np.float16)
+    path = spec("return (x + 100) * x - 100", more=more)
+    with pytest.raises(AssertionError) as raised:
+        assert_conforms("mine", [x], (x + 100) * x - 100, specs=path, **declared)
+    assert f"would pass with {advice}" in str(raised.value)
+    with pytest.raises(AssertionError) as raised:
+        assert_conforms("mine", [x], (x + 101) * x - 100, specs=path, **declared)
+    assert advice not in str(raised.value)
