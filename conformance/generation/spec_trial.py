@@ -85,6 +85,7 @@ def _trials(generator: CaseGenerator, attrs: Sizes) -> Iterator[Recipe]:
 
 
 def _refusal(generator: CaseGenerator, recipe: Recipe) -> str:
+    """Empty also where these values miss the domain, which the spec's edges may still reach."""
     recipe = replace(recipe, values=("steps",) * len(recipe.shapes), count=2)
     try:
         with np.errstate(all="ignore"):
@@ -96,4 +97,4 @@ def _refusal(generator: CaseGenerator, recipe: Recipe) -> str:
         raise
     except ValueError as error:
         return str(error)
-    return "" if case else "no values are inside its domain"
+    return ""

@@ -136,8 +136,9 @@ def test_cases_that_are_dropped_for_any_reason_count(counts, words):
     assert (words in shortfall, bool(shortfall)) == (True, bool(words))
 
 
-def test_a_domain_that_few_cases_reach_is_inconclusive(project):
-    project.write("f.yaml", "{op: f, like: negative, dtypes: [float32], domain: {float: 'x > 1e20 and x < 2e20'}}")
+@pytest.mark.parametrize("op", ["like: negative", "operands: {x: [...]}, formula: -x"])
+def test_a_domain_that_few_cases_reach_is_inconclusive(project, op):
+    project.write("f.yaml", f"{{op: f, {op}, dtypes: [float32], domain: {{float: 'x > 1e20 and x < 2e20'}}}}")
     project.kernels("def f(x): return -x")
     outcome = project.check("--spec", "f.yaml")
     assert (outcome.verdicts, "no valid input was found" in outcome.text) == ({("f", "float32"): "inconclusive"}, True)
