@@ -1,6 +1,6 @@
 """Random values of one dtype, in named distributions."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache, cached_property
 from itertools import product
 from math import prod
@@ -178,6 +178,10 @@ class ValueSampler:
         rng, choices = seeded_rng(self.seed, 3), self._edge_choices
         blocks = [self._evaluate(edge, rng, max(8, _SPEC_POOL // len(choices))) for edge in choices]
         return [np.concatenate(column) for column in zip(*blocks, strict=True)]
+
+    def each_edge(self) -> Iterator[tuple[Array, ...]]:
+        """The `spec_edges`, one edge at a time."""
+        return zip(*(np.split(column, len(self._edge_choices)) for column in self.spec_edges), strict=True)
 
     def _evaluate(self, edge: Edge, rng: Generator, count: int) -> Sequence[Array]:
         dtype = self.dtype

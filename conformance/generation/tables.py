@@ -29,6 +29,7 @@ from .edges import (
 )
 from .geometry import Geometries, Geometry, Place, Wish
 from .injection import deciding
+from .lengths import HEAD_SIZES, WIDTHS
 from .sampling import PLAINEST, ValueSampler, sample
 
 TRIED_BITS = 16
@@ -60,6 +61,7 @@ class Tables:
             yield from self._uniform(choices)
         if choices and self.spec.has_rows:
             yield from self._long_rows(choices[0])
+            yield from self._edges_at_model_sizes(choices[0])
 
     def combinations(self, attrs: Sizes) -> Iterator[Recipe]:
         return self._of_elements(attrs) if self.is_pointwise else self._of_rows(attrs)
@@ -245,3 +247,13 @@ class Tables:
             values = {each: self.sampler.draw("positive", self.rng, 67) for each in self.data}
             values[at][0] = value
             yield self._recipe(bases[0], values)
+
+    def _edges_at_model_sizes(self, attrs: Sizes) -> Iterator[Recipe]:
+        """Whole operands of each of the spec's edges, at the sizes for which kernels have code of their own."""
+        places, attributes = self.geometries.vector_places, self.geometries.attributes
+        attrs, sizes = attributes.undrawn(attrs) | attributes.along(-1), (*HEAD_SIZES, *(() if places[1:] else WIDTHS))
+        for size in sizes if self.sampler.spec_edges and places else ():
+            wish = Wish(2 * size, pinned=dict.fromkeys(places, size), attrs=attrs, rank=2, shortest=2, is_regular=True)
+            if self.draws.chance(self.share) and (geometry := self.geometries.draw(self.draws, wish)):
+                for columns in self.sampler.each_edge():
+                    yield replace(self._recipe(geometry, dict(zip(self.data, columns, strict=False))), seed=size)
