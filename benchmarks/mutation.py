@@ -10,6 +10,7 @@ import argparse
 import builtins
 import gc
 import importlib
+import inspect
 import os
 import random
 import signal
@@ -201,6 +202,10 @@ class Runner:
         hypothesis.settings.register_profile("mutation", hypothesis.settings(), phases=[hypothesis.Phase.generate])
         hypothesis.settings.load_profile("mutation")
 
+    def pytest_collection_modifyitems(self, items: list[Any]) -> None:
+        """A mutant's tests are called without pytest, so those that need a fixture are left out."""
+        items[:] = [test for test in items if set(inspect.signature(test.obj).parameters) <= _parameters(test).keys()]
+
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Any:
         def trace(frame: FrameType, *_: object) -> Any:
@@ -255,7 +260,11 @@ class Runner:
         """The quickest first, and without pytest, whose report of a failure costs more than a test."""
         warnings.simplefilter("ignore")
         for test in sorted(tests, key=self.seconds.__getitem__):
-            test.obj(**test.callspec.params if hasattr(test, "callspec") else {})
+            test.obj(**_parameters(test))
+
+
+def _parameters(test: Any) -> dict[str, Any]:
+    return test.callspec.params if hasattr(test, "callspec") else {}
 
 
 def _in_a_fork(function: Callable[[], None]) -> int:
@@ -271,7 +280,7 @@ def _in_a_fork(function: Callable[[], None]) -> int:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("tests", nargs="*", default=TESTS, help="test files, which may use no fixture")
+    parser.add_argument("tests", nargs="*", default=TESTS, help="test files")
     parser.add_argument("--file", action="append", choices=FILES, help="mutate only this")
     parser.add_argument("--sample", type=int, help="try only this many mutants, always the same ones")
     asked = parser.parse_args()
