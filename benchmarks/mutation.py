@@ -50,7 +50,7 @@ FILES = (
 )
 TESTS = [
     str(path)
-    for name in ("judge_*", "errors_*", "*_soundness", "narrow_sums")
+    for name in ("judge_*", "errors_*", "*_soundness", "narrow_sums", "ops_in_formulas")
     for path in sorted(ROOT.glob(f"tests/oracle/test_{name}.py"))
 ]
 SECONDS_FOR_A_HANG = 120

@@ -13,6 +13,9 @@ from .bounds import Bounds, moved
 from .rounding import Rounding
 from .terms import Terms, enclosed, is_exact, overflows, specials_of, unit_of, with_overflow
 
+_OWN_ERROR = 1 + 2.0**-20
+"""Covers the rounding of middles and radii, in which a range's smaller end may be lost."""
+
 
 def scan(x: Bounds, axis: int, include_initial: bool, accumulator: DType, rounding: Rounding) -> Bounds:
     if include_initial:
@@ -30,8 +33,9 @@ def scan(x: Bounds, axis: int, include_initial: bool, accumulator: DType, roundi
     if rounding.flushes or rounding.is_wide:
         error += (2 * additions + 1) * rounding.underflow(accumulator)
     error *= ~is_exact(total, size, np.minimum.accumulate(terms.grains(), axis), accumulator, rounding)
-    result = enclosed(x.dtype, total, error if terms.radius is None else error + add(terms.radius), rounding)
-    return with_overflow(result, *overflows(total, size, error, accumulator), *specials_of(terms, add))
+    spread = 0 if terms.radius is None else add(terms.radius)
+    result = enclosed(x.dtype, total, error + spread * _OWN_ERROR, rounding)
+    return with_overflow(result, *overflows(total, size, error + spread / 2, accumulator), *specials_of(terms, add))
 
 
 def matmul(x: Bounds, y: Bounds, computed: tuple[bool, bool], accumulator: DType, rounding: Rounding) -> Bounds:
@@ -52,8 +56,8 @@ def matmul(x: Bounds, y: Bounds, computed: tuple[bool, bool], accumulator: DType
     error = inexact * (error + count * (1 + rounding.flushes) * rounding.underflow(accumulator))
     spread = 0 if left.radius is None else _rough(left.radius, right.size)
     spread = spread if right.radius is None else spread + _rough(left.size, right.radius)
-    result = enclosed(dtype, total, error + spread * (1 + 2.0**-20), rounding)
-    result = with_overflow(result, *overflows(total, size, error, accumulator), *_specials(left, right))
+    result = enclosed(dtype, total, error + spread * _OWN_ERROR, rounding)
+    result = with_overflow(result, *overflows(total, size, error + spread / 2, accumulator), *_specials(left, right))
     if x.is_point and y.is_point:
         return result
     return result.or_nan_where(_meet(_may_spoil(x, left), _may_spoil(y, right)) & ~np.isnan(result.low))

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ...spec.dtypes import FLOAT32, FLOAT64, Array, DType
+from ...spec.literals import widen
 from ...spec.op import OpSpec
 from ..numerics.reals import spacing, two_sum
 from ..references.table import reference_of, true_values
@@ -21,6 +22,7 @@ from .rounding import Rounding, stored, within_ulps
 _STEPS: dict[Any, np.ufunc] = {"floor": np.floor, "round": np.rint}
 _LONGEST_CHAIN = 64
 _LARGEST_EXPONENT = 700
+_STEEPEST_POWER = 2**20
 _IN_FLOAT64: dict[Any, np.ufunc] = {"remainder": np.remainder, "floor_divide": np.floor_divide, "pow": np.power}
 
 
@@ -122,11 +124,15 @@ def _unless_certain(result: Bounds, operands: Sequence[Bounds]) -> Bounds:
     return reduce(Bounds.anything_where, (x.uncertain for x in operands if not x.is_point), result)
 
 
-def _candidates(x: Bounds) -> list[Array]:
-    """Where a function that is monotonic on each side of zero has its extremes."""
+def _candidates(x: Bounds, grid: DType | None) -> list[Array]:
+    """Where a function that is monotonic on each side of zero has its extremes; and their neighbours in a `grid`."""
     ends = [x.low] if x.low is x.high else [x.low, x.high]
     if x.low is not x.high and (crosses := np.signbit(x.low) & ~np.signbit(x.high)).any():
         ends += [np.where(crosses, zero, x.low) for zero in (-0.0, 0.0)]
+    if x.low is not x.high and grid:
+        pairs = zip(ends, (x.high, x.low, x.low, x.high), strict=False)
+        steps = [np.nextafter(end.astype(grid.numpy), towards.astype(grid.numpy)) for end, towards in pairs]
+        ends += [np.where(x.low < x.high, widen(np.asarray(step)), x.low) for step in steps]
     return ends if x.maybe_nan is None else [*ends, np.where(x.maybe_nan, np.nan, x.low)]
 
 
@@ -139,7 +145,9 @@ def _at_corners(
     # The operands' bounds already hold what the relaxations allow.
     relaxations = rounding.relaxations if gives.kind == "float" else replace(rounding.relaxations, allows=frozenset())
     pointwise = Pointwise(spec, working, working if gives is dtype else gives, attrs, relaxations)
-    corners = [_flat(corner) for corner in product(*map(_candidates, operands))]
+    # A corner may be an exact special case, such as log(1), right beside inputs with a large limit.
+    grid = working if pointwise.has_uneven_limit or spec.reference == "floor_divide" else None
+    corners = [_flat(corner) for corner in product(*(_candidates(x, grid) for x in operands))]
     shape, pieces, truths = corners[0][1], [], []
     if 0 in shape:
         return Bounds.of(np.zeros(shape, gives.numpy))
@@ -163,6 +171,8 @@ def _at_corners(
         spread = np.broadcast_to(reduce(np.logical_or, (x.low < x.high for x in operands)), shape).ravel()
         if rounding.is_wide and "fused" in spec.extras:
             result = _below_a_doubling(result, union(*truths), pointwise)
+        if pointwise.has_uneven_limit:
+            result = _beside_a_doubling(result, union(*truths), pointwise.result)
         inside = _between_corners(union(*truths), pointwise)
         result = union(result, moved(partial(np.where, spread), inside, result))
     if len(pieces) > 1 and spec.reference in _IN_FLOAT64:
@@ -176,6 +186,8 @@ def _at_corners(
     if spec.reference == "pow" and pointwise.is_approximate:  # 1 to an infinity may be NaN, and 1 is no corner.
         x, y = operands
         result = result.or_nan_where((x.low < 1) & (x.high > 1) & np.isinf(y.low))
+        # Its limit grows with the exponent, and no corner shows that once the true value is out of range.
+        result = result.anything_where(np.broadcast_to((y.low < y.high) & (y.size_bound > _STEEPEST_POWER), shape))
     if len(corners) > 1:
         result = result.anything_where(np.broadcast_to(_irregular(spec, operands), shape))
     return rounding.result(result) if gives.kind == "float" else result
@@ -187,6 +199,16 @@ def _below_a_doubling(result: Bounds, truths: Bounds, pointwise: Pointwise) -> B
     reach = pointwise.contract_ulp * step
     doubles = spacing(np.minimum(truths.low + reach, truths.high), pointwise.result) > step
     return result.between(np.where(doubles, result.low - reach, result.low), result.high)
+
+
+def _beside_a_doubling(result: Bounds, truths: Bounds, grid: DType) -> Bounds:
+    """A true value inside that is past a power of two has twice the ULP of the corner, and may reach twice as far."""
+    ends = []
+    for end, truth, other in ((result.low, truths.low, truths.high), (result.high, truths.high, truths.low)):
+        within_reach = np.clip(2 * truth - end, np.minimum(truth, other), np.maximum(truth, other))
+        doubles = np.isfinite(end - truth) & (spacing(within_reach, grid) > spacing(np.nextafter(truth, end), grid))
+        ends.append(np.where(doubles, 2 * end - truth, end))
+    return result.between(*ends)
 
 
 def _between_corners(truths: Bounds, pointwise: Pointwise) -> Bounds:

@@ -209,6 +209,11 @@ class Pointwise:
         return limit + in_dtype * spacing(np.asarray(value), dtype) if in_dtype else limit
 
     @property
+    def has_uneven_limit(self) -> bool:
+        """Whether an extra is in force, other than the one for a moved argument."""
+        return any(extra is not self.spec.extras.get("fused") for extra in self._extras)
+
+    @property
     def is_approximate(self) -> bool:
         """Whether the op may be one of a GPU's fast float32 intrinsics."""
         return "approx_math" in self.relaxations.allows and self.result.component is FLOAT32

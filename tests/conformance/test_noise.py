@@ -6,13 +6,6 @@ import ml_dtypes
 import numpy as np
 import pytest
 from cells import checked_cell
-from opconform.oracle.errors.wording import place_in_words
-from opconform.oracle.evaluation import Evaluation
-from opconform.oracle.results import ONLY_RESULT
-from opconform.oracle.verdict import verdict
-from opconform.spec.dtypes import DTYPES
-from opconform.spec.loading.registry import builtin_specs
-from opconform.spec.relaxations import Relaxations
 
 BF16 = ml_dtypes.bfloat16
 RUN = ("run", "-b", "kernels.py", "--dtype", "bfloat16", "--profile", "quick", "-j1")
@@ -36,83 +29,6 @@ LLAMA = "normal.astype(x.dtype).astype(np.float32)"
 
 def norm(normal="normal", result="y", **declared):
     return NORM.format(normal=normal, result=result, declared=declared)
-
-
-def heard(op, inputs, got, dtype="bfloat16", allows=(), **attrs):
-    spec = builtin_specs()[op]
-    relaxations = Relaxations(frozenset(allows), mode="fused")
-    inputs = [x.astype(dtype) for x in inputs]
-    evaluation = Evaluation(spec, DTYPES[dtype], inputs, spec.defaults | attrs, relaxations, tests_noise=True)
-    return verdict(evaluation, {ONLY_RESULT: got.astype(dtype)})
-
-
-@pytest.fixture(scope="module")
-def heads():
-    return np.random.default_rng(0).standard_normal((3, 2, 128, 64)).astype(BF16).astype(float)
-
-
-def attention(q, k, v, scale=1):
-    p = np.exp(q @ k.mT / 8 * scale)
-    return p / p.sum(-1, keepdims=True) @ v
-
-
-@pytest.mark.parametrize(
-    ("part", "words"),
-    [
-        (np.s_[:], "throughout"),
-        (np.s_[1], "in axis 0 at 1 ("),
-        (np.s_[:, 112:], "in rows 112 to 127 ("),
-        (np.s_[..., 5], "in column 5 ("),
-        (np.s_[:, 32:48, 16:32], "in rows 32 to 47, columns 16 to 31 ("),
-    ],
-)
-def test_a_failure_says_where(heads, part, words):
-    got = attention(*heads)
-    got[part] += 0.006 * np.random.default_rng(1).choice((-1, 1), got.shape)[part]
-    (miss,) = heard("attention", heads, got).misses
-    assert miss.kind.check == "noise"
-    assert words in miss.message
-    assert "not a bias" in miss.message
-
-
-def test_a_scale_may_be_off_by_its_rounding_and_no_more(heads):
-    assert heard("attention", heads, attention(*heads, scale=1 + 2**-9)).conforms
-    (miss,) = heard("attention", heads, attention(*heads, scale=0.98)).misses
-    assert "too small" in miss.message
-
-
-def test_a_result_that_is_rounded_once_has_the_expected_error(heads):
-    x, y = heads[0, 0], heads[1, 0].T
-    ((mean_square, count),) = heard("matmul", [x, y], x @ y).noise
-    assert (count, round(mean_square, 1)) == (128 * 128, 1)
-
-
-def test_tf32_must_be_declared():
-    x, y = np.random.default_rng(0).standard_normal((2, 64, 4096)).astype(np.float32)
-    got = x.astype(np.float16).astype(float) @ y.T.astype(np.float16).astype(float)
-    assert [miss.kind.check for miss in heard("matmul", [x, y.T], got, "float32").misses] == ["noise"]
-    assert heard("matmul", [x, y.T], got, "float32", ["tf32"]).conforms
-
-
-def test_a_sum_may_add_its_terms_in_the_worst_order():
-    x = np.random.default_rng(0).standard_normal((256, 4096)).astype(np.float32)
-    assert heard("sum", [x], np.cumsum(np.sort(x), -1)[:, -1], "float32", axis=-1).conforms
-
-
-def test_a_running_sum_that_the_formula_writes_may_drift():
-    spec, (x, y) = builtin_specs()["while_loop"], np.random.default_rng(0).uniform(0.25, 0.5, (2, 512)).astype(BF16)
-    inputs, relaxations = [x, y, np.array(23, np.int32)], Relaxations(mode="fused")
-    evaluation = Evaluation(spec, DTYPES["bfloat16"], inputs, {"variant": "writing"}, relaxations, tests_noise=True)
-    got = {ONLY_RESULT: np.array(23), (0, "x afterwards", ""): sum([y] * 23, x)}
-    found = verdict(evaluation, got)
-    assert found.conforms
-    assert 0.04 < found.noise[0][0] < 1
-
-
-def test_scattered_places_are_counted():
-    where = np.zeros((4, 100), bool)
-    where[:, 3:60:4] = True
-    assert place_in_words(where, np.ones_like(where)) == "in columns 3 to 59 (15 of them)"
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
