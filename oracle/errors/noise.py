@@ -196,7 +196,7 @@ def _corrections(steps: list[Step]) -> set[Step]:
 
 
 def _in_quadrature(x: Array | float, y: Array | float) -> Array:
-    """As `np.hypot`, which takes ten times as long."""
+    """As `np.hypot`, which is slower."""
     return np.asarray(np.sqrt(np.square(x, dtype=np.float64) + np.square(y, dtype=np.float64)))
 
 

@@ -136,14 +136,15 @@ class Builder:
 
     def moved(self, x: Value, input_ulp: float, below: float) -> Value:
         """A copy that a fused kernel may hold up to `input_ulp` away from `x`."""
-        copy = self.emit("astype", [x], x.dtype, {"to": x.dtype.name}, dims=x.dims, declared=x.declared)
-        self.nodes[-1] = replace(self.nodes[-1], input_ulp=input_ulp, moved_below=below)
-        return copy
+        return self._marked_copy(x, input_ulp=input_ulp, moved_below=below)
 
     def passed(self, x: Value, op: str, operand: str) -> Value:
         """A copy that says which composite's domain holds for it."""
+        return self._marked_copy(x, operand_of=(op, operand))
+
+    def _marked_copy(self, x: Value, **marks: Any) -> Value:
         copy = self.emit("astype", [x], x.dtype, {"to": x.dtype.name}, dims=x.dims, declared=x.declared)
-        self.nodes[-1] = replace(self.nodes[-1], operand_of=(op, operand))
+        self.nodes[-1] = replace(self.nodes[-1], **marks)
         return copy
 
     def assign(self, target: Value, x: Value) -> None:
