@@ -265,6 +265,7 @@ def _csr_sum(args: Sequence[Static], attrs: Attrs) -> Sequence[Static]:
 
 PRIMITIVES: Mapping[str, Primitive] = {
     "constant": Primitive(_constant, pointwise=True),
+    "table": Primitive(lambda _, attrs: [Static(attrs["shape"])]),
     "size": Primitive(_size),
     "arange": Primitive(_arange),
     "astype": Primitive(_astype, pointwise=True),

@@ -42,7 +42,7 @@ class Attribute(_Fields, frozen=True):
 
 
 class SignatureFields(_Fields, frozen=True):
-    inputs: Annotated[list[Name], Meta(max_length=16), _doc("Operands, passed by position.")] = []
+    inputs: Annotated[list[Name], Meta(max_length=64), _doc("Operands, passed by position.")] = []
     attrs: Annotated[dict[Name, Attribute], _doc("Attributes, passed by keyword.")] = {}
     passes_list: Annotated[str, _doc("The attribute that says how many operands are passed, as one list.")] = ""
     returns_list: Annotated[bool, _doc("The results are a sequence, even if there is only one.")] = False
@@ -59,6 +59,12 @@ class OperandFields(_Fields, frozen=True):
     default: Annotated[bool | int | float | None, _doc("It is optional, and stands for this if left out.")] = None
 
 
+class Table(_Fields, frozen=True):
+    dtype: str
+    shape: list[Annotated[int, Meta(ge=0)]]
+    zlib: Annotated[str, _doc("Its bytes in C order, compressed, in base64.")]
+
+
 class Accuracy(_Fields, frozen=True):
     kind: AccuracyKind = "derived"
     ulp: Annotated[Limit, _doc("N, for the kinds ulp and conditioned.")] = 0
@@ -69,6 +75,9 @@ class Accuracy(_Fields, frozen=True):
     accumulator: Annotated[str, _doc("For any_order: the narrowest accumulator, if not the dtype.")] = ""
     intermediates: Annotated[str, _doc("For a formula: the narrowest float that it may compute in.")] = ""
     statistics: Annotated[str, _doc("For a formula: the same, for its reductions and what follows from them.")] = ""
+    narrows: Annotated[bool, _doc("For a formula: its float32 values, but for statistics, may round to 16 bits.")] = (
+        False
+    )
     wider: Annotated[
         dict[Literal["fused", "approx_math"], Limit], _doc("ULP limits in a mode or under a relaxation.")
     ] = {}
@@ -99,7 +108,7 @@ class OpFile(_Fields, frozen=True):
     operands: Annotated[
         Annotated[
             dict[Name, list[Dimension] | Literal["number", "tuple", "string", "csr"] | OperandFields],
-            Meta(max_length=16),
+            Meta(max_length=64),
         ]
         | None,
         _doc("For a formula: each operand's shape, its form, or a mapping. For an elementwise op: {dtype: bool}."),
@@ -107,6 +116,10 @@ class OpFile(_Fields, frozen=True):
     formula: Annotated[
         str | Annotated[dict[Name, str], Meta(min_length=1, max_length=64)] | None,
         _doc("Code over other ops, or several by name, in place of a reference and an accuracy."),
+    ] = None
+    tables: Annotated[dict[Name, Table] | None, _doc("For a formula: constant arrays, which it reads by name.")] = None
+    gradients: Annotated[
+        list[Name] | None, _doc("For a formula: the operands that autograd may ask OP_backward for, in any choice.")
     ] = None
     lengths: Annotated[
         dict[Name, Annotated[list[Annotated[int, Meta(ge=0, le=1 << 16)]], Meta(min_length=1)]] | None,

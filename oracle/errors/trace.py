@@ -208,6 +208,8 @@ def _keeps_exact(step: Step) -> bool:
     """Whether a node of exact operands has an exact result."""
     assert step.applied
     node, x = step.applied.node, step.value
+    if node.op == "table":
+        return not step.rounding.narrows(step.dtype)
     if step.dtype.kind != "float":
         return node.op != "sort_axis"  # Equal values may come in any order.
     if quantizes(node) or (node.input_ulp and step.rounding.is_wide):

@@ -16,6 +16,7 @@ from ...spec.literals import to_widened
 from ...spec.op import OpSpec
 from ...spec.primitives import COMPARISONS, PRIMITIVES, SUMMARIES
 from ...spec.program import Node, Program
+from ...spec.tables import table_values
 from ..sets.accepted import either_zero
 from . import movement, ordering, pointwise, sparse, uses
 from .averages import averages, within_range
@@ -228,6 +229,7 @@ def _with_attrs(function: Callable[[Sequence[Any], Mapping[str, Any]], Any]) -> 
 
 RULES: Mapping[str, Rule] = {
     "constant": Interpreter._constant,
+    "table": lambda run, node, args: run.rounding.operand(Bounds.of(table_values(node.dtype, **dict(node.attrs)))),
     "size": _with_attrs(lambda args, attrs: Bounds.of(np.int64(args[0].shape[attrs["axis"]]))),
     "arange": _of_args(lambda length: Bounds.of(np.arange(length.number("a length"), dtype=np.int64))),
     "astype": Interpreter._astype,

@@ -69,10 +69,12 @@ def _promoted(first: DType, second: DType) -> DType:
 
 
 class Builder:
-    def __init__(self, count: int = 0) -> None:
-        """`count` names are in use already."""
+    def __init__(self, count: int = 0, differentiates: bool = False) -> None:
+        """`count` names are in use already. If it `differentiates`, the nodes are the first half of a backward pass."""
         self.nodes: list[Node] = []
-        self.count = count
+        self.count, self.differentiates = count, differentiates
+        self.detached = set[str]()
+        """The values through which no gradient flows."""
 
     def new_name(self, hint: str = "") -> str:
         self.count += 1
@@ -153,6 +155,11 @@ class Builder:
     def either_zero(self, x: Value) -> Value:
         """A copy whose zeros may have either sign."""
         return self._marked_copy(x, any_zero_sign=True)
+
+    def detach(self, x: Value) -> Value:
+        if self.differentiates:
+            self.detached.add((x := self._marked_copy(x)).name)
+        return x
 
     def _marked_copy(self, x: Value, **marks: Any) -> Value:
         copy = self.emit("astype", [x], x.dtype, {"to": x.dtype.name}, dims=x.dims, declared=x.declared)

@@ -3,11 +3,11 @@
 import ast
 import textwrap
 from collections.abc import Container, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache, partial
 from typing import TYPE_CHECKING, Any
 
-from ..dtypes import INT64, DType
+from ..dtypes import DTYPES, FLOAT32, INT64, DType, Shape
 from ..errors import UsageError, unknown
 from ..primitives import PRIMITIVES
 from ..program import Input, Program, walk
@@ -21,7 +21,7 @@ from .statements import Statements
 if TYPE_CHECKING:
     from ..op import OpSpec
 
-MAX_LENGTH = 4000
+MAX_LENGTH = 20_000
 MAX_NESTING = 60
 RANDOM_OPS = (
     "add", "subtract", "multiply", "divide", "floor_divide", "remainder", "negative", "floor", "sqrt", "sum",
@@ -95,6 +95,10 @@ class Formula:
     passes_list: str = ""
     """The attribute that says how many of the operands a kernel is passed, as one list."""
     returns_list: bool = False
+    narrows: bool = False
+    """A fused kernel may round what the code computes in float32 to the cell's dtype, except for statistics."""
+    tables: Mapping[str, tuple[str, Shape, str]] = field(default_factory=dict)
+    """The dtype, shape and packed values of each."""
 
     @cached_property
     def inputs(self) -> tuple[DeclaredOperand, ...]:
@@ -164,6 +168,8 @@ class Formula:
         result = self._body(build, items, attrs, dtype, written)
         if self.only_statistics and self.intermediates and self._widens(dtype):
             build.nodes[first:] = with_sites(build.nodes[first:], self.ops, self.intermediates, dtype)
+        elif self.narrows and dtype.kind == "float" and dtype.bits == 16:
+            build.nodes[first:] = with_sites(build.nodes[first:], self.ops, FLOAT32, dtype)
 
         def narrowed(item: Any) -> Any:
             if not isinstance(item, Value):
@@ -185,6 +191,8 @@ class Formula:
     ) -> Any:
         given = list(zip(self.operands, items, strict=True))
         lengths = dimensions.readers(build, self.operands, items, attrs)
+        for name, (held_in, shape, text) in self.tables.items():
+            lengths[name] = partial(build.emit, "table", [], DTYPES[held_in], {"shape": shape, "text": text})
         batched = next(((x, len(operand.dims) - 1) for operand, x in given if operand.dims[:1] == (BATCH,)), None)
         names = {**attrs, **{operand.name: self._received(build, item, written) for operand, item in given}}
         statements = Statements(build, self.ops, dtype, names, lengths, batched, self.users_ops)

@@ -49,6 +49,10 @@ def ones_like(build: Builder, x: Any, dtype: Any = None) -> Value:
     return full_like(build, x, 1, dtype)
 
 
+def detach(build: Builder, x: Any) -> Value:
+    return build.detach(build.typed(x, "tensor"))
+
+
 def csr_make(build: Builder, indptr: Any, indices: Any, values: Any, shape: Any) -> Value:
     args = [*(build.typed(part, "tensor") for part in (indptr, indices, values)), build.typed(shape, "tuple")]
     if indptr.dtype not in INDEX_DTYPES or indices.dtype is not indptr.dtype or shape.dtype is not INT64:
@@ -107,7 +111,7 @@ def length_of(build: Builder, items: Any) -> int | Value:
     return len(items) if isinstance(items, tuple) else movement.size(build, items, 0)
 
 
-_NAMED = (arange, where, full_like, zeros_like, ones_like, as_tuple)
+_NAMED = (arange, where, full_like, zeros_like, ones_like, detach, as_tuple)
 _SPARSE = (csr_make, csr_copy, csr_to_dense, csr_from_dense, csr_matvec, csr_sum)
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{function.__name__: function for function in (*_NAMED, *_SPARSE)},

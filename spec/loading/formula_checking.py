@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from ..dtypes import DTYPES, INT64, DType, parse_dtype
+from ..dtypes import DTYPES, INT64, DType, Shape, parse_dtype
 from ..errors import SpecError, UsageError, unknown
 from ..formulas.builder import WrongDtype
 from ..formulas.formula import VARIANT, Formula
@@ -19,6 +19,7 @@ from ..primitives import PRIMITIVES
 from ..program import Program, frozen, is_attribute_value, walk
 from ..schema import Accuracy, Attribute, Example, OpFile, SignatureFields
 from ..signature import OpSignature, declared_signature
+from ..tables import table_values
 from .checking import Checker
 from .yaml_reader import Document
 
@@ -99,6 +100,8 @@ class _FormulaChecker(Checker):
             tuple(name for name, each in signature.attrs.items() if each.implied),
             signature.passes_list,
             signature.returns_list,
+            accuracy.narrows,
+            self.tables(),
         )
         own = fields.signature.attrs if fields.signature else {}
         self.require(VARIANT not in own, "signature", f"{VARIANT!r} is reserved for the name of a formula")
@@ -107,6 +110,14 @@ class _FormulaChecker(Checker):
         self.check_lengths()
         self.check_operands()
         self.check_variants()
+
+    def tables(self) -> dict[str, tuple[str, Shape, str]]:
+        found = {}
+        for name, table in (self.fields.tables or {}).items():
+            with self.at("tables", name):
+                found[name] = parse_dtype(table.dtype).name, tuple(table.shape), table.zlib
+                table_values(*found[name])
+        return found
 
     def op_signature(self) -> OpSignature:
         return declared_signature(self.formula.operands, list(self.signature.attrs), self.fields.shape == "broadcast")
@@ -118,6 +129,7 @@ class _FormulaChecker(Checker):
         self.require(isinstance(given, Accuracy), "accuracy", "a formula's accuracy is derived, or else exact")
         assert isinstance(given, Accuracy)
         own = {"input_ulp": 0, "moved_below": 0, "intermediates": "", "statistics": "", "any_zero_sign": False}
+        own["narrows"] = False
         rest = msgspec.structs.replace(given, note="", **own)
         keys = f"{', '.join(map(repr, own))} and 'note'"
         cause = f"a formula's accuracy is derived; it takes only {keys}"

@@ -154,6 +154,7 @@ class Registry(Mapping[str, OpSpec]):
         functions = {name for name in names if is_function(name, self._users_ops)}
         called = {op for op in names - functions if op in self and op not in PRIMITIVES}
         called.update(op for function in functions for op in USES.get(function, ()))
+        called.update(["table"] if fields.tables else [])
         attributes = fields.signature.attrs if fields.signature else ()
         called |= dimensions.ops_used(declared_operands(self._files[name][0], fields), attributes)
         is_copied = isinstance(given := fields.accuracy, Accuracy) and (

@@ -1,0 +1,1 @@
+"""A PyTorch or NumPy reference as a spec, and the kernel that is checked against it."""
