@@ -67,7 +67,8 @@ def _spread(op: str, with_mean: bool) -> Rule:
     def rule(call: Call, x: Term, *args: Any, correction: Any = None, keepdim: bool = False) -> Any:
         if args and isinstance(args[0], bool):
             args = (None, *args)
-        axes, is_unbiased, keepdims = (*args, *(None, True, keepdim)[len(args) :])
+        usual: list[Any] = [None, True, keepdim]
+        axes, is_unbiased, keepdims = [*args, *usual[len(args) :]]
         correction = int(is_unbiased) if correction is None else correction
         count = math.prod(x.shape[axis] for axis in axes) if axes and x.rank else x.size
         call.lengths.at_least(count, math.floor(correction) + 1)

@@ -202,7 +202,12 @@ class Lengths:
             x = top if bottom.is_number else x
             parts = sympy.Add.make_args(x)
             left = sympy.Add(*(part for part in parts if not part.could_extract_minus_sign()))
-            if not (x.is_number or (test == ">=" and _never_negative(x)) or (test == "!=" and x.is_nonzero)):
+            if x.is_number or (test == ">=" and _never_negative(x)) or (test == "!=" and _never_negative(x - 1)):
+                continue
+            constant, product = self.now(given).as_coeff_Add()
+            if product.is_Mul and bottom == 1 and constant < 0:  # It is shorter as it was given.
+                yield x, f"{_text(product)} {test} {-constant}"
+            else:
                 yield x, f"{_text(left)} {test} {_text(left - x)}"
 
 
