@@ -235,6 +235,14 @@ def _pairwise_distance(
     return norm(call, call.map("{} - {} + {}", x, y, eps), order, -1, keepdims)
 
 
+@rules.of("cdist")
+def _cdist(call: Call, x: Term, y: Term, order: float = 2, mode: int | None = None) -> Term:
+    call.lengths.tie(x.shape[-1], y.shape[-1])
+    if order == 2 and mode != 2:
+        raise Unsayable("it may expand the squares, which cancels; pass compute_mode='donot_use_mm_for_euclid_dist'")
+    return norm(call, call.map("{} - {}", x.unsqueeze(-2), y.unsqueeze(-3)), order, -1)
+
+
 @rules.of("cosine_similarity")
 def _cosine_similarity(call: Call, x: Term, y: Term, axis: int = 1, eps: float = 1e-8) -> Term:
     shape = call.lengths.broadcast(x.shape, y.shape)

@@ -5,10 +5,11 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
+from ...spec.dtypes import DTYPES
 from .aten import Call, Rule, Rules, is_tensor
 from .aten_elementwise import rules as elementwise
-from .torch_lengths import Length
-from .torch_terms import Indices, Term
+from .torch_lengths import Length, ceil_divide
+from .torch_terms import Indices, Term, arange
 
 rules = Rules()
 Axes = int | Sequence[int] | None
@@ -146,6 +147,44 @@ def _kthvalue(call: Call, x: Term, k: Length, axis: int = -1, keepdims: bool = F
     return [each.slice(axis, k - 1, k) if keepdims else each.select(axis, k - 1) for each in _sort(call, x, axis)]
 
 
+@rules.of("median")
+def _median(call: Call, x: Term, axis: int | None = None, keepdims: bool = False) -> Any:
+    """The lower of two middle values, or a NaN, which sorts last."""
+    if axis is None:
+        return _median(call, x.reshape([x.size]), 0)[0]
+    n, has_nan = x.shape[axis], x.then("isnan({})", dtype="bool").reduce("any", axis, keepdims)
+    middle, last = (_kthvalue(call, x, k, axis, keepdims) for k in (ceil_divide(n, 2), n))
+    return [one.then("where({1}, {2}, {0})", has_nan, other) for one, other in zip(middle, last, strict=True)]
+
+
+def _prefixes(x: Term, axis: int, filler: float) -> Term:
+    """With `axis` moved to the end, and one more after it: for each element, those up to it."""
+    n, rows = x.shape[axis], x.move_axis(axis, -1).unsqueeze(-2)
+    at = arange(x.lengths, n)
+    return rows.each("where({1}, {0}, {2})", at.unsqueeze(1).each("{} >= {}", at, dtype="bool"), filler)
+
+
+@rules.of("logcumsumexp")
+def _logcumsumexp(call: Call, x: Term, axis: int) -> Term:
+    return _prefixes(x, axis, -math.inf).reduce("logsumexp", -1).move_axis(-1, axis)
+
+
+def _running(op: str) -> Rule:
+    def rule(call: Call, x: Term, axis: int) -> tuple[Term, Term]:
+        """Of equal elements, PyTorch gives the last."""
+        limits = (-math.inf, math.inf) if x.is_float else (DTYPES[x.dtype].min, DTYPES[x.dtype].max)
+        prefixes = _prefixes(x, axis, limits[op == "min"])
+        places = prefixes.then(
+            f"{{1}} - arg{op}({{0}}[..., ::-1], axis=-1)", x.shape[axis] - 1, shape=prefixes.shape[:-1], dtype="int64"
+        )
+        return prefixes.reduce(op, -1).move_axis(-1, axis), places.move_axis(-1, axis)
+
+    return rule
+
+
+rules.update(cummax=_running("max"), cummin=_running("min"))
+
+
 @rules.of("matmul mm bmm mv dot vdot")
 def matmul(call: Call, x: Term, y: Term, *_: Any) -> Term:
     call.multiplies(x)
@@ -155,6 +194,16 @@ def matmul(call: Call, x: Term, y: Term, *_: Any) -> Term:
 
 
 rules["_int_mm"] = matmul
+
+
+@rules.of("addbmm")
+def _addbmm(call: Call, bias: Term, x: Term, y: Term, beta: Any = 1, alpha: Any = 1) -> Term:
+    call.lengths.tie(x.shape[0], y.shape[0])
+    call.lengths.tie(x.shape[2], y.shape[1])
+    inner = x.shape[0] * x.shape[2]
+    return _addmm(
+        call, bias, x.move_axis(0, 1).reshape([x.shape[1], inner]), y.reshape([inner, y.shape[2]]), beta, alpha
+    )
 
 
 @rules.of("addmm baddbmm addmv")
@@ -236,3 +285,9 @@ def _einsum(call: Call, equation: str, tensors: Sequence[Term], path: Any = None
         done = _contracted(call, done, item, wanted, sizes)
     x, labels = _summed(done, set(output))
     return x.permute([labels.index(label) for label in output])
+
+
+@rules.of("bilinear")
+def _bilinear(call: Call, x: Term, y: Term, weight: Term, bias: Term | None = None) -> Term:
+    product = _einsum(call, "...i,oij,...j->...o", [x, weight, y])
+    return product if bias is None else call.map("{} + {}", product, bias)

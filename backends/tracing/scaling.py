@@ -59,7 +59,7 @@ class _OnMeta(torch.overrides.TorchFunctionMode):
         def moved(item: Any) -> Any:
             if isinstance(item, torch.device) or (isinstance(item, str) and re.fullmatch(r"cpu|cuda(:\d+)?", item)):
                 return torch.device("meta")
-            return item.to("meta") if isinstance(item, torch.Tensor) else item
+            return torch.Tensor.to(item, "meta") if isinstance(item, torch.Tensor) else item
 
         if func in (torch.Tensor.cuda, torch.Tensor.cpu):
             return args[0]

@@ -189,8 +189,9 @@ def symbolic_sqrt() -> Iterator[None]:
     def sqrt(x: Any, /) -> Any:
         return x**0.5 if isinstance(x, SYMBOLIC) else plain(x)
 
-    math.sqrt = sqrt
+    math.sqrt = torch.SymInt.sqrt = sqrt  # `np.sqrt` calls the method.
     try:
         yield
     finally:
         math.sqrt = plain
+        del torch.SymInt.sqrt

@@ -30,6 +30,9 @@ _DispatchMode: Any = importlib.import_module("torch.utils._python_dispatch").Tor
 _MODULES = (aten_elementwise, aten_indexing, aten_layers, aten_moves, aten_reductions, aten_windows)
 _RULES: dict[str, Rule] = {name: rule for module in _MODULES for name, rule in module.rules.items()}
 _READS_VALUES = ("item", "_local_scalar_dense", "is_nonzero", "equal", "allclose")
+_KEPT = (
+    "the reference keeps a tensor from one call to the next, as a cache does; compute it in each call, or beforehand"
+)
 _NARROW = (torch.float16, torch.bfloat16, torch.float32)
 _TORCH, _OURS = str(Path(torch.__file__).parent), str(Path(__file__).parents[1])
 
@@ -111,7 +114,7 @@ class _Symbolic(torch.Tensor):
     @classmethod
     def __torch_dispatch__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if (query := _QUERIES.get(func.overloadpacket.__name__)) is None:
-            raise Untraceable("the reference kept a tensor from the call in which it was traced, as a cache does")
+            raise Untraceable(_KEPT)
         return query(args[0].variable, *args[1:], **kwargs or {})
 
     def data_ptr(self) -> int:
@@ -184,6 +187,8 @@ class _Recorder(_DispatchMode):
 
     def variable(self, tensor: Any) -> _Variable:
         if isinstance(tensor, _Symbolic):
+            if tensor.variable.read().lengths is not self.draft.lengths:
+                raise Untraceable(_KEPT)
             return tensor.variable
         if id(tensor) not in self.real:
             if tensor.numel() > MAX_ELEMENTS:

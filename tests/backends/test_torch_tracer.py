@@ -198,6 +198,11 @@ REFERENCES = {
     "vector norms": (lambda x: (x.norm(), x.norm(1, 1), x.norm(3, -1), torch.linalg.norm(x, math.inf, 0)), T),
     "softmaxes": (lambda x: (x.softmax(1), x.log_softmax(-1), x.logsumexp(0), x.logsumexp((0, 2), True)), T),
     "scans": (lambda x: (x.cumsum(0), x.flip(1).cumprod(1), x.diff(), x.roll(1, 1)), M),
+    "prefixes": (lambda x: (x.logcumsumexp(0), *x.cummax(1), *x.round().cummin(0), *x.median(1), x.median()), M),
+    "pairs": (lambda x, y: (torch.cdist(x, y, 1), torch.addbmm(x[0, :, :1], x, y.mT), x / np.sqrt(x.shape[2])), T, T),
+    "bilinear": (nn.Bilinear(4, 4, 2).double(), M, M),
+    "encoder": (nn.TransformerEncoderLayer(4, 2, 8, 0.0, batch_first=True).double(), T),
+    "resizing": (lambda x: [F.interpolate(x, scale_factor=2, mode=m) for m in ("nearest", "bilinear")], (1, 2, 3, 2)),
     "order": (lambda x: (*x.sort(0, True), x.argsort(), *x.topk(2), *x.topk(2, 0, False), *x.kthvalue(2)), M),
     "products": (
         lambda x, y, z: (x @ y, x @ z, z @ y, z.dot(z), torch.addmm(y[0], x[0], y, beta=2), x.bmm(x.mT)),
@@ -434,6 +439,7 @@ def test_the_formula_reads_as_one_would_write_it():
         (lambda x: x.chunk(2)[0], [V], [["x_0"]], ["x_0 % 2 == 0"]),
         (lambda x: x.view(-1, 2, 2)[0], [M], [["x_0", "x_1"]], ["x_0 * x_1 % 4 == 0", "x_0 * x_1 >= 4"]),
         (lambda x: x.view(3, 4), [(12,)], [[12]], []),
+        (lambda x: x / np.sqrt(x.shape[1]) / math.sqrt(x.shape[0]), [M], [["x_0", "x_1"]], []),
         (lambda x: x * len(x), [M], [[3, "x_1"]], []),
         (lambda x: x * {4: 2}[x.shape[1]], [M], [[3, 4]], []),
         (lambda x: x + 1 if x.shape[0] > 2 else x, [M], [["x_0", "x_1"]], ["x_0 >= 3"]),
@@ -498,6 +504,14 @@ def test_what_cannot_be_traced_is_named_with_its_line(reference, words):
     with pytest.raises(Untraceable, match=words) as caught:
         traced(reference, V)
     assert f"{__file__}:{reference.__code__.co_firstlineno}: (lambda x:" in str(caught.value)
+
+
+def test_a_cache_is_refused_by_name():
+    kept = {}
+    traced(reference := lambda x: x + kept.setdefault("ones", torch.ones(4)), V)
+    for use in (lambda: reference(torch.ones(4)), lambda: traced(reference, V)):
+        with pytest.raises(Untraceable, match="as a cache does"):
+            use()
 
 
 def test_in_float64_nothing_is_narrowed():
