@@ -133,7 +133,8 @@ class PlainBackend:
                 kernel = replace(kernel, without=lacking)
         taken = _keywords(function, defaults)
         if signature and isinstance(kernel.without, Sequence):
-            operands = ["arrays"] if signature.passes_list else [x for x in signature.inputs if x not in kernel.without]
+            operands = [x for x in signature.inputs if x not in kernel.without]
+            operands = [*operands[: signature.upstream], "arrays"] if signature.passes_list else operands
             if why := _mismatch(function, len(operands), taken):
                 call = ", ".join([*operands, *(f"{attr}=..." for attr in sorted(taken))])
                 self.hints.append(f"{name}({call}) cannot be called: {why}. If it is a helper, start its name with _")
@@ -152,7 +153,9 @@ class PlainBackend:
         keywords = {name: value for name, value in program.attributes.items() if name in taken}
         passed = [at for at, given in enumerate(program.inputs) if given.name not in kernel.without]
         count = len(program.outputs) + program.records
-        run = plain_call(function, keywords, passed, program.listed, None if program.returns_list else count)
+        run = plain_call(
+            function, keywords, passed, program.listed, None if program.returns_list else count, program.upstream
+        )
         return PlainCall(run, "out" in taken)
 
 

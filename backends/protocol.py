@@ -7,8 +7,8 @@ from typing import Any, Protocol, runtime_checkable
 
 from ..spec.dtypes import parse_dtypes
 from ..spec.errors import UsageError, unknown
-from ..spec.program import MODES, Program, frozen, is_attribute_value
-from ..spec.relaxations import Relaxations, parse_abs_error, parse_allows, parse_intermediates, parse_ulp
+from ..spec.program import MODES, REQUIRES_GRAD, Program, frozen, is_attribute_value
+from ..spec.relaxations import OF_GRADIENTS, Relaxations, parse_abs_error, parse_allows, parse_intermediates, parse_ulp
 from .instrumentation.libraries import LIBRARIES
 
 MAX_RANK = 8
@@ -45,6 +45,8 @@ class Signature:
     """How many of the last inputs a kernel may lack."""
     passes_list: bool = False
     """A plain function gets the first few inputs as one list."""
+    upstream: int = 0
+    """Of a backward pass: how many of the first inputs are upstream gradients. Its programs have those last."""
 
     def is_covered_by(self, op: str, names: Collection[str]) -> bool:
         """Whether a backend that implements the built-in ops `names` can run `op`."""
@@ -177,6 +179,11 @@ def _checked(kernel: Kernel, ops: Mapping[str, Signature]) -> Kernel:
         changes["dtypes"] = tuple(dtype.name for dtype in parse_dtypes(names))
     if kernel.without:
         changes["without"] = _lacking(kernel.without, ops[kernel.op])
+    allows, attrs = parse_allows(kernel.allows), dict(kernel.attrs)
+    if ops[kernel.op].upstream:
+        allows = parse_allows((*allows, *OF_GRADIENTS))
+        if kernel.without:
+            attrs[REQUIRES_GRAD] = [name for name in ops[kernel.op].inputs if name not in changes["without"]]
     if kernel.ranks is not None:
         changes["ranks"] = tuple(sorted(set(_whole_numbers("ranks", kernel.ranks, 0, MAX_RANK))))
     multiples = _whole_numbers("multiple_of", kernel.multiple_of, 1, MAX_MULTIPLE)
@@ -194,10 +201,10 @@ def _checked(kernel: Kernel, ops: Mapping[str, Signature]) -> Kernel:
         kernel,
         name=kernel.name or kernel.op,
         multiple_of=kernel.multiple_of if isinstance(kernel.multiple_of, int) else multiples,
-        attrs={name: frozen(value) for name, value in kernel.attrs.items()},
+        attrs={name: frozen(value) for name, value in attrs.items()},
         dims={name: _dimension_limits(name, limits) for name, limits in kernel.dims.items()},
         out=_out_kinds(kernel.out),
-        allows=parse_allows(kernel.allows),
+        allows=allows,
         ulp=parse_ulp(kernel.ulp, ops),
         abs_error=parse_abs_error(kernel.abs_error),
         intermediates=parse_intermediates(kernel.intermediates, kernel.mode),

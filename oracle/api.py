@@ -11,7 +11,7 @@ from ..spec.errors import UsageError, unknown
 from ..spec.forms import as_python
 from ..spec.loading.registry import Registry, load_specs
 from ..spec.program import MODES, Slot
-from ..spec.relaxations import Relaxations, parse_abs_error, parse_allows, parse_intermediates, parse_ulp
+from ..spec.relaxations import OF_GRADIENTS, Relaxations, parse_abs_error, parse_allows, parse_intermediates, parse_ulp
 from ..spec.returned import Faults, from_torch, read_output, read_records
 from ..spec.shapes import SCATTERS
 from .advice import RelaxationsThatPass
@@ -78,9 +78,8 @@ def assert_conforms(
         raise UsageError(unknown("mode", mode, MODES))
     limits = parse_ulp(ulp or {}, registry)
     is_precise = bool(parse_intermediates(intermediates, mode))
-    relaxations = Relaxations(
-        frozenset(parse_allows(allows)), limits, mode, parse_abs_error(abs_error) or 0, is_precise
-    )
+    allows = (*parse_allows(allows), *(OF_GRADIENTS if spec.forward else ()))
+    relaxations = Relaxations(frozenset(allows), limits, mode, parse_abs_error(abs_error) or 0, is_precise)
     result = _in_numpy(result)
     evaluation, faults = evaluation_of(spec, _in_numpy(inputs), attrs, relaxations, result), Faults()
     dtype = evaluation.dtype

@@ -10,6 +10,7 @@ from ..spec.dtypes import INDEX_DTYPES, INT64, Array, DType, dtype_of, find_dtyp
 from ..spec.errors import UsageError
 from ..spec.formulas.operands import CELL, INDEX, DeclaredOperand, is_group
 from ..spec.formulas.promises import broken_promise
+from ..spec.growth import with_upstream
 from ..spec.literals import to_array
 from ..spec.op import OpSpec
 from ..spec.relaxations import Relaxations
@@ -36,6 +37,9 @@ def evaluation_of(
         if x.ndim and not operand.part_of:
             declared = "; ".join(map(str, spec.signature.operands))
             raise UsageError(f"{operand.name} cannot have the shape {x.shape} here: {spec.name} takes {declared}")
+    shapes = tuple(x.shape for x in arrays)
+    if spec.forward and (due := with_upstream(spec, dtype, attrs, shapes)[-1]) != shapes[-1]:
+        raise UsageError(f"{spec.name} takes an upstream gradient of the shape {due} first, not one of {shapes[-1]}")
     if problem := spec.undefined(dtype, arrays, attrs):
         raise UsageError(problem[0])
     if unmet := spec.size_problem(dtype, arrays, attrs):
@@ -54,6 +58,10 @@ def _one_for_each_operand(
 ) -> tuple[Sequence[Any], Mapping[str, Any]]:
     """A list is spread over the operands, and one that is left out is None."""
     count = len(spec.inputs)
+    if spec.forward:
+        upstream = count - len(spec.forward.inputs)
+        own, attrs = _one_for_each_operand(spec.forward, inputs[upstream:], attrs)
+        return [*own, *inputs[:upstream]], attrs
     if spec.formula and spec.formula.passes_list:
         if len(inputs) != 1 or not isinstance(inputs[0], list | tuple) or not 1 <= len(inputs[0]) <= count:
             raise UsageError(f"{spec.name} takes one list of 1 to {count} arrays")
@@ -67,6 +75,8 @@ def _one_for_each_operand(
 def _of_another_rank(spec: OpSpec, arrays: Sequence[Array]) -> Iterator[tuple[DeclaredOperand, Array]]:
     for operand, x in zip(spec.formula.inputs if spec.formula else (), arrays, strict=False):
         named = [dim for dim in operand.dims if not is_group(dim)]
+        if operand.is_upstream:
+            continue
         if x.ndim < len(named) or x.ndim > len(named) == len(operand.dims):
             yield operand, x
 

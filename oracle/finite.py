@@ -162,6 +162,8 @@ class _RangeInterpreter(Interpreter):
         primitive = PRIMITIVES.get(node.op)
         if node.op == "sort_axis":  # An index that a tie leaves open has not left the range.
             node = replace(node, attrs=(*node.attrs, ("stable", True)))
+        if node.is_kink:  # Nor has a subgradient.
+            node = replace(node, is_kink=False)
         if primitive and not primitive.sums and node.op not in ("astype", "constant"):
             return super().node(node, args)
         args = [x.anything_where(x.uncertain) if isinstance(x, Bounds) else x for x in args]

@@ -14,6 +14,9 @@ def signature_in_words(spec: OpSpec) -> str:
     operands = [x.name if x.default is None else f"[{x.name}]" for x in spec.signature.inputs]
     if spec.formula and spec.formula.passes_list:
         operands = [f"[{', '.join(operands[:2])}, ...]"]
+    if spec.forward:
+        operands = [*spec.inputs[len(spec.forward.inputs) :], signature_in_words(spec.forward).partition("(")[2][:-1]]
+        return f"{spec.name}({', '.join(operands)})"
     attrs = [f"{name}={value!r}" for name, value in spec.defaults.items() if not spec.attrs[name].implied]
     return f"{spec.name}({', '.join([*operands, *attrs])})"
 

@@ -57,6 +57,11 @@ def _ulp(values: Any, dtype: DType) -> Any:
     return np.ldexp(dtype.eps / 2, np.frexp(np.clip(np.abs(values), dtype.smallest_normal, dtype.max))[1])
 
 
+def ordinary_size(name: str, largest: float = 2**15) -> str:
+    """The condition for the values that models hold. Far outside it, good algorithms overflow in different places."""
+    return f"{name} == 0 or {2**-24:.3g} <= abs({name}) <= {largest:g}"
+
+
 class _Scope(NamedTuple):
     dtype: DType
     operands: Mapping[str, Any]

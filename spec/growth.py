@@ -11,7 +11,7 @@ from .errors import UsageError
 from .formulas.operands import Sizes, is_group
 from .inference import inferred_shapes, inferred_turns
 from .op import OpSpec
-from .program import Node, walk
+from .program import Node, Program, walk
 
 SHORTEST = 2
 _PROBE_LENGTHS = (SHORTEST, 960)
@@ -43,16 +43,39 @@ def value_shapes(
     """
     inputs: list[Shape] = []
     known = {}
-    for operand, shape in zip(spec.signature.operands, shapes, strict=True):
+    for operand, shape in zip(
+        spec.signature.operands, with_upstream(spec, dtype, attrs, shapes, is_rough), strict=True
+    ):
         if operand.form == "csr":
             inputs += [(shape[0] + 1,), *[(prod(shape) if is_full else 0,)] * 2, (2,)]
             known[operand.components()[-1].name] = shape
         else:
             inputs.append(shape)
     program = spec.program_in(dtype, attrs)
-    if is_rough:
-        program = replace(program, nodes=tuple(map(_without_span, program.nodes)))
-    return inferred_shapes(program, spec.ops, inputs, known)
+    return inferred_shapes(without_spans(program) if is_rough else program, spec.ops, inputs, known)
+
+
+def with_upstream(
+    spec: OpSpec, dtype: DType, attrs: Sizes, shapes: Sequence[Shape], is_rough: bool = False
+) -> Sequence[Shape]:
+    """With the shapes that a backward pass's other operands give its upstream gradients. Raises UsageError."""
+    if not (forward := spec.forward):
+        return shapes
+    own, count = {name: attrs[name] for name in forward.attrs}, len(forward.inputs)
+    results = _result_shapes(forward, dtype, tuple(own.items()), tuple(shapes[:count]), is_rough)
+    return (*shapes[:count], *results[: len(shapes) - count])
+
+
+@lru_cache(maxsize=4096)
+def _result_shapes(spec: OpSpec, dtype: DType, attrs: Any, shapes: Sequence[Shape], is_rough: bool) -> list[Shape]:
+    values = value_shapes(spec, dtype, dict(attrs), shapes, is_rough=is_rough)
+    if not values.keys() >= set(outputs := spec.program_in(dtype, dict(attrs)).float_outputs):
+        raise UsageError(f"the shape of the result of {spec.name} depends on values")
+    return [values[name] for name in outputs]
+
+
+def without_spans(program: Program) -> Program:
+    return replace(program, nodes=tuple(map(_without_span, program.nodes)))
 
 
 def _without_span(node: Node) -> Node:

@@ -17,7 +17,7 @@ from .formulas.builder import WrongDtype
 from .formulas.formula import Formula, called_ops
 from .formulas.operands import CELL
 from .literals import widen
-from .program import Input, Node, Program, frozen, is_attribute_value
+from .program import REQUIRES_GRAD, Input, Node, Program, frozen, is_attribute_value
 from .schema import Accuracy, Attribute, Combine
 from .shapes import GATHERS, REDUCTIONS, SCATTERS, ShapeRule, index_problem, reduced_axes, result_shape
 from .signature import OpSignature, declared_signature, preset
@@ -109,9 +109,16 @@ class OpSpec:
     common: Sequence[Setting] = ()
     broadcasts: bool = False
     """The formula's operands of shape [...] broadcast against each other."""
+    gradients: tuple[str, ...] = ()
+    """If given, the operands whose gradients autograd may ask for. Its backward pass then returns its results too."""
+    forward: "OpSpec | None" = None
+    """Of a backward pass: the op whose gradients it gives."""
 
     @cached_property
     def signature(self) -> OpSignature:
+        if self.forward and self.formula:
+            own = replace(self.forward.signature, optional=())
+            return replace(own, operands=self.formula.operands, attributes=(*own.attributes, REQUIRES_GRAD))
         if self.formula:
             signature = declared_signature(self.formula.operands, list(self.attrs), self.broadcasts)
         else:

@@ -9,19 +9,24 @@ from dataclasses import asdict, dataclass
 from functools import cached_property, lru_cache
 from typing import Any
 
+from .dtypes import DTYPES
 from .primitives import COMPARISONS as COMPARISONS
 from .primitives import PRIMITIVES
 from .primitives import SUMMARIES as SUMMARIES
 
 MODES = ("eager", "graph", "fused", "low_precision")
 VIEWS = tuple(name for name, primitive in PRIMITIVES.items() if primitive.may_view)
+BACKWARD = "_backward"
+"""Ends the name of the op that gives the gradients of another."""
+REQUIRES_GRAD = "requires_grad"
+"""That op's attribute with the names of the operands whose gradients it gives; None for all the floats."""
 CSR_PARTS = ("indptr", "indices", "values", "shape")
 _SUMS = ("sum", "mean", "var", "csr_sum")
 _SCALES_BY = {"divide": 1, "assign_div": 1, "reciprocal": 0, "rsqrt": 0, "log": 0, "log2": 0}
 """The position of the operand that each op divides by, or takes the logarithm of."""
 _RARE_FIELDS = (
     "later_results", "rounds_to", "input_ulp", "moved_below", "operand_of", "any_zero_sign",
-    "implied", "listed", "returns_list",
+    "is_kink", "is_detached", "implied", "listed", "returns_list", "upstream", "labels",
 )  # fmt: skip
 """These are in a program's text only where they are set."""
 
@@ -77,6 +82,10 @@ class Node:
     the oracle and the generator read it."""
     any_zero_sign: bool = False
     """On an `astype` to the same dtype: a zero may have either sign. Only the oracle reads it."""
+    is_kink: bool = False
+    """On a comparison in a backward pass: at a tie, either answer gives a subgradient. Only the oracle reads it."""
+    is_detached: bool = False
+    """On an `astype` to the same dtype: no gradient flows through it."""
 
     @property
     def results(self) -> tuple[str, ...]:
@@ -116,6 +125,10 @@ class Program:
     """If given, a plain function is passed this many of the inputs, as one list, and no others."""
     returns_list: bool = False
     """A plain function returns a sequence even of one output."""
+    upstream: int = 0
+    """Of a backward pass: how many of the last inputs are upstream gradients. A plain function gets those first."""
+    labels: tuple[str, ...] = ()
+    """What to call each output, if not by its number."""
 
     @cached_property
     def written(self) -> tuple[int, ...]:
@@ -146,6 +159,18 @@ class Program:
         return given | {name: node.form for node in walk(self.nodes) for name in node.results}
 
     @cached_property
+    def dtypes(self) -> dict[str, str]:
+        """The dtype of each named value."""
+        given = {each.name: each.dtype for each in self.inputs}
+        return given | {name: dtype for node in walk(self.nodes) for name, dtype in node.result_dtypes.items()}
+
+    @cached_property
+    def float_outputs(self) -> list[str]:
+        """Those that a gradient may flow back from."""
+        tensors = [(name, DTYPES[self.dtypes[name]]) for name in self.outputs if self.forms[name] == "tensor"]
+        return [name for name, dtype in tensors if dtype.kind == "float" and not dtype.is_storage]
+
+    @cached_property
     def csr_attributes(self) -> dict[str, str]:
         """The names that hold an attribute of a CSR value, with which one."""
         return {node.result: dict(node.attrs)["name"] for node in walk(self.nodes) if node.op == "csr_attribute"}
@@ -156,6 +181,8 @@ class Program:
         return dict(self.attrs if self.formula or self.attrs else self.nodes[0].attrs)
 
     def label(self, output: int) -> str:
+        if self.labels:
+            return self.labels[output]
         return "the result" if len(self.outputs) == 1 else f"output {output + 1}"
 
     @cached_property

@@ -17,6 +17,9 @@ RELAXATIONS = {
     "tf32": "matrix products may keep 10 fraction bits of their operands",
 }
 
+OF_GRADIENTS = ("any_zero_sign", "finite_inputs")
+"""Every backward pass has these, since no two frameworks agree on the gradient at a NaN or an infinity."""
+
 
 @dataclass(frozen=True)
 class Relaxations:

@@ -136,7 +136,8 @@ class OpSignature:
         if self.broadcasting or self.scalars or self.rank_of:
             return []
         sizes, pairs = self.sizes_of(inputs, attrs), zip(self.inputs, inputs, strict=True)
-        return [(given, x) for given, x in pairs if _is_known(given.dims, sizes) and given.shape(sizes) != x.shape]
+        known = [(given, x) for given, x in pairs if _is_known(given.dims, sizes) and not given.is_upstream]
+        return [(given, x) for given, x in known if given.shape(sizes) != x.shape]
 
     def as_declared(self, inputs: Sequence[Array], attrs: Mapping[str, Any]) -> bool:
         """Whether the arrays have the shapes and the bounds that the operands are declared with."""

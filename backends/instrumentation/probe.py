@@ -181,16 +181,19 @@ def _in_form(values: Any, form: str) -> Any:
     return tuple(map(as_number, values)) if form == "tuple" else as_number(values)
 
 
-def plain_call(function: Any, keywords: Any, passed: Sequence[int], listed: int, count: int | None) -> Any:
+def plain_call(
+    function: Any, keywords: Any, passed: Sequence[int], listed: int, count: int | None, upstream: int = 0
+) -> Any:
     """A plain function as a compiled program. It gets the operands at `passed`, or the first `listed` as one list.
 
     Of `count` items it returns one bare, and may return None for those that it wrote in place. With no `count`, it
-    always returns a sequence.
+    always returns a sequence. The last `upstream` operands come first.
     """
 
     def run(*operands: Any, **out: Any) -> Any:
-        arguments = [list(operands[:listed])] if listed else [operands[at] for at in passed]
-        returned = function(*arguments, **keywords, **out)
+        own = len(operands) - upstream
+        arguments = [list(operands[:listed])] if listed else [operands[at] for at in passed if at < own]
+        returned = function(*operands[own:], *arguments, **keywords, **out)
         return (returned,) * count if count is not None and (count < 2 or returned is None) else returned
 
     return run

@@ -82,7 +82,7 @@ def _from_module(kernel: Fields, module: Any, attrs: Fields) -> LoadedKernel:
         count = None if program.get("returns_list") else len(program["outputs"]) + ("records" in call["program"])
         names, forms = zip(*((x["name"], x.get("form", "tensor")) for x in call["inputs"]), strict=True)
         passed = [at for at, name in enumerate(names) if name not in lacking]
-        run = plain_call(function, keywords, passed, program.get("listed", 0), count)
+        run = plain_call(function, keywords, passed, program.get("listed", 0), count, program.get("upstream", 0))
         return Compiled(run, names, forms, "records" in call["program"], "out" in parameters, bridge)
 
     return compiled

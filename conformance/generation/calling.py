@@ -45,8 +45,8 @@ def _roles(text: str) -> tuple[dict[Slot, tuple[str, str, bool]], tuple[str, ...
         node, form, variable = producers[name], program.forms[name], name if name in written else ""
         if not variable and node.in_place and node.args[0] in variables:
             variables.remove(variable := node.args[0])
-        # Python's indexing may give a view, where the op `take` must give a copy.
-        is_view = node.op in VIEWS and bool(program.formula)
+        # Python's indexing may give a view, where the op `take` must give a copy. A gradient may be passed on.
+        is_view = (node.op in VIEWS and bool(program.formula)) or bool(program.upstream)
         slot = 0, program.label(number), "values" if form == "csr" else ""
         roles[slot] = form, variable, bool(variable) or form != "tensor" or is_view
     return roles, tuple(variables)

@@ -1,6 +1,7 @@
 """Cuts a case's operands down together, one dimension at a time."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ from ...spec.dtypes import Array, Shape
 from ...spec.errors import UsageError
 from ...spec.formulas.operands import DeclaredOperand, is_group, length, names_in
 from ...spec.formulas.promises import is_real_index
+from ...spec.growth import with_upstream
 from ...spec.program import Slot
 from ...spec.shapes import reduced_axes, transposed
 from ...spec.signature import Axis, expanded
@@ -80,6 +82,20 @@ def cut(case: Case, dimension: Dimension, keep: Array) -> Case:
         if operand.below and not any(map(is_group, operand.below)) and sizes.keys() >= set(names_in(operand.below[0])):
             x = as_promised(operand, x, sizes | dict.fromkeys(names, keep.size))
         arrays[at] = x
+    return refitted(replace(case, inputs=tuple(arrays)), (dimension.length, keep))
+
+
+def refitted(case: Case, kept: tuple[int, Array] | None = None) -> Case:
+    """With upstream gradients in the shapes of the results. `kept` is a length that was cut, and what is left of it."""
+    shapes, arrays = [x.shape for x in case.inputs], list(case.inputs)
+    with suppress(UsageError):  # Then there is no such call.
+        for at, shape in enumerate(with_upstream(case.spec, case.dtype, case.attrs, shapes)):
+            if len(shape) != arrays[at].ndim:
+                arrays[at] = np.resize(arrays[at], shape)
+            for axis, (old, new) in enumerate(zip(arrays[at].shape, shape, strict=True)):
+                if old and old != new:
+                    is_cut = kept and (old, new) == (kept[0], kept[1].size)
+                    arrays[at] = arrays[at].take(kept[1] if kept and is_cut else np.arange(new) % old, axis)
     return replace(case, inputs=tuple(arrays))
 
 
@@ -123,7 +139,7 @@ def without(case: Case, dimension: Dimension) -> Case | None:
                 attrs[name] = left[0] - (len(shape) - len(gone) if attrs[name] < 0 else 0)
             else:
                 return None
-    return replace(case, inputs=tuple(arrays), attrs=attrs)
+    return refitted(replace(case, inputs=tuple(arrays), attrs=attrs))
 
 
 def windows(case: Case, slot: Slot | None, index: int) -> Iterator[Case]:

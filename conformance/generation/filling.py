@@ -12,6 +12,7 @@ from numpy.random import Generator
 from ...oracle.evaluation import Evaluation
 from ...spec.dtypes import DTYPES, Array, DType, Shape
 from ...spec.formulas.operands import DeclaredOperand
+from ...spec.growth import with_upstream
 from ...spec.literals import widen
 from ...spec.program import Node, Program
 from ...spec.shapes import reduced_axes
@@ -70,7 +71,8 @@ class Filler:
         """The inputs that are not data, by position; and the shape of every input."""
         arrays, shapes, index, count = {}, [], DTYPES[recipe.index_dtype], recipe.count
         offsets: dict[Any, Array] = {}
-        for operand, shape in zip(self.signature.operands, recipe.shapes, strict=True):
+        fitted = with_upstream(self.spec, self.dtype, recipe.attrs, recipe.shapes)
+        for operand, shape in zip(self.signature.operands, fitted, strict=True):
             at = len(shapes)
             if operand.form == "csr":
                 indptr, columns = structures.csr_structure(shape[0], shape[1], recipe.pattern, rng)

@@ -18,6 +18,7 @@ from ...oracle.evaluation import case_mode
 from ...oracle.intervals.bounds import Invalid, Unjudged
 from ...spec.dtypes import DTYPES, Array, DType
 from ...spec.errors import SpecError, UsageError
+from ...spec.growth import with_upstream
 from ...spec.op import OpSpec, WorkedExample
 from .calling import EvaluatedCall
 from .case import Case, Recipe
@@ -181,6 +182,9 @@ class CaseGenerator:
     def admits(self, case: Case) -> bool:
         """Whether a case that was not built from a recipe is valid, and inside the kernel's declaration."""
         try:
+            shapes = tuple(x.shape for x in case.inputs)
+            if with_upstream(self.spec, self.dtype, case.attrs, shapes) != shapes:
+                return False
             case.evaluation.check()
             is_valid = self.signature.as_declared(case.inputs, case.attrs) and is_inside_domain(case)
         except UsageError:

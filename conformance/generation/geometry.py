@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from ...spec.dtypes import DType, Shape
 from ...spec.formulas.functions import NEED_ROOM
 from ...spec.formulas.operands import BATCH, Sizes, is_group, names_in
-from ...spec.growth import cost_of_call, has_call, laws_of, peak
+from ...spec.growth import cost_of_call, has_call, laws_of, peak, with_upstream
 from ...spec.op import OpSpec, Setting
 from ...spec.shapes import transposed
 from ...spec.signature import Axis, expanded
@@ -149,6 +149,7 @@ class Geometries:
         shapes = self._shapes(draws, {**attrs, **sizes}, forms)
         if not self._is_valid(attrs, sizes, shapes, sharing, wish):
             return None
+        shapes = tuple(with_upstream(self.spec, self.dtype, attrs, shapes))
         cost = 0 if self._has_windows else peak(laws, sizes)
         if self._has_windows or self.attributes.ranges:  # The laws were found before those attributes were drawn.
             cost = max(cost, cost_of_call(self.spec, self.dtype, attrs, shapes))
@@ -194,7 +195,9 @@ class Geometries:
         domain = constraints_of({}, self.spec.size_domain.get(self.dtype, ()))
         is_inside = all(each.holds({**others, **sizes}) for each in domain)
         is_alike = shapes == own and self.written(attrs) == self.written(others)
-        return is_alike and is_inside and self._has_call(others, sizes, own)
+        if not (is_alike and is_inside and self._has_call(others, sizes, own)):
+            return False
+        return len({tuple(with_upstream(self.spec, self.dtype, each, own)) for each in (attrs, others)}) == 1
 
     def written(self, attrs: Sizes) -> tuple[int, ...]:
         return self.spec.program_in(self.dtype, attrs).written
@@ -206,6 +209,7 @@ class Geometries:
             return []
         written = () if kind == "same" and self.signature.may_alias_written else self.written(attrs)
         able = [at for at, x in enumerate(inputs) if x.form == "tensor" and not (x.below or x.part_of or at in written)]
+        able = [at for at in able if not inputs[at].is_upstream]
         able = [at for at in able if not inputs[at].holds and inputs[at].name not in self.limits.kernel.without]
         dtypes = [inputs[at].dtype for at in able]
         return [at for at in able if inputs[at].dtype == max(dtypes, key=dtypes.count)]

@@ -43,6 +43,8 @@ class InvalidCase(Case):
 
 def invalid_cases(generator: CaseGenerator) -> Iterator[Case]:
     signature = generator.signature
+    if generator.spec.forward:  # Its forward pass has refused such input already.
+        return
     if len(signature.inputs) == 1 and not generator.dtype.is_integer:
         return
     dtypes = INDEX_DTYPES if signature.index_positions else INDEX_DTYPES[-1:]

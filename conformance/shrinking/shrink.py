@@ -17,7 +17,7 @@ from ...spec.formulas.smaller_code import smaller_codes
 from ...spec.literals import widen
 from ..checking.judge import HANG_SECONDS, Judge, ObservedFailure
 from ..generation.case import Case
-from ..generation.cutting import cut, dimensions, windows, without
+from ..generation.cutting import cut, dimensions, refitted, windows, without
 from ..generation.generator import CaseGenerator
 from ..generation.sampling import convert
 
@@ -116,7 +116,7 @@ class Shrinker:
     def _simple_attributes(self) -> None:
         def tried(attrs: Mapping[str, Any]) -> bool:
             self.attributes_left -= 1
-            return self.attributes_left > 0 and self.attempt(replace(self.case, attrs=attrs))
+            return self.attributes_left > 0 and self.attempt(refitted(replace(self.case, attrs=attrs)))
 
         while not self.spent and self.attributes_left > 0 and any(map(tried, _simpler_attributes(self.case))):
             pass

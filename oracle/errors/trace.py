@@ -14,6 +14,7 @@ from ...spec.relaxations import Relaxations
 from ...spec.shapes import SCATTERS, reduced_axes, result_shape
 from ..intervals.bounds import Bounds, Unjudged
 from ..intervals.interpreter import Interpreter
+from ..intervals.pointwise import comparison
 from ..intervals.rounding import Rounding
 from ..intervals.sparse import Csr
 from ..intervals.terms import accumulator_for
@@ -208,6 +209,8 @@ def _keeps_exact(step: Step) -> bool:
     """Whether a node of exact operands has an exact result."""
     assert step.applied
     node, x = step.applied.node, step.value
+    if node.is_kink:
+        return comparison(node, *map(elements, step.applied.operands)).is_point
     if node.op == "table":
         return not step.rounding.narrows(step.dtype)
     if step.dtype.kind != "float":

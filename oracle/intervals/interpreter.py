@@ -233,7 +233,7 @@ RULES: Mapping[str, Rule] = {
     "size": _with_attrs(lambda args, attrs: Bounds.of(np.int64(args[0].shape[attrs["axis"]]))),
     "arange": _of_args(lambda length: Bounds.of(np.arange(length.number("a length"), dtype=np.int64))),
     "astype": Interpreter._astype,
-    **{op: _of_args(partial(pointwise.compared, op)) for op in COMPARISONS},
+    **dict.fromkeys(COMPARISONS, lambda run, node, args: pointwise.comparison(node, *args)),
     **{op: _of_args(partial(pointwise.logical, op)) for op in ("logical_and", "logical_or", "logical_not")},
     "where": _of_args(pointwise.selected),
     "ratio": lambda run, node, args: _as_python_would("ratio", args),

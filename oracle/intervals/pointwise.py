@@ -11,6 +11,7 @@ import numpy as np
 from ...spec.dtypes import FLOAT32, FLOAT64, Array, DType
 from ...spec.literals import widen
 from ...spec.op import OpSpec
+from ...spec.program import Node
 from ..numerics.reals import spacing, two_sum
 from ..references.table import reference_of, true_values
 from ..sets.accepted import Intervals
@@ -291,6 +292,19 @@ def compared(op: str, x: Bounds, y: Bounds) -> Bounds:
     else:
         must, may = test(x.high, y.low), test(x.low, y.high)
     return _truth(must & ~x.nan_flags & ~y.nan_flags, may, test(x.nominal, y.nominal))
+
+
+def comparison(node: Node, x: Bounds, y: Bounds) -> Bounds:
+    """At a kink, a tie leaves it open. There `equal` finds who has the extreme `y`, and a lone winner is sure."""
+    result = compared(node.op, x, y)
+    if not node.is_kink:
+        return result
+    may_tie = np.asarray((x.low <= y.high) & (y.low <= x.high))
+    if node.op != "equal":
+        return result.between(result.low & ~may_tie, result.high | may_tie)
+    kept = (1,) * (may_tie.ndim - len(y.shape)) + y.shape
+    rivals = may_tie.sum(tuple(axis for axis, n in enumerate(kept) if n == 1), keepdims=True)
+    return _truth(may_tie & (rivals == 1), may_tie, result.nominal)
 
 
 def logical(op: str, *operands: Bounds) -> Bounds:

@@ -73,8 +73,6 @@ class Builder:
         """`count` names are in use already. If it `differentiates`, the nodes are the first half of a backward pass."""
         self.nodes: list[Node] = []
         self.count, self.differentiates = count, differentiates
-        self.detached = set[str]()
-        """The values through which no gradient flows."""
 
     def new_name(self, hint: str = "") -> str:
         self.count += 1
@@ -157,9 +155,8 @@ class Builder:
         return self._marked_copy(x, any_zero_sign=True)
 
     def detach(self, x: Value) -> Value:
-        if self.differentiates:
-            self.detached.add((x := self._marked_copy(x)).name)
-        return x
+        """A value through which no gradient flows."""
+        return self._marked_copy(x, is_detached=True) if self.differentiates else x
 
     def _marked_copy(self, x: Value, **marks: Any) -> Value:
         copy = self.emit("astype", [x], x.dtype, {"to": x.dtype.name}, dims=x.dims, declared=x.declared)

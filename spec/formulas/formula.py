@@ -99,6 +99,8 @@ class Formula:
     """A fused kernel may round what the code computes in float32 to the cell's dtype, except for statistics."""
     tables: Mapping[str, tuple[str, Shape, str]] = field(default_factory=dict)
     """The dtype, shape and packed values of each."""
+    upstream: int = 0
+    """Of a backward pass: how many of the last operands are upstream gradients."""
 
     @cached_property
     def inputs(self) -> tuple[DeclaredOperand, ...]:
@@ -237,12 +239,18 @@ def _is_float_tensor(item: Any) -> bool:
 @lru_cache(maxsize=4096)
 def _program(formula: Formula, dtype: DType, attrs: tuple[Any, ...], _spelling: str, index: DType) -> Program:
     """`_spelling` keeps apart the attribute values that compare equal, such as 0, 0.0 and -0.0."""
-    build, inputs, items = Builder(), [], []
+    return translated(formula, dtype, dict(attrs), index)
+
+
+def translated(
+    formula: Formula, dtype: DType, attrs: dict[str, Any], index: DType, differentiates: bool = False
+) -> Program:
+    build, inputs, items = Builder(0, differentiates), [], []
     for operand in formula.operands:
-        parts = [Value(x.name, x.dtype_in(dtype, index, dict(attrs)), x.form, x.dims) for x in operand.components()]
+        parts = [Value(x.name, x.dtype_in(dtype, index, attrs), x.form, x.dims) for x in operand.components()]
         inputs += [Input(x.name, x.dtype.name, x.form == "number", "tensor" if is_number(x) else x.form) for x in parts]
         items.append(functions.csr_make(build, *parts) if operand.form == "csr" else parts[0])
-    result = formula.translate(build, items, dict(attrs), dtype)
+    result = formula.translate(build, items, attrs, dtype)
     written = {node.args[0] for node in walk(build.nodes) if node.in_place}
     taken, outputs = {given.name for given in inputs} - written, []
     for item in result if isinstance(result, tuple) else () if result is None else (result,):
@@ -254,9 +262,9 @@ def _program(formula: Formula, dtype: DType, attrs: tuple[Any, ...], _spelling: 
             item = build.emit("carry", [item], item.dtype, form=item.form)
         taken.add(item.name)
         outputs.append(item.name)
-    code, listed = formula.text(dict(attrs)).strip(), dict(attrs).get(formula.passes_list, 0)
+    code, listed = formula.text(attrs).strip(), attrs.get(formula.passes_list, 0)
     calling = formula.implied, listed, formula.returns_list
-    program = Program(tuple(inputs), tuple(build.nodes), tuple(outputs), code, attrs, *calling)
+    program = Program(tuple(inputs), tuple(build.nodes), tuple(outputs), code, tuple(attrs.items()), *calling)
     if not (outputs or program.written or program.records):
         raise UsageError("the formula has no result; end it with an expression or with 'return'")
     return program

@@ -48,6 +48,8 @@ class DeclaredOperand:
     holds: Holds | None = None
     default: float | None = None
     """What each element is, if the operand is left out."""
+    is_upstream: bool = False
+    """It is the gradient of a result, and has that one's shape, which no `dims` can say."""
 
     @property
     def has_chosen_dtype(self) -> bool:
@@ -103,6 +105,7 @@ class DeclaredOperand:
 
     def __str__(self) -> str:
         shape = "" if self.form in ("number", "tuple", "string") else f"[{', '.join(self.dims)}]"
+        shape = "in the shape of the result" if self.is_upstream else shape
         words = [self.dtype, "" if self.form == "tensor" else self.form, shape]
         if self.below:
             words.append(f"from {self.least} " * bool(self.least) + f"below {', '.join(self.below)}")

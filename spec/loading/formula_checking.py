@@ -244,7 +244,11 @@ class _FormulaChecker(Checker):
         return SpecError(self.document.file, line, f"{prefix}{error}{shown}")
 
     def spec(self, reference: Any) -> OpSpec:
-        own = {"lengths": self.fields.lengths or {}, "common": tuple(self.settings())}
+        own: dict[str, Any] = {"lengths": self.fields.lengths or {}, "common": tuple(self.settings())}
+        own["gradients"] = tuple(self.fields.gradients or ())
+        with self.at("gradients"):
+            for name in set(own["gradients"]).difference(self.signature.inputs):
+                raise UsageError(unknown("operand", name, self.signature.inputs))
         return replace(
             super().spec(reference), formula=self.formula, broadcasts=self.fields.shape == "broadcast", **own
         )
@@ -281,8 +285,6 @@ class _FormulaChecker(Checker):
 
 
 def _output_dtypes(program: Program) -> Iterator[DType]:
-    names = {given.name: given.dtype for given in program.inputs}
-    names |= {name: dtype for node in walk(program.nodes) for name, dtype in node.result_dtypes.items()}
     for output in program.outputs:
-        dtype = parse_dtype(names[output])
+        dtype = parse_dtype(program.dtypes[output])
         yield from (INT64, INT64, dtype, INT64) if program.forms[output] == "csr" else (dtype,)

@@ -1,7 +1,7 @@
 """Finds spec files and resolves `like` and `reference` between them."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from functools import cache
 from os import PathLike
@@ -16,8 +16,12 @@ from ..formulas import dimensions
 from ..formulas.expressions import OPERATORS
 from ..formulas.formula import RANDOM_OPS, called_ops
 from ..formulas.functions import USES, is_function
+from ..gradients import rules
+from ..gradients.backward import backward_of
+from ..gradients.reverse import NotDifferentiable
 from ..op import FileReference, OpSpec
 from ..primitives import PRIMITIVES
+from ..program import BACKWARD, REQUIRES_GRAD
 from ..schema import Accuracy, OpFile
 from .checking import check_spec
 from .formula_checking import check_formula, declared_operands, full_signature
@@ -36,7 +40,10 @@ _IN_SYNTAX = {*RANDOM_OPS, *(op for _, *ops, _ in OPERATORS.values() for op in o
 
 
 class Registry(Mapping[str, OpSpec]):
-    """Specs by op name. Built-in ones are checked on first use, which keeps start-up short."""
+    """Specs by op name. Built-in ones are checked on first use, which keeps start-up short.
+
+    It also holds each op's backward pass, but does not list those.
+    """
 
     def __init__(self, documents: Iterable[Document], base: "Registry | None" = None) -> None:
         """The documents add to those of `base`."""
@@ -63,7 +70,12 @@ class Registry(Mapping[str, OpSpec]):
         return len(self._files)
 
     def __getitem__(self, name: str) -> OpSpec:
-        if self._defers(name):
+        if (forward := self._forward_of(name)) and name not in self._specs:
+            is_shared = self._defers(forward)
+            self._specs[name] = (
+                builtin_specs()[name] if is_shared else backward_of(self[forward], name, builtin_specs())
+            )
+        if name in self._files and self._defers(name):
             return builtin_specs()[name]
         if name not in self._specs:
             document, (fields, reference) = self._files[name][0], self._resolve(name, ())
@@ -87,26 +99,50 @@ class Registry(Mapping[str, OpSpec]):
         return self._files[name][0].is_builtin and self is not builtin_specs()
 
     def __contains__(self, name: object) -> bool:
-        return name in self._files
+        return name in self._files or bool(self._forward_of(str(name)))
+
+    def _forward_of(self, name: str) -> str:
+        """Empty unless the name is that of a derived backward pass."""
+        forward = name.removesuffix(BACKWARD)
+        return forward if forward in self._files and name not in self._files else ""
+
+    def backward_names(self) -> list[str]:
+        """Including those of ops that turn out to have no backward pass."""
+        return [name + BACKWARD for name in self if name + BACKWARD not in self._files]
+
+    def is_defined(self, name: str) -> bool:
+        """False for the backward pass of an op that has none."""
+        try:
+            return not self._forward_of(name) or bool(self[name])
+        except NotDifferentiable:
+            return False
 
     def require(self, name: str) -> OpSpec:
-        if name not in self._files:
+        if name not in self:
             raise UsageError(unknown("op", name, self))
         return self[name]
 
     def dtypes(self, name: str) -> Sequence[DType]:
         """Read off the text, which spares checking the spec."""
+        if self._forward_of(name):
+            return self[name].dtypes
         return parse_dtypes(self._resolve(name, ())[0].dtypes or [])
 
     def users(self) -> list[OpSpec]:
         """The specs that are not built in."""
         return [self[name] for name, (document, _) in self._files.items() if not document.is_builtin]
 
-    def matching(self, patterns: Sequence[str]) -> list[str]:
+    def matching(self, patterns: Sequence[str], implemented: Collection[str] = ()) -> list[str]:
+        """A backward pass is among them if a pattern says "backward", or if it is `implemented` by name."""
+        names = [*self, *self.backward_names()]
         for glob in (pattern.removeprefix(EXCEPT) for pattern in patterns):
-            if not any(fnmatchcase(name, glob) for name in self):
+            if not any(fnmatchcase(name, glob) for name in names):
                 raise UsageError(unknown("op", glob, self) + " (an op of your own needs --spec)")
-        return sorted(name for name in self if is_chosen(name, patterns))
+        asked = [pattern for pattern in patterns if "backward" in pattern and not pattern.startswith(EXCEPT)]
+        for name in filter(self._forward_of, asked):
+            self.require(name)
+        wanted = [x for x in names if x in self._files or x in implemented or (asked and is_chosen(x, asked))]
+        return sorted(name for name in wanted if is_chosen(name, patterns) and self.is_defined(name))
 
     def signatures(self) -> dict[str, dict[str, Any]]:
         """What a worker, which reads no YAML, must know of each op."""
@@ -130,10 +166,30 @@ class Registry(Mapping[str, OpSpec]):
                 "implied": [key for key, attribute in signature.attrs.items() if attribute.implied],
                 "optional": sum(getattr(x, "default", None) is not None for x in (fields.operands or {}).values()),
             }
+        for name in self.backward_names():
+            signatures[name] = self._of_backward(name, signatures[self._forward_of(name)])
         return signatures
+
+    def _of_backward(self, name: str, forward: dict[str, Any]) -> dict[str, Any]:
+        """A built-in op has one upstream gradient, which spares checking its spec."""
+        upstream: Sequence[str] = ["grad"]
+        if (op := self._forward_of(name)) in self._users_ops and self.is_defined(name):
+            upstream = self[name].inputs[len(forward["inputs"]) :]
+        return forward | {
+            "inputs": [*upstream, *forward["inputs"]],
+            "defaults": forward["defaults"] | {REQUIRES_GRAD: None},
+            "in_place": False,
+            "is_program": True,
+            "uses": sorted({*(forward["uses"] if forward["is_program"] else [op]), *rules.USES}),
+            "plain_mode": "fused",
+            "implied": [*forward["implied"], REQUIRES_GRAD],
+            "upstream": len(upstream),
+        }
 
     def plain_mode(self, name: str) -> str:
         """A function named after a composite is its fused kernel. A formula that wraps one node is no composite."""
+        if self._forward_of(name):
+            return "fused"
         fields = self._resolve(name, ())[0]
         return "eager" if fields.formula is None or name in PRIMITIVES or fields.accuracy == "exact" else "fused"
 
@@ -142,7 +198,7 @@ class Registry(Mapping[str, OpSpec]):
 
         They are read off the text, since checking every built-in formula would slow each start.
         """
-        if name not in self:
+        if name not in self._files:
             return {(name, False)}
         if self._defers(name):
             return builtin_specs()._uses(name)

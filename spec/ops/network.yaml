@@ -8,7 +8,7 @@ dtypes: [float]
 # Admits exp2(c * x - c * max) and exp(x - logsumexp(x)). Past 2^31, moving x would leave the weights open.
 accuracy: {input_ulp: 2, moved_below: 2147483648}
 formula: |
-  p = exp(x - max(x, axis=axis, keepdims=True))
+  p = exp(x - detach(max(x, axis=axis, keepdims=True)))
   return p / sum(p, axis=axis, keepdims=True)
 edges:
   float:
@@ -24,7 +24,7 @@ domain:
   float: x != inf
 accuracy: {input_ulp: 1}  # admits x - logsumexp(x)
 formula: |
-  shifted = x - max(x, axis=axis, keepdims=True)
+  shifted = x - detach(max(x, axis=axis, keepdims=True))
   return shifted - log(sum(exp(shifted), axis=axis, keepdims=True))
 examples:
   - {inputs: [[0, -1024, -.inf]], expect: [0, -1024, -.inf]}
@@ -35,7 +35,7 @@ like: softmax
 signature:
   attrs: {axis: {default: -1, values: [0, 1]}, keepdims: {default: false, values: [true]}}
 formula: |
-  top = max(x, axis=axis, keepdims=True)
+  top = detach(max(x, axis=axis, keepdims=True))
   top = where(isinf(top), 0, top)
   total = log(sum(exp(x - top), axis=axis, keepdims=True)) + top
   return total if keepdims else take(total, 0, axis)

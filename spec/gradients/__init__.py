@@ -1,0 +1,1 @@
+"""The backward pass of an op, derived from its program."""

@@ -1,0 +1,107 @@
+"""The derivative of each op, as formulas. `g` is the gradient of the result `r`, and `x`, `y`, `z` are the operands.
+
+A rule reads the result wherever frameworks do, so that the oracle admits a kernel that saved it rounded. `kink` marks a
+comparison that may go either way at equality, so that any subgradient passes.
+"""
+
+from collections.abc import Mapping
+
+_BELL = "2 / pi ** 0.5 * exp(-x * x)"
+
+ELEMENTWISE: Mapping[str, tuple[str, ...]] = {
+    **dict.fromkeys(("identity", "positive", "conj", "real"), ("g",)),
+    "negative": ("-g",),
+    "add": ("g", "g"),
+    "subtract": ("g", "-g"),
+    "multiply": ("g * y", "g * x"),
+    "divide": ("g / y", "-g * r / y"),
+    "square": ("g * 2 * x",),
+    "reciprocal": ("-g * r * r",),
+    "sqrt": ("g / (2 * r)",),
+    "rsqrt": ("-0.5 * g * r * r * r",),
+    "pow": ("g * y * x ** (y - 1)", "g * r * log(x)"),
+    "hypot": ("g * x / r", "g * y / r"),
+    "remainder": ("g", "-g * (x // y)"),
+    "exp": ("g * r",),
+    "expm1": ("g * (r + 1)",),
+    "log": ("g / x",),
+    "log2": ("g / (x * 0.6931471805599453)",),
+    "log10": ("g / (x * 2.302585092994046)",),
+    "log1p": ("g / (1 + x)",),
+    "logaddexp": ("g * exp(x - r)", "g * exp(y - r)"),
+    "sigmoid": ("g * r * (1 - r)",),
+    "sinh": ("g * cosh(x)",),
+    "cosh": ("g * sinh(x)",),
+    "tanh": ("g * (1 - r * r)",),
+    "asinh": ("g * rsqrt(x * x + 1)",),
+    "acosh": ("g * rsqrt(x * x - 1)",),
+    "atanh": ("g / (1 - x * x)",),
+    "sin": ("g * cos(x)",),
+    "cos": ("-g * sin(x)",),
+    "tan": ("g * (1 + r * r)",),
+    "asin": ("g * rsqrt(1 - x * x)",),
+    "acos": ("-g * rsqrt(1 - x * x)",),
+    "atan": ("g / (1 + x * x)",),
+    "atan2": ("g * y / (x * x + y * y)", "-g * x / (x * x + y * y)"),
+    "erf": (f"g * ({_BELL})",),
+    "erfc": (f"-g * ({_BELL})",),
+    "abs": ("where(kink(x >= 0), g, -g)",),
+    "copysign": ("where(kink(x >= 0), g, -g) * copysign(1, y)", ""),
+    "maximum": ("where(kink(x >= y), g, 0)", "where(kink(x >= y), 0, g)"),
+    "minimum": ("where(kink(x <= y), g, 0)", "where(kink(x <= y), 0, g)"),
+    "clip": (
+        "where(kink(x >= y) & kink(x <= z), g, 0)",
+        "where(kink(x < y) & kink(y <= z), g, 0)",
+        "where(kink(x > z) | kink(y > z), g, 0)",
+    ),
+}
+"""One for each operand; an empty one is zero."""
+STEPS = ("floor", "ceil", "round", "rint", "trunc", "sign", "floor_divide", "imag")
+"""These pass no gradient on."""
+
+_EXTREME = """
+wins = kink(x == r)
+return where(wins, (g.astype(wide) / maximum(sum(wins.astype(wide), axis, True), 1)).astype(x.dtype), 0)
+"""
+REDUCTIONS: Mapping[str, str] = {
+    "plus": "spread(g, x)",
+    "mean": "spread((g.astype(wide) / count).astype(x.dtype), x)",
+    "variance": "(g.astype(wide) * 2 / (count - correction)).astype(x.dtype) * (x - mean(x, axis, True))",
+    "larger": _EXTREME,
+    "smaller": _EXTREME,
+    "times": """
+zero = (x == 0).astype(int64)
+others = where(x == 0, 1, x)
+return where(sum(zero, axis, True) > zero, 0, g * prod(others, axis, True) / others)
+""",
+}
+"""By how the op combines its terms. Here `g` and `r` keep the reduced axes, and `wide` is float32 or wider."""
+
+SCANS: Mapping[str, str] = {
+    "plus": "reversed_sums(g, axis)",
+    "times": """
+zeros = cumulative_sum((x == 0).astype(int64), axis)
+is_first = (zeros == 1) & (x == 0)
+before = reversed_sums(g * r, axis) / where(x == 0, 1, x)
+at_first = reversed_sums(g * cumulative_prod(where(is_first, 1, x), axis), axis)
+return where(zeros == 0, before, where(is_first, at_first, 0))
+""",
+}
+
+SORT = """
+places = argsort(argsort(x, axis, descending, stable), axis)
+return take_along_axis(concat([g, slice(zeros_like(x), y, None, axis=axis)], axis), places, axis)
+"""
+"""A gather, since the places of equal values are open, and the oracle cannot scatter to such."""
+
+SOFTMAX = "r * (g - sum(g * r, axis, True))"
+LOG_SUM_EXP = "g * exp(x - r)"
+LOGISTIC = "-g * r * (1 - r)"
+"""For exp(x) over its sum, the logarithm of that sum, and 1 / (1 + exp(x)). Kernels differentiate each as one step."""
+
+USES = (
+    "add", "subtract", "multiply", "divide", "negative", "floor_divide", "pow", "exp", "log", "rsqrt", "sin", "cos",
+    "sinh", "cosh", "copysign", "maximum", "sum", "mean", "prod", "cumulative_sum", "cumulative_prod", "matmul",
+    "gather_nd", "scatter_non_aliasing_add", "expand_to", "take_along", "sort_axis",
+)  # fmt: skip
+"""The ops and claimed primitives that a backward pass may hold besides those of the forward pass."""
