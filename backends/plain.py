@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
+from functools import cache, cached_property
 from typing import Any
 
 from ..spec.errors import UsageError, nearest, unknown
@@ -11,8 +12,13 @@ from ..spec.relaxations import RELAXATIONS, parse_allows
 from .borrowed import borrowed_names, is_from_a_library
 from .instrumentation.probe import plain_call
 from .protocol import Kernel, Signature
+from .tracing.specs import ENTRY_KEYS, TracedOp
+from .tracing.subject import Subject, subject_of
 
-_KEYS = [key.name for key in fields(Kernel) if key.name != "name"]
+_KEYS = [key.name for key in fields(Kernel) if key.name not in ("name", "is_traced")]
+_KEYS_WITH_A_REFERENCE = [key for key in _KEYS if key not in ("arrays", "dtypes", "ranks", "out", "attrs", "without")]
+"""The example settles the others."""
+_OF_KERNELBENCH = ("Model", "ModelNew", "get_inputs", "get_init_inputs")
 _CONVENTIONS: dict[str, Any] = {
     **dict.fromkeys(("KERNELS", "SETTINGS", "VERSIONS"), Mapping),
     "ALLOWS": Collection,
@@ -73,28 +79,73 @@ def _op_meant_by(name: str, value: Any, ops: Collection[str], implemented: set[A
     return max(within, key=len, default=None) or nearest(name, ops, 0.8)
 
 
+def _check_keys(name: str, entry: Iterable[str], known: Sequence[str]) -> None:
+    for key in entry:
+        if key in RELAXATIONS:
+            raise UsageError(f'KERNELS[{name!r}]: write "allows": ["{key}"]')
+        if key not in known:
+            raise UsageError(f"KERNELS[{name!r}]: {unknown('key', key, known)}")
+
+
 class PlainBackend:
     def __init__(self, module: Any) -> None:
         self.module = module
         self.settings = getattr(module, "SETTINGS", {})
         self.versions = getattr(module, "VERSIONS", {})
         self.hints: list[str] = []
+        self.traced: list[TracedOp] = []
+        """The ops that come from references, once `kernels` has been called."""
+        self.subject = cache(self._subject)
 
-    def kernels(self, ops: Mapping[str, Signature]) -> Iterator[Kernel]:
+    @cached_property
+    def _declared(self) -> Mapping[str, Mapping[str, Any]]:
         declared = getattr(self.module, "KERNELS", {})
         if not isinstance(declared, Mapping) or not all(isinstance(d, Mapping) for d in declared.values()):
             raise UsageError('KERNELS maps function names to dicts, like {"fast_add": {"op": "add"}}')
+        if all(hasattr(self.module, name) for name in _OF_KERNELBENCH):
+            from .tracing.scaling import kernelbench_entry
+
+            return {**declared, "ModelNew": kernelbench_entry(self.module) | dict(declared.get("ModelNew", {}))}
+        return declared
+
+    def _subject(self, name: str) -> Subject:
+        entry = self._declared[name]
+        return subject_of(entry, entry.get("kernel") or self._function(name))
+
+    def _function(self, name: str) -> Callable[..., Any]:
+        function = getattr(self.module, str(name), None)
+        if not callable(function):
+            functions = [key for key, value in vars(self.module).items() if callable(value)]
+            raise UsageError(f"KERNELS: {unknown('function', name, functions)}")
+        return function
+
+    def _traced_kernels(self, name: str, allows: tuple[str, ...], ops: Collection[str]) -> Iterator[Kernel]:
+        _check_keys(name, entry := self._declared[name], [*_KEYS_WITH_A_REFERENCE, *ENTRY_KEYS])
+        self.traced.append(traced := TracedOp(name, entry, self.subject(name), [*ops, *(x.op for x in self.traced)]))
+        return traced.kernels(allows)
+
+    def kernels(self, ops: Mapping[str, Signature]) -> Iterator[Kernel]:
+        declared = self._declared
         allows = parse_allows(getattr(self.module, "ALLOWS", ()))
         borrowed = borrowed_names(self.module) & (ops.keys() - declared.keys())
         named = {op: {} for op in ops if callable(getattr(self.module, op, None)) and op not in borrowed}
+        references = [entry["reference"] for entry in declared.values() if "reference" in entry]
+        named = {op: {} for op in named if not any(getattr(self.module, op) is each for each in references)}
+        if "ModelNew" in declared:  # Such a file's other functions are parts of its model.
+            named, borrowed = {}, set[str]()
         if borrowed:
             names = ", ".join(sorted(borrowed))
             self.hints.append(f"not checked, being imported for the file's own use: {names}; KERNELS can name them")
         says_arrays = hasattr(self.module, "ARRAYS") or any("arrays" in entry for entry in declared.values())
-        if inspect.ismodule(getattr(self.module, "torch", None)) and not says_arrays:
+        if inspect.ismodule(getattr(self.module, "torch", None)) and not (says_arrays or references):
             self.hints.append('the functions get NumPy arrays; with ARRAYS = "torch" they would get tensors')
         for name, entry in {**named, **declared}.items():
-            yield self._kernel(name, entry, allows, ops)
+            if "reference" in entry:
+                yield from self._traced_kernels(name, allows, ops)
+            else:
+                yield self._kernel(name, entry, allows, ops)
+        if references:  # Their names are the user's own, and a hint for each helper would be noise.
+            return
         implemented = {*named, *(entry.get("op") for entry in declared.values() if isinstance(entry.get("op"), str))}
         self.hints += self._near_misses(ops, {*declared, *borrowed_names(self.module)}, implemented)
 
@@ -113,15 +164,8 @@ class PlainBackend:
     def _kernel(
         self, name: str, entry: Mapping[str, Any], allows: tuple[str, ...], ops: Mapping[str, Signature]
     ) -> Kernel:
-        function = getattr(self.module, str(name), None)
-        if not callable(function):
-            functions = [key for key, value in vars(self.module).items() if callable(value)]
-            raise UsageError(f"KERNELS: {unknown('function', name, functions)}")
-        for key in entry:
-            if key in RELAXATIONS:
-                raise UsageError(f'KERNELS[{name!r}]: write "allows": ["{key}"]')
-            if key not in _KEYS:
-                raise UsageError(f"KERNELS[{name!r}]: {unknown('key', key, _KEYS)}")
+        function = self._function(name)
+        _check_keys(name, entry, [*_KEYS, "reference"])
         kernel = Kernel(**{"op": name, "arrays": getattr(self.module, "ARRAYS", "numpy"), **entry, "name": name})
         defaults, signature = {}, ops.get(kernel.op) if isinstance(kernel.op, str) else None
         if signature:
@@ -148,6 +192,8 @@ class PlainBackend:
         return replace(kernel, allows=(*allows, *parse_allows(kernel.allows)))
 
     def compile(self, program: Program, kernel: Kernel) -> Callable[..., Sequence[Any]]:
+        if kernel.is_traced:
+            return self.subject(kernel.name).compiled(program)
         function = getattr(self.module, kernel.name)
         taken = _keywords(function, program.attributes).difference(program.implied)
         keywords = {name: value for name, value in program.attributes.items() if name in taken}

@@ -64,7 +64,8 @@ class Kernel:
     """The library whose arrays it takes; "backend" is the Library in its backend's attribute `library`."""
     dtypes: Sequence[str] | None = None
     ranks: Sequence[int] | None = None
-    contiguous: bool = False
+    contiguous: bool | Sequence[str] = False
+    """For every operand, or for those of these names."""
     multiple_of: int | Sequence[int] = 1
     """One number for every axis, or a list for the last axes."""
     max_length: int | None = None
@@ -84,6 +85,8 @@ class Kernel:
     """For a fused kernel that rounds nothing to 16 bits before its results: "float32". It is then held to that."""
     compilations: int | None = None
     """For a kernel that is compiled anew for each program, shape and layout: how many a standard cell may cause."""
+    is_traced: bool = False
+    """Its op comes from a reference, which the backend can run too."""
 
     @property
     def relaxations(self) -> Relaxations:
@@ -161,8 +164,9 @@ def _checked(kernel: Kernel, ops: Mapping[str, Signature]) -> Kernel:
         raise UsageError(unknown("mode", kernel.mode, MODES))
     if kernel.arrays not in _ARRAYS:
         raise UsageError(unknown("kind of arrays", kernel.arrays, _ARRAYS))
-    if not isinstance(kernel.contiguous, bool):
-        raise UsageError(f'"contiguous" is True or False, not {kernel.contiguous!r}')
+    named = kernel.contiguous
+    if not isinstance(named, bool) and not (isinstance(named, list | tuple) and {*named} <= {*ops[kernel.op].inputs}):
+        raise UsageError(f'"contiguous" is True, False or a list of operands, not {named!r}')
     if not isinstance(kernel.attrs, Mapping):
         raise UsageError(f'"attrs" maps names to values, like {{"axis": -1}}, not {kernel.attrs!r}')
     if not isinstance(kernel.dims, Mapping) or not all(isinstance(name, str) for name in kernel.dims):
@@ -203,6 +207,7 @@ def _checked(kernel: Kernel, ops: Mapping[str, Signature]) -> Kernel:
         multiple_of=kernel.multiple_of if isinstance(kernel.multiple_of, int) else multiples,
         attrs={name: frozen(value) for name, value in attrs.items()},
         dims={name: _dimension_limits(name, limits) for name, limits in kernel.dims.items()},
+        contiguous=frozen(kernel.contiguous) or False,
         out=_out_kinds(kernel.out),
         allows=allows,
         ulp=parse_ulp(kernel.ulp, ops),

@@ -1,12 +1,41 @@
 """Case generation, judging, shrinking and results."""
 
+import os
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-__all__ = ["cell_tests"]
+if TYPE_CHECKING:
+    from .running.checking import Checked
+
+__all__ = ["cell_tests", "check"]
+
+
+def check(
+    kernel: Callable[..., Any],
+    reference: Callable[..., Any],
+    *example_inputs: Any,
+    grad: bool = False,
+    dims: Mapping[str, Any] | None = None,
+    profile: str = "standard",
+    seed: int = 0,
+    timeout: float = 20.0,
+    **declared: Any,
+) -> "Checked":
+    """Raises an AssertionError unless the kernel conforms to a PyTorch or NumPy reference, on calls like the example.
+
+    With `grad`, so must its gradients through autograd. `declared` takes `strict`, and what a kernel file can declare,
+    such as `allows` and `abs_error`. Returns what was covered.
+    """
+    __tracebackhide__ = True
+    if "OPCONFORM_IMPORTING" in os.environ:  # A worker imports the caller's module, whose checks are not its own.
+        return None  # type: ignore[return-value]
+    from .running.checking import run_check
+
+    entry = {"kernel": kernel, "reference": reference, "example": example_inputs, "grad": grad, "dims": dims}
+    return run_check(entry | declared, sys._getframe(1).f_globals.get("__name__", ""), profile, seed, timeout)
 
 
 def cell_tests(

@@ -31,6 +31,8 @@ class Plan(Struct, kw_only=True, frozen=True):
     exit_first: bool = False
     past_deaths: bool = False
     """Go on with a cell after any number of crashes and hangs, so that a baseline gets every kind of failure."""
+    is_brief: bool = False
+    """Shrink only the worst failure of each check and result, since a test's message has room for few."""
 
 
 def backend_name(source: str) -> str:

@@ -19,6 +19,7 @@ from ..spec.op import OpSpec
 from ..spec.primitives import PRIMITIVES
 from ..spec.program import Node
 from ..spec.relaxations import Relaxations
+from .errors.trace import Step, Trace
 from .evaluation import Evaluation
 from .intervals.bounds import Bounds, Invalid, Unjudged, nearest
 from .intervals.extents import Oversized
@@ -29,6 +30,8 @@ from .results import PointResult
 from .sets.accepted import Intervals
 from .sets.widening import is_subnormal
 
+_ROOMY = 2.0**48
+"""Products and sums of values within this factor of 1 stay in the normal range of float32."""
 _ADDING = ("plus", "minus", "mean", "variance")
 
 
@@ -52,6 +55,8 @@ def outside_normal_range(evaluation: Evaluation) -> Array:
     with np.errstate(all="ignore"):
         if not spec.formula and (spec.is_elementwise or evaluation.dtype.kind == "complex" or is_users):
             return _outside_for_points(evaluation)
+        if _is_well_inside(evaluation):
+            return np.zeros((), bool)
         try:
             masks = _outside_for_program(evaluation)
         except Oversized:  # The evaluation itself reports that.
@@ -106,6 +111,38 @@ def _has_vanished(zeros: Intervals) -> Array:
     if zeros.truth is not None:
         signs += [zeros.truth.rounded(zeros.dtype, way) != 0 for way in ("down", "up")]
     return reduce(np.logical_or, signs, np.zeros(zeros.best.size, bool))
+
+
+def _is_well_inside(evaluation: Evaluation) -> bool:
+    """Whether plain float64 values show every step to be far from both ends, at a fraction of the intervals' cost."""
+    spec, program = evaluation.spec, evaluation.program
+    if evaluation.repeats > 1 or program.records or any(_is_bad_input(spec, x).any() for x in evaluation.inputs):
+        return False
+    try:
+        trace = Trace(spec, program, evaluation.inputs, Rounding(Relaxations(mode="fused")), evaluation.most)
+    except (Unjudged, Oversized):
+        return False
+    is_pointwise = spec.is_pointwise(evaluation.dtype)
+    return all(_has_room(step, is_pointwise) for step in trace.steps if step.applied and step.dtype.kind == "float")
+
+
+def _has_room(step: Step, is_pointwise: bool) -> bool:
+    """An infinity is fine if the formula wrote it, or an operand has one. A function's zero may be an underflow."""
+    if step.dtype.bits == 64 or step.dtype.is_storage or (step.spec and step.spec.combine == "times"):
+        return False
+    if not step.spec and step.applied and step.applied.node.op not in ("astype", "csr_sum", "csr_matvec"):
+        return True
+    size, highest = np.abs(step.value), min(step.grid.max / 4, _ROOMY)
+    if not size.max(initial=0) < highest:
+        is_masked = any(np.isinf(x.value).any() for x in step.float_operands)
+        if not is_masked or not size.max(initial=0, where=size != np.inf) < highest:
+            return False
+    lowest = max(step.dtype.smallest_normal * is_pointwise, 1 / _ROOMY)
+    if size.min(initial=np.inf) >= lowest:
+        return True
+    if step.spec and step.spec.accuracy.ulp and np.any((size == 0) & (np.abs(step.operands[0].value) > 1)):
+        return not np.any((size < lowest) & np.isfinite(step.operands[0].value))
+    return size.min(initial=np.inf, where=size != 0) >= lowest
 
 
 def _outside_for_program(evaluation: Evaluation) -> list[Array]:

@@ -41,7 +41,7 @@ Memo = dict[Any, Any]
 
 def accepted_sets(x: Bounds) -> Accepted:
     """For bounds that are already rounded to their dtype."""
-    low, high, dtype = x.low.reshape(-1), x.high.reshape(-1), x.dtype
+    low, high, dtype = x.low.ravel(), x.high.ravel(), x.dtype
     if x.is_point:
         return Intervals(dtype, low.astype(dtype.numpy, copy=False))
     nominal = x.nominal.reshape(-1)
@@ -181,7 +181,7 @@ class PointResult(Result):
             return
         if self.spec.shape in GATHERS:
             chosen = gathered(self.spec.shape, self.inputs[0], self.inputs[1], self.attrs)
-            yield 0, untouched(self.dtype, chosen.reshape(-1), self.relaxations)
+            yield 0, untouched(self.dtype, chosen.ravel(), self.relaxations)
             return
         if self._is_bounded:
             # One op has nothing to fuse with.

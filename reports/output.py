@@ -7,13 +7,13 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from ..conformance.results.model import Results
+from ..conformance.results.reproducer import FOLDER, begins_with, write_reproducers
 from ..conformance.results.saved import write_json
 from ..spec.errors import UsageError
 from ..spec.paths import write_atomically
 from .html.page import render_html
 from .junit import render_junit
 from .markdown import render_markdown
-from .reproducer import FOLDER, begins_with, write_reproducers
 
 RESULTS = "results.json"
 _BEGINNINGS = {

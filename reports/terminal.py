@@ -200,6 +200,9 @@ class Terminal:
             )
             why = f" ({partly[0].reason})" if partly[0].reason else ""
             notes[f"declined {declined:,} of {declined + ran:,} cases{why}"][op] = None
+        for cell in cells:
+            for note in cell.notes:
+                notes[note][cell.op] = None
         for note, names in notes.items():
             self.say(f"  {some(list(names))}: {note}")
         self._coverage(cells)

@@ -13,6 +13,7 @@ from .dtypes import DType
 from .errors import UsageError, unknown
 
 MAX_LENGTH = 300
+ORDINARY_SIZE = 2**15
 
 _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Add: np.add,
@@ -57,7 +58,7 @@ def _ulp(values: Any, dtype: DType) -> Any:
     return np.ldexp(dtype.eps / 2, np.frexp(np.clip(np.abs(values), dtype.smallest_normal, dtype.max))[1])
 
 
-def ordinary_size(name: str, largest: float = 2**15) -> str:
+def ordinary_size(name: str, largest: float = ORDINARY_SIZE) -> str:
     """The condition for the values that models hold. Far outside it, good algorithms overflow in different places."""
     return f"{name} == 0 or {2**-24:.3g} <= abs({name}) <= {largest:g}"
 

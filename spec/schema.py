@@ -57,6 +57,7 @@ class OperandFields(_Fields, frozen=True):
     sentinel: Annotated[int | str | None, _doc("With 'below': one more value, or the attribute that has it.")] = None
     holds: Annotated[Holds | None, _doc("What is true of its values together.")] = None
     default: Annotated[bool | int | float | None, _doc("It is optional, and stands for this if left out.")] = None
+    parameter: Annotated[bool, _doc("A module holds it, so it is always in C order, in memory of its own.")] = False
 
 
 class Table(_Fields, frozen=True):

@@ -51,6 +51,9 @@ def load_kernel(kernel: Fields, attrs: Fields, scratch: str) -> LoadedKernel:
             print(f"There is no file {os.path.abspath(source)}; give the kernel's file as the argument.")
             sys.exit(_NO_VERDICT)
         print(f"Calling {kernel['name']!r} of {os.path.abspath(source)!r}")
+    if kernel.get("declared", {}).get("is_traced"):
+        return _from_backend(kernel, source, scratch)
+    if source.endswith(".py") or "/" in source:
         module = import_file(Path(source).resolve(), scratch)
     elif "module" in kernel:
         sys.path.insert(0, os.getcwd())

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
-from types import FrameType
+from types import FrameType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -46,7 +46,7 @@ def users_line(frames: Iterable[tuple[FrameType, int]]) -> str:
 @contextmanager
 def patched(stand_ins: Mapping[Any, Callable[..., Any]]) -> Iterator[None]:
     """In the libraries, and in the globals of each of the user's functions that runs, where `from` imports are."""
-    by_identity = {id(original): stand_in for original, stand_in in stand_ins.items()}
+    by_identity: dict[int, Any] = {id(original): stand_in for original, stand_in in stand_ins.items()}
     undo: list[tuple[dict[str, Any], str, Any]] = []
     seen: dict[int, Any] = {}
 
@@ -65,9 +65,14 @@ def patched(stand_ins: Mapping[Any, Callable[..., Any]]) -> Iterator[None]:
                     undo.append((names, "len", _ABSENT))
                     names["len"] = stand_ins[len]
 
+    # Compiled code takes what `np.empty` gives it for a real array, so only the user's `np` has the stand-ins.
+    users_numpy = ModuleType("numpy")
+    vars(users_numpy).update(vars(np))
+    patch(vars(users_numpy))
+    by_identity[id(np)] = users_numpy
     profiler = sys.getprofile()
     try:
-        for module in (np, np.random, np.lib.stride_tricks, math, sys.modules.get("scipy.special")):
+        for module in (np.random, np.lib.stride_tricks, math, sys.modules.get("scipy.special")):
             if module:
                 patch(vars(module))
         if profiler is None or callable(profiler):  # One that is written in C could not be put back.

@@ -385,6 +385,14 @@ class _InFloat64(torch.overrides.TorchFunctionMode):
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if func in (torch.Tensor.float, torch.Tensor.half, torch.Tensor.bfloat16):
             func = torch.Tensor.double
+        if (
+            func in (torch.rms_norm, torch.nn.functional.rms_norm)
+            and (args[3:] or [(kwargs or {}).get("eps")])[0] is None
+        ):
+            args, kwargs = (
+                args[:3],
+                {**(kwargs or {}), "eps": torch.finfo(torch.float32).eps},
+            )  # As in the narrow dtypes.
         return func(*_mapped(self._widened, args), **_mapped(self._widened, kwargs or {}))
 
 

@@ -4,15 +4,18 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, NamedTuple
 
+from ...spec.dtypes import Array
 from ...spec.errors import BackendUnavailable, UsageError
+from ...spec.tables import table_values
 from ..calls import Call, Observation
 from ..loading import is_builtin
 from ..protocol import Kernel, kernel_from_json
 from .host import Host
 from .process import Deadline, WorkerProcess, temporary_space
 from .provenance import add_code
+from .wire import RELOAD
 
 COMPILE_SECONDS = 20
 """The least extra time for loading a backend and for a call of a new signature, which may compile."""
@@ -25,6 +28,21 @@ def changed_during_the_run(files: Sequence[str]) -> str:
     return f"{', '.join(files)} changed during the run, so its results would be of different code; run it again"
 
 
+class Example(NamedTuple):
+    """What a reference was traced on, with the spec that came of it."""
+
+    spec: Mapping[str, Any]
+    lengths: Mapping[str, int]
+    values: Sequence[Array]
+    """Of each operand; none if they were too many to send."""
+    notes: Sequence[str]
+    """What was inferred from it."""
+
+
+def _example(spec: Any, lengths: Any, values: Any, notes: Any) -> Example:
+    return Example(spec, lengths, [table_values(x["dtype"], tuple(x["shape"]), x["zlib"]) for x in values], notes)
+
+
 @dataclass(frozen=True)
 class Description:
     kernels: Sequence[Kernel]
@@ -34,6 +52,8 @@ class Description:
     defaults: Mapping[str, str]
     """Of the settings."""
     hints: Sequence[str]
+    traced: Mapping[str, Example]
+    """By the name of each kernel that has a reference."""
     is_on_gpu: bool
 
 
@@ -47,12 +67,17 @@ class Client:
         timeout: float,
         python: str | None = None,
         in_process: bool = False,
+        is_transient: bool = False,
+        previous: "Client | None" = None,
     ) -> None:
-        """Raises UsageError or BackendUnavailable if the backend does not load."""
-        with temporary_space():
-            self._scratch = None if is_builtin(source) else TemporaryDirectory(prefix="opconform-")
+        """Takes over the process of `previous`. Raises UsageError or BackendUnavailable if nothing loads."""
+        self._scratch: TemporaryDirectory[str] | None = previous._scratch if previous else None
+        if not (self._scratch or is_builtin(source)):
+            with temporary_space():
+                self._scratch = TemporaryDirectory(prefix="opconform-")
         scratch = self._scratch.name if self._scratch else ""
-        self._load = {"source": source, "ops": ops, "settings": dict(settings), "scratch": scratch}
+        self._load: dict[str, Any] = {"source": source, "ops": ops, "settings": dict(settings), "scratch": scratch}
+        self._load["is_transient"] = is_transient
         self.loaded: dict[str, str] = {}
         """A digest of each of the user's files that its processes loaded, as of the last `note_loaded_code`."""
         self._python = python
@@ -60,8 +85,9 @@ class Client:
         self._host = Host(**self._load) if in_process else None
         self._process: WorkerProcess | None = None
         self._compiled: set[Any] = set()
-        fields: Any = self._host.description if self._host else self._start()
+        fields: Any = self._host.description if self._host else self._start(previous and previous._released())
         self._add_code(fields.pop("code"))
+        fields["traced"] = {name: _example(**each) for name, each in fields["traced"].items()}
         self.description = Description(**fields | {"kernels": [kernel_from_json(k) for k in fields["kernels"]]})
 
     def _add_code(self, loaded: Mapping[str, str]) -> None:
@@ -92,8 +118,18 @@ class Client:
     def _compile_seconds(self) -> float:
         return max(COMPILE_SECONDS, 2 * self.timeout)
 
-    def _start(self) -> dict[str, Any]:
-        process = self._process = WorkerProcess(self._python)
+    def _released(self) -> WorkerProcess | None:
+        """Its process, waiting for another backend."""
+        try:
+            if self._process:
+                self._process.channel.send_calls(RELOAD, [], False)
+        except OSError:
+            self.restart()
+        process, self._process = self._process, None
+        return process
+
+    def _start(self, process: WorkerProcess | None = None) -> dict[str, Any]:
+        process = self._process = process or WorkerProcess(self._python)
         limit = self.timeout + 2 * self._compile_seconds
         try:
             process.deadline = Deadline([limit])
@@ -145,6 +181,10 @@ class Client:
         if stopped := next((each for each in seen if each.status == "unavailable"), None):
             raise BackendUnavailable(stopped.detail)
         return seen
+
+    def observe_reference(self, kernel: int, calls: Sequence[Call]) -> list[Observation]:
+        """Of a traced kernel's reference, in float64."""
+        return self.observe(kernel + len(self.description.kernels), calls)
 
     def _ask(self, kernel: int, calls: Sequence[Call], continues: bool, limit: float | None) -> list[Observation]:
         if not self._process:

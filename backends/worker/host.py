@@ -51,8 +51,10 @@ class Host:
         ops: Mapping[str, Mapping[str, Any]],
         settings: Mapping[str, str],
         scratch: str,
+        is_transient: bool = False,
         keep: Callable[[Array], Array] = np.ndarray.copy,
     ) -> None:
+        """If it `is_transient`, no results are kept, so nobody asks which code ran."""
         self._keep = keep
         signatures = {
             name: replace(
@@ -61,13 +63,16 @@ class Host:
             )
             for name, op in ops.items()
         }
-        self._provenance = None if is_builtin(source) else Provenance()
+        self._provenance = None if is_builtin(source) or is_transient else Provenance()
         try:
             with self._watching():
                 self.backend, self._origin = load_backend(source, scratch)
                 defaults = {str(key): repr(value) for key, value in getattr(self.backend, "settings", {}).items()}
                 applied = apply_settings(self.backend, settings)
-                self.kernels = [checked(kernel, signatures) for kernel in self.backend.kernels(signatures)]
+                declared = list(self.backend.kernels(signatures))
+                traced = self.backend.traced if isinstance(self.backend, PlainBackend) else []
+                signatures |= {op: signature for each in traced for op, signature in each.signatures().items()}
+                self.kernels = [checked(kernel, signatures) for kernel in declared]
             versions = {"python": platform.python_version(), "numpy": np.__version__}
             kinds = dict.fromkeys(kernel.arrays for kernel in self.kernels)
             self.bridges = {arrays: bridge_for(arrays, self.backend) for arrays in kinds}
@@ -92,6 +97,7 @@ class Host:
             "versions": {str(name): str(version) for name, version in versions.items()},
             "settings": {str(key): repr(value) for key, value in applied.items()},
             "hints": getattr(self.backend, "hints", []),
+            "traced": {each.name: each.description() for each in traced},
             "is_on_gpu": any(library.is_on_gpu for library in libraries),
         }
         keep_freed_memory()
@@ -107,7 +113,10 @@ class Host:
         return self._provenance.digests(self._origin["root"], module) if self._provenance else {}
 
     def observe(self, kernel: int, calls: Iterable[Call], continues: bool) -> Iterator[Observation]:
-        """Unless the batch `continues` the last one, what it shows does not depend on that one's last result."""
+        """Unless the batch `continues` the last one, what it shows does not depend on that one's last result.
+
+        The numbers after the last kernel's stand for the references of the same kernels.
+        """
         if not continues:
             self.probe = Probe(self._keep)
         # Overflow and NaN are what the inputs ask for; a warning for each would bury the kernel's own output.
@@ -116,7 +125,7 @@ class Host:
                 yield self._attempt(kernel, call)
 
     def _attempt(self, kernel: int, call: Call) -> Observation:
-        bridge = self.bridges[self.kernels[kernel].arrays]
+        bridge = self.bridges[self.kernels[kernel % len(self.kernels)].arrays]
         try:
             compiled = self._compiled(kernel, call.program, bridge)
             try:
@@ -145,7 +154,11 @@ class Host:
 
     def _compiled(self, kernel: int, program: Program, bridge: Bridge | None) -> Compiled:
         if (key := (kernel, program.text)) not in self.compiled:
-            function = self.backend.compile(program, self.kernels[kernel])
+            if kernel < len(self.kernels):
+                function = self.backend.compile(program, self.kernels[kernel])
+            else:
+                assert isinstance(self.backend, PlainBackend)
+                function = self.backend.subject(self.kernels[kernel - len(self.kernels)].name).in_float64(program)
             is_plain = isinstance(function, PlainCall)
             names = [x.name for x in program.inputs]
             forms = ["tensor" if is_plain and x.scalar else program.forms[x.name] for x in program.inputs]

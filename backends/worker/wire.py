@@ -21,6 +21,8 @@ from ..calls import Call, Observation, Operand, Out, Output
 
 SHARED_BYTES = 96 << 20
 """A file that both sides map, half for each direction. A pipe is twenty times slower, and takes only what is left."""
+RELOAD = -1
+"""In place of a kernel's number: the next message names another backend."""
 
 _HALF = SHARED_BYTES // 2
 _LENGTH = struct.Struct("<q")

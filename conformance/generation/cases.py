@@ -22,6 +22,7 @@ from .generator import CaseGenerator
 from .invalid import invalid_cases
 from .noisy import DATA, noisy_recipes, on_random_data
 from .rows import LONG
+from .thrift import within_work
 from .wish import Wish
 
 _SMALL = 1024
@@ -45,6 +46,9 @@ def cases(generator: CaseGenerator, shapes: Sequence[AskedShape] = (), invalid: 
     examples = list(filter(generator.admits, map(generator.example, generator.spec.examples[generator.dtype])))
     if generator.kernel.compilations:
         yield from _built(generator, within_budget(generator, chain(opening, _recipes(generator))))
+    elif generator.traced:
+        recipes = within_work(generator, generator.traced, chain(opening, _planned(generator)))
+        yield from _built(generator, (each for recipe in recipes for each in (recipe.before, recipe) if each))
     else:
         yield from _built(generator, opening)
         yield from ((case, None) for case in examples)
@@ -72,14 +76,19 @@ def _recipes(generator: CaseGenerator) -> Iterator[Recipe]:
         written = (generator.plain(Wish(20, attrs=attrs)) for attrs in generator.choices)
         firsts = [replace(recipe, seed=0) for recipe in written if recipe]
     else:
-        rows, firsts = generator.array.rows, []
-        yield from (row for row in rows if row.cost <= _SMALL)
-        yield from noisy_recipes(generator)
-        yield from generator.shared(base_choice_recipes)
-        yield from generator.tables.recipes()
-        yield from (_in_further_layouts(generator, row) for row in rows if row.cost > _SMALL)
-        yield from far_recipes(generator)
+        firsts = []
+        yield from _planned(generator)
     yield from chain.from_iterable(map(generator.calls_of, [*firsts, *drawn_recipes(generator)]))
+
+
+def _planned(generator: CaseGenerator) -> Iterator[Recipe]:
+    rows = generator.array.rows
+    yield from (row for row in rows if row.cost <= _SMALL)
+    yield from noisy_recipes(generator)
+    yield from generator.shared(base_choice_recipes)
+    yield from generator.tables.recipes()
+    yield from (_in_further_layouts(generator, row) for row in rows if row.cost > _SMALL)
+    yield from far_recipes(generator)
 
 
 def _in_further_layouts(generator: CaseGenerator, row: Recipe) -> Recipe:

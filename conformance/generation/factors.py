@@ -58,6 +58,11 @@ class Factors:
         self._patterns += CSR_PATTERNS if any(x.form == "csr" for x in operands) else ()
         self._tiled = [x for x in geometries.places if x[1] == "last" or geometries.attributes.axes]
         """The axes along which a kernel may take vectors or blocks. The others only count its batches."""
+        self.is_strided = [
+            not (x.is_parameter or geometries.limits.is_contiguous(x.name)) for x in self.signature.inputs
+        ]
+        """Whether each input may have other layouts than C order."""
+        self._kinds = list(dict.fromkeys(_KINDS_OF_ORDER)) if any(self.is_strided) else []
         self._has_count = any(x.below and not x.dims for x in operands)
 
     def draw(self, draws: Draws, wish: Wish) -> tuple[Recipe, Levels] | None:
@@ -153,16 +158,20 @@ class Factors:
         """One trait of each kind, and one offset, on the largest operand alone or on all."""
         ranks, sizes = self._ranks(recipe), [prod(recipe.shapes[at]) for at in self.geometries.owners]
         able, unit = [at for at, rank in enumerate(ranks) if rank], draws.unit()
-        for kind in (*(() if self.kernel.contiguous else dict.fromkeys(_KINDS_OF_ORDER)), "") if able else ():
+        for kind in (*self._kinds, "") if able else ():
             chosen = draws.pick(([max(able, key=sizes.__getitem__)], able))
             own = {at: _layout(kind, ranks[at], unit) if kind else OFFSETS[:1] for at in chosen}
+            own = {at: layout for at, layout in own.items() if not kind or self.is_strided[at]}
             if any(own.values()):
                 yield replace(recipe, layouts=tuple(own.get(at, ()) for at in range(len(ranks))))
 
     def in_every_layout(self, draws: Draws, recipe: Recipe, is_whole: bool) -> Iterator[Recipe]:
         """Each trait on each operand alone and on all; unless `is_whole`, in one way, and at high ranks by chance."""
-        ranks, kinds = self._ranks(recipe), () if self.kernel.contiguous else dict.fromkeys(_KINDS_OF_ORDER)
+        ranks, kinds = self._ranks(recipe), self._kinds
         by_rank = [[x for kind in kinds for x in LAYOUT_LEVELS[kind][min(n, 4) - 1]] + [OFFSETS[0]] for n in ranks]
+        by_rank = [
+            traits if is_strided else traits[-1:] for traits, is_strided in zip(by_rank, self.is_strided, strict=True)
+        ]
         for trait in dict.fromkeys(trait for traits in by_rank for trait in traits):
             able = [at for at, traits in enumerate(by_rank) if ranks[at] and trait in traits]
             ways = [[at] for at in able] + ([able] if able[1:] else [])
@@ -170,16 +179,19 @@ class Factors:
                 ways = draws.some(ways, 1) if max(ranks) < 4 or draws.chance(0.4) else []
             for way in ways:
                 yield replace(recipe, layouts=tuple((trait,) if at in way else () for at in range(len(ranks))))
-        matrices = [at for at, rank in enumerate(ranks) if rank == 2 and is_whole][:2]
+        matrices = [at for at, rank in enumerate(ranks) if rank == 2 and is_whole and self.is_strided[at]][:2]
         if len(matrices) == 2:  # A path may go by one operand's layout alone.
             for pair in permutations(kinds, 2):
                 own = dict(zip(matrices, (LAYOUT_LEVELS[kind][1][:1] for kind in pair), strict=True))
                 yield replace(recipe, layouts=tuple(own.get(at, ()) for at in range(len(ranks))))
 
     def _ranks(self, recipe: Recipe) -> list[int]:
-        """Of each input; 0 for one that is no array."""
+        """Of each input; 0 for one that has no layouts, being no array or a parameter."""
         pairs = zip(self.signature.inputs, self.geometries.owners, strict=True)
-        return [len(x.dims if x.part_of else recipe.shapes[at]) if x.form == "tensor" else 0 for x, at in pairs]
+        return [
+            len(x.dims if x.part_of else recipe.shapes[at]) if x.form == "tensor" and not x.is_parameter else 0
+            for x, at in pairs
+        ]
 
     def _draw_layouts(self, draws: Draws, recipe: Recipe, levels: Levels, chance: float, kinds: Sequence[str]) -> None:
         """One operand alone has a layout, or all have the same, or each has its own."""
@@ -189,10 +201,10 @@ class Factors:
             able = [at for at in able if at not in sharing.positions[sharing.is_aliasing :]]
         layouts: list[Layout] = [()] * len(inputs)
         levels |= {f"{factor} of {at}": "plain" for at in able for factor in ("layout", "alignment")}
-        if able and not self.kernel.contiguous and draws.chance(_SHARE_OF_STRIDED * chance):
+        if (strided := [at for at in able if self.is_strided[at]]) and draws.chance(_SHARE_OF_STRIDED * chance):
             way = draws.pick(("one", "one", "one", "one", "all", "all", "each"))
             kind, unit = draws.pick(kinds), draws.unit()
-            chosen = [draws.pick(able)] if way == "one" else able
+            chosen = [draws.pick(strided)] if way == "one" else strided
             for at in chosen:
                 if way == "each":
                     kind, unit = draws.pick(kinds), draws.unit()

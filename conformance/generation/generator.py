@@ -13,6 +13,7 @@ import numpy as np
 from ...backends.calls import Call
 from ...backends.instrumentation.memory import POISONS, c_strides
 from ...backends.protocol import Kernel
+from ...backends.worker.client import Example
 from ...oracle.classes import has_rounding_noise
 from ...oracle.evaluation import case_mode
 from ...oracle.intervals.bounds import Invalid, Unjudged
@@ -50,8 +51,11 @@ T = TypeVar("T")
 
 
 class CaseGenerator:
-    def __init__(self, spec: OpSpec, dtype: DType, kernel: Kernel, profile: str, seed: int) -> None:
-        """Raises UsageError for a declaration that does not suit the op."""
+    def __init__(
+        self, spec: OpSpec, dtype: DType, kernel: Kernel, profile: str, seed: int, traced: Example | None = None
+    ) -> None:
+        """`traced` is what a reference was traced on. Raises UsageError for a declaration that does not suit the op."""
+        self.traced = traced
         self.spec, self.dtype, self.kernel, self.profile = spec, dtype, kernel, PROFILES[profile]
         self.signature, self.limits, self.run_seed = spec.signature, Limits(kernel), seed
         self.limits.check(self.signature)
@@ -166,9 +170,10 @@ class CaseGenerator:
     def takes(self, call: Call) -> bool:
         """Whether a call is inside the kernel's declaration. A saved one may be older than that."""
         attrs, kinds = call.program.attributes, self.kernel.out
+        layouts = zip(call.operands, self.factors.is_strided, strict=True)
         return (
             self.takes_shapes([x.values for x in call.operands], attrs)
-            and all(x.strides == c_strides(x.values.shape) or not self.kernel.contiguous for x in call.operands)
+            and all(x.strides == c_strides(x.values.shape) or is_strided for x, is_strided in layouts)
             and all(attrs[name] == value for name, value in self.kernel.attrs.items())
             and self._lacks_as_declared([x.values for x in call.operands])
             and all(out.same_as is None or "aliased" in kinds for out in call.outs)

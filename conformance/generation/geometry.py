@@ -205,11 +205,11 @@ class Geometries:
     def sharable(self, attrs: Sizes, kind: SharingKind) -> list[int]:
         """The positions of the inputs, all of one dtype, that may lie in one buffer in this way."""
         inputs = self.signature.inputs
-        if self.limits.kernel.contiguous and kind not in ("same", "consecutive"):
-            return []
         written = () if kind == "same" and self.signature.may_alias_written else self.written(attrs)
         able = [at for at, x in enumerate(inputs) if x.form == "tensor" and not (x.below or x.part_of or at in written)]
-        able = [at for at in able if not inputs[at].is_upstream]
+        able = [at for at in able if not (inputs[at].is_upstream or inputs[at].is_parameter)]
+        if kind not in ("same", "consecutive"):
+            able = [at for at in able if not self.limits.is_contiguous(inputs[at].name)]
         able = [at for at in able if not inputs[at].holds and inputs[at].name not in self.limits.kernel.without]
         dtypes = [inputs[at].dtype for at in able]
         return [at for at in able if inputs[at].dtype == max(dtypes, key=dtypes.count)]

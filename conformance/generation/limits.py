@@ -42,6 +42,10 @@ class Lengths(NamedTuple):
             return Lengths(limits.get("min", 0), limits.get("max", _UNLIMITED), limits.get("multiple_of", 1))
         return Lengths(min(limits), max(limits), listed=tuple(limits))
 
+    def as_declared(self) -> Mapping[str, int] | Sequence[int]:
+        own = {"min": self.low, "max": self.high, "multiple_of": self.step}
+        return self.listed or {key: n for (key, n), usual in zip(own.items(), ANY_LENGTH, strict=False) if n != usual}
+
     def holds(self, length: int) -> bool:
         is_listed = self.listed is None or length in self.listed
         return self.low <= length <= self.high and not length % self.step and is_listed
@@ -85,6 +89,10 @@ class Limits:
     def are_free(self) -> bool:
         kernel = self.kernel
         return kernel.ranks is None and kernel.multiple_of == 1 and kernel.max_length is None and not kernel.dims
+
+    def is_contiguous(self, operand: str) -> bool:
+        declared = self.kernel.contiguous
+        return declared if isinstance(declared, bool) else operand in declared
 
     def check(self, signature: OpSignature) -> None:
         """Raises UsageError if `dims` names what the op lacks, or lists a length that the other limits rule out."""

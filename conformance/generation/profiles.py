@@ -15,6 +15,8 @@ class Profile:
     """Random ones. Each costs a compilation."""
     longest: tuple[int, ...]
     """Sizes past 2^16 to go just beyond."""
+    work: float
+    """For a kernel with a reference: the elements of its cases, times the nodes that the oracle runs on them."""
     far_offsets: bool = False
     compilations: float = 1
     """Times those that a kernel declares."""
@@ -23,14 +25,17 @@ class Profile:
 
 
 PROFILES = {
-    "quick": Profile(share=0.25, rounds=1, recipes=4, programs=5, longest=(), compilations=0.25),
-    "standard": Profile(share=1, rounds=1, recipes=8, programs=16, longest=(2**18, 2**20), restarts=("own",)),
+    "quick": Profile(share=0.25, rounds=1, recipes=4, programs=5, longest=(), work=10e6, compilations=0.25),
+    "standard": Profile(
+        share=1, rounds=1, recipes=8, programs=16, longest=(2**18, 2**20), work=70e6, restarts=("own",)
+    ),
     "thorough": Profile(
         share=1,
         rounds=6,
         recipes=400,
         programs=200,
         longest=(2**18, 2**20, 2**22),
+        work=1e9,
         far_offsets=True,
         compilations=8,
         restarts=("own", "built-in"),

@@ -129,8 +129,10 @@ def _looser(old: Kernel, new: Kernel) -> Iterator[str]:
 def _narrower(old: Kernel, new: Kernel) -> Iterator[str]:
     if new.ranks is not None and (old.ranks is None or not set(old.ranks) <= set(new.ranks)):
         yield f"now takes only ranks {list(new.ranks)}"
-    if new.contiguous and not old.contiguous:
+    if new.contiguous is True and old.contiguous is not True:
         yield "now takes only contiguous arrays"
+    elif not isinstance(new.contiguous, bool):
+        yield from (f"now takes only a contiguous {x}" for x in new.contiguous if not Limits(old).is_contiguous(x))
     if any(was % now for was, now in zip(Limits(old).multiples(8), Limits(new).multiples(8), strict=True)):
         yield f"now takes only lengths that are multiples of {new.multiple_of}"
     if new.max_length is not None and new.max_length < (old.max_length or float("inf")):

@@ -268,6 +268,8 @@ class Cell(Struct, kw_only=True):
     """Known failures whose input the kernel now declines."""
     accepted_because: str = ""
     """The baseline's reason, for an inconclusive cell that it lists."""
+    notes: list[str] = []
+    """Of a kernel with a reference: what was inferred from its example, and from what it declined."""
     run: int = 0
     """Which of the results' runs checked it."""
 

@@ -22,6 +22,7 @@ from ..checking.accuracy import ErrorMeter
 from ..checking.evidence import NO_MEMORY, SIZE_CLASSES, Evidence
 from ..checking.judge import HANG_SECONDS, Judge, ObservedFailure, kept
 from ..checking.noise import NoiseMeter, recurs
+from ..checking.reference import is_confirmed
 from ..generation.budget import TRAITS, compilation_of, traits_of
 from ..generation.cache import CaseCache
 from ..generation.case import Case, Recipe
@@ -33,11 +34,13 @@ from ..results.contracts import contract_of
 from ..results.model import Cell, Coverage, Failure, Key, SizeClass, failing_verdict
 from ..results.regression import FailureLog
 from ..results.saved import jsonable
-from ..shrinking.investigate import FirstFailure, Investigator
+from ..shrinking.investigate import FirstFailure, Investigator, worst_of
 from .known import KnownFailures
 
 _BATCH_CASES = 160
 _BATCH_ELEMENTS = 1 << 18
+_OF_THE_FORMULA = ("value", "zero_sign", "noise", "shape")
+"""The checks that a wrong translation of a reference would fail."""
 _MOST_CRASHES = 4
 """Each takes a restart. A cell goes on after the first, so that a crash on one input does not hide other faults."""
 
@@ -156,7 +159,9 @@ class _KernelCheck:
 
     def _fresh_generator(self) -> CaseGenerator:
         dtype = DTYPES[self.cell.dtype]
-        return CaseGenerator(self.judge.spec, dtype, self.judge.kernel, self.plan.profile, self.plan.seed)
+        kernel = self.judge.kernel
+        example = self.judge.client.description.traced[kernel.name] if kernel.is_traced else None
+        return CaseGenerator(self.judge.spec, dtype, kernel, self.plan.profile, self.plan.seed, example)
 
     def run(self) -> Evidence:
         cell, generator, evidence = self.cell, self.generator, self.evidence
@@ -202,9 +207,8 @@ class _KernelCheck:
         known, failures = self.known, []
         investigator = Investigator(self.judge, self.generator, self._all_cases, self.passing, known.replayed)
         if self.first_failures or known.replayed:
-            failures = investigator.failures(
-                [first for kind, first in self.first_failures.items() if kind not in known.replayed]
-            )
+            firsts = [first for kind, first in self.first_failures.items() if kind not in known.replayed]
+            failures = investigator.failures(worst_of(firsts) if self.plan.is_brief else firsts)
             for failure in failures:
                 failure.known = known.reason_for(failure)
         if all(failure.known for failure in failures) and (first := known.regression(self.log.record())):
@@ -238,7 +242,8 @@ class _KernelCheck:
                 limit = min(HANG_SECONDS, self.plan.timeout)
                 self.judge.observe([self.passing.call] if self.passing else [])
             observations = self.judge.observe([case.call for case, _ in batch], self.number > 0, limit)
-            if any(case.tests_noise for case, _ in batch):  # A suspect is run again before the rest are judged.
+            # A suspect is run again before the rest are judged.
+            if self.judge.kernel.is_traced or any(case.tests_noise for case, _ in batch):
                 observations = list(map(kept, observations))
             echoes = [at > 0 and _is_echo(batch, observations, at) for at in range(len(observations))]
             fresh = [at for at, is_echo in enumerate(echoes) if not is_echo]
@@ -306,6 +311,10 @@ class _KernelCheck:
             return False
         is_unconfirmed = comparison.noise is not None and not seen.faults and NOISE not in self.first_failures
         if recipe and is_unconfirmed and not recurs(self.judge, self.generator, recipe, comparison.misses[0]):
+            return False
+        is_by_formula = any(miss.kind.check in _OF_THE_FORMULA for miss in comparison.misses)
+        if self.judge.kernel.is_traced and is_by_formula and not is_confirmed(self.judge, case.call):
+            self.cell.dropped += 1
             return False
         self.cell.failed_cases += 1
         self.judge.narrow(self.passing_relaxations, case.call, seen)

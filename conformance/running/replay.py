@@ -36,8 +36,9 @@ def replay(plan: Plan, saved: SavedCase, file: Path, is_other_backend: bool) -> 
 
 
 def _replay(session: Session, saved: SavedCase) -> list[Failure]:
-    (backend,), spec = session.plan.backends, session.specs.require(saved.op)
+    (backend,) = session.plan.backends
     dtype, client = saved.failure.calls[-1].dtype, session.client(backend)
+    spec = session.specs.require(saved.op)
     kernels = client.description.kernels
     numbers = [number for number, kernel in enumerate(kernels) if claims(kernel, saved.op, dtype, saved.mode)]
     if not numbers:

@@ -48,6 +48,7 @@ class Runner:
     send: Sequence[Path] = ()
     shard: tuple[int, int] = (1, 1)
     baseline: Baseline | None = None
+    open_session: Callable[[Plan], Session] = Session
     gone: list[Key] = field(default_factory=list, init=False)
     """After `run`: the baseline's entries that are in the filters and no longer have a cell."""
 
@@ -56,7 +57,7 @@ class Runner:
         clock = time.perf_counter()
         cells: dict[Key, Cell] = {}
         baseline = self.baseline or {}
-        with Session(self.plan) as session:
+        with self.open_session(self.plan) as session:
             cell_list = self._workers(self.gateways).cell_list() if self.gateways else session.cell_list()
             claimed, others = self._mine(cell_list.claimed), self._mine(cell_list.others())
             total = len(claimed) + len(others)

@@ -3,7 +3,10 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import product
+from pathlib import Path
+from typing import Any
 
 from msgspec import Struct
 from threadpoolctl import threadpool_limits
@@ -16,10 +19,12 @@ from ...backends.worker.machine import describe_machine
 from ...backends.worker.provenance import digest_of, name_from
 from ...spec.dtypes import DTYPES, parse_dtypes
 from ...spec.errors import BackendUnavailable, SpecError, UsageError, unknown
-from ...spec.loading.registry import BUILTIN_FOLDER, EXCEPT, load_specs
+from ...spec.loading.registry import BUILTIN_FOLDER, EXCEPT, Registry, load_specs
+from ...spec.loading.yaml_reader import Document
 from ...spec.op import OpSpec
 from ...spec.program import MODES
 from ..checking.evidence import NO_MEMORY
+from ..checking.judge import Judge
 from ..generation.asked import check_shape
 from ..generation.cache import CaseCache
 from ..generation.generator import CaseGenerator
@@ -29,6 +34,10 @@ from ..plan import Plan
 from ..results.baseline import Entry
 from ..results.model import BackendInfo, Cell, Key
 from .cell import check_cell, claims
+from .fitting import Fitting
+
+_TRACED = Path("the traced reference")
+"""In place of the file of a spec."""
 
 
 class CellList(Struct):
@@ -61,7 +70,10 @@ class Session:
         """`locate` finds the plan's files on this machine."""
         keep_freed_memory()
         self.plan, self._locate = plan, locate
-        self.specs = load_specs(map(locate, plan.specs))
+        self.specs = self._written_specs = load_specs(map(locate, plan.specs))
+        self._traced_specs: dict[str, Any] = {}
+        self._fitted: dict[tuple[str, str], list[str]] = {}
+        """By backend and op: what trying the kernel showed."""
         self._case_cache = CaseCache(plan)
         self._clients: dict[str, Client | BackendUnavailable] = {}
 
@@ -77,17 +89,10 @@ class Session:
                 client.close()
 
     def client(self, backend: str) -> Client:
-        plan = self.plan
         if backend not in self._clients:
             try:
-                self._clients[backend] = Client(
-                    self._locate(backend),
-                    self.specs.signatures(),
-                    settings=plan.settings,
-                    timeout=plan.timeout,
-                    python=plan.python,
-                    in_process=plan.in_process,
-                )
+                self._clients[backend] = client = self._start(backend)
+                self._add_traced_specs(client)
             except BackendUnavailable as error:
                 self._clients[backend] = error
             except UsageError as error:
@@ -95,6 +100,33 @@ class Session:
         if isinstance(client := self._clients[backend], BackendUnavailable):
             raise client
         return client
+
+    def _start(self, backend: str, **options: Any) -> Client:
+        plan, ops = self.plan, self._written_specs.signatures()
+        options |= {"settings": plan.settings, "timeout": plan.timeout, "python": plan.python}
+        return Client(self._locate(backend), ops, in_process=plan.in_process, **options)
+
+    def _add_traced_specs(self, client: Client) -> None:
+        for spec in (example.spec for example in client.description.traced.values()):
+            if self._traced_specs.setdefault(spec["op"], spec) != spec:
+                raise UsageError(f"another backend has another reference for {spec['op']}; give one of them its own op")
+        if client.description.traced:
+            documents = [Document(_TRACED, spec, {(): 1}) for spec in self._traced_specs.values()]
+            self.specs = Registry(documents, self._written_specs)
+
+    def _fit(self, key: Key) -> list[str]:
+        """Narrows a traced kernel's declaration to what it takes, once. Returns what there is to say of that."""
+        backend, op, dtype, _ = key
+        client = self.client(backend)
+        kernels = list(client.description.kernels)
+        for number, kernel in enumerate(kernels):
+            if kernel.is_traced and kernel.op == op and (backend, op) not in self._fitted:
+                example = client.description.traced[kernel.name]
+                fitting = Fitting(Judge(client, number, self.specs[op]), DTYPES[dtype], example, self.plan)
+                kernels[number] = fitting.fitted()
+                client.description = replace(client.description, kernels=kernels)
+                self._fitted[backend, op] = fitting.notes
+        return self._fitted.get((backend, op), [])
 
     def uses_gpu(self) -> bool:
         return any(isinstance(client, Client) and client.description.is_on_gpu for client in self._clients.values())
@@ -126,13 +158,14 @@ class Session:
     def cell_list(self) -> CellList:
         """An op or mode that a backend lacks gets cells only if the plan names it."""
         plan = self.plan
-        ops = self.specs.matching(plan.ops)
         names_ops = any(not pattern.startswith(EXCEPT) for pattern in plan.ops)
         dtypes = parse_dtypes(plan.dtypes or DTYPES)
         for mode in plan.modes:
             if mode not in MODES:
                 raise UsageError(unknown("mode", mode, MODES))
         cell_list = CellList(describe_machine(), [self._backend_info(backend) for backend in plan.backends], [], [])
+        plain = [info.name for info in cell_list.backends if {"file", "module"} & info.origin.keys()]
+        ops = self.specs.matching(plan.ops, {x.op for name in plain for x in self.client(name).description.kernels})
         settings = {key for info in cell_list.backends for key in info.settings}
         for key in plan.settings:
             if key not in settings and not any(info.error for info in cell_list.backends):
@@ -150,7 +183,7 @@ class Session:
                                 cell_list.claimed.append(key)
             info.ops = list(dict.fromkeys(key[1] for key in cell_list.claimed if key[0] == info.name))
         for op in dict.fromkeys(key[1] for key in cell_list.claimed):
-            if self.specs[op].file.parent != BUILTIN_FOLDER:
+            if self.specs[op].file.parent != BUILTIN_FOLDER and self.specs[op].file != _TRACED:
                 with _blaming(self.specs[op]):
                     try_spec(self.specs[op])
         generators = list(self._generators(cell_list.claimed))
@@ -170,11 +203,14 @@ class Session:
         The oracle's matrix products are small unless a shape was asked for. On a busy machine, threads that wait for
         each other make them ten times as slow. A kernel in a process of its own keeps its threads.
         """
-        spec = self.specs[key[1]]
         try:
-            with _blaming(spec), threadpool_limits(None if self.plan.shapes else 1, "blas"):
+            client = self.client(key[0])
+            with _blaming(spec := self.specs[key[1]]), threadpool_limits(None if self.plan.shapes else 1, "blas"):
                 restarts = ("built-in" if is_builtin(key[0]) else "own") in PROFILES[self.plan.profile].restarts
-                return check_cell(self.client(key[0]), spec, key, self._case_cache, entry, restarts)
+                notes = self._fit(key)
+                cell = check_cell(client, spec, key, self._case_cache, entry, restarts and spec.file != _TRACED)
+                cell.notes = notes
+                return cell
         except BackendUnavailable as error:
             return unchecked_cell(key, str(error))
         except MemoryError:

@@ -16,6 +16,7 @@ from .shrink import Budget, Shrinker
 _REPEATS = 12
 _REPEATED_ELEMENTS = 1 << 20
 _HISTORY_ELEMENTS = 1 << 21
+_MOST_OF_THE_WORST = 3
 _HISTORY_SEARCHES = 3
 """Per cell, not counting those that succeed, since each takes several fresh processes."""
 
@@ -42,6 +43,15 @@ def importance(kind: Kind) -> tuple[int, int, int]:
         )
     bands = [BANDS[at] for at in (2, 3, 1, 0)]
     return 1, INPUT_CLASSES.index(kind.inputs), bands.index(kind.band)
+
+
+def worst_of(first_failures: Sequence[FirstFailure]) -> list[FirstFailure]:
+    """One for each check and result, and only the first few of those."""
+    found: dict[object, FirstFailure] = {}
+    for first in sorted(first_failures, key=lambda each: importance(each.observed.miss.kind)):
+        miss = first.observed.miss
+        found.setdefault(("value" if miss.kind.check == "noise" else miss.kind.check, miss.slot), first)
+    return list(found.values())[:_MOST_OF_THE_WORST]
 
 
 class Investigator:

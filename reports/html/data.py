@@ -9,10 +9,10 @@ import msgspec
 
 from ...conformance.checking.accuracy import finite_histogram
 from ...conformance.results.model import BLOCKING, Cell, Failure, MeasuredAccuracy, Results
+from ...conformance.results.reproducer import script_data, script_runtime
 from ...conformance.results.wording import failure_notes, input_lines, printable
 from ...spec.dtypes import short_name
 from ..columns import Column, Labels, severity
-from ..reproducer import script_data, script_runtime
 from ..sweep import sweep_lines
 from ..wording import (
     clipped,

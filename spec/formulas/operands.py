@@ -48,6 +48,8 @@ class DeclaredOperand:
     holds: Holds | None = None
     default: float | None = None
     """What each element is, if the operand is left out."""
+    is_parameter: bool = False
+    """It is always in C order, in memory of its own."""
     is_upstream: bool = False
     """It is the gradient of a result, and has that one's shape, which no `dims` can say."""
 
@@ -188,7 +190,7 @@ def declared(
         raise UsageError("a formula cannot take complex numbers")
     if any(map(is_group, bounds)) or (len(bounds) > 1 and dims[-1:] != (str(len(bounds)),)):
         raise UsageError(f"'below' is one dimension, or one for each item of a last axis of length {len(bounds)}")
-    kinds = written.least, written.sentinel, written.holds, written.default
+    kinds = written.least, written.sentinel, written.holds, written.default, written.parameter
     operand = DeclaredOperand(name, form, dims, dtype, bounds, None, *kinds)
     _check_values(operand, attributes)
     return operand

@@ -26,7 +26,8 @@ from ..schema import Accuracy, Attribute
 from ..shapes import SCATTERS
 from .reverse import NotDifferentiable, Reverse, is_real, without_writes
 
-_SAMPLE_LENGTHS, _SAMPLE_RANKS = (960, 1920), (0, 1, 2, 3, 6)
+_SAMPLE_LENGTHS, _SAMPLE_RANKS = (960, 720_720), (0, 1, 2, 3, 6)
+"""The lengths divide by most numbers."""
 _MOST_ALONE = 6
 """Operands that get a case in which only they need a gradient, and one in which only they do not."""
 
@@ -197,8 +198,6 @@ def _samples(formula: Backward, forward: Program, attrs: Mapping[str, Any]) -> I
         return
     names, usual = signature.dimensions, {name: max(*n, 2) for name, n in spec.lengths.items()}
     tries = [dict.fromkeys(names, n) | usual for n in _SAMPLE_LENGTHS]
-    for setting, factor in product(spec.common[:1], (1, 2, 3)):
-        tries.append(tries[0] | {name: factor * max(*n, 2) for name, n in setting.lengths.items()})
     programs = dict.fromkeys([forward, without_spans(forward)])
     for lengths, rank, program in product(tries, _SAMPLE_RANKS if any(map(is_group, names)) else (0,), programs):
         sizes = {name: (n,) * rank if is_group(name) else n for name, n in lengths.items()}

@@ -8,10 +8,10 @@ from opconform.backends.worker.client import Client
 from opconform.conformance.checking.judge import Judge
 from opconform.conformance.generation.calling import make_call
 from opconform.conformance.results.model import BackendInfo, Cell, Failure
+from opconform.conformance.results.reproducer import script_data, script_runtime
 from opconform.conformance.results.saved import from_json, load_call, save_call, to_json
 from opconform.conformance.results.wording import input_lines
 from opconform.oracle.evaluation import Evaluation
-from opconform.reports.reproducer import script_data, script_runtime
 from opconform.spec.dtypes import FLOAT32
 from opconform.spec.errors import UsageError
 from opconform.spec.loading.registry import builtin_specs, load_specs

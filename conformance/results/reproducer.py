@@ -15,10 +15,10 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from ..conformance.results.model import BackendInfo, Cell, Failure, Results, SavedCase
-from ..conformance.results.saved import FORMAT, single_op_program, write_json
-from ..spec.paths import write_atomically
-from ..spec.program import frozen
+from ...spec.paths import write_atomically
+from ...spec.program import frozen
+from .model import BackendInfo, Cell, Failure, Results, SavedCase
+from .saved import FORMAT, single_op_program, write_json
 
 FOLDER = "failures"
 _INTERMITTENT_TRIES = 200
@@ -63,7 +63,7 @@ BackendUnavailable = SystemExit
 @cache
 def script_runtime() -> str:
     """The part that all scripts share: the worker's own code for guarded memory, then a small driver."""
-    parts = [(Path(__file__).parents[1] / name).read_text(encoding="utf-8").split('"""\n', 1)[1] for name in _INCLUDED]
+    parts = [(Path(__file__).parents[2] / name).read_text(encoding="utf-8").split('"""\n', 1)[1] for name in _INCLUDED]
     code = re.sub(r"(?m)^from \..*\n", "", "\n\n".join(parts))
     return f"\n# Everything below is the same in every script.\n{code}{_FOOTER}"
 

@@ -1,0 +1,63 @@
+"""Runs a function forward and backward through PyTorch's autograd."""
+
+import sys
+from collections.abc import Mapping, Sequence
+from functools import cache
+from typing import Any
+
+from ...spec.program import REQUIRES_GRAD, Program
+from .traced import Flat
+
+
+def gradients(function: Flat, program: Program, operands: Sequence[Any], held: Mapping[str, Any]) -> list[Any]:
+    """The outputs of a backward program: each gradient, or None, and then the function's own results.
+
+    Fused backward passes reuse the memory of their inputs and of the upstream gradient, so those are put back after.
+    """
+    torch, wanted = sys.modules["torch"], program.attributes[REQUIRES_GRAD]
+    own = len(operands) - program.upstream
+    named = {given.name: x for given, x in zip(program.inputs[:own], operands, strict=False)}
+    saved = [(x, x.clone()) for x in map(_distinct_elements, operands)]
+    sources = {name: held[name] if name in held else x.detach() for name, x in named.items()}
+    for name, x in sources.items():
+        x.requires_grad_(name in wanted)
+    try:
+        with torch.enable_grad():
+            results = function(*(_as_activation(x) for name, x in sources.items() if name not in held))
+        copies = [x.detach().clone() for x in results]
+        floats = [x for x in results if x.is_floating_point() and x.element_size() > 1]
+        pairs = list(zip(floats, operands[own:], strict=False))
+        found: Sequence[Any] = [None] * len(wanted)
+        if any(x.shape != g.shape for x, g in pairs):  # The results say what is wrong.
+            found = [torch.zeros_like(named[name]) for name in wanted]
+        elif pairs := [(x, g) for x, g in pairs if x.requires_grad]:
+            outputs, upstream = zip(*pairs, strict=True)
+            found = torch.autograd.grad(outputs, [sources[name] for name in wanted], upstream, allow_unused=True)
+        return [*(x if x is None else x.clone() for x in found), *copies]
+    finally:
+        for x, copy in saved:
+            x.copy_(copy)
+
+
+def _distinct_elements(x: Any) -> Any:
+    return x.as_strided([n if step else min(n, 1) for n, step in zip(x.shape, x.stride(), strict=True)], x.stride())
+
+
+def _as_activation(leaf: Any) -> Any:
+    """The same memory, but no leaf, so that the function may write to it as it may to a layer's input."""
+    return _passing().apply(leaf) if leaf.requires_grad else leaf
+
+
+@cache
+def _passing() -> Any:
+    class Passing(sys.modules["torch"].autograd.Function):
+        @staticmethod
+        def forward(context: Any, x: Any) -> Any:
+            context.set_materialize_grads(False)
+            return x.detach()
+
+        @staticmethod
+        def backward(_: Any, g: Any) -> Any:
+            return g
+
+    return Passing

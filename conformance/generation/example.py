@@ -1,0 +1,56 @@
+"""The cases that come of the example that a reference was traced on."""
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
+
+from ...backends.worker.client import Example
+from ...spec.growth import laws_of, peak
+from .case import Recipe
+from .generator import CaseGenerator
+from .limits import ANY_LENGTH
+from .noisy import on_random_data
+from .wish import Wish
+
+
+def exactly(generator: CaseGenerator, lengths: Mapping[str, int]) -> Recipe | None:
+    """None if the op or the kernel's declaration has no such call."""
+    wish = Wish(0, exactly={name: (n,) for name, n in lengths.items()}, attrs=generator.choices[0], is_regular=True)
+    if not all(generator.limits.dims.get(name, ANY_LENGTH).holds(n) for name, n in lengths.items()):
+        return None
+    return generator.plain(wish)
+
+
+def shortened(
+    generator: CaseGenerator, lengths: Mapping[str, int], elements: float, kept: Collection[str]
+) -> Recipe | None:
+    """The longest axis is halved until the call has about that many elements, which keeps it aligned as it was."""
+    dims, laws = generator.limits.dims, laws_of(generator.spec, generator.dtype, generator.choices[0])
+    sizes = {name: dims.get(name, ANY_LENGTH).nearest(n) for name, n in lengths.items()}
+    left = [name for name in sizes if name not in kept]
+    found = exactly(generator, sizes)
+    while left and peak(laws, sizes) > elements:
+        name = max(left, key=sizes.__getitem__)
+        half = dims.get(name, ANY_LENGTH).nearest(max(sizes[name] // 2, 2))
+        if half < sizes[name] and (smaller := exactly(generator, sizes | {name: half})):
+            sizes[name], found = half, smaller
+        else:
+            left.remove(name)
+    return found
+
+
+def largest_like(generator: CaseGenerator, example: Example, elements: float) -> Recipe | None:
+    """The example's shape if it has no more elements. Else rows keep their length for as long as they can."""
+    rows = [name for name, _ in generator.geometries.vector_places]
+    found = (shortened(generator, example.lengths, elements, kept) for kept in (rows, ()))
+    return next((x for x in found if x and x.cost <= 2 * elements), None)
+
+
+def example_recipes(generator: CaseGenerator, example: Example, elements: float) -> Iterator[Recipe]:
+    if not (recipe := largest_like(generator, example, elements)):
+        return
+    if example.values and recipe.sizes == example.lengths:
+        yield replace(recipe, values=(*example.values, *["normal"] * len(recipe.values))[: len(recipe.values)])
+    if generator.has_noise:
+        yield on_random_data(recipe, "normal")
+    else:
+        yield recipe

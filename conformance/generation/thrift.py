@@ -1,0 +1,150 @@
+"""Keeps a cell to a budget of the oracle's work, by taking first the cases that cover most for their cost.
+
+A check inside a test suite has seconds, where a conformance run has minutes. Other layouts of a case cost the oracle
+nothing, so those come on top.
+"""
+
+from collections import Counter
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from heapq import heapify, heappop, heappush
+from itertools import combinations, islice, product
+
+from ...backends.worker.client import Example
+from .case import Recipe
+from .example import example_recipes
+from .generator import CaseGenerator
+from .layouts import LAYOUT_LEVELS, repeated_axes
+from .lengths import residue_class, size_class
+from .wish import Wish
+
+_CALL_COST = 6000
+"""What any call costs, in elements."""
+_FIXED_NODES = 5
+"""Making, sending and comparing the arrays costs as much as this many nodes."""
+_SMALL, _LARGE = 1 << 13, 1 << 17
+_SHARES = {"small": 0.35, "large": 0.35, "noisy": 0.3}
+"""Of the budget. Cheap cases would otherwise take it all."""
+_OF_THE_EXAMPLE, _FURTHER_LAYOUTS = 0.1, 2
+_FEWEST = 3
+"""Cases of each share, whatever they cost."""
+_WORTH_AGAIN = 0.3
+"""What a feature is worth each further time."""
+_THRESHOLDS, _OF_A_THRESHOLD = (1 << 10, 1 << 12, (1 << 14) + 1, (1 << 16) + 1), 12
+"""Lengths from which kernels take other paths or lose digits, and how many features each is worth."""
+_LONGEST_ROW = 1 << 16
+"""Kernels that hold a row in one block stop here, and say so in ways of their own."""
+
+
+def affordable(generator: CaseGenerator) -> float:
+    """The elements that the cell's cases may have in all. More dimensions have more to cover."""
+    program = generator.spec.program_in(generator.dtype, generator.choices[0])
+    nodes = sum(node.form == "tensor" and bool(node.args) for node in program.nodes)
+    return generator.profile.work * max(len(generator.signature.dimensions) / 2, 1) / (nodes + _FIXED_NODES)
+
+
+def of_one_case(generator: CaseGenerator) -> float:
+    """The most elements that the example's shape may have."""
+    return _OF_THE_EXAMPLE * affordable(generator)
+
+
+def within_work(generator: CaseGenerator, example: Example, recipes: Iterable[Recipe]) -> Iterator[Recipe]:
+    """The example, the layouts, and then the best of the `recipes`, the smallest first."""
+    groups: dict[str, list[Recipe]] = {share: [] for share in _SHARES}
+    longest = max(_LONGEST_ROW, *example.lengths.values(), 0)
+    for recipe in (*recipes, *_expanded(generator)):
+        if all(recipe.sizes[name] <= longest for name, _ in generator.geometries.vector_places):
+            groups["noisy" if recipe.tests_noise else "small" if recipe.cost <= _SMALL else "large"].append(recipe)
+    room = affordable(generator)
+    chosen = [each for share, own in groups.items() for each in _best(generator, own, _SHARES[share] * room)]
+    yield from example_recipes(generator, example, of_one_case(generator))
+    yield from _in_every_layout(generator)
+    yield from (_in_further_layouts(generator, each) for each in sorted(chosen, key=lambda each: each.cost))
+
+
+def _in_further_layouts(generator: CaseGenerator, recipe: Recipe) -> Recipe:
+    """A path for one layout may also need a certain shape, so each plain case meets some."""
+    if recipe.sharing or any(recipe.layouts) or recipe.tests_noise or recipe.cost > _LARGE:
+        return recipe
+    plain = replace(recipe, before=None, relaid=(), row=None)
+    further = [*recipe.relaid, *generator.factors.in_each_kind_of_layout(generator.draws, plain)]
+    chosen = generator.draws.some(range(len(further)), _FURTHER_LAYOUTS)
+    return replace(recipe, relaid=tuple(further[at] for at in chosen))
+
+
+def _plain(generator: CaseGenerator, elements: int, residue: str) -> Recipe | None:
+    long, attrs = generator.geometries.last_places, generator.choices[0]
+    return generator.plain(Wish(elements, long=long, attrs=attrs, residue=residue, is_regular=True))
+
+
+def _in_every_layout(generator: CaseGenerator) -> Iterator[Recipe]:
+    """With all axes long, on whole vectors and past them. Normal values let no misplaced element hide."""
+    for recipe in filter(None, (_plain(generator, 600, "over"), _plain(generator, 4096, "power"))):
+        recipe = replace(recipe, values=("normal",) * len(recipe.values))
+        yield replace(recipe, relaid=tuple(generator.factors.in_every_layout(generator.draws, recipe, is_whole=True)))
+        for at, operand in enumerate(generator.signature.inputs):
+            if operand.is_upstream:  # As `sum().backward()` gives.
+                yield from islice(_with_stride_0(recipe, at), 1)
+
+
+def _expanded(generator: CaseGenerator) -> Iterator[Recipe]:
+    if recipe := _plain(generator, 300, "any"):
+        for at, is_strided in enumerate(generator.factors.is_strided):
+            yield from _with_stride_0(recipe, at) if is_strided else ()
+
+
+def _with_stride_0(recipe: Recipe, position: int) -> Iterator[Recipe]:
+    if rank := len(recipe.shapes[position]):
+        for trait in LAYOUT_LEVELS["repeated"][min(rank, 4) - 1]:
+            yield replace(
+                recipe, layouts=tuple((trait,) if at == position else () for at in range(len(recipe.layouts)))
+            )
+
+
+def _features(generator: CaseGenerator, recipe: Recipe) -> set[Hashable]:
+    lengths = {name: recipe.sizes[name] for name in generator.signature.dimensions}
+    sizes = [(name, size_class(n)) for name, n in lengths.items()]
+    values = [x if isinstance(x, str) else "table" for x in recipe.values]
+    attrs = [(name, repr(value)) for name, value in recipe.attrs.items()]
+    found: set[Hashable] = {*sizes, *combinations(sizes, 2), *attrs, ("pattern", recipe.pattern)}
+    found.update((size, residue_class(lengths[size[0]])) for size in sizes)
+    found.update(("octave", name, n.bit_length()) for name, n in lengths.items())
+    for name, least in product(lengths, _THRESHOLDS):
+        if lengths[name] >= least:  # What noise shows depends on the data too.
+            found.update((name, least, recipe.tests_noise and values[0], n) for n in range(_OF_A_THRESHOLD))
+    if recipe.tests_noise:
+        return found | {(values[0], size) for size in sizes}
+    found.update((attr, size[0], size[1] > 3) for attr in attrs for size in sizes)
+    found.update(("values", at, kind) for at, kind in enumerate(values))
+    found.update((values[0], size[0], size[1] > 3) for size in sizes)
+    found.update(("specials", at, kind) for at, kind in enumerate(recipe.specials))
+    found.update(("stride 0", at, layout) for at, layout in enumerate(recipe.layouts) if repeated_axes(layout, 1))
+    found.update(("layout", at, size) for at, layout in enumerate(recipe.layouts) if layout for size in sizes)
+    found.add(("sharing", recipe.sharing and recipe.sharing.kind))
+    found.add(("history", recipe.before and recipe.before.shapes == recipe.shapes))
+    return found
+
+
+def _cost(recipe: Recipe) -> float:
+    return recipe.cost + _CALL_COST + (_cost(recipe.before) if recipe.before else 0)
+
+
+def _best(generator: CaseGenerator, recipes: Sequence[Recipe], room: float) -> Iterator[Recipe]:
+    """Greedily. A recipe's worth only falls as others are taken, so it is worked out again only when it is on top."""
+    features, met = [_features(generator, recipe) for recipe in recipes], Counter[Hashable]()
+
+    def price(at: int) -> float:
+        return _cost(recipes[at]) ** 0.5 / sum(_WORTH_AGAIN ** min(met[each], 20) for each in features[at])
+
+    heapify(queue := [(price(at), at) for at in range(len(recipes))])
+    taken, least = 0, min(map(_cost, recipes), default=0)
+    while queue:
+        _, at = heappop(queue)
+        if _cost(recipes[at]) > room and (taken >= _FEWEST or _cost(recipes[at]) > 4 * least):
+            continue
+        if queue and (now := price(at)) > queue[0][0]:
+            heappush(queue, (now, at))
+            continue
+        room, taken = room - _cost(recipes[at]), taken + 1
+        met.update(features[at])
+        yield recipes[at]

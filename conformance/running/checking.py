@@ -1,0 +1,160 @@
+"""`check`: a kernel against a reference, from inside a test."""
+
+import atexit
+import os
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from secrets import token_hex
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from ...backends.tracing.examples import free_name
+from ...backends.tracing.shipping import write_kernel_file
+from ...backends.worker.client import Client
+from ...oracle.api import InconclusiveError
+from ...spec.errors import BackendUnavailable, UsageError, unknown
+from ...spec.program import BACKWARD
+from ..generation.profiles import PROFILES
+from ..plan import Plan, backend_name
+from ..results.model import Cell, Results
+from ..results.reproducer import write_reproducers
+from ..results.wording import failure_lines, printable
+from .run import Runner
+from .session import Session
+
+OUT = Path("opconform-out")
+
+
+@dataclass(frozen=True)
+class Checked:
+    """What a passing check covered. Print it to read that."""
+
+    cases: int
+    declined: int
+    elements: int
+    largest: Mapping[str, int]
+    """The longest that each free dimension was."""
+    notes: Sequence[str]
+    """What was inferred from the example, and from what the kernel declined."""
+
+    def __str__(self) -> str:
+        largest = "".join(f", {name} up to {n:,}" for name, n in self.largest.items())
+        declined = f"; the kernel declined {self.declined:,} more" if self.declined else ""
+        return "\n".join([f"{self.cases:,} cases of {self.elements:,} elements{largest}{declined}", *self.notes])
+
+
+class _Worker:
+    """Outlives each check, since importing a framework takes longer than most checks do."""
+
+    def __init__(self) -> None:
+        self.client: Client | None = None
+        self.folder = TemporaryDirectory(prefix="opconform-", ignore_cleanup_errors=True)
+        self._surroundings: object = None
+        atexit.register(self.close)
+
+    def close(self) -> None:
+        if self.client:
+            self.client.close()
+
+    def previous(self) -> Client | None:
+        """A process keeps the folder and the variables that it started with, so it is of no use once those change."""
+        now = os.getcwd(), {key: value for key, value in os.environ.items() if not key.startswith("PYTEST_")}
+        if now != self._surroundings:
+            self.close()
+        self._surroundings = now
+        return self.client
+
+
+_worker = cache(lambda process: _Worker())
+
+
+class _KeptSession(Session):
+    def _start(self, backend: str, **options: Any) -> Client:
+        worker = _worker(os.getpid())
+        worker.client = super()._start(backend, previous=worker.previous(), is_transient=True)
+        return worker.client
+
+    def close(self) -> None:
+        pass
+
+
+def run_check(entry: Mapping[str, Any], caller: str, profile: str, seed: int, timeout: float) -> Checked:
+    """`entry` is as in KERNELS, and `caller` the name of the module that asks."""
+    __tracebackhide__ = True
+    if profile not in PROFILES:
+        raise UsageError(unknown("profile", profile, PROFILES))
+    function = getattr(entry["kernel"], "func", entry["kernel"])
+    name = free_name(getattr(function, "__name__", type(function).__name__).replace("<lambda>", "kernel"), ())
+    file = Path(_worker(os.getpid()).folder.name, f"check_{name}_{token_hex(4)}.py")
+    write_kernel_file(file, {name: entry}, caller)
+    try:
+        plan = Plan(backends=(str(file),), profile=profile, seed=seed, timeout=timeout, is_brief=True)
+        results = Runner(plan, jobs=1, open_session=_KeptSession).run(lambda *_: None)
+        if any(cell.failures for cell in results.cells):
+            raise AssertionError(printable("\n".join(_failure_lines(name, results, file))))
+    except UsageError as error:
+        raise type(error)(str(error).replace(f"{file}: ", "")) if type(error) is UsageError else error from None
+    finally:
+        for each in (file, file.with_suffix(".pickle")):
+            each.unlink()
+    return _passed(results)
+
+
+def _notes(results: Results) -> list[str]:
+    return list(dict.fromkeys(note for cell in results.cells for note in cell.notes))
+
+
+def _passed(results: Results) -> Checked:
+    __tracebackhide__ = True
+    cells, notes = results.cells, _notes(results)
+    if error := results.runs[0].backends[0].error:
+        raise BackendUnavailable(error)
+    if results.runs[0].interrupted:
+        raise KeyboardInterrupt
+    for cell in cells:
+        if cell.verdict == "unavailable":
+            raise BackendUnavailable(cell.reason)
+        if cell.verdict != "pass":
+            why = f"it declined every case: {cell.reason}" if cell.verdict == "unsupported" else cell.reason
+            raise InconclusiveError(printable("\n  ".join([f"the check of {cell.op} is inconclusive: {why}", *notes])))
+    covered = [cell.coverage.largest for cell in cells if cell.coverage]
+    largest = {dim: min(each[dim] for each in covered) for dim in (covered[0] if covered else ())}
+    notes += (f"{cell.op}: {cell.undecided}" for cell in cells if cell.undecided)
+    cases, declined, elements = (sum(getattr(x, count) for x in cells) for count in ("cases", "declined", "elements"))
+    return Checked(cases, declined, elements, largest, notes)
+
+
+def _failure_lines(name: str, results: Results, file: Path) -> Iterator[str]:
+    unwritten = _write_reproducers(results, file)
+    yield f"{name} does not conform to its reference"
+    for cell in results.cells:
+        yield from _of_cell(cell, unwritten)
+    yield from ("", *_notes(results))
+
+
+def _of_cell(cell: Cell, unwritten: str) -> Iterator[str]:
+    for failure in cell.failures:
+        is_backward = cell.op.endswith(BACKWARD)
+        yield from ("", f"{'backward' if is_backward else 'forward'}, {cell.dtype}: {failure.title}")
+        yield from (f"  {line}" for line in failure_lines(failure) if not line.startswith("| "))
+        yield f"  {unwritten or f'reproduce: python {(OUT / failure.reproducer).as_posix()}'}"
+
+
+def _write_reproducers(results: Results, file: Path) -> str:
+    """They load a copy of the kernel file. Returns why they could not be written, if so."""
+    kept, (backend,) = OUT / "checks" / file.name, results.runs[0].backends
+    try:
+        kept.parent.mkdir(parents=True, exist_ok=True)
+        for suffix in (".py", ".pickle"):
+            shutil.copyfile(file.with_suffix(suffix), kept.with_suffix(suffix))
+        backend.name = backend_name(str(kept))
+        backend.origin |= dict.fromkeys(("backend", "file"), str(kept.resolve()))
+        for cell in results.cells:
+            cell.backend = backend.name
+        write_reproducers(results, OUT)
+    except OSError as error:
+        return f"no reproducer could be written in {OUT}: {error.strerror}"
+    return ""

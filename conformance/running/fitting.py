@@ -1,0 +1,158 @@
+"""Finds what a kernel with a reference takes, by trying it, and checks the traced formula against the reference."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import combinations
+from math import gcd
+from typing import Any
+
+import numpy as np
+
+from ...backends.calls import Call, Output
+from ...backends.protocol import Kernel
+from ...backends.worker.client import Example
+from ...spec.dtypes import DType
+from ...spec.growth import value_shapes
+from ..checking.judge import Judge
+from ..checking.reference import Refused, disagreement, mistranslation
+from ..generation.case import Case, Recipe
+from ..generation.example import exactly, largest_like, shortened
+from ..generation.generator import CaseGenerator
+from ..generation.layouts import Layout
+from ..generation.limits import ANY_LENGTH, Lengths
+from ..generation.thrift import of_one_case
+from ..plan import Plan
+
+_FIRST_TRIES = (1, 2, 7, 48, 1024, 4099, 32768)
+_LADDER = sorted({*range(1, 10), *(m << bits for m in (2, 3) for bits in range(2, 16)), 17, 33, 40, 80, 100, 160, 1000})
+_ELEMENTS, _MOST_ELEMENTS = 1 << 11, 1 << 22
+_LONGEST_REASON = 120
+_LAYOUTS: Layout = ("stepped", "transposed", "padded")
+
+
+class Fitting:
+    def __init__(self, judge: Judge, dtype: DType, example: Example, plan: Plan) -> None:
+        self.judge, self.dtype, self.example, self.lengths, self.plan = judge, dtype, example, example.lengths, plan
+        self.kernel, self.notes = judge.kernel, [] if judge.spec.forward else list(example.notes)
+        self.generator = CaseGenerator(judge.spec, dtype, self.kernel, plan.profile, plan.seed)
+        self.reason = ""
+        """Why the kernel last declined."""
+        self._has_died = False
+
+    def fitted(self) -> Kernel:
+        """Its declaration, without what it refuses. Raises BackendUnavailable if the formula is not the reference."""
+        if not (base := next(filter(self._takes, self._bases()), None)):
+            return self.kernel
+        self._require_agreement(base)
+        dims = dict(self.kernel.dims)
+        for name in self.generator.signature.dimensions:
+            if limits := self._limits(base, name):
+                dims[name] = limits
+        kernel = replace(self.kernel, dims=dims, contiguous=self._contiguous(base) or False)
+        self._note_scaling(CaseGenerator(self.judge.spec, self.dtype, kernel, self.plan.profile, self.plan.seed))
+        return kernel
+
+    def _note_scaling(self, generator: CaseGenerator) -> None:
+        recipe = largest_like(generator, self.example, of_one_case(generator))
+        if recipe and (changed := [name for name, n in self.lengths.items() if recipe.sizes[name] != n]):
+            lengths = ", ".join(f"{name} from {self.lengths[name]:,} to {recipe.sizes[name]:,}" for name in changed)
+            self.notes.append(f"for {self.judge.spec.name}, the example is scaled down: {lengths}")
+
+    def _bases(self) -> Iterator[Recipe]:
+        """The example made small, with ever more of its lengths kept."""
+        names = list(self.lengths)
+        kept = (each for count in range(len(names) + 1) for each in combinations(names, count))
+        found = (shortened(self.generator, self.lengths, _ELEMENTS, each) for each in kept)
+        return iter({x.shapes: x for x in found if x and x.cost <= _MOST_ELEMENTS}.values())
+
+    def _changed(self, base: Recipe, name: str, length: int) -> Recipe | None:
+        recipe = exactly(self.generator, {**base.sizes, name: length})
+        return recipe if recipe and recipe.cost <= _MOST_ELEMENTS else None
+
+    def _takes(self, recipe: Recipe) -> bool:
+        """A call that fails is taken, since the cell will find that out. The oracle is not asked."""
+        spec, generator = self.judge.spec, self.generator
+        if self._has_died:
+            return True
+        program = spec.program_in(self.dtype, recipe.attrs)
+        with np.errstate(all="ignore"):
+            inputs = generator.filler.inputs(
+                replace(recipe, values=("one_to_two",) * len(recipe.values)), program, generator.rng
+            )
+        case = Case(spec, self.dtype, tuple(inputs), recipe.layouts or ((),) * len(inputs), recipe.attrs)
+        shapes = value_shapes(spec, self.dtype, recipe.attrs, recipe.shapes)
+        outputs = (
+            Output(str(at), "tensor", program.dtypes[x], shapes[x], "", True) for at, x in enumerate(program.outputs)
+        )
+        (seen,) = self.judge.observe([Call(program, case.operands, tuple(outputs))])
+        self._has_died = seen.status in ("crash", "timeout")
+        self.reason = seen.detail[:_LONGEST_REASON] if seen.status == "declined" else self.reason
+        return seen.status != "declined"
+
+    def _call(self, recipe: Recipe | None) -> Call | None:
+        with np.errstate(all="ignore"):
+            case = recipe and self.generator.build(replace(recipe, values=("normal",) * len(recipe.values)))
+        return case and case.call
+
+    def _require_agreement(self, base: Recipe) -> None:
+        """On two shapes, since a length that was taken for a constant shows only on another."""
+        other = shortened(self.generator, {name: 3 * n for name, n in base.sizes.items()}, 2 * base.cost, ())
+        for number, call in enumerate(map(self._call, (base, other))):
+            problem = call and disagreement(self.judge, call, is_random=True)
+            if call and problem and not (number and isinstance(problem, Refused)):
+                raise mistranslation(self.judge, call, problem)
+
+    def _limits(self, base: Recipe, name: str) -> Any:
+        """None if it takes every length."""
+        declared = self.generator.limits.dims.get(name, ANY_LENGTH)
+        alone = self._call(self._changed(base, name, 1))
+        if alone and disagreement(self.judge, alone, is_random=True):  # As with `squeeze()`.
+            self.notes.append(f"{name} is never 1, since the reference then does something else")
+            declared = declared.both(Lengths(2))
+        taken = {base.sizes[name]: True}
+
+        def tried(lengths: Sequence[int]) -> bool:
+            for length in filter(declared.holds, lengths):
+                if length not in taken and (recipe := self._changed(base, name, length)):
+                    taken[length] = self._takes(recipe)
+            return all(taken.values())
+
+        if not tried([*_FIRST_TRIES, *map(declared.nearest, _FIRST_TRIES)]):
+            tried([*_LADDER, self.lengths[name]])
+            declared = declared.both(_rule(taken))
+            self.notes.append(f"{name} is {_in_words(declared)}: the kernel declines other lengths ({self.reason})")
+        return None if declared == self.generator.limits.dims.get(name, ANY_LENGTH) else declared.as_declared()
+
+    def _contiguous(self, base: Recipe) -> tuple[str, ...]:
+        """The operands that it takes in no other layout, or is declared not to."""
+        found, inputs = [], self.generator.signature.inputs
+        for at, operand in enumerate(inputs):
+            if base.shapes[at] and self.generator.factors.is_strided[at]:
+                traits = _LAYOUTS[: 1 if len(base.shapes[at]) == 1 else None]
+                layouts = (tuple((trait,) if each == at else () for each in range(len(inputs))) for trait in traits)
+                if not any(self._takes(replace(base, layouts=each)) for each in layouts):
+                    found.append(operand.name)
+                    self.notes.append(
+                        f"{operand.name} is contiguous: the kernel declines other layouts ({self.reason})"
+                    )
+        return tuple(x.name for x in inputs if x.name in found or self.generator.limits.is_contiguous(x.name))
+
+
+def _rule(taken: Mapping[int, bool]) -> Lengths:
+    """The plainest one that parts the lengths that a kernel took from those that it declined."""
+    good, bad = (sorted(n for n, is_taken in taken.items() if is_taken == side) for side in (True, False))
+    step = gcd(*good)
+    rule = (
+        Lengths(good[0], good[-1], step)
+        if any(n > good[-1] and not n % step for n in bad)
+        else Lengths(good[0], step=step)
+    )
+    return Lengths.declared(good) if len(good) == 1 or any(map(rule.holds, bad)) else rule
+
+
+def _in_words(lengths: Lengths) -> str:
+    if lengths.listed:
+        return " or ".join(map(str, lengths.listed))
+    words = [f"a multiple of {lengths.step}"] if lengths.step > 1 else []
+    words += [f"from {lengths.low}"] if lengths.low > lengths.step else []
+    return " ".join([*words, *([f"up to {lengths.high}"] if lengths.high < ANY_LENGTH.high else [])])

@@ -1,0 +1,107 @@
+"""`check` with PyTorch references, and their gradients."""
+
+import importlib.util
+from functools import partial
+
+import pytest
+from opconform.conformance import check
+from opconform.oracle import OpconformError
+
+if importlib.util.find_spec("torch"):
+    import torch
+    from torch import nn
+
+pytestmark = [pytest.mark.frameworks, pytest.mark.xdist_group("check")]
+quick = partial(check, profile="quick", grad=True)
+
+
+@pytest.fixture(autouse=True)
+def _in_one_folder(tmp_path_factory, monkeypatch):
+    (folder := tmp_path_factory.getbasetemp() / "check").mkdir(exist_ok=True)
+    monkeypatch.chdir(folder)
+
+
+def with_backward(forward, backward):
+    class Function(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, *inputs):
+            ctx.save_for_backward(*inputs)
+            return forward(*inputs)
+
+        @staticmethod
+        def backward(ctx, grad):
+            return backward(ctx, grad, *ctx.saved_tensors)
+
+    return lambda *inputs: Function.apply(*inputs)
+
+
+def rms_norm(x, weight):
+    h = x.float()
+    return (h * torch.rsqrt(h.pow(2).mean(-1, keepdim=True) + 1e-6)).to(x.dtype) * weight
+
+
+def test_a_fused_norm_passes_forward_and_backward():
+    x, weight = torch.randn(4, 64).bfloat16(), torch.ones(64).bfloat16()
+    checked = quick(lambda x, w: torch.rms_norm(x.float(), w.shape, w.float(), 1e-6).to(x.dtype), rms_norm, x, weight)
+    assert "gradients are checked for x, weight" in checked.notes
+
+
+@pytest.mark.parametrize("slope", [0, 0.5, 1])
+def test_a_kink_takes_any_subgradient(slope):
+    quick(
+        with_backward(torch.relu, lambda _, g, x: torch.where(x == 0, slope * g, g * (x > 0))),
+        torch.relu,
+        torch.randn(9),
+    )
+
+
+def test_a_kink_takes_nothing_else():
+    with pytest.raises(AssertionError, match="the gradient of x"):
+        quick(
+            with_backward(torch.relu, lambda _, g, x: torch.where(x == 0, 2 * g, g * (x > 0))),
+            torch.relu,
+            torch.randn(9),
+        )
+
+
+def test_the_upstream_gradient_comes_expanded():
+    def reads_a_dense_row(_, g, x):
+        is_one_value = g.stride() == (0,) and len(g) > 1
+        return 3 * (torch.cat([g[:1], torch.zeros_like(g[1:])]) if is_one_value else g)
+
+    with pytest.raises(AssertionError, match=r"grad = .*strides \(0,\)"):
+        quick(with_backward(lambda x: 3 * x, reads_a_dense_row), lambda x: 3 * x, torch.randn(9), contiguous=True)
+
+
+def test_an_input_may_need_no_gradient():
+    def by_the_wrong_flag(ctx, g, x, y):
+        return g * y, g * x if ctx.needs_input_grad[0] else None
+
+    with pytest.raises(AssertionError, match=r"(?s)requires_grad=\('y',\).*returned None"):
+        quick(with_backward(torch.mul, by_the_wrong_flag), lambda x, y: x * y, torch.randn(9), torch.randn(9))
+
+
+def test_a_backward_pass_may_reuse_the_memory_of_its_input():
+    def in_place(_, g, x):
+        return x.contiguous().mul_(2).mul_(g)
+
+    quick(with_backward(torch.square, in_place), torch.square, torch.randn(9))
+
+
+def test_a_modules_parameters_are_varied_and_get_gradients():
+    class Twin(nn.Module):
+        def __init__(self, has_bias):
+            super().__init__()
+            self.w, self.b, self.has_bias = nn.Parameter(torch.ones(5, 8)), nn.Parameter(torch.zeros(5)), has_bias
+
+        def forward(self, x):
+            return x @ self.w.T + (self.b if self.has_bias else self.b.detach())
+
+    reference, x = nn.Linear(8, 5), torch.randn(3, 8)
+    quick(Twin(True), reference, x)
+    quick(lambda x: torch.addmm(reference.bias, x, reference.weight.T), reference, x)
+    quick(lambda x, weight, bias: x @ weight.T + bias, reference, x)
+    with pytest.raises(AssertionError, match="None for the gradient of bias"):
+        quick(Twin(False), reference, x)
+    with pytest.raises(OpconformError, match="no parameter for the reference's weight, bias"):
+        quick(lambda x: x[:, :5], reference, x)
