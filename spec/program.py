@@ -164,11 +164,14 @@ class Program:
         given = {each.name: each.dtype for each in self.inputs}
         return given | {name: dtype for node in walk(self.nodes) for name, dtype in node.result_dtypes.items()}
 
+    def carries_gradient(self, name: str) -> bool:
+        dtype = DTYPES[self.dtypes[name]] if self.forms[name] == "tensor" else None
+        return dtype is not None and dtype.kind == "float" and not dtype.is_storage
+
     @cached_property
     def float_outputs(self) -> list[str]:
         """Those that a gradient may flow back from."""
-        tensors = [(name, DTYPES[self.dtypes[name]]) for name in self.outputs if self.forms[name] == "tensor"]
-        return [name for name, dtype in tensors if dtype.kind == "float" and not dtype.is_storage]
+        return [name for name in self.outputs if self.carries_gradient(name)]
 
     @cached_property
     def csr_attributes(self) -> dict[str, str]:

@@ -5,7 +5,7 @@ import re
 import sys
 import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from types import MappingProxyType, ModuleType
 from typing import Any, ClassVar
@@ -14,7 +14,7 @@ import numpy as np
 
 from ...spec.dtypes import Array
 from ...spec.primitives import CLAIMED_PRIMITIVES
-from ...spec.program import SUMMARIES, Node, Program, walk
+from ...spec.program import BACKWARD, REQUIRES_GRAD, SUMMARIES, Node, Program, walk
 from ..protocol import Kernel, Signature
 from .source import Dialect, Source, as_one_call
 
@@ -32,6 +32,10 @@ class Adapter(ABC):
     """By op, the fields of `Kernel` that say what such a function takes, where that is less than the op does."""
     takes_none: ClassVar[bool] = False
     """Whether those templates take None for an optional operand."""
+    autograd: ClassVar[str] = ""
+    """The name of the function that `gradients` calls. Without one, no backward op is offered."""
+    no_derivative: ClassVar[Collection[str]] = ()
+    """The ops whose function it cannot differentiate."""
     refusals: ClassVar[Sequence[str]]
     """Patterns for the exceptions by which the library says that it does not implement something."""
     dialect: Dialect
@@ -58,6 +62,13 @@ class Adapter(ABC):
     def compiled(self, function: Function, kernel: Kernel) -> Function:
         return function
 
+    def gradients(self, forward: Function, count: int, wanted: Sequence[int]) -> Function:
+        """A function from `count` operands and then upstream gradients to the gradients of the operands at `wanted`.
+
+        Each upstream gradient belongs to the result of `forward` at its place.
+        """
+        raise NotImplementedError
+
     def recorded(self, summary: Node) -> Any:
         """The value that a summary op of the last call left."""
         raise NotImplementedError
@@ -73,6 +84,9 @@ class Adapter(ABC):
         # Declining every case of these would cost as much as a check.
         lacking = [family for family in ("csr", "scatter", "summary") if not any(family in op for op in templates)]
         for op, signature in ops.items():
+            if signature.upstream:
+                yield from self._of_autograd(op, ops)
+                continue
             has_function = op in self.composites and not signature.is_custom
             # An exact op is no fusion of others, so the library's function is its only kernel.
             is_replaced = has_function and signature.plain_mode == "eager"
@@ -100,7 +114,16 @@ class Adapter(ABC):
                 if mode != "eager":
                     yield replace(kernel, name=_COMPILED + name, mode=mode, compilations=compilations)
 
-    def compile(self, program: Program, kernel: Kernel) -> Function:
+    def _of_autograd(self, op: str, ops: Mapping[str, Signature]) -> Iterator[Kernel]:
+        """The only kernel of a backward op. Its program run op by op would check our derivative, not the library's."""
+        forward = op.removesuffix(BACKWARD)
+        has_function = forward in self.composites or forward in self.dialect.templates
+        if self.autograd and has_function and not ops[op].is_custom and forward not in self.no_derivative:
+            dtypes, budget = list(self.dialect.dtypes), self.modes["eager"]
+            kernel = Kernel(op=op, name=self.autograd, mode="fused", dtypes=dtypes, compilations=budget)
+            yield replace(kernel, **{**self.limits.get(forward, {}), **self.limits.get(op, {})})
+
+    def _forward(self, program: Program, kernel: Kernel) -> Function:
         if kernel.name == kernel.op:
             text = Source(program, self.dialect_for(kernel)).text
         else:
@@ -109,7 +132,26 @@ class Adapter(ABC):
                 kernel = replace(kernel, mode="eager")
         if kernel.mode == "eager" and all(program.forms[given.name] != "tensor" for given in program.inputs):
             raise NotImplementedError("there is no tensor, so only Python would be checked")
-        function = self.compiled(_load(text, self.names), kernel)
+        return self.compiled(_load(text, self.names), kernel)
+
+    def _backward(self, program: Program, kernel: Kernel) -> Function:
+        op, inputs, attrs = kernel.op.removesuffix(BACKWARD), program.inputs[: -program.upstream], dict(program.attrs)
+        asked, dtype = attrs.pop(REQUIRES_GRAD, None), program.inputs[-program.upstream].dtype
+        node = Node(op, tuple(x.name for x in inputs), "%1", dtype, tuple(attrs.items()))
+        call = Program(inputs, (node,), (node.result,), attrs=node.attrs, listed=program.listed)
+        name = self.autograd if op in self.composites else op
+        function = self._forward(call, replace(kernel, op=op, name=name, mode="eager"))
+
+        def forward(*operands: Any) -> Sequence[Any]:
+            (returned,) = function(*operands)
+            return returned if isinstance(returned, tuple | list) else [returned]
+
+        names = node.args[: program.listed or None]
+        wanted = [at for at, x in enumerate(names) if program.carries_gradient(x) and (asked is None or x in asked)]
+        return self.gradients(forward, len(inputs), wanted)
+
+    def compile(self, program: Program, kernel: Kernel) -> Function:
+        function = self._backward(program, kernel) if program.upstream else self._forward(program, kernel)
 
         def run(*inputs: Any) -> Sequence[Any]:
             try:

@@ -61,6 +61,7 @@ class JaxBackend(Adapter):
     composites = jax_functions.TEMPLATES
     limits = jax_functions.LIMITS
     takes_none = True
+    autograd = "jax.vjp"
     refusals = (
         r"carry input and carry output must have equal types",
         r"is not a valid JAX type",
@@ -88,6 +89,16 @@ class JaxBackend(Adapter):
 
     def compiled(self, function: Function, kernel: Kernel) -> Function:
         return jax.jit(function) if kernel.mode == "fused" else function
+
+    def gradients(self, forward: Function, count: int, wanted: Sequence[int]) -> Function:
+        def backward(*inputs: Any) -> Sequence[Any]:
+            def of_wanted(*varied: Any) -> tuple[Any, ...]:
+                given = dict(zip(wanted, varied, strict=True))
+                return tuple(forward(*(given.get(at, inputs[at]) for at in range(count)))[: len(inputs) - count])
+
+            return jax.vjp(of_wanted, *(inputs[at] for at in wanted))[1](inputs[count:])
+
+        return jax.jit(backward)  # Op by op, each of its many steps would be compiled for each shape.
 
     def to_tensor(self, array: Array, is_written: bool) -> Any:
         """JAX has no strides. It would borrow the caller's memory if it could, and that changes with the next call."""

@@ -122,6 +122,8 @@ class TorchBackend(Adapter):
     composites = torch_functions.TEMPLATES
     limits = torch_functions.LIMITS
     takes_none = True
+    autograd = "torch.autograd.grad"
+    no_derivative = ("dequantize", "scaled_matmul", "int4_matmul")
     refusals = (
         r"[^\n:(]*not (supported|implemented).*",
         r"(?<=raised exception NotImplementedError\(').*(?='\))",  # As torch.compile reports one that it traced.
@@ -158,6 +160,20 @@ class TorchBackend(Adapter):
         config = importlib.import_module("torch._dynamo").config
         config.recompile_limit = config.accumulated_recompile_limit = 1 << 20
         return torch.compile(function, fullgraph=True)
+
+    def gradients(self, forward: Function, count: int, wanted: Sequence[int]) -> Function:
+        def backward(*inputs: Any) -> Sequence[Any]:
+            operands, upstream = list(inputs[:count]), inputs[count:]
+            for at, x in enumerate(operands):
+                if at in wanted:
+                    operands[at] = x.detach().requires_grad_()
+                elif torch.is_tensor(x) and x.is_floating_point():  # The forward pass may write to running statistics.
+                    operands[at] = x.clone()
+            results = forward(*operands)[: len(upstream)]
+            found = torch.autograd.grad(results, [operands[at] for at in wanted], upstream, materialize_grads=True)
+            return [x.detach() for x in found]
+
+        return backward
 
     def to_tensor(self, array: Array, is_written: bool) -> Any:
         if min(array.strides, default=0) < 0:  # PyTorch has no negative strides, so only the order of axes is kept.

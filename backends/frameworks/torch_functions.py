@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from math import inf
 from typing import Any
 
+from ...spec.program import REQUIRES_GRAD
 from .spelling import same_names
 
 torch: Any = importlib.import_module("torch")
@@ -97,6 +98,9 @@ LIMITS: dict[str, dict[str, Any]] = {
     "scaled_matmul": {"dims": {"k_blocks": [1]}, "attrs": {"a_dtype": "float8_e4m3fn", "b_dtype": "float8_e4m3fn"}},
     # It adds a float offset after scaling, which is no zero point.
     "int4_matmul": {"dims": {"n": {"multiple_of": 16}, "group_bytes": [16, 32, 64, 128]}, "without": ["zero_point"]},
+    # Autograd refuses running statistics and class weights.
+    "batch_norm_backward": {"attrs": {REQUIRES_GRAD: ("x", "weight", "bias")}},
+    "cross_entropy_backward": {"attrs": {REQUIRES_GRAD: ("logits",)}},
 }
 
 
