@@ -48,6 +48,16 @@ def outside_normal_range(evaluation: Evaluation) -> Array:
 
     Raises Invalid for a call that is outside the contract anyway.
     """
+    outside, forward = _outside(evaluation), evaluation.spec.forward
+    if not forward or forward.gradients:
+        return outside
+    # A backward pass drops what it does not read, and g / x is no gradient of log(x) where x is negative.
+    inputs, attrs = evaluation.inputs[: len(forward.inputs)], {name: evaluation.attrs[name] for name in forward.attrs}
+    undefined = _outside(replace(evaluation, spec=forward, inputs=inputs, attrs=attrs, scalar=None))
+    return outside | (undefined if evaluation.spec.is_pointwise(evaluation.dtype) else undefined.any())
+
+
+def _outside(evaluation: Evaluation) -> Array:
     spec, dtypes = evaluation.spec, [dtype_of(x) for x in evaluation.inputs]
     if not any(dtype.is_inexact for dtype in dtypes):
         return np.zeros((), bool)

@@ -173,7 +173,7 @@ def test_a_histogram_agrees_with_its_own_edges(records, problem):
         ("t + 1", "9 ** 9 ** 9", 8, "no value"),
         ("t + 1", "mine(t, w)", 6, "circle"),
         ("t + 1", "-" * 70 + "t", 6, "60 levels"),
-        ("t + 1", "t" + " + t" * 1000, 6, "4,000 characters"),
+        ("t + 1", "t" + " + t" * 5000, 6, "20,000 characters"),
         ("t = x * w", "x[0] = 1", 7, "scatter_update"),
         ("return t + 1", "t = t + 1", 6, "no result"),
         ("return t + 1", "while t: pass", 8, "expected a condition"),

@@ -1,0 +1,114 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from opconform.backends.numpy_cpu.backend import NumpyBackend
+from opconform.backends.protocol import Kernel
+from opconform.conformance.generation.generator import CaseGenerator
+from opconform.conformance.generation.wish import Wish
+from opconform.oracle import OpconformError, assert_conforms, evaluate
+from opconform.spec.dtypes import DTYPES, FLOAT64
+from opconform.spec.loading.registry import builtin_specs, load_specs
+from opconform.spec.primitives import CLAIMED_PRIMITIVES, PRIMITIVES
+from opconform.spec.relaxations import OF_GRADIENTS
+
+SPECS = builtin_specs()
+SIGNATURES = SPECS.signatures()
+UNCLAIMED = PRIMITIVES.keys() - CLAIMED_PRIMITIVES
+STEP = 1e-7
+
+
+def f32(*values):
+    return np.array(values, np.float32)
+
+
+def run(program, inputs):
+    return NumpyBackend().compile(program, Kernel(op=""))(*(np.array(x) for x in inputs))
+
+
+def cases_of(spec, count):
+    generator = CaseGenerator(spec, FLOAT64, Kernel(op=spec.name, mode="fused", allows=OF_GRADIENTS), "quick", 0)
+    recipes = filter(None, (generator.plain(Wish(60)) for _ in range(count)))
+    return filter(
+        None, (generator.build(replace(x, values=("normal",) * len(x.values), sharing=None)) for x in recipes)
+    )
+
+
+def assert_matches_differences(spec, count):
+    rng, checked, own = np.random.default_rng(0), 0, len(spec.forward.inputs)
+    for case in cases_of(spec, count):
+        program, attrs = case.call.program, {name: case.attrs[name] for name in spec.forward.attrs}
+        index = next((DTYPES[x.dtype] for x in program.inputs if x.dtype == "int32"), DTYPES["int64"])
+        forward = spec.formula.inner.program(FLOAT64, attrs, index)
+
+        def loss(at, x, case=case, forward=forward):
+            results = dict(zip(forward.outputs, run(forward, case.with_input(at, x).inputs[:own]), strict=True))
+            return sum(np.sum(results[y] * g) for y, g in zip(forward.float_outputs, case.inputs[own:], strict=False))
+
+        for label, gradient in zip(program.labels, run(program, case.inputs), strict=True):
+            x = case.inputs[at := spec.inputs.index(label.split()[-1])]
+            way = rng.standard_normal(x.shape) * np.abs(np.where(np.isfinite(x), x, 0))
+            slope = (loss(at, x + STEP * way) - loss(at, x - STEP * way)) / (2 * STEP)
+            assert gradient.shape == x.shape
+            assert abs(slope - np.sum(gradient * way)) <= 1e-4 * (np.sum(np.abs(gradient * way)) + 1e-2), label
+            checked += 1
+    assert checked
+
+
+@pytest.mark.parametrize("part", range(4))
+def test_each_backward_pass_matches_central_differences(part):
+    names = [name for name in SPECS.matching(["*_backward"]) if FLOAT64 in SPECS[name].dtypes][part::4]
+    assert len(names) >= 29
+    with np.errstate(all="ignore"):
+        for name in names:
+            assert_matches_differences(SPECS[name], 3)
+            used = {node.op for node in SPECS[name].program_in(FLOAT64, SPECS[name].defaults).nodes}
+            assert used - UNCLAIMED <= set(SIGNATURES[name]["uses"])
+
+
+def test_a_users_formula_has_one(tmp_path):
+    (tmp_path / "mine.yaml").write_text(
+        "op: mine\noperands: {x: [..., n], w: [n]}\ndtypes: [float]\n"
+        "formula: |\n  h = x * w\n  h += tanh(x)[..., ::-1]\n  return h / max(abs(h), axis=-1, keepdims=True), sum(h)\n"
+    )
+    specs = load_specs([tmp_path])
+    assert specs.signatures()["mine_backward"]["inputs"] == ["grad_1", "grad_2", "x", "w"]
+    with np.errstate(all="ignore"):
+        assert_matches_differences(specs["mine_backward"], 8)
+
+
+def test_the_upstream_gradient_comes_first():
+    dx, dy = evaluate("multiply_backward", f32([1, 10], [100, 1000]), f32([1, 2], [3, 4]), f32(5, 7))
+    assert (dx.tolist(), dy.tolist()) == ([[5, 70], [500, 7000]], [301, 4020])
+    with pytest.raises(OpconformError, match=r"upstream gradient of the shape \(2,\) first"):
+        evaluate("sum_backward", f32(1), f32([1, 2], [3, 4]), axis=0)
+
+
+def test_a_branch_that_where_discards_makes_no_nan():
+    assert evaluate("elu_backward", f32(2), f32(1000)).tolist() == [2]
+
+
+@pytest.mark.parametrize(
+    ("op", "x", "right", "wrong"),
+    [
+        ("abs", [0, 1, -1, 2], [[-1, 1, -1, 1], [0.25, 1, -1, 1]], [[1.5, 1, -1, 1], [0, 0, -1, 1]]),
+        ("leaky_relu", [0, 1, 2, 3], [[0.01, 1, 1, 1], [1, 1, 1, 1]], [[-1, 1, 1, 1]]),
+        ("max", [3, 3, 1, 0, 2], [[1, 0, 0, 0, 0], [0.5, 0.5, 0, 0, 0]], [[0, 0, 1, 0, 0]]),
+        ("max", [3, 2, 1], [[1, 0, 0]], [[0.5, 0, 0]]),
+    ],
+)
+def test_a_kink_accepts_subgradients_and_nothing_else(op, x, right, wrong):
+    inputs = [np.float32(1) if op == "max" else np.ones(len(x), np.float32), f32(*x)]
+    for gradient in right:
+        assert_conforms(f"{op}_backward", inputs, f32(*gradient))
+    for gradient in wrong:
+        with pytest.raises(AssertionError, match="does not conform"):
+            assert_conforms(f"{op}_backward", inputs, f32(*gradient))
+
+
+def test_they_are_chosen_only_by_name():
+    assert not any("backward" in name for name in SPECS.matching(["soft*"]) + SPECS.matching([]))
+    assert SPECS.matching(["[ef][xl][po]*_backward"]) == ["exp_backward", "expand_dims_backward", "expm1_backward"]
+    assert "exp_backward" in SPECS.matching([], implemented={"exp_backward"})
+    with pytest.raises(OpconformError, match="floor has no backward pass"):
+        SPECS.matching(["floor_backward"])
