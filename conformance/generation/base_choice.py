@@ -31,6 +31,8 @@ _EVERY_LENGTH = (
 _PAST_THE_USUAL = (6, 9, 12, 16, 17, 24, 32, 33, 48, 64, 71, 128, 129, 257, 513, 1025)
 _LONG = 1031
 _ONE_OVER, _LONE_TAIL = 1025, 129
+_ODD_TILES = (48, 96, 192, 384)
+_PAST_A_GRID = (1 << 16) + 3
 _EVEN_LENGTHS = (33, 17, 9, 5)
 """For several long axes: the first that keeps the call to about `_ELEMENTS`."""
 _ELEMENTS = 7000
@@ -66,6 +68,15 @@ def base_choice_recipes(factors: Factors, profile: Profile, seed: int) -> list[R
     for ranks in every if profile.share == 1 else ():
         recipes += bases.of_one_line(ranks)
     return recipes
+
+
+def further_base_choices(factors: Factors, profile: Profile, seed: int) -> list[Recipe]:
+    """Each comes once, so it gets normal values, which neither mask a term nor leave the result open."""
+    bases = _Bases(factors, Draws(Random(seed).random), factors.geometries.spec.effort)
+    every = bases.ranks() if profile.share == 1 else []
+    recipes = [recipe for ranks in every[:1] for recipe in bases.with_a_unit_axis_and_odd_tiles(ranks)]
+    recipes += (recipe for ranks in every for recipe in bases.past_a_grid(ranks))
+    return [replace(recipe, values=("normal",) * len(recipe.values)) for recipe in recipes]
 
 
 class _Bases:
@@ -150,6 +161,20 @@ class _Bases:
         for (unit, axis), attrs in self._some(list(product(permutations(named, 2), changes)), share):
             if axis[0] in self.geometries.dimensions:
                 yield from self._drawn(ranks, kept | {unit: 1, axis: _LONE_TAIL}, attrs)
+
+    def with_a_unit_axis_and_odd_tiles(self, ranks: dict[str, int]) -> Iterator[Recipe]:
+        """A kernel that takes its tiles in pairs has no tail to handle there, and one tile left over."""
+        kept, usual = self._short(ranks), self.geometries.attributes.undrawn(self.choices[0])
+        named = [axis for axis in kept if axis[0] in self.geometries.dimensions and not is_group(axis[0])]
+        for (unit, axis), length in self._some(list(product(permutations(named, 2), _ODD_TILES))):
+            yield from self._drawn(ranks, kept | {unit: 1, axis: length}, usual)
+
+    def past_a_grid(self, ranks: dict[str, int]) -> Iterator[Recipe]:
+        """Each batch axis of an op with named ones, at each rank. The rows can seldom afford that beside the others."""
+        axes = list(expanded(self.signature.dimensions, ranks))
+        usual = self.geometries.attributes.undrawn(self.choices[0])
+        for axis in self._some([each for each in axes if is_group(each[0]) and self.geometries.dimensions[2:]]):
+            yield from self._drawn(ranks, dict.fromkeys(axes, 1) | {axis: _PAST_A_GRID}, usual)
 
     def of_one_line(self, ranks: dict[str, int]) -> Iterator[Recipe]:
         """A matrix of one row or column that just fills a block, for an op that works along an axis."""

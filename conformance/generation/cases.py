@@ -12,7 +12,7 @@ import numpy as np
 
 from ...spec.shapes import AskedShape
 from .asked import asked_recipes
-from .base_choice import base_choice_recipes
+from .base_choice import base_choice_recipes, further_base_choices
 from .budget import within_budget
 from .case import Case, Recipe
 from .drawing import drawn_recipes
@@ -89,6 +89,7 @@ def _planned(generator: CaseGenerator) -> Iterator[Recipe]:
     yield from generator.tables.recipes()
     yield from (_in_further_layouts(generator, row) for row in rows if row.cost > _SMALL)
     yield from far_recipes(generator)
+    yield from generator.shared(further_base_choices)
 
 
 def _in_further_layouts(generator: CaseGenerator, row: Recipe) -> Recipe:

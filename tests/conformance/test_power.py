@@ -20,6 +20,7 @@ SMALLEST_SHAPES = {
 ONLY_WHEN_LARGE = ("negative_storing_a_whole_vector_at_a_long_tail", "multiply_pooling_only_large_outputs")
 """Past the sizes of the quick profile."""
 DEAR = ("tiled_attention", "fused_attention", "model_attention", "model_layers", "model_windows")
+DEAR += ("further_attention", "further_layers", "further_windows", "further_quantized")
 """Families whose cells take ten seconds or more. They are left to the slow tests."""
 UNCAUGHT = ("pad_in_time_scrambles_large_frames",)
 """It needs five axes, two of them past 200, and a padding that the spec does not list."""

@@ -110,3 +110,20 @@ def nvfp4_codes(x, steps, order):
 def nvfp4_quantize_by_dividing(x, global_scale, min_scale, order):
     scales = nvfp4_scales(x, global_scale, min_scale)
     return nvfp4_codes(x, accumulated(scales) * global_scale, order), scales
+
+
+@correct("embedding", *FLOATS)
+def embedding_by_taking(indices, weight):
+    return np.take(weight, indices, 0)
+
+
+@correct("repeat", "int32")
+def repeat_by_taking(x, repeats, axis):
+    source, along = (x.reshape(-1), 0) if axis is None else (x, axis)
+    return np.take(source, np.arange(source.shape[along] * repeats) // max(repeats, 1), along)
+
+
+@correct("std", "float32")
+def std_in_two_passes(x, axis, correction, keepdims):
+    wide = accumulated(x).astype(np.float64)
+    return np.asarray(np.std(wide, axis, ddof=correction, keepdims=keepdims)).astype(x.dtype)
