@@ -30,6 +30,17 @@ def is_array(value: Any) -> bool:
     return isinstance(value, np.ndarray) or is_tensor(value)
 
 
+def is_compiled(value: Any) -> bool:
+    """By `torch.compile`."""
+    return callable(value) and getattr(value, "_is_torch_compile", False) is True
+
+
+def reaches_compiled(holder: Any, depth: int = _DEPTH) -> bool:
+    if is_module(holder):
+        return any(is_compiled(each.forward) or each._compiled_call_impl for each in holder.modules())
+    return is_compiled(holder) or (depth > 0 and any(reaches_compiled(x, depth - 1) for _, x in _parts(holder)))
+
+
 def leaves(tree: Any, path: str = "") -> Iterator[tuple[str, Any]]:
     """The arrays in nested tuples, lists and dicts, each with its path."""
     if is_array(tree) or isinstance(tree, np.generic):

@@ -6,8 +6,10 @@ modules anew, which would draw their random tensors anew, so their data goes alo
 
 import importlib
 import importlib.util
+import inspect
 import io
 import marshal
+import operator
 import os
 import pickle
 import sys
@@ -18,7 +20,7 @@ from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 from ...spec.errors import UsageError
-from .examples import is_array, is_module
+from .examples import is_array, is_compiled, is_module
 
 _FILE = '''"""A kernel that `check` was given, with its reference and example. The pickle beside this file has them."""
 
@@ -119,8 +121,9 @@ def _pickled(value: Any, modules: Mapping[str, Any]) -> bytes:
                 if code.__module__ != "__main__" and getattr(home, code.__name__, None) is obj:
                     return _global, (code.__module__, code.__name__)
                 return _jitted, (code,)
-            if isinstance(obj, FunctionType) and hasattr(obj, "_torchdynamo_orig_callable"):
-                raise pickle.PicklingError("a function from torch.compile holds its compiler's state")
+            if isinstance(obj, FunctionType) and is_compiled(obj):
+                parts = inspect.getclosurevars(obj).nonlocals
+                return operator.call, (parts["self"], parts["fn"])
             return super().reducer_override(obj)
 
     stream = io.BytesIO()

@@ -22,6 +22,7 @@ from .subject import Subject
 
 ENTRY_KEYS = ("reference", "example", "grad", "kernel", "notes", "strict")
 """Those of an entry in KERNELS that are no part of a Kernel."""
+_COMPILATIONS = 8
 _MOST_SENT = 1 << 20
 """Elements of an example whose own values are a case."""
 
@@ -102,6 +103,8 @@ class TracedOp:
         own = {key: value for key, value in self.entry.items() if key not in ENTRY_KEYS}
         own |= {"op": self.op, "name": self.name, "arrays": self.subject.arrays, "dims": self._dims()}
         own |= {"allows": (*usual, *allows, *self.allows, *self.traced.allows)}
+        if self.subject.is_compiled:
+            own.setdefault("compilations", _COMPILATIONS)
         if own.get("contiguous") is True:  # Autograd passes an upstream gradient in any layout.
             own["contiguous"] = list(self.values)
         kernel = Kernel(**{"mode": "fused", **own}, is_traced=True)

@@ -14,7 +14,7 @@ import numpy as np
 from ...spec.errors import UsageError
 from ...spec.program import REQUIRES_GRAD, Program
 from . import autograd
-from .examples import distinct, free_name, held_by, is_tensor, leaves, named_arrays, paired, refilled
+from .examples import distinct, free_name, held_by, is_tensor, leaves, named_arrays, paired, reaches_compiled, refilled
 from .traced import Traced
 
 _LIBRARIES = ("numpy", "scipy", "torch", "ml_dtypes", "opconform")
@@ -33,6 +33,10 @@ class Subject:
         self.torch: Any = sys.modules["torch"] if tensors else None
         self.arrays = self._library(tensors) if tensors else "numpy"
         self.notes: list[str] = []
+        self.is_compiled = reaches_compiled(kernel)
+        if self.is_compiled:  # Past these limits it would go on eagerly, and the reference would be checked.
+            config = importlib.import_module("torch._dynamo").config
+            config.recompile_limit = config.accumulated_recompile_limit = 1 << 20
         own, others = (
             {name: x for name, x in distinct(held_by(each)).items() if not any(x is y for y in tensors)}
             for each in (reference, kernel)

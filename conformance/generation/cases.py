@@ -17,12 +17,13 @@ from .budget import within_budget
 from .case import Case, Recipe
 from .drawing import drawn_recipes
 from .draws import Draws
+from .example import example_recipes
 from .far import far_recipes
 from .generator import CaseGenerator
 from .invalid import invalid_cases
 from .noisy import DATA, noisy_recipes, on_random_data
 from .rows import LONG
-from .thrift import within_work
+from .thrift import of_one_case, within_work
 from .wish import Wish
 
 _SMALL = 1024
@@ -45,6 +46,8 @@ def cases(generator: CaseGenerator, shapes: Sequence[AskedShape] = (), invalid: 
     opening = _first_call(generator)
     examples = list(filter(generator.admits, map(generator.example, generator.spec.examples[generator.dtype])))
     if generator.kernel.compilations:
+        if generator.traced:
+            yield from _built(generator, example_recipes(generator, generator.traced, of_one_case(generator)))
         yield from _built(generator, within_budget(generator, chain(opening, _recipes(generator))))
     elif generator.traced:
         recipes = within_work(generator, generator.traced, chain(opening, _planned(generator)))

@@ -72,7 +72,7 @@ class Fitting:
     def _takes(self, recipe: Recipe) -> bool:
         """A call that fails is taken, since the cell will find that out. The oracle is not asked."""
         spec, generator = self.judge.spec, self.generator
-        if self._has_died:
+        if self._has_died or self.kernel.compilations:  # Each try would take a restart, or a compilation.
             return True
         program = spec.program_in(self.dtype, recipe.attrs)
         with np.errstate(all="ignore"):

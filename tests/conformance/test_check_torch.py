@@ -105,3 +105,11 @@ def test_a_modules_parameters_are_varied_and_get_gradients():
         quick(Twin(False), reference, x)
     with pytest.raises(OpconformError, match="no parameter for the reference's weight, bias"):
         quick(lambda x: x[:, :5], reference, x)
+
+
+def test_a_compiled_function_is_checked_as_compiled():
+    def doubling(graph, _):
+        return lambda *inputs: [2 * y for y in graph(*inputs)]
+
+    with pytest.raises(AssertionError, match="forward, float32: wrong value"):
+        quick(torch.compile(lambda x: x.sin(), backend=doubling), torch.sin, torch.randn(9), grad=False)
