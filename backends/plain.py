@@ -110,7 +110,7 @@ class PlainBackend:
 
     def _subject(self, name: str) -> Subject:
         entry = self._declared[name]
-        return subject_of(entry, entry.get("kernel") or self._function(name))
+        return subject_of(entry, entry["kernel"] if "kernel" in entry else self._function(name))
 
     def _function(self, name: str) -> Callable[..., Any]:
         function = getattr(self.module, str(name), None)

@@ -77,6 +77,8 @@ class Reverse:
         self.values = {x.name: Value(x.name, DTYPES[x.dtype], "number" if x.scalar else x.form) for x in inputs}
         self.active, self.made = set(wanted), dict[str, Node]()
         self.parts: dict[str, list[_Part]] = {}
+        self._products: dict[str, tuple[Value, Value]] = {}
+        """By its left operand, perhaps before a conversion or a mask: the gradient of a matrix product, and that."""
         for at, node in enumerate(build.nodes):
             self.values |= {name: Value(name, DTYPES[x], node.form) for name, x in node.result_dtypes.items()}
             self.made[node.result] = node
@@ -123,6 +125,7 @@ class Reverse:
     def _of_elementwise(self, node: Node) -> Iterator[tuple[str, _Part]]:
         args, parts = [self.values[name] for name in node.args], self.parts[node.result]
         g, mask = _Part(self.gradient(node.result)) if parts[1:] else parts[0]
+        self._pass_on_product(node)
         if node.op == "astype":
             yield node.args[0], _Part(self.build.convert(g, args[0].dtype), mask)
             return
@@ -146,6 +149,17 @@ class Reverse:
             if not (is_whole or is_unbroadcast(pairs)):
                 part = _Part(self.write.summed_to(self._masked(part), x, pairs))
             yield x.name, part
+
+    def _pass_on_product(self, node: Node) -> None:
+        is_kept = node.op == "astype" or (node.op == "where" and 0 in map(self._literal, node.args[1:]))
+        if is_kept and node.result in self._products and len(self.parts[node.result]) == 1:
+            for name in self.active.intersection(node.args):
+                if is_unbroadcast(self._shapes(name, node.result)):  # type: ignore[arg-type]
+                    self._products[name] = self._products[node.result]
+
+    def _weighs_a_product(self, weights: str, axis: Any) -> bool:
+        is_last = axis == -1 or {len(shape) - 1 for (shape,) in self._shapes(weights)} == {axis}
+        return is_last and weights in self._products and len(self.parts[weights]) == 1
 
     def _literal(self, name: str) -> Any:
         node = self.made.get(name)
@@ -172,6 +186,10 @@ class Reverse:
             code = rules.LOG_SUM_EXP if node.op == "log" else ""
         if not code:
             return None
+        if code == rules.SOFTMAX and self._weighs_a_product(node.result, attrs.get("axis")):
+            g, r = self.gradient(node.result), self.values[node.result]
+            y, z = (self.build.convert(each, r.dtype) for each in self._products[node.result])
+            return power.args[0], self.write(rules.ATTENTION, g, r=r, y=y, z=z)
         x, kept = self.values[power.args[0]], self.write.with_reduced_axes
         g, r = (kept(each, x, attrs) for each in (self.gradient(node.result), self.values[node.result]))
         return x.name, self.write(code, g, r=r, x=x, axis=attrs.get("axis"))
@@ -222,6 +240,8 @@ class Reverse:
         """Operands are taken for matrices unless the samples show a vector. A weight's gradient is one long sum."""
         write, shapes = self.write, self._shapes(x.name, y.name, r.name)
         left, right = ({len(each[side]) for each in shapes} for side in (0, 1))
+        if 1 not in right and is_unbroadcast([(each[0][:-1], each[2][:-1]) for each in shapes]):
+            self._products[x.name] = g, r
         if right == {1}:
             codes = "g[..., None] * y", "reshape(g, -1) @ reshape(x, (-1, x.shape[-1]))"
         elif right == {2}:

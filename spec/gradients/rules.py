@@ -98,6 +98,9 @@ SOFTMAX = "r * (g - sum(g * r, axis, True))"
 LOG_SUM_EXP = "g * exp(x - r)"
 LOGISTIC = "-g * r * (1 - r)"
 """For exp(x) over its sum, the logarithm of that sum, and 1 / (1 + exp(x)). Kernels differentiate each as one step."""
+ATTENTION = "r * (g - sum(y * z, -1, True))"
+"""For a softmax whose one use is `z = r @ v`, with the gradient `y`. Flash attention takes its sum from the rounded
+`z`, which errs more than SOFTMAX does wherever `y` and `v` cancel."""
 
 USES = (
     "add", "subtract", "multiply", "divide", "negative", "floor_divide", "pow", "exp", "log", "rsqrt", "sin", "cos",

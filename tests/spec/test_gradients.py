@@ -7,7 +7,7 @@ from opconform.backends.protocol import Kernel
 from opconform.conformance.generation.generator import CaseGenerator
 from opconform.conformance.generation.wish import Wish
 from opconform.oracle import OpconformError, assert_conforms, evaluate
-from opconform.spec.dtypes import DTYPES, FLOAT64
+from opconform.spec.dtypes import BFLOAT16, DTYPES, FLOAT64
 from opconform.spec.loading.registry import builtin_specs, load_specs
 from opconform.spec.primitives import CLAIMED_PRIMITIVES, PRIMITIVES
 from opconform.spec.relaxations import OF_GRADIENTS
@@ -112,3 +112,18 @@ def test_they_are_chosen_only_by_name():
     assert "exp_backward" in SPECS.matching([], implemented={"exp_backward"})
     with pytest.raises(OpconformError, match="floor has no backward pass"):
         SPECS.matching(["floor_backward"])
+
+
+def test_attention_may_take_its_correction_from_the_rounded_output():
+    q, k = np.ones((1, 3)), np.array([[1, 1, 1], [1, 1, 0]])
+    v, grad = np.array([[-0.8984375, -0.5, -1], [0, 0, 0]]), np.array([[84, -100, -26]])
+    p = np.exp(q @ k.T / 3**0.5)
+    p /= p.sum()
+    rounded = (p @ v).astype(BFLOAT16.numpy).astype(float)
+    ds = p * (grad @ v.T - (grad * rounded).sum()) / 3**0.5
+    inputs, results = (
+        [x.astype(BFLOAT16.numpy) for x in each] for each in ((grad, q, k, v), (ds @ k, ds.T @ q, p.T @ grad))
+    )
+    assert_conforms("attention_backward", inputs, tuple(results), allow_inconclusive=True)
+    with pytest.raises(AssertionError, match="the gradient of v"):
+        assert_conforms("attention_backward", inputs, (*results[:2], results[2] * 2))
