@@ -54,6 +54,7 @@ def unpacked(file: str) -> dict[str, Any]:
     with Path(file).with_suffix(".pickle").open("rb") as stream:
         header = pickle.load(stream)
         sys.path[:] = dict.fromkeys([*header["path"], *sys.path])
+        os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # Threads that spin would take the oracle's cores.
         os.environ[IMPORTING] = "1"
         try:
             for name, source in header["files"].items():

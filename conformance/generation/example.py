@@ -11,6 +11,9 @@ from .limits import ANY_LENGTH
 from .noisy import on_random_data
 from .wish import Wish
 
+_LENGTHS = (17, 133, 1031)
+"""Just past a tile, a few tiles and many."""
+
 
 def exactly(generator: CaseGenerator, lengths: Mapping[str, int]) -> Recipe | None:
     """None if the op or the kernel's declaration has no such call."""
@@ -23,13 +26,20 @@ def exactly(generator: CaseGenerator, lengths: Mapping[str, int]) -> Recipe | No
 def shortened(
     generator: CaseGenerator, lengths: Mapping[str, int], elements: float, kept: Collection[str]
 ) -> Recipe | None:
-    """The longest axis is halved until the call has about that many elements, which keeps it aligned as it was."""
+    """Axes are halved until the call has about that many elements, which keeps them aligned as they were.
+
+    Those that only count batches go first, and then the longest.
+    """
     dims, laws = generator.limits.dims, laws_of(generator.spec, generator.dtype, generator.choices[0])
     sizes = {name: dims.get(name, ANY_LENGTH).nearest(n) for name, n in lengths.items()}
+    geometries = generator.geometries
     left = [name for name in sizes if name not in kept]
-    found = exactly(generator, sizes)
+    found, inner = (
+        exactly(generator, sizes),
+        {name for name, _ in (*geometries.sequence_places, *geometries.vector_places)},
+    )
     while left and peak(laws, sizes) > elements:
-        name = max(left, key=sizes.__getitem__)
+        name = max(left, key=lambda each: (each not in inner, sizes[each]))
         half = dims.get(name, ANY_LENGTH).nearest(max(sizes[name] // 2, 2))
         if half < sizes[name] and (smaller := exactly(generator, sizes | {name: half})):
             sizes[name], found = half, smaller
@@ -43,6 +53,17 @@ def largest_like(generator: CaseGenerator, example: Example, elements: float) ->
     rows = [name for name, _ in generator.geometries.vector_places]
     found = (shortened(generator, example.lengths, elements, kept) for kept in (rows, ()))
     return next((x for x in found if x and x.cost <= 2 * elements), None)
+
+
+def near_the_example(generator: CaseGenerator, example: Example, elements: float) -> Iterator[Recipe]:
+    """With one dimension changed. Kernels are tuned for the example's rows, so those keep their length."""
+    rows = [name for name, _ in generator.geometries.vector_places]
+    for name, n in example.lengths.items():
+        limits = generator.limits.dims.get(name, ANY_LENGTH)
+        for length in sorted({*map(limits.nearest, (1, n - 1, n + 1, n + n // 2, 2 * n + 5, *_LENGTHS))} - {n}):
+            recipe = shortened(generator, {**example.lengths, name: length}, elements, [name, *rows])
+            if recipe and recipe.cost <= 8 * elements:
+                yield replace(recipe, values=("normal",) * len(recipe.values))
 
 
 def example_recipes(generator: CaseGenerator, example: Example, elements: float) -> Iterator[Recipe]:

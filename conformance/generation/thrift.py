@@ -12,7 +12,7 @@ from itertools import combinations, islice, product
 
 from ...backends.worker.client import Example
 from .case import Recipe
-from .example import example_recipes
+from .example import example_recipes, near_the_example
 from .generator import CaseGenerator
 from .layouts import LAYOUT_LEVELS, repeated_axes
 from .lengths import residue_class, size_class
@@ -23,9 +23,10 @@ _CALL_COST = 6000
 _FIXED_NODES = 5
 """Making, sending and comparing the arrays costs as much as this many nodes."""
 _SMALL, _LARGE = 1 << 13, 1 << 17
-_SHARES = {"small": 0.35, "large": 0.35, "noisy": 0.3}
+_SHARES = {"small": 0.3, "large": 0.27, "noisy": 0.25, "near": 0.18}
 """Of the budget. Cheap cases would otherwise take it all."""
-_OF_THE_EXAMPLE, _FURTHER_LAYOUTS = 0.1, 2
+_OF_THE_EXAMPLE, _OF_A_NEIGHBOUR = 0.1, 0.005
+_FURTHER_LAYOUTS = 2
 _FEWEST = 3
 """Cases of each share, whatever they cost."""
 _WORTH_AGAIN = 0.3
@@ -56,6 +57,7 @@ def within_work(generator: CaseGenerator, example: Example, recipes: Iterable[Re
         if all(recipe.sizes[name] <= longest for name, _ in generator.geometries.vector_places):
             groups["noisy" if recipe.tests_noise else "small" if recipe.cost <= _SMALL else "large"].append(recipe)
     room = affordable(generator)
+    groups["near"] = list(near_the_example(generator, example, _OF_A_NEIGHBOUR * room))
     chosen = [each for share, own in groups.items() for each in _best(generator, own, _SHARES[share] * room)]
     yield from example_recipes(generator, example, of_one_case(generator))
     yield from _in_every_layout(generator)

@@ -2,12 +2,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from ml_dtypes import bfloat16
 from opconform.backends.numpy_cpu.backend import NumpyBackend
 from opconform.backends.protocol import Kernel
 from opconform.conformance.generation.generator import CaseGenerator
 from opconform.conformance.generation.wish import Wish
 from opconform.oracle import OpconformError, assert_conforms, evaluate
-from opconform.spec.dtypes import BFLOAT16, DTYPES, FLOAT64
+from opconform.spec.dtypes import DTYPES, FLOAT64
 from opconform.spec.loading.registry import builtin_specs, load_specs
 from opconform.spec.primitives import CLAIMED_PRIMITIVES, PRIMITIVES
 from opconform.spec.relaxations import OF_GRADIENTS
@@ -119,11 +120,9 @@ def test_attention_may_take_its_correction_from_the_rounded_output():
     v, grad = np.array([[-0.8984375, -0.5, -1], [0, 0, 0]]), np.array([[84, -100, -26]])
     p = np.exp(q @ k.T / 3**0.5)
     p /= p.sum()
-    rounded = (p @ v).astype(BFLOAT16.numpy).astype(float)
+    rounded = (p @ v).astype(bfloat16).astype(float)
     ds = p * (grad @ v.T - (grad * rounded).sum()) / 3**0.5
-    inputs, results = (
-        [x.astype(BFLOAT16.numpy) for x in each] for each in ((grad, q, k, v), (ds @ k, ds.T @ q, p.T @ grad))
-    )
+    inputs, results = ([x.astype(bfloat16) for x in each] for each in ((grad, q, k, v), (ds @ k, ds.T @ q, p.T @ grad)))
     assert_conforms("attention_backward", inputs, tuple(results), allow_inconclusive=True)
     with pytest.raises(AssertionError, match="the gradient of v"):
         assert_conforms("attention_backward", inputs, (*results[:2], results[2] * 2))
