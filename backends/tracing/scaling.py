@@ -13,7 +13,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Seq
 from dataclasses import dataclass
 from functools import cache
 from itertools import combinations
-from types import ModuleType
+from types import CodeType, ModuleType
 from typing import Any
 
 from ...spec.errors import UsageError
@@ -140,14 +140,30 @@ def _with_numbers(item: Any, change: Callable[[tuple[int, ...], int], int], path
     return change(path, item) if type(item) is int else item
 
 
+def _globals_read(module: Any, names: Sequence[str]) -> set[str]:
+    """By these functions and classes of a file, and by the others there that they name."""
+    found, left = set(names), [getattr(module, name) for name in names]
+    while left:
+        if isinstance(item := left.pop(), CodeType):
+            new = set(item.co_names).intersection(vars(module)) - found
+            left += [*item.co_consts, *(getattr(module, name) for name in new)]
+            found |= new
+        elif isinstance(item, type) and item.__module__ == module.__name__:
+            left += [*vars(item).values(), *item.__bases__]
+        elif inspect.isroutine(item):
+            left.append(getattr(inspect.unwrap(item), "__code__", None))
+    return found
+
+
 class _File:
-    """Its sizes are the whole numbers among its globals, and among the constants of the functions that give inputs."""
+    """Its sizes are the whole numbers among its globals, and among the constants of the functions that give inputs.
+
+    A global that only the kernel reads, such as the size of a block, is left alone.
+    """
 
     def __init__(self, module: Any) -> None:
-        self.module = module
-        self.holders = {
-            name: x for name, x in vars(module).items() if not name.startswith("__") and not _WINDOW.search(name)
-        }
+        self.module, read = module, _globals_read(module, ("Model", *_GIVERS))
+        self.holders = {name: x for name, x in vars(module).items() if name in read and not _WINDOW.search(name)}
         self.holders |= {name: getattr(module, name).__code__.co_consts for name in _GIVERS}
         self.sizes: Sizes = {}
         for name, holder in self.holders.items():

@@ -60,6 +60,13 @@ def test_a_problem_that_fits_keeps_its_sizes():
     assert (entry["example"][0].shape, len(entry["notes"])) == ((5, 3, 12, 12), 1)
 
 
+def test_a_constant_of_the_kernel_keeps_its_value_beside_an_equal_size():
+    module = problem(batch=5, channels=1024, groups=4, side=12)
+    module.BLOCK = 1024
+    scaling.kernelbench_entry(module)
+    assert module.channels < module.BLOCK == 1024
+
+
 def test_a_file_without_a_part_is_refused():
     module = problem(batch=5, channels=6, groups=3, side=12)
     del module.ModelNew
