@@ -53,9 +53,12 @@ def within_work(generator: CaseGenerator, example: Example, recipes: Iterable[Re
     """The example, the layouts, and then the best of the `recipes`, the smallest first."""
     groups: dict[str, list[Recipe]] = {share: [] for share in _SHARES}
     longest = max(_LONGEST_ROW, *example.lengths.values(), 0)
-    for recipe in (*recipes, *_expanded(generator)):
+    recipes = [*recipes, *_expanded(generator)]
+    # A module's weights can make even its shortest cases large, and those must not take the long ones' share.
+    small = max(_SMALL, 1.5 * min((recipe.cost for recipe in recipes), default=0))
+    for recipe in recipes:
         if all(recipe.sizes[name] <= longest for name, _ in generator.geometries.vector_places):
-            groups["noisy" if recipe.tests_noise else "small" if recipe.cost <= _SMALL else "large"].append(recipe)
+            groups["noisy" if recipe.tests_noise else "small" if recipe.cost <= small else "large"].append(recipe)
     room = affordable(generator)
     groups["near"] = list(near_the_example(generator, example, _OF_A_NEIGHBOUR * room))
     chosen = [each for share, own in groups.items() for each in _best(generator, own, _SHARES[share] * room)]
