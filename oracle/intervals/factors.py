@@ -3,6 +3,7 @@
 Gradients are written as p * (a - b) and as p * a - p * b alike, and flash attention's takes b from another sum of the
 same products. Such kernels round other numbers than the formula does, but no more of them, and none that is larger.
 A formula of elementwise arithmetic alone gets no such room, since there the order is all that a compiler must keep.
+A backward pass always does, since nobody wrote its order.
 """
 
 from collections.abc import Mapping, Sequence
@@ -49,8 +50,8 @@ def _plan(text: str) -> _Plan:
         return node.op in ("negative", "where") or uses.passes_on(node)
 
     for node in nodes:
-        if node.op in (*_PRODUCTS, *_SUMS):
-            kinds[node.result] = "product" if node.op in _PRODUCTS else "sum"
+        if node.op in (*_PRODUCTS, "reciprocal", *_SUMS):
+            kinds[node.result] = "sum" if node.op in _SUMS else "product"
         elif node.op == "matmul":
             kinds[node.result] = "matmul"
         elif passes_on(node) and (own := [kinds[name] for name in node.args if name in kinds]):
@@ -78,7 +79,7 @@ class Factors:
     def __init__(self, program: Program, ops: Mapping[str, OpSpec], rounding: Rounding) -> None:
         specs = (ops[node.op] for node in walk(program.nodes) if node.op in ops and node.op not in PRIMITIVES)
         is_layer = any(x.shape in ("reduce", "matmul") or (x.accuracy.ulp and len(x.inputs) == 1) for x in specs)
-        is_regrouped = is_layer and rounding.is_wide and not rounding.algebra
+        is_regrouped = (is_layer or program.upstream > 0) and rounding.is_wide and not rounding.algebra
         self._is_regrouped, self._plan = is_regrouped, _plan(program.text)
         self._gains: dict[str, Array] = {}
         """Of each product: the most that some of its factors together can multiply an underflow by."""

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 _OUT_OF_PLACE = {in_place: op for _, op, in_place, _ in OPERATORS.values()}
 _ORDERINGS = ("less", "less_equal", "greater", "greater_equal")
+_CORNERS = {"add": "maximum", "subtract": "minimum"}
 _GATHERS = ("slice", "take", "take_along", "window_view", "gather_nd")
 
 
@@ -114,7 +115,7 @@ class Reverse:
         spec = None if node.op in PRIMITIVES else self.ops[node.op]
         if spec and not spec.is_builtin:
             raise NotDifferentiable(f"the op {node.op} has no derivative")
-        if whole := self._as_one_step(node):
+        if whole := self._as_one_step(node) or self._as_softplus(node):
             yield whole[0], _Part(whole[1])
         elif node.op in ("astype", "where") or (spec and spec.is_elementwise):
             yield from self._of_elementwise(node)
@@ -127,6 +128,8 @@ class Reverse:
         g, mask = _Part(self.gradient(node.result)) if parts[1:] else parts[0]
         self._pass_on_product(node)
         if node.op == "astype":
+            if node.input_ulp:  # To move an operand is to scale it, which scales its gradient alike.
+                g = self.build.moved(g, node.input_ulp, 0)
             yield node.args[0], _Part(self.build.convert(g, args[0].dtype), mask)
             return
         if node.op != "where" and node.op not in rules.ELEMENTWISE:
@@ -192,7 +195,34 @@ class Reverse:
             return power.args[0], self.write(rules.ATTENTION, g, r=r, y=y, z=z)
         x, kept = self.values[power.args[0]], self.write.with_reduced_axes
         g, r = (kept(each, x, attrs) for each in (self.gradient(node.result), self.values[node.result]))
-        return x.name, self.write(code, g, r=r, x=x, axis=attrs.get("axis"))
+        shifted = self._shift_undone(x.name, node.result) if node.op == "log" and attrs.get("keepdims") else {}
+        code = rules.SHIFTED_LOG_SUM_EXP if shifted else code
+        return x.name, self.write(code, g, r=r, x=x, axis=attrs.get("axis"), **shifted)
+
+    def _shift_undone(self, exponent: str, logarithm: str) -> dict[str, Value]:
+        """If the exponent is less a `shift` that is later added to the logarithm: that, and their `total`."""
+        if difference := self._maker(exponent, "subtract"):
+            shift = difference.args[1]
+            for node in self.made.values():
+                if node.op == "add" and set(node.args) == {logarithm, shift}:
+                    return {"shift": self.values[shift], "total": self.values[node.result]}
+        return {}
+
+    def _as_softplus(self, node: Node) -> tuple[str, Value] | None:
+        """For the last node of a softplus of x, or of a log-sigmoid, which is minus that of -x: x, and its gradient."""
+        corner = self._maker(node.args[0], _CORNERS[node.op]) if node.op in _CORNERS else None
+        if not corner or self._literal(corner.args[1]) != 0:
+            return None
+        name = node.args[1]
+        for op in ("log1p", "exp", "negative", "abs"):
+            if not (inner := self._maker(name, op)):
+                return None
+            (name,) = inner.args
+        if name != corner.args[0]:
+            return None
+        x, r, top, rest = (self.values[each] for each in (name, node.result, *node.args))
+        x = x if node.op == "add" else self.write("-g", x)
+        return name, self.write(rules.SOFTPLUS, self.gradient(node.result), x=x, r=r, corner=top, rest=rest)
 
     def _of_structured(self, node: Node, spec: "OpSpec | None") -> Iterator[tuple[str, Value]]:
         build, write, attrs = self.build, self.write, dict(node.attrs)

@@ -106,7 +106,7 @@ def test_each_own_function_conforms_on_the_inputs_of_its_specs_examples(name):
     """They hold several outputs, lists of operands, implied attributes, uneven padding and masks."""
     backend, checked = adapter(name), set()
     for kernel in backend.kernels(signatures()):
-        if not kernel.name or kernel.name.startswith("compiled") or kernel.without or kernel.dims:
+        if kernel.name in ("", backend.autograd) or kernel.name.startswith("compiled") or kernel.without or kernel.dims:
             continue
         spec = SPECS[kernel.op]
         for example in spec.examples[FLOAT32]:
@@ -131,6 +131,69 @@ def test_an_own_function_updates_the_running_statistics_also_without_its_optiona
     mean, var, unread = np.float32([4]), np.float32([6]), np.float32([np.nan])
     (y,) = backend.compile(program, kernel)(np.float32([[1], [3]]), mean, var, unread, unread)
     assert (y.tolist(), mean.tolist(), var.tolist()) == ([[-0.5], [0.5]], [3], [4])
+
+
+def differentiated(name, op, inputs, upstream, **attrs):
+    """The gradients that the library's autograd gives, once the oracle has accepted them."""
+    backend, spec = adapter(name), SPECS[f"{op}_backward"]
+    (kernel,) = kernels_of(backend, spec.name)
+    attrs, dtype = {**attrs, **kernel.attrs}, DTYPES[upstream.dtype.name]
+    program = spec.formula.program(dtype, spec.defaults | attrs)
+    found = backend.compile(program, kernel)(*inputs, upstream)
+    given = [inputs] if program.listed else inputs
+    assert_conforms(spec.name, [upstream, *given], found if found[1:] else found[0], allows=kernel.allows, **attrs)
+    return found
+
+
+def normal(*shapes):
+    random = np.random.default_rng(0)
+    return [random.standard_normal(shape, np.float32) for shape in shapes]
+
+
+@pytest.mark.parametrize("name", ["torch", "jax"])
+@pytest.mark.parametrize(
+    ("op", "shapes", "attrs", "count"),
+    [
+        ("divide", [(3, 1), (4,), (3, 4)], {}, 2),
+        ("var", [(3, 5), (3,)], {"axis": 1, "correction": 1}, 1),
+        ("layer_norm", [(3, 8), (8,), (8,), (3, 8)], {}, 3),
+        ("top_k", [(3, 5), (3, 2)], {"k": 2}, 1),
+        ("stack", [(3,), (3,), (2, 3)], {}, 2),
+    ],
+)
+def test_a_backward_op_runs_through_the_librarys_autograd(name, op, shapes, attrs, count):
+    *inputs, upstream = normal(*shapes)
+    assert len(differentiated(name, op, inputs, upstream, **attrs)) == count
+
+
+@pytest.mark.parametrize("name", ["torch", "jax"])
+def test_an_array_that_is_passed_twice_has_two_gradients(name):
+    x = np.float32([2, 3])
+    assert [y.tolist() for y in differentiated(name, "subtract", [x, x], x)] == [[2, 3], [-2, -3]]
+
+
+def test_a_backward_op_leaves_the_running_statistics_alone():
+    x, mean, weight, bias, upstream = normal((4, 3), (3,), (3,), (3,), (4, 3))
+    var = np.ones_like(mean)
+    assert len(differentiated("torch", "batch_norm", [x, mean, var, weight, bias], upstream, training=True)) == 3
+    assert var.tolist() == [1, 1, 1]
+
+
+@pytest.mark.parametrize("name", ["torch", "jax"])
+@pytest.mark.parametrize("op", ["softplus", "log_sigmoid"])
+def test_both_ways_to_the_gradient_of_softplus_conform(name, op):
+    """PyTorch takes a sigmoid, and JAX the exponential of x less the rounded result."""
+    x = np.linspace(-19, 19, 305, dtype=np.float32)
+    differentiated(name, op, [x], np.full_like(x, 3))
+
+
+@pytest.mark.parametrize(
+    ("name", "offered"), [("torch", {"torch.autograd.grad"}), ("jax", {"jax.vjp"}), ("array-api:numpy", set())]
+)
+def test_no_derived_program_is_run_op_by_op(name, offered):
+    kernels = [kernel for kernel in adapter(name).kernels(signatures()) if signatures()[kernel.op].upstream]
+    assert {kernel.name for kernel in kernels} == offered
+    assert "rope_backward" not in {kernel.op for kernel in kernels}  # No library has a function for rope.
 
 
 def test_an_exact_op_has_only_the_librarys_function_which_fused_compiles():

@@ -96,6 +96,8 @@ def test_a_branch_that_where_discards_makes_no_nan():
         ("leaky_relu", [0, 1, 2, 3], [[0.01, 1, 1, 1], [1, 1, 1, 1]], [[-1, 1, 1, 1]]),
         ("max", [3, 3, 1, 0, 2], [[1, 0, 0, 0, 0], [0.5, 0.5, 0, 0, 0]], [[0, 0, 1, 0, 0]]),
         ("max", [3, 2, 1], [[1, 0, 0]], [[0.5, 0, 0]]),
+        ("softplus", [0], [[0.5]], [[0], [1]]),  # The kinks of its formula cancel.
+        ("log_sigmoid", [0], [[0.5]], [[0], [1]]),
     ],
 )
 def test_a_kink_accepts_subgradients_and_nothing_else(op, x, right, wrong):
@@ -126,3 +128,25 @@ def test_attention_may_take_its_correction_from_the_rounded_output():
     assert_conforms("attention_backward", inputs, tuple(results), allow_inconclusive=True)
     with pytest.raises(AssertionError, match="the gradient of v"):
         assert_conforms("attention_backward", inputs, (*results[:2], results[2] * 2))
+
+
+@pytest.mark.parametrize(
+    ("op", "inputs", "got"),
+    [
+        ("gelu", [f32(3), f32(0.006004)], f32(1.5143719)),  # PyTorch's, from an erf with an absolute error.
+        ("log_sigmoid", [f32(3), f32(-10)], f32(2.9998636)),
+        ("softplus", [f32(3), f32(9.5)], f32(2.9997768)),  # JAX's, from the rounded result.
+        ("logsumexp", [np.array(1, bfloat16), np.array([16, 16], bfloat16)], np.array([0.47265625] * 2, bfloat16)),
+    ],
+)
+def test_what_a_library_computes_soundly_conforms_and_little_more(op, inputs, got):
+    assert_conforms(f"{op}_backward", inputs, got)
+    with pytest.raises(AssertionError, match="does not conform"):
+        assert_conforms(f"{op}_backward", inputs, got * got.dtype.type(1.00001 if got.itemsize == 4 else 0.9))
+
+
+def test_a_gradient_is_not_judged_where_a_sound_order_of_its_factors_overflows():
+    x, nan = f32(0, 0, *[2**14] * 12), np.full(14, np.nan, np.float32)
+    assert_conforms("prod_backward", [np.float32(1), x], nan, allow_inconclusive=True)
+    with pytest.raises(AssertionError, match="does not conform"):
+        assert_conforms("prod_backward", [np.float32(1), x[:4]], nan[:4])
