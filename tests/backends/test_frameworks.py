@@ -140,7 +140,7 @@ def differentiated(name, op, inputs, upstream, **attrs):
     attrs, dtype = {**attrs, **kernel.attrs}, DTYPES[upstream.dtype.name]
     program = spec.formula.program(dtype, spec.defaults | attrs)
     found = backend.compile(program, kernel)(*inputs, upstream)
-    given = [inputs] if program.listed else inputs
+    given = [inputs[: program.listed]] if program.listed else inputs
     assert_conforms(spec.name, [upstream, *given], found if found[1:] else found[0], allows=kernel.allows, **attrs)
     return found
 
@@ -158,7 +158,7 @@ def normal(*shapes):
         ("var", [(3, 5), (3,)], {"axis": 1, "correction": 1}, 1),
         ("layer_norm", [(3, 8), (8,), (8,), (3, 8)], {}, 3),
         ("top_k", [(3, 5), (3, 2)], {"k": 2}, 1),
-        ("stack", [(3,), (3,), (2, 3)], {}, 2),
+        ("stack", [(3,)] * 6 + [(2, 3)], {}, 2),
     ],
 )
 def test_a_backward_op_runs_through_the_librarys_autograd(name, op, shapes, attrs, count):
