@@ -201,7 +201,10 @@ class Trace(Interpreter):
         if spec.shape != "reduce" or spec.combine not in _REDUCTIONS:
             return None
         options = {"ddof": attrs.get("correction", 0)} if spec.combine == "variance" else {}
-        reduced = _REDUCTIONS[spec.combine](values[0], reduced_axes(attrs.get("axis"), values[0].ndim), **options)
+        axes = reduced_axes(attrs.get("axis"), values[0].ndim)
+        if options.get("ddof", 0) >= np.prod([values[0].shape[axis] for axis in axes]):  # NumPy would warn.
+            return None
+        reduced = _REDUCTIONS[spec.combine](values[0], axes, **options)
         return np.reshape(reduced, result_shape("reduce", [values[0].shape], attrs))
 
 

@@ -20,6 +20,7 @@ from ...spec.program import Node, Program, walk
 from ...spec.shapes import reduced_axes
 from . import uses
 from .bounds import Bounds
+from .merging import MergedSums
 from .rounding import Rounding, is_whole
 
 _PRODUCTS, _SUMS = ("multiply", "divide"), ("add", "subtract")
@@ -81,6 +82,7 @@ class Factors:
         is_layer = any(x.shape in ("reduce", "matmul") or (x.accuracy.ulp and len(x.inputs) == 1) for x in specs)
         is_regrouped = (is_layer or program.upstream > 0) and rounding.is_wide and not rounding.algebra
         self._is_regrouped, self._plan = is_regrouped, _plan(program.text)
+        self._merged = MergedSums(program)
         self._gains: dict[str, Array] = {}
         """Of each product: the most that some of its factors together can multiply an underflow by."""
         self._terms = 0
@@ -98,10 +100,15 @@ class Factors:
             result = self._of_sum(node, args, result, rounding)
         elif node.op == "matmul":
             self._terms = max(self._terms, args[0].shape[-1])
+        long_sum = self._merged.ending_at(node, args)
+        if long_sum and node.op != "matmul":
+            result = self._moved_by(long_sum.reach(result, rounding), result, rounding)
         is_op_by_op = not rounding.site and result.dtype.bits == 16 and node.result not in self._plan.matrices
         if node.op in _INNER_ROUNDINGS and is_op_by_op:
             result = self._moved_by(_of_inner_steps(node, args, result, rounding), result, rounding)
         magnitude = _magnitude(node, args) if node.result in self._plan.sized else None
+        if long_sum and magnitude is None:
+            magnitude = long_sum.size
         return replace(result, magnitude=None if magnitude is None else np.reshape(magnitude, result.shape))
 
     def _of_sum(self, node: Node, args: Sequence[Bounds], result: Bounds, rounding: Rounding) -> Bounds:

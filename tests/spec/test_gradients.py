@@ -150,3 +150,24 @@ def test_a_gradient_is_not_judged_where_a_sound_order_of_its_factors_overflows()
     assert_conforms("prod_backward", [np.float32(1), x], nan, allow_inconclusive=True)
     with pytest.raises(AssertionError, match="does not conform"):
         assert_conforms("prod_backward", [np.float32(1), x[:4]], nan[:4])
+
+
+def test_a_weights_gradient_may_be_one_long_sum_over_the_batch():
+    """Each image's own sum is exact, and so is theirs, but the long one rounds."""
+    x, weight, bias = np.ones((2, 1, 2), np.float32), np.ones((1, 1, 1), np.float32), f32(0)
+    grad = f32([[2**14, -(2**14)]], [[2**-12, 0]])
+
+    def check(grad, of_weight):
+        results = grad, np.full_like(weight, of_weight), f32(grad.sum())
+        assert_conforms("conv1d_backward", [grad, x, weight, bias], results, allow_inconclusive=True)
+
+    check(grad, 0)
+    with pytest.raises(AssertionError, match="the gradient of weight"):
+        check(np.ceil(grad), 1.001)  # Here every order is exact.
+
+
+def test_an_inputs_gradient_may_be_one_long_sum_over_filters_and_taps():
+    x, weight, bias = np.zeros((1, 1, 3), np.float32), np.ones((2, 1, 2), np.float32), f32(0, 0)
+    grad = f32([[2**14, 2**-12], [-(2**14), 0]])
+    results = f32([[0, 0, 2**-12]]), np.zeros_like(weight), grad.sum((0, 2))
+    assert_conforms("conv1d_backward", [grad, x, weight, bias], results, allow_inconclusive=True)
