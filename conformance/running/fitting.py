@@ -22,6 +22,7 @@ from ..generation.layouts import Layout
 from ..generation.limits import ANY_LENGTH, Lengths
 from ..generation.thrift import of_one_case
 from ..plan import Plan
+from .ties import ties_of
 
 _FIRST_TRIES = (1, 2, 7, 48, 1024, 4099, 32768)
 _LADDER = sorted({*range(1, 10), *(m << bits for m in (2, 3) for bits in range(2, 16)), 17, 33, 40, 80, 100, 160, 1000})
@@ -51,6 +52,15 @@ class Fitting:
         kernel = replace(self.kernel, dims=dims, contiguous=self._contiguous(base) or False)
         self._note_scaling(CaseGenerator(self.judge.spec, self.dtype, kernel, self.plan.profile, self.plan.seed))
         return kernel
+
+    def ties(self) -> dict[str, str]:
+        def takes(lengths: Mapping[str, int], most: float) -> bool:
+            recipe = exactly(self.generator, lengths)
+            return bool(recipe and recipe.cost <= most and self._takes(recipe))
+
+        free = [name for name in self.lengths if self.kernel.dims.get(name, {}) in ({}, {"min": 1})]
+        follows = ties_of(self.lengths, takes)
+        return {name: leader for name, leader in follows.items() if name in free}
 
     def _note_scaling(self, generator: CaseGenerator) -> None:
         recipe = largest_like(generator, self.example, of_one_case(generator))

@@ -3,9 +3,7 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from itertools import product
-from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
@@ -19,12 +17,10 @@ from ...backends.worker.machine import describe_machine
 from ...backends.worker.provenance import digest_of, name_from
 from ...spec.dtypes import DTYPES, parse_dtypes
 from ...spec.errors import BackendUnavailable, SpecError, UsageError, unknown
-from ...spec.loading.registry import BUILTIN_FOLDER, EXCEPT, Registry, load_specs
-from ...spec.loading.yaml_reader import Document
+from ...spec.loading.registry import BUILTIN_FOLDER, EXCEPT, load_specs
 from ...spec.op import OpSpec
 from ...spec.program import MODES
 from ..checking.evidence import NO_MEMORY
-from ..checking.judge import Judge
 from ..generation.asked import check_shape
 from ..generation.cache import CaseCache
 from ..generation.generator import CaseGenerator
@@ -34,10 +30,7 @@ from ..plan import Plan
 from ..results.baseline import Entry
 from ..results.model import BackendInfo, Cell, Key
 from .cell import check_cell, claims
-from .fitting import Fitting
-
-_TRACED = Path("the traced reference")
-"""In place of the file of a spec."""
+from .traced import TRACED, TracedKernels, traced_specs
 
 
 class CellList(Struct):
@@ -72,8 +65,7 @@ class Session:
         self.plan, self._locate = plan, locate
         self.specs = self._written_specs = load_specs(map(locate, plan.specs))
         self._traced_specs: dict[str, Any] = {}
-        self._fitted: dict[tuple[str, str], list[str]] = {}
-        """By backend and op: what trying the kernel showed."""
+        self._traced: dict[str, TracedKernels] = {}
         self._case_cache = CaseCache(plan)
         self._clients: dict[str, Client | BackendUnavailable] = {}
 
@@ -92,7 +84,7 @@ class Session:
         if backend not in self._clients:
             try:
                 self._clients[backend] = client = self._start(backend)
-                self._add_traced_specs(client)
+                self._add_traced_specs(backend, client)
             except BackendUnavailable as error:
                 self._clients[backend] = error
             except UsageError as error:
@@ -106,27 +98,13 @@ class Session:
         options |= {"settings": plan.settings, "timeout": plan.timeout, "python": plan.python}
         return Client(self._locate(backend), ops, in_process=plan.in_process, **options)
 
-    def _add_traced_specs(self, client: Client) -> None:
+    def _add_traced_specs(self, backend: str, client: Client) -> None:
         for spec in (example.spec for example in client.description.traced.values()):
             if self._traced_specs.setdefault(spec["op"], spec) != spec:
                 raise UsageError(f"another backend has another reference for {spec['op']}; give one of them its own op")
         if client.description.traced:
-            documents = [Document(_TRACED, spec, {(): 1}) for spec in self._traced_specs.values()]
-            self.specs = Registry(documents, self._written_specs)
-
-    def _fit(self, key: Key) -> list[str]:
-        """Narrows a traced kernel's declaration to what it takes, once. Returns what there is to say of that."""
-        backend, op, dtype, _ = key
-        client = self.client(backend)
-        kernels = list(client.description.kernels)
-        for number, kernel in enumerate(kernels):
-            if kernel.is_traced and kernel.op == op and (backend, op) not in self._fitted:
-                example = client.description.traced[kernel.name]
-                fitting = Fitting(Judge(client, number, self.specs[op]), DTYPES[dtype], example, self.plan)
-                kernels[number] = fitting.fitted()
-                client.description = replace(client.description, kernels=kernels)
-                self._fitted[backend, op] = fitting.notes
-        return self._fitted.get((backend, op), [])
+            self.specs = traced_specs(self._traced_specs.values(), self._written_specs)
+            self._traced[backend] = TracedKernels(client, self._written_specs, self.plan)
 
     def uses_gpu(self) -> bool:
         return any(isinstance(client, Client) and client.description.is_on_gpu for client in self._clients.values())
@@ -183,7 +161,7 @@ class Session:
                                 cell_list.claimed.append(key)
             info.ops = list(dict.fromkeys(key[1] for key in cell_list.claimed if key[0] == info.name))
         for op in dict.fromkeys(key[1] for key in cell_list.claimed):
-            if self.specs[op].file.parent != BUILTIN_FOLDER and self.specs[op].file != _TRACED:
+            if self.specs[op].file.parent != BUILTIN_FOLDER and self.specs[op].file != TRACED:
                 with _blaming(self.specs[op]):
                     try_spec(self.specs[op])
         generators = list(self._generators(cell_list.claimed))
@@ -207,8 +185,10 @@ class Session:
             client = self.client(key[0])
             with _blaming(spec := self.specs[key[1]]), threadpool_limits(None if self.plan.shapes else 1, "blas"):
                 restarts = ("built-in" if is_builtin(key[0]) else "own") in PROFILES[self.plan.profile].restarts
-                notes = self._fit(key)
-                cell = check_cell(client, spec, key, self._case_cache, entry, restarts and spec.file != _TRACED)
+                notes: list[str] = []
+                if spec.file == TRACED:
+                    (spec, notes), restarts = self._traced[key[0]].of(key[1], DTYPES[key[2]]), False
+                cell = check_cell(client, spec, key, self._case_cache, entry, restarts)
                 cell.notes = notes
                 return cell
         except BackendUnavailable as error:

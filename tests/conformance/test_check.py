@@ -159,3 +159,13 @@ def test_what_cannot_be_traced_is_named_with_its_line():
 def test_a_large_example_is_scaled_down_and_says_so():
     said = str(quick(in_float64, rms_norm, np.ones((1024, 2048), np.float16), np.ones(2048, np.float16)))
     assert "the example is scaled down: x_0 from 1,024 to" in said and "x_1 from" not in said
+
+
+def test_lengths_that_a_kernel_needs_equal_vary_together():
+    def square_only(x, y):
+        assert x.shape[0] == y.shape[1]
+        return x @ y
+
+    checked = quick(square_only, lambda x, y: x @ y, np.ones((8, 8), np.float32), np.ones((8, 8), np.float32))
+    assert "y_1 is x_0: the kernel declines" in str(checked) and not checked.declined
+    assert checked.largest.keys() == {"x_0", "x_1"} and min(checked.largest.values()) > 100

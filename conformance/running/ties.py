@@ -1,0 +1,57 @@
+"""Finds the dimensions that a kernel needs equal though its reference does not, as in self-attention."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from itertools import combinations
+from typing import Any
+
+from ...backends.worker.client import Example
+
+Takes = Callable[[Mapping[str, int], float], bool]
+"""Whether a kernel takes a call of these lengths. It is not asked for one of more elements than the number."""
+
+_ELEMENTS = (1 << 12, 1 << 16, 1 << 22)
+_LARGEST_TIE = 4
+
+
+def ties_of(lengths: Mapping[str, int], takes: Takes) -> dict[str, str]:
+    """The dimension that each follows. Only those that are equal in the example can be tied."""
+    if len(set(lengths.values())) == len(lengths):
+        return {}
+    base = next((each for most in _ELEMENTS for each in _halved(lengths) if takes(each, most)), None)
+    if base is None:
+        return {}
+    left, follows = list(lengths), {}
+    for count in range(1, _LARGEST_TIE + 1):
+        for group in combinations(list(left), count):
+            if {*group} <= {*left} and len({lengths[name] for name in group}) == 1:
+                others = (n for n in (2 * base[group[0]], base[group[0]] // 2) if n)
+                if any(takes(base | dict.fromkeys(group, n), 4 * _ELEMENTS[-1]) for n in others):
+                    left = [name for name in left if name not in group]
+                    follows |= dict.fromkeys(group[1:], group[0])
+    return follows
+
+
+def _halved(lengths: Mapping[str, int]) -> Iterator[dict[str, int]]:
+    """Ever smaller calls, in which equal lengths stay equal."""
+    now = dict(lengths)
+    yield now
+    while (longest := max(now.values())) > 2:
+        now = {name: n // 2 if n == longest else n for name, n in now.items()}
+        yield now
+
+
+def tied(example: Example, follows: Mapping[str, str]) -> Example:
+    """With one name for the dimensions of each tie."""
+
+    def renamed(item: Any) -> Any:
+        if isinstance(item, str):
+            return re.sub(r"\w+", lambda word: follows.get(word[0], word[0]), item)
+        if isinstance(item, Mapping):
+            return {key: renamed(each) for key, each in item.items()}
+        return list(map(renamed, item)) if isinstance(item, list) else item
+
+    spec = {key: renamed(x) if key in ("operands", "formula", "domain") else x for key, x in example.spec.items()}
+    notes = [f"{name} is {leader}: the kernel declines calls in which they differ" for name, leader in follows.items()]
+    lengths = {name: n for name, n in example.lengths.items() if name not in follows}
+    return example._replace(spec=spec, lengths=lengths, notes=[*example.notes, *notes])

@@ -1,0 +1,67 @@
+"""The specs and the declarations of the kernels of one backend that have references."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from ...backends.protocol import Kernel
+from ...backends.worker.client import Client
+from ...spec.dtypes import DType
+from ...spec.loading.registry import Registry
+from ...spec.loading.yaml_reader import Document
+from ...spec.op import OpSpec
+from ..checking.judge import Judge
+from ..plan import Plan
+from .fitting import Fitting
+from .ties import tied
+
+TRACED = Path("the traced reference")
+"""In place of the file of a spec."""
+
+
+def traced_specs(specs: Iterable[Mapping[str, Any]], base: Registry) -> Registry:
+    return Registry((Document(TRACED, spec, {(): 1}) for spec in specs), base)
+
+
+class TracedKernels:
+    """What has been found of a backend's traced kernels. It narrows their declarations in the client's description."""
+
+    def __init__(self, client: Client, written: Registry, plan: Plan) -> None:
+        self.client, self.written, self.plan = client, written, plan
+        self._specs: dict[str, Registry] = {}
+        """By kernel, with its ties."""
+        self._notes: dict[str, list[str]] = {}
+
+    def of(self, op: str, dtype: DType) -> tuple[OpSpec, list[str]]:
+        """The spec to check the op by, and what there is to say of it."""
+        number = self._number(op)
+        if (name := self.client.description.kernels[number].name) not in self._specs:
+            self._tie(name, dtype)
+        spec = self._specs[name][op]
+        if op not in self._notes:
+            fitting = Fitting(Judge(self.client, number, spec), dtype, self.client.description.traced[name], self.plan)
+            self._declare({number: fitting.fitted()})
+            self._notes[op] = fitting.notes
+        return spec, self._notes[op]
+
+    def _number(self, op: str) -> int:
+        return next(number for number, kernel in enumerate(self.client.description.kernels) if kernel.op == op)
+
+    def _declare(self, kernels: Mapping[int, Kernel], **fields: Any) -> None:
+        every = [kernels.get(number, old) for number, old in enumerate(self.client.description.kernels)]
+        self.client.description = replace(self.client.description, kernels=every, **fields)
+
+    def _tie(self, name: str, dtype: DType) -> None:
+        described = self.client.description
+        example = described.traced[name]
+        specs, op = traced_specs([example.spec], self.written), example.spec["op"]
+        if follows := Fitting(Judge(self.client, self._number(op), specs[op]), dtype, example, self.plan).ties():
+            example = tied(example, follows)
+            specs = traced_specs([example.spec], self.written)
+            own = {number: kernel for number, kernel in enumerate(described.kernels) if kernel.name == name}
+            kernels = {
+                n: replace(x, dims={k: v for k, v in x.dims.items() if k not in follows}) for n, x in own.items()
+            }
+            self._declare(kernels, traced={**described.traced, name: example})
+        self._specs[name] = specs
