@@ -32,11 +32,10 @@ _WORKING_BYTES = 64
 
 def describe_exception(error: BaseException) -> str:
     """The exception on the first line, then the last frames of the backend's own code."""
-    frames = [
-        frame
-        for frame in traceback.extract_tb(error.__traceback__)
-        if not frame.filename.startswith((_OUR_FOLDER, "<frozen"))
-    ]
+    frames = list(traceback.extract_tb(error.__traceback__))
+    if cause := error.__cause__:  # Triton's interpreter, for one, wraps what a kernel's own line raised.
+        frames += traceback.extract_tb(cause.__traceback__)
+    frames = [frame for frame in frames if not frame.filename.startswith((_OUR_FOLDER, "<frozen"))]
     lines = [f"{type(error).__name__}: {error}"[:MAX_DETAIL].removesuffix(": ")]
     lines += [f"  {frame.filename}:{frame.lineno}: {frame.line}" for frame in [*frames[:1], *frames[1:][-2:]]]
     if isinstance(error, SyntaxError):

@@ -136,9 +136,11 @@ def _failure_lines(name: str, results: Results, file: Path) -> Iterator[str]:
 
 
 def _of_cell(cell: Cell, unwritten: str) -> Iterator[str]:
+    side = "backward" if cell.op.endswith(BACKWARD) else "forward"
+    if not cell.failures:
+        yield from ("", f"{side}: {cell.verdict}" + (f": {cell.reason}" if cell.reason else ""))
     for failure in cell.failures:
-        is_backward = cell.op.endswith(BACKWARD)
-        yield from ("", f"{'backward' if is_backward else 'forward'}, {cell.dtype}: {failure.title}")
+        yield from ("", f"{side}, {cell.dtype}: {failure.title}")
         yield from (f"  {line}" for line in failure_lines(failure) if not line.startswith("| "))
         yield f"  {unwritten or f'reproduce: python {(OUT / failure.reproducer).as_posix()}'}"
 
