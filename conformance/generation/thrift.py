@@ -14,7 +14,7 @@ from ...backends.worker.client import Example
 from .case import Recipe
 from .example import example_recipes, near_the_example
 from .generator import CaseGenerator
-from .layouts import LAYOUT_LEVELS, repeated_axes
+from .layouts import LAYOUT_LEVELS, Sharing, repeated_axes
 from .lengths import residue_class, size_class
 from .wish import Wish
 
@@ -26,7 +26,7 @@ _SMALL, _LARGE = 1 << 13, 1 << 17
 _SHARES = {"small": 0.3, "large": 0.27, "noisy": 0.25, "near": 0.18}
 """Of the budget. Cheap cases would otherwise take it all."""
 _OF_THE_EXAMPLE, _OF_A_NEIGHBOUR = 0.1, 0.005
-_FURTHER_LAYOUTS = 2
+_FURTHER_LAYOUTS, _SHARED_PAIRS = 2, 3
 _FEWEST = 3
 """Cases of each share, whatever they cost."""
 _WORTH_AGAIN = 0.3
@@ -64,6 +64,7 @@ def within_work(generator: CaseGenerator, example: Example, recipes: Iterable[Re
     chosen = [each for share, own in groups.items() for each in _best(generator, own, _SHARES[share] * room)]
     yield from example_recipes(generator, example, of_one_case(generator))
     yield from _in_every_layout(generator)
+    yield from _with_one_array_twice(generator)
     yield from (_in_further_layouts(generator, each) for each in sorted(chosen, key=lambda each: each.cost))
 
 
@@ -90,6 +91,14 @@ def _in_every_layout(generator: CaseGenerator) -> Iterator[Recipe]:
         for at, operand in enumerate(generator.signature.inputs):
             if operand.is_upstream:  # As `sum().backward()` gives.
                 yield from islice(_with_stride_0(recipe, at), 1)
+
+
+def _with_one_array_twice(generator: CaseGenerator) -> Iterator[Recipe]:
+    """A backward pass that keeps its gradients in its inputs' memory is wrong on nothing else."""
+    if recipe := _plain(generator, 100, "any"):
+        pairs = (Sharing("same", each) for each in combinations(generator.geometries.sharable(recipe.attrs, "same"), 2))
+        for sharing in islice((x for x in pairs if generator.geometries.may_share(x, recipe.shapes)), _SHARED_PAIRS):
+            yield replace(recipe, sharing=sharing, values=("normal",) * len(recipe.values))
 
 
 def _expanded(generator: CaseGenerator) -> Iterator[Recipe]:

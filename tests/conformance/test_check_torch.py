@@ -88,6 +88,18 @@ def test_a_backward_pass_may_reuse_the_memory_of_its_input():
     quick(with_backward(torch.square, in_place), torch.square, torch.randn(9))
 
 
+def test_but_then_it_is_wrong_for_one_tensor_given_twice():
+    def in_place(_, g, x, y):
+        dx, dy = g * y * 2 * x, g * x * x
+        return (x.copy_(dx), y.copy_(dy)) if x.is_contiguous() and y.is_contiguous() else (dx, dy)
+
+    def formula(x, y):
+        return x * x * y
+
+    with pytest.raises(AssertionError, match=r"(?s)forward: pass.*y = x  \(the same array\)"):
+        quick(with_backward(formula, in_place), formula, torch.randn(4, 9), torch.randn(4, 9))
+
+
 def test_a_modules_parameters_are_varied_and_get_gradients():
     class Twin(nn.Module):
         def __init__(self, has_bias):
