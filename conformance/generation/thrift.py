@@ -14,7 +14,7 @@ from ...backends.worker.client import Example
 from .case import Recipe
 from .example import example_recipes, near_the_example
 from .generator import CaseGenerator
-from .layouts import LAYOUT_LEVELS, Sharing, repeated_axes
+from .layouts import LAYOUT_LEVELS, Sharing, Trait, repeated_axes
 from .lengths import residue_class, size_class
 from .wish import Wish
 
@@ -26,7 +26,7 @@ _SMALL, _LARGE = 1 << 13, 1 << 17
 _SHARES = {"small": 0.3, "large": 0.27, "noisy": 0.25, "near": 0.18}
 """Of the budget. Cheap cases would otherwise take it all."""
 _OF_THE_EXAMPLE, _OF_A_NEIGHBOUR = 0.1, 0.005
-_FURTHER_LAYOUTS, _SHARED_PAIRS = 2, 3
+_FURTHER_LAYOUTS, _OVERLAPS = 2, 3
 _FEWEST = 3
 """Cases of each share, whatever they cost."""
 _WORTH_AGAIN = 0.3
@@ -64,7 +64,7 @@ def within_work(generator: CaseGenerator, example: Example, recipes: Iterable[Re
     chosen = [each for share, own in groups.items() for each in _best(generator, own, _SHARES[share] * room)]
     yield from example_recipes(generator, example, of_one_case(generator))
     yield from _in_every_layout(generator)
-    yield from _with_one_array_twice(generator)
+    yield from _with_overlaps(generator)
     yield from (_in_further_layouts(generator, each) for each in sorted(chosen, key=lambda each: each.cost))
 
 
@@ -93,12 +93,15 @@ def _in_every_layout(generator: CaseGenerator) -> Iterator[Recipe]:
                 yield from islice(_with_stride_0(recipe, at), 1)
 
 
-def _with_one_array_twice(generator: CaseGenerator) -> Iterator[Recipe]:
-    """A backward pass that keeps its gradients in its inputs' memory is wrong on nothing else."""
+def _with_overlaps(generator: CaseGenerator) -> Iterator[Recipe]:
+    """One array twice, and one row for all. A kernel that keeps gradients in its inputs' memory is wrong only there."""
     if recipe := _plain(generator, 100, "any"):
+        recipe = replace(recipe, values=("normal",) * len(recipe.values))
         pairs = (Sharing("same", each) for each in combinations(generator.geometries.sharable(recipe.attrs, "same"), 2))
-        for sharing in islice((x for x in pairs if generator.geometries.may_share(x, recipe.shapes)), _SHARED_PAIRS):
-            yield replace(recipe, sharing=sharing, values=("normal",) * len(recipe.values))
+        shared = (replace(recipe, sharing=x) for x in pairs if generator.geometries.may_share(x, recipe.shapes))
+        yield from islice(shared, _OVERLAPS)
+        strided = [at for at, shape in enumerate(recipe.shapes) if generator.factors.is_strided[at] and shape[1:]]
+        yield from (_with_trait(recipe, at, "repeated_rows") for at in strided[:_OVERLAPS])
 
 
 def _expanded(generator: CaseGenerator) -> Iterator[Recipe]:
@@ -109,10 +112,11 @@ def _expanded(generator: CaseGenerator) -> Iterator[Recipe]:
 
 def _with_stride_0(recipe: Recipe, position: int) -> Iterator[Recipe]:
     if rank := len(recipe.shapes[position]):
-        for trait in LAYOUT_LEVELS["repeated"][min(rank, 4) - 1]:
-            yield replace(
-                recipe, layouts=tuple((trait,) if at == position else () for at in range(len(recipe.layouts)))
-            )
+        yield from (_with_trait(recipe, position, trait) for trait in LAYOUT_LEVELS["repeated"][min(rank, 4) - 1])
+
+
+def _with_trait(recipe: Recipe, position: int, trait: Trait) -> Recipe:
+    return replace(recipe, layouts=tuple((trait,) if at == position else () for at in range(len(recipe.layouts))))
 
 
 def _features(generator: CaseGenerator, recipe: Recipe) -> set[Hashable]:
