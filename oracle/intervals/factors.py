@@ -100,8 +100,8 @@ class Factors:
             result = self._of_sum(node, args, result, rounding)
         elif node.op == "matmul":
             self._terms = max(self._terms, args[0].shape[-1])
-        long_sum = self._merged.ending_at(node, args)
-        if long_sum and node.op != "matmul":
+        long_sum = self._merged.ending_at(node, args, rounding)
+        if long_sum and long_sum.is_merged:
             result = self._moved_by(long_sum.reach(result, rounding), result, rounding)
         is_op_by_op = not rounding.site and result.dtype.bits == 16 and node.result not in self._plan.matrices
         if node.op in _INNER_ROUNDINGS and is_op_by_op:

@@ -171,3 +171,10 @@ def test_an_inputs_gradient_may_be_one_long_sum_over_filters_and_taps():
     grad = f32([[2**14, 2**-12], [-(2**14), 0]])
     results = f32([[0, 0, 2**-12]]), np.zeros_like(weight), grad.sum((0, 2))
     assert_conforms("conv1d_backward", [grad, x, weight, bias], results, allow_inconclusive=True)
+
+
+def test_the_copies_of_a_tiled_element_may_be_added_in_any_order():
+    grad, x = f32([1.8344445, 7], [-0.7371157, -6.758422]), f32([1])
+    assert_conforms("tile_backward", [grad, x], f32([1.3389063]), repetitions=(2, 2))
+    with pytest.raises(AssertionError, match="does not conform"):
+        assert_conforms("tile_backward", [grad, x], f32([1.33892]), repetitions=(2, 2))
