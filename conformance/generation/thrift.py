@@ -65,6 +65,7 @@ def within_work(generator: CaseGenerator, example: Example, recipes: Iterable[Re
     yield from example_recipes(generator, example, of_one_case(generator))
     yield from _in_every_layout(generator)
     yield from _with_overlaps(generator)
+    yield from _far_from_zero(generator)
     yield from (_in_further_layouts(generator, each) for each in sorted(chosen, key=lambda each: each.cost))
 
 
@@ -102,6 +103,12 @@ def _with_overlaps(generator: CaseGenerator) -> Iterator[Recipe]:
         yield from islice(shared, _OVERLAPS)
         strided = [at for at, shape in enumerate(recipe.shapes) if generator.factors.is_strided[at] and shape[1:]]
         yield from (_with_trait(recipe, at, "repeated_rows") for at in strided[:_OVERLAPS])
+
+
+def _far_from_zero(generator: CaseGenerator) -> Iterator[Recipe]:
+    """A variance from the mean of squares cancels on such a first operand. Short rows have the tightest bounds."""
+    for recipe in filter(None, (_plain(generator, elements, "any") for elements in (12, 24, 48))):
+        yield replace(recipe, values=("offset", *("normal",) * (len(recipe.values) - 1)))
 
 
 def _expanded(generator: CaseGenerator) -> Iterator[Recipe]:
