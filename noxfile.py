@@ -31,6 +31,7 @@ COMPILED_IN_CI = (
     ("scatter_add,*_tuple,*_number_number", "signed,uint8,uint16,uint64,float16,bfloat16", "graph"),
     ("astype", "storage", "eager"),
     ("fused_sqrt_chain,sum", "float32", "low_precision"),
+    ("add_backward,max_backward", "bfloat16", "fused"),
 )
 
 
