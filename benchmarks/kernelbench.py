@@ -24,7 +24,7 @@ from typing import Any
 from unittest import mock
 
 from msgspec.structs import replace
-from opconform.conformance.checking.judge import ObservedFailure
+from opconform.conformance.checking.judge import Judge, ObservedFailure
 from opconform.conformance.generation.profiles import PROFILES
 from opconform.conformance.plan import Plan
 from opconform.conformance.results.model import Key
@@ -56,7 +56,7 @@ Outcome = dict[str, Any]
 
 
 class _Caught(BaseException):
-    """Ends a check at its first confirmed failure, with nothing shrunk."""
+    """Ends a check at its first confirmed failure, with nothing shrunk and no relaxation tried."""
 
 
 def _catch(observed: ObservedFailure, *_: object) -> None:
@@ -104,7 +104,7 @@ def _each_kernel(text: str, plan: Plan, folder: Path) -> Iterator[tuple[str, Out
     yield "Model", _checked(session, key)
     for fault, code in WRONG.items():
         returned.write_text(code)
-        with mock.patch.object(cells, "FirstFailure", _catch):
+        with mock.patch.object(cells, "FirstFailure", _catch), mock.patch.object(Judge, "narrow", lambda *_: None):
             found = _checked(session, key)
         if found["verdict"] != "fail" and not changes_the_result(source):
             found["verdict"] = "same result"
