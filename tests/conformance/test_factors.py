@@ -2,8 +2,7 @@
 
 import numpy as np
 import pytest
-from opconform.backends import Kernel
-from opconform.backends.protocol import checked
+from cells import declaration
 from opconform.conformance.checking.evidence import Evidence
 from opconform.conformance.generation.cases import cases
 from opconform.conformance.generation.generator import CaseGenerator
@@ -20,7 +19,7 @@ GROUPED = "{op: f, operands: {q: [t, h * g, d], k: [t, h, d]}, dtypes: [float32]
 
 
 def generator(op, profile="quick", specs=SPECS, **declared):
-    return CaseGenerator(specs[op], FLOAT32, checked(Kernel(op=op, **declared), specs), profile, 0)
+    return CaseGenerator(specs[op], FLOAT32, declaration(specs, op, **declared), profile, 0)
 
 
 def own(project, text, **declared):

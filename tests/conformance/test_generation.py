@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
-from opconform.backends import Kernel
-from opconform.backends.protocol import checked
+from cells import declaration
 from opconform.conformance.generation.cases import cases
 from opconform.conformance.generation.generator import CaseGenerator
 from opconform.spec.dtypes import DTYPES
@@ -11,7 +10,7 @@ SPECS = builtin_specs()
 
 
 def generator(op, dtype="float32", profile="quick", seed=0, **declared):
-    return CaseGenerator(SPECS[op], DTYPES[dtype], checked(Kernel(op=op, **declared), SPECS), profile, seed)
+    return CaseGenerator(SPECS[op], DTYPES[dtype], declaration(SPECS, op, **declared), profile, seed)
 
 
 def fingerprint(generator_of):

@@ -106,7 +106,7 @@ GIVE_NO_FLOAT = (
     *COMPARISONS, *LOGICAL, "logical_xor", "signbit", "isnan", "isinf", "isfinite", "bitwise_and", "bitwise_or",
     "bitwise_xor", "bitwise_invert", "bitwise_left_shift", "bitwise_right_shift", "size", "arange", "argmax", "argmin",
 )  # fmt: skip
-TAKE_NO_REAL_FLOAT = ("constant", "ratio", "imag")
+TAKE_NO_REAL_FLOAT = ("constant", "table", "ratio", "imag")
 GIVE_NO_VALUE = ("while", "if", *SUMMARIES)
 
 SPARSE = "a = csr_from_dense(where(v > 0, x, 0)); return "

@@ -1,14 +1,19 @@
-"""Runs one cell of one function, in this process."""
+"""Runs one cell of one function, in this process, or only declares its kernel."""
 
 from pathlib import Path
 from unittest import mock
 
+from opconform.backends.protocol import Kernel, Signature, checked
 from opconform.backends.worker.client import Client
 from opconform.conformance.generation.cache import CaseCache
 from opconform.conformance.plan import Plan
 from opconform.conformance.running.cell import check_cell
 from opconform.conformance.shrinking.investigate import Investigator
 from opconform.spec.loading.registry import load_specs
+
+
+def declaration(specs, op, **declared):
+    return checked(Kernel(op=op, **declared), {op: Signature(**specs.signatures()[op])})
 
 
 def checked_cell(project, op, dtype, code, profile="quick", seed=0, **declared):
