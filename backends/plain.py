@@ -16,7 +16,7 @@ from .tracing.specs import ENTRY_KEYS, TracedOp
 from .tracing.subject import Subject, subject_of
 
 _KEYS = [key.name for key in fields(Kernel) if key.name not in ("name", "is_traced")]
-_KEYS_WITH_A_REFERENCE = [key for key in _KEYS if key not in ("arrays", "dtypes", "ranks", "out", "attrs", "without")]
+KEYS_WITH_A_REFERENCE = [key for key in _KEYS if key not in ("arrays", "dtypes", "ranks", "out", "attrs", "without")]
 """The example settles the others."""
 _OF_KERNELBENCH = ("Model", "ModelNew", "get_inputs", "get_init_inputs")
 _CONVENTIONS: dict[str, Any] = {
@@ -120,7 +120,7 @@ class PlainBackend:
         return function
 
     def _traced_kernels(self, name: str, allows: tuple[str, ...], ops: Collection[str]) -> Iterator[Kernel]:
-        _check_keys(name, entry := self._declared[name], [*_KEYS_WITH_A_REFERENCE, *ENTRY_KEYS])
+        _check_keys(name, entry := self._declared[name], [*KEYS_WITH_A_REFERENCE, *ENTRY_KEYS])
         self.traced.append(traced := TracedOp(name, entry, self.subject(name), [*ops, *(x.op for x in self.traced)]))
         return traced.kernels(allows)
 

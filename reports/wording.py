@@ -68,7 +68,10 @@ def declared(kernel: Mapping[str, Any]) -> str:
     parts = list(kernel.get("allows", ()))
     parts += [f"{op} within {limit:g} ULP" for op, limit in kernel.get("ulp", {}).items()]
     parts += [f"{name}={value!r}" for name, value in kernel.get("attrs", {}).items()]
-    limits = {key: value for key, value in kernel.items() if key not in ("name", "allows", "ulp", "attrs")}
+    limits = {key: value for key, value in kernel.items() if key not in ("name", "allows", "ulp", "attrs", "is_traced")}
+    if kernel.get("is_traced"):  # That it gets no empty arrays is a default, and no limit of its own.
+        dims = {name: x for name, x in limits.pop("dims", {}).items() if x != {"min": 1}}
+        limits |= {"dims": dims} if dims else {}
     parts += [
         key if value is True else f"{key} {list(value) if isinstance(value, tuple) else value}"
         for key, value in limits.items()

@@ -2,14 +2,20 @@
 
 import sys
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
 from ...spec.program import REQUIRES_GRAD, Program
 from .traced import Flat
 
+_MOST_CALLED_TWICE = 4096
+"""Elements of an operand."""
 
-def gradients(function: Flat, program: Program, operands: Sequence[Any], held: Mapping[str, Any]) -> list[Any]:
+
+def gradients(
+    function: Flat, program: Program, operands: Sequence[Any], held: Mapping[str, Any], is_kernel: bool
+) -> list[Any]:
     """The outputs of a backward program: each gradient, or None, and then the function's own results.
 
     Fused backward passes reuse the memory of their inputs and of the upstream gradient, so those are put back after.
@@ -21,12 +27,17 @@ def gradients(function: Flat, program: Program, operands: Sequence[Any], held: M
     sources = {name: held[name] if name in held else x.detach() for name, x in named.items()}
     for name, x in sources.items():
         x.requires_grad_(name in wanted)
+    inputs = [x for name, x in sources.items() if name not in held]
+    is_small = all(x.is_contiguous() and x.numel() <= _MOST_CALLED_TWICE for x in inputs)
+    others = list(map(_rolled, inputs)) if is_kernel and is_small else []
     try:
         with torch.enable_grad():
-            results = function(*(_as_activation(x) for name, x in sources.items() if name not in held))
+            results = function(*map(_as_activation, inputs))
         copies = [x.detach().clone() for x in results]
-        floats = [x for x in results if x.is_floating_point() and x.element_size() > 1]
-        pairs = list(zip(floats, operands[own:], strict=False))
+        if others:  # As a model's next layer does, which overwrites whatever the kernel kept in a shared workspace.
+            with torch.enable_grad(), suppress(Exception):  # Those values may be outside its domain.
+                function(*map(_as_activation, others))
+        pairs = list(zip(filter(_is_real, results), operands[own:], strict=False))
         found: Sequence[Any] = [None] * len(wanted)
         if any(x.shape != g.shape for x, g in pairs):  # The results say what is wrong.
             found = [torch.zeros_like(named[name]) for name in wanted]
@@ -37,6 +48,16 @@ def gradients(function: Flat, program: Program, operands: Sequence[Any], held: M
     finally:
         for x, copy in saved:
             x.copy_(copy)
+
+
+def _is_real(x: Any) -> bool:
+    return x.is_floating_point() and x.element_size() > 1
+
+
+def _rolled(x: Any) -> Any:
+    """A copy with its floats in other places. Indices and offsets stay, since they may need their order."""
+    copy = x.detach().roll(1) if _is_real(x) and x.ndim else x.detach().clone()
+    return copy.requires_grad_(x.requires_grad)
 
 
 def _distinct_elements(x: Any) -> Any:

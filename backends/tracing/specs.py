@@ -143,6 +143,7 @@ class TracedOp:
             yield f"{', '.join(self.subject.constant)} keep their values, since the kernel has no parameter for them"
         if self.gradients:
             yield f"gradients are checked for {', '.join(self.gradients)}"
+            yield "in small cases, a second forward call on other values comes before the backward pass"
         yield from self.subject.notes
 
 

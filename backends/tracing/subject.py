@@ -164,9 +164,13 @@ class Subject:
             if not program.upstream:
                 with self._without_gradients():
                     results = self.flat(function, *operands[:count])
+                if side and results:
+                    _check_count(len(results), len(program.outputs))
                 return tuple(results) or (None,) * len(program.outputs)
             wanted, held = program.attributes[REQUIRES_GRAD], {name: x[side] for name, x in self.held.items()}
-            found = autograd.gradients(partial(self.flat, function), program, operands, held)
+            found = autograd.gradients(partial(self.flat, function), program, operands, held, side)
+        if side:
+            _check_count(len(found) - len(wanted), len(program.outputs) - len(wanted))
         lacking = [at for at in range(len(wanted)) if found[at] is None]
         if lacking and function is not self.reference:  # That is right only where the reference has none either.
             expected = self.in_float64(program)(*operands)
@@ -210,6 +214,11 @@ class Subject:
         relaid = x.permute(order).contiguous().permute([order.index(axis) for axis in range(len(order))])
         relaid._is_relaid = True
         return relaid
+
+
+def _check_count(returned: int, expected: int) -> None:
+    if returned != expected:
+        raise TypeError(f"the kernel returns {returned} array(s), and its reference {expected}")
 
 
 def _strides(x: Any) -> Sequence[int]:
@@ -260,6 +269,9 @@ def subject_of(entry: Mapping[str, Any], kernel: Any) -> Subject:
     """From an entry of KERNELS. Its example is the inputs, or a function that makes them."""
     if not callable(kernel) or not callable(entry["reference"]):
         raise UsageError("the kernel and its reference must be callable")
+    if inspect.isclass(kernel):
+        remedy = f"{kernel.__name__}.apply" if hasattr(kernel, "backward") else "an instance"
+        raise UsageError(f"the kernel {kernel.__name__} is a class; give {remedy}")
     if "example" not in entry:
         raise UsageError('a "reference" needs an "example": its inputs, or a function that returns them')
     example = entry["example"]() if callable(entry["example"]) else entry["example"]

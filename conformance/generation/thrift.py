@@ -12,7 +12,7 @@ from itertools import combinations, islice, product
 
 from ...backends.worker.client import Example
 from .case import Recipe
-from .example import example_recipes, near_the_example
+from .example import example_recipes, near_the_example, shortened
 from .generator import CaseGenerator
 from .layouts import LAYOUT_LEVELS, Sharing, Trait, repeated_axes
 from .lengths import residue_class, size_class
@@ -25,7 +25,7 @@ _FIXED_NODES = 5
 _SMALL, _LARGE = 1 << 13, 1 << 17
 _SHARES = {"small": 0.3, "large": 0.27, "noisy": 0.25, "near": 0.18}
 """Of the budget. Cheap cases would otherwise take it all."""
-_OF_THE_EXAMPLE, _OF_A_NEIGHBOUR = 0.1, 0.005
+_OF_THE_EXAMPLE, _OF_A_NEIGHBOUR, _OF_ONE_SIGN = 0.1, 0.005, 0.1
 _FURTHER_LAYOUTS, _OVERLAPS = 2, 3
 _FEWEST = 3
 """Cases of each share, whatever they cost."""
@@ -66,6 +66,7 @@ def within_work(generator: CaseGenerator, example: Example, recipes: Iterable[Re
     yield from _in_every_layout(generator)
     yield from _with_overlaps(generator)
     yield from _far_from_zero(generator)
+    yield from _of_one_sign(generator, _OF_ONE_SIGN * room)
     yield from (_in_further_layouts(generator, each) for each in sorted(chosen, key=lambda each: each.cost))
 
 
@@ -109,6 +110,17 @@ def _far_from_zero(generator: CaseGenerator) -> Iterator[Recipe]:
     """A variance from the mean of squares cancels on such a first operand. Short rows have the tightest bounds."""
     for recipe in filter(None, (_plain(generator, elements, "any") for elements in (12, 24, 48))):
         yield replace(recipe, values=("offset", *("normal",) * (len(recipe.values) - 1)))
+
+
+def _of_one_sign(generator: CaseGenerator, elements: float) -> Iterator[Recipe]:
+    """Each dimension long in turn. Terms of one sign and size stall a narrow accumulator, where others cancel."""
+    names = generator.signature.dimensions
+    for name in names:
+        others = [each for each in names if each != name]
+        lengths = (dict.fromkeys(others, n) | {name: _LONGEST_ROW} for n in (1, 2))
+        found = (shortened(generator, each, elements / len(names), others) for each in lengths)
+        if recipe := next((x for x in found if x and x.cost <= 2 * elements / len(names)), None):
+            yield replace(recipe, values=("one_to_two",) * len(recipe.values))
 
 
 def _expanded(generator: CaseGenerator) -> Iterator[Recipe]:

@@ -11,12 +11,15 @@ from secrets import token_hex
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from ...backends.plain import KEYS_WITH_A_REFERENCE
 from ...backends.tracing.examples import free_name
 from ...backends.tracing.shipping import write_kernel_file
+from ...backends.tracing.specs import ENTRY_KEYS
 from ...backends.worker.client import Client
 from ...oracle.api import InconclusiveError
 from ...spec.errors import BackendUnavailable, UsageError, unknown
 from ...spec.program import BACKWARD
+from ...spec.relaxations import RELAXATIONS
 from ..generation.profiles import PROFILES
 from ..plan import Plan, backend_name
 from ..results.model import Cell, Results
@@ -26,6 +29,7 @@ from .run import Runner
 from .session import Session
 
 OUT = Path("opconform-out")
+_KEYWORDS = (*KEYS_WITH_A_REFERENCE, "grad", "strict", "profile", "seed", "timeout")
 
 
 @dataclass(frozen=True)
@@ -86,6 +90,8 @@ def run_check(entry: Mapping[str, Any], caller: str, profile: str, seed: int, ti
     __tracebackhide__ = True
     if profile not in PROFILES:
         raise UsageError(unknown("profile", profile, PROFILES))
+    for keyword in entry.keys() - {*_KEYWORDS, *ENTRY_KEYS}:
+        raise UsageError(_wrong_keyword(keyword))
     function = getattr(entry["kernel"], "func", entry["kernel"])
     name = free_name(getattr(function, "__name__", type(function).__name__).replace("<lambda>", "kernel"), ())
     file = Path(_worker(os.getpid()).folder.name, f"check_{name}_{token_hex(4)}.py")
@@ -101,6 +107,17 @@ def run_check(entry: Mapping[str, Any], caller: str, profile: str, seed: int, ti
         for each in (file, file.with_suffix(".pickle")):
             each.unlink()
     return _passed(results)
+
+
+def _wrong_keyword(keyword: str) -> str:
+    if keyword in RELAXATIONS:
+        return f'write allows=["{keyword}"]'
+    if keyword in ("atol", "rtol"):
+        return f"check takes no {keyword}, since it derives the accepted results from the reference"
+    return (
+        f"{unknown('keyword', keyword, _KEYWORDS)}\n"
+        "The kernel's own arguments go in the example by position, or in functools.partial."
+    )
 
 
 def _notes(results: Results) -> list[str]:

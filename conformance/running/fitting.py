@@ -66,7 +66,8 @@ class Fitting:
         recipe = largest_like(generator, self.example, of_one_case(generator))
         if recipe and (changed := [name for name, n in self.lengths.items() if recipe.sizes[name] != n]):
             lengths = ", ".join(f"{name} from {self.lengths[name]:,} to {recipe.sizes[name]:,}" for name in changed)
-            self.notes.append(f"for {self.judge.spec.name}, the example is scaled down: {lengths}")
+            side = " for the gradients" if self.judge.spec.forward else ""
+            self.notes.append(f"the example is scaled down{side}: {lengths}")
 
     def _bases(self) -> Iterator[Recipe]:
         """The example made small, with ever more of its lengths kept."""

@@ -171,9 +171,9 @@ class Registry(Mapping[str, OpSpec]):
         return signatures
 
     def _of_backward(self, name: str, forward: dict[str, Any]) -> dict[str, Any]:
-        """A built-in op has one upstream gradient, which spares checking its spec."""
+        """All other built-in ops have one upstream gradient, which spares checking their specs."""
         upstream: Sequence[str] = ["grad"]
-        if (op := self._forward_of(name)) in self._users_ops and self.is_defined(name):
+        if (op := self._forward_of(name)) in (*self._users_ops, "broadcast_arrays") and self.is_defined(name):
             upstream = self[name].inputs[len(forward["inputs"]) :]
         return forward | {
             "inputs": [*upstream, *forward["inputs"]],

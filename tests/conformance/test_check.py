@@ -169,3 +169,11 @@ def test_lengths_that_a_kernel_needs_equal_vary_together():
     checked = quick(square_only, lambda x, y: x @ y, np.ones((8, 8), np.float32), np.ones((8, 8), np.float32))
     assert "y_1 is x_0: the kernel declines" in str(checked) and not checked.declined
     assert checked.largest.keys() == {"x_0", "x_1"} and min(checked.largest.values()) > 100
+
+
+@pytest.mark.parametrize(
+    ("keyword", "advice"), [("eps", "functools.partial"), ("atol", "takes no atol"), ("fast_math", "allows=")]
+)
+def test_a_wrong_keyword_gets_advice(keyword, advice):
+    with pytest.raises(OpconformError, match=advice):
+        quick(rms_norm, rms_norm, X, WEIGHT, **{keyword: 1})

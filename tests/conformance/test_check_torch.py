@@ -73,6 +73,22 @@ def test_the_upstream_gradient_comes_expanded():
         quick(with_backward(lambda x: 3 * x, reads_a_dense_row), lambda x: 3 * x, torch.randn(9), contiguous=True)
 
 
+def test_what_is_kept_for_the_backward_pass_must_outlast_the_next_call():
+    workspace = []
+
+    def forward(x):
+        workspace[:] = [x.cos()]
+        return x.sin()
+
+    with pytest.raises(AssertionError, match=r"(?s)forward: pass.*the gradient of x.*a second forward call"):
+        quick(with_backward(forward, lambda _, g, x: g * workspace[0]), lambda x: x.sin(), torch.randn(9))
+
+
+def test_a_class_is_no_kernel():
+    with pytest.raises(OpconformError, match=r"give Function\.apply"):
+        quick(torch.autograd.Function, lambda x: x, torch.randn(9))
+
+
 def test_an_input_may_need_no_gradient():
     def by_the_wrong_flag(ctx, g, x, y):
         return g * y, g * x if ctx.needs_input_grad[0] else None

@@ -78,6 +78,13 @@ def test_a_users_formula_has_one(tmp_path):
         assert_matches_differences(specs["mine_backward"], 8)
 
 
+def test_a_worker_is_told_how_many_upstream_gradients_there_are():
+    specs = builtin_specs()
+    signatures = specs.signatures()
+    for name in filter(specs.is_defined, specs.backward_names()):
+        assert signatures[name]["upstream"] == specs[name].formula.upstream, name
+
+
 def test_the_upstream_gradient_comes_first():
     dx, dy = evaluate("multiply_backward", f32([1, 10], [100, 1000]), f32([1, 2], [3, 4]), f32(5, 7))
     assert (dx.tolist(), dy.tolist()) == ([[5, 70], [500, 7000]], [301, 4020])
