@@ -122,6 +122,7 @@ def test_a_float16_intermediate_fails_fused_and_passes_low_precision():
         assert_accepted("fused_sqrt_chain", [x, y], narrow)
 
 
+@pytest.mark.power
 def test_the_example_composite_passes_and_a_narrow_version_does_not(project):
     shutil.copytree(ROOT / "examples", project.folder, dirs_exist_ok=True)
     arguments = "--spec", "ops", "--dtype", "float16", "--profile", "quick"

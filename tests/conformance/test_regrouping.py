@@ -62,6 +62,7 @@ RUNS = [
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
 @pytest.mark.parametrize(("op", "call", "profile"), RUNS)
+@pytest.mark.power
 def test_only_fast_math_admits_regrouping_and_it_catches_a_wrong_term(project, op, call, profile, dtype):
     project.write("ops.yaml", OPS)
 

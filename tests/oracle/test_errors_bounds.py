@@ -76,6 +76,7 @@ def test_attention_over_4096_keys_is_accepted_conclusively(long_attention):
 
 
 @pytest.mark.parametrize("factor", [0, 2])
+@pytest.mark.power
 def test_zero_and_twice_the_answer_are_refused_for_attention_over_4096_keys(long_attention, factor):
     inputs, result = long_attention
     with pytest.raises(AssertionError, match="times what rounding can make them"):

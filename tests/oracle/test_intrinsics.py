@@ -62,6 +62,7 @@ KERNELS = {
 
 
 @pytest.mark.parametrize(("allows", "verdict"), [(["approx_math"], "pass"), ([], "fail")])
+@pytest.mark.power
 def test_models_of_the_intrinsics_pass_only_when_declared(project, allows, verdict):
     functions = "".join(f"def {op}({'x, y' if 'y' in code else 'x'}): return {code}\n" for op, code in KERNELS.items())
     declared = {op: {"allows": allows} for op in KERNELS}
