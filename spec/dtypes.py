@@ -70,6 +70,11 @@ class DType:
         return self.is_inexact and self.has_sign and self.specials is not Specials.ZERO_NAN
 
     @cached_property
+    def is_real(self) -> bool:
+        """Whether it is a float that ops compute in, and so can have a gradient."""
+        return self.kind == "float" and not self.is_storage
+
+    @cached_property
     def is_integer(self) -> bool:
         return self.kind in ("signed", "unsigned")
 

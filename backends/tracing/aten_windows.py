@@ -1,7 +1,7 @@
 """Rules for ATen's convolutions, pools and other ops on windows."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from .aten import Call, Rule, Rules
@@ -129,37 +129,36 @@ def _pool_padding(
     return pairs
 
 
+def _max_pool_windows(
+    call: Call,
+    x: Term,
+    count: int,
+    size: Sizes,
+    stride: Sizes = (),
+    padding: Sizes = (0,),
+    dilation: Sizes = (1,),
+    rounds_up: bool = False,
+) -> tuple[Sizes, Callable[[Term, float], Term]]:
+    """The windows' size, and a function that takes them from an array that it pads with a given value."""
+    size, steps, pads, gaps = (call.fixed(each, count) for each in (size, stride or size, padding, dilation))
+    pairs = _pool_padding(call, x, size, steps, pads, gaps, rounds_up)
+    return size, lambda z, fill: z.pad(pairs, fill).windows(size, steps, gaps)
+
+
 def _max_pool(count: int) -> Rule:
-    def rule(
-        call: Call,
-        x: Term,
-        size: Sizes,
-        stride: Sizes = (),
-        padding: Sizes = (0,),
-        dilation: Sizes = (1,),
-        rounds_up: bool = False,
-    ) -> Term:
-        size, steps, pads, gaps = (call.fixed(each, count) for each in (size, stride or size, padding, dilation))
-        padded = x.pad(_pool_padding(call, x, size, steps, pads, gaps, rounds_up), -math.inf)
-        return padded.windows(size, steps, gaps).reduce("max", range(-count, 0))
+    def rule(call: Call, x: Term, *options: Any) -> Term:
+        _, windows = _max_pool_windows(call, x, count, *options)
+        return windows(x, -math.inf).reduce("max", range(-count, 0))
 
     return rule
 
 
 def _max_pool_with_indices(count: int) -> Rule:
-    def rule(
-        call: Call,
-        x: Term,
-        size: Sizes,
-        stride: Sizes = (),
-        padding: Sizes = (0,),
-        dilation: Sizes = (1,),
-        rounds_up: bool = False,
-    ) -> Any:
-        size, steps, pads, gaps = (call.fixed(each, count) for each in (size, stride or size, padding, dilation))
-        pairs, plane = _pool_padding(call, x, size, steps, pads, gaps, rounds_up), x.shape[-count:]
+    def rule(call: Call, x: Term, *options: Any) -> Any:
+        size, windows = _max_pool_windows(call, x, count, *options)
+        plane = x.shape[-count:]
         places = arange(call.lengths, math.prod(plane)).reshape(plane)
-        values, places = (z.pad(pairs, fill).windows(size, steps, gaps) for z, fill in ((x, -math.inf), (places, 0)))
+        values, places = windows(x, -math.inf), windows(places, 0)
         values = values.reshape([*values.shape[:-count], math.prod(size)])
         places = places.reshape([*places.shape[:-count], math.prod(size)]).broadcast_to(values.shape)
         chosen = places.then(

@@ -37,7 +37,7 @@ def gradients(
         if others:  # As a model's next layer does, which overwrites whatever the kernel kept in a shared workspace.
             with torch.enable_grad(), suppress(Exception):  # Those values may be outside its domain.
                 function(*map(_as_activation, others))
-        pairs = list(zip(filter(_is_real, results), operands[own:], strict=False))
+        pairs = list(zip(filter(is_real_tensor, results), operands[own:], strict=False))
         found: Sequence[Any] = [None] * len(wanted)
         if any(x.shape != g.shape for x, g in pairs):  # The results say what is wrong.
             found = [torch.zeros_like(named[name]) for name in wanted]
@@ -50,13 +50,14 @@ def gradients(
             x.copy_(copy)
 
 
-def _is_real(x: Any) -> bool:
+def is_real_tensor(x: Any) -> bool:
+    """Whether it holds floats of 16 bits or more. Narrower ones are only stored, and have no gradient."""
     return x.is_floating_point() and x.element_size() > 1
 
 
 def _rolled(x: Any) -> Any:
     """A copy with its floats in other places. Indices and offsets stay, since they may need their order."""
-    copy = x.detach().roll(1) if _is_real(x) and x.ndim else x.detach().clone()
+    copy = x.detach().roll(1) if is_real_tensor(x) and x.ndim else x.detach().clone()
     return copy.requires_grad_(x.requires_grad)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ...spec.dtypes import Array, DType, dtype_of
+from ...spec.dtypes import Array, dtype_of
 from ...spec.errors import UsageError
 from ...spec.expressions import ORDINARY_SIZE, ordinary_size
 from ...spec.literals import widen
@@ -36,7 +36,7 @@ class TracedOp:
         self.traced = subject.traced()
         self.values = {key: np.asarray(from_torch(x)) for key, x in subject.examples.items()}
         dtypes = list(map(dtype_of, self.values.values()))
-        floats = [dtype for dtype in dtypes if _is_real(dtype)]
+        floats = [dtype for dtype in dtypes if dtype.is_real]
         self.dtype = min(floats, key=lambda dtype: dtype.bits, default=dtypes[0])
         self.gradients = subject.differentiated if entry.get("grad") else []
         if entry.get("grad") and not self.gradients:
@@ -83,7 +83,7 @@ class TracedOp:
     def _ordinary_values(self) -> Iterator[str]:
         """Those of ordinary size, and whatever else the example has."""
         for name, x in self.values.items():
-            if _is_real(dtype_of(x)) and not self.is_strict:
+            if dtype_of(x).is_real and not self.is_strict:
                 wide = widen(x)
                 largest = max(ORDINARY_SIZE, 1.01 * float(np.abs(wide).max(initial=0, where=np.isfinite(wide))))
                 others = [f"{name} == {end}" for end in (-np.inf, np.inf) if np.any(wide == end)]
@@ -147,12 +147,8 @@ class TracedOp:
         yield from self.subject.notes
 
 
-def _is_real(dtype: DType) -> bool:
-    return dtype.kind == "float" and not dtype.is_storage
-
-
 def _is_finite(x: Array) -> bool:
-    return not _is_real(dtype_of(x)) or bool(np.isfinite(widen(x)).all())
+    return not dtype_of(x).is_real or bool(np.isfinite(widen(x)).all())
 
 
 def _name_of(function: Any) -> str:

@@ -111,7 +111,7 @@ class Subject:
         """The inputs that ask for a gradient, or else all the floats; and the parameters that ask for one."""
         if not self.torch:
             raise UsageError("grad=True needs torch tensors; for NumPy, write a kernel for OP_backward")
-        floats = {name: x for name, x in self.arguments.items() if x.is_floating_point() and x.element_size() > 1}
+        floats = {name: x for name, x in self.arguments.items() if autograd.is_real_tensor(x)}
         return [*([name for name, x in floats.items() if x.requires_grad] or floats), *self._trained]
 
     def flat(self, function: Callable[..., Any], *arrays: Any) -> list[Any]:
@@ -146,7 +146,7 @@ class Subject:
 
     def _widened(self, x: Any) -> Any:
         if self.torch:
-            is_wide = x.is_floating_point() and x.element_size() > 1
+            is_wide = autograd.is_real_tensor(x)
             return x.to(
                 self.torch.float64 if is_wide else x.dtype, memory_format=self.torch.contiguous_format, copy=True
             )

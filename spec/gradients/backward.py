@@ -24,7 +24,7 @@ from ..primitives import PRIMITIVES
 from ..program import REQUIRES_GRAD, Input, Node, Program
 from ..schema import Accuracy, Attribute
 from ..shapes import SCATTERS
-from .reverse import NotDifferentiable, Reverse, is_real, without_writes
+from .reverse import NotDifferentiable, Reverse, without_writes
 
 _SAMPLE_LENGTHS, _SAMPLE_RANKS = (960, 720_720), (0, 1, 2, 3, 6)
 """The lengths divide by most numbers."""
@@ -56,7 +56,7 @@ def backward_of(spec: OpSpec, name: str, builtins: Mapping[str, OpSpec]) -> OpSp
 
 
 def _backward_of(spec: OpSpec, name: str, builtins: Mapping[str, OpSpec]) -> OpSpec:
-    dtypes, inner = tuple(filter(is_real, spec.dtypes)), spec.formula or _as_formula(spec, builtins)
+    dtypes, inner = tuple(x for x in spec.dtypes if x.is_real), spec.formula or _as_formula(spec, builtins)
     if not dtypes or spec.in_place or spec.result_attribute or inner.random or "" not in inner.texts:
         raise NotDifferentiable("it is not one function from floats to floats")
     if not (spec.formula or spec.is_builtin):
@@ -70,7 +70,7 @@ def _backward_of(spec: OpSpec, name: str, builtins: Mapping[str, OpSpec]) -> OpS
     own |= {"upstream": len(upstream), "only_statistics": True}
     formula = Backward(**own, forward=spec, inner=inner, builtins=builtins)
     choices = Attribute(default=spec.gradients or None, values=_choices(spec.gradients), implied=True)
-    floats = [x.name for x in operands if x.dtype == "" or (x.dtype in DTYPES and is_real(DTYPES[x.dtype]))]
+    floats = [x.name for x in operands if x.dtype == "" or (x.dtype in DTYPES and DTYPES[x.dtype].is_real)]
     ordinary = [Expression(ordinary_size(x), floats) for x in (floats[-len(upstream) :] if spec.gradients else floats)]
     backward = replace(
         spec,
@@ -112,7 +112,7 @@ def _choices(names: Sequence[str]) -> list[Any]:
 def _upstream_operands(spec: OpSpec, inner: Formula, dtypes: Sequence[DType]) -> list[DeclaredOperand]:
     """One for each float result that the default attributes give."""
     given = [_output_dtypes(inner.program(dtype, spec.defaults)) for dtype in (dtypes[0], dtypes[-1])]
-    results = [pair for pair in zip(*given, strict=True) if is_real(pair[0])]
+    results = [pair for pair in zip(*given, strict=True) if pair[0].is_real]
     if not results:
         raise NotDifferentiable("none of its results is a float")
     signature, operands = spec.signature, []
@@ -139,7 +139,7 @@ def _program(formula: Backward, dtype: DType, attrs: tuple[Any, ...], _spelling:
     forward, asked = translated(inner, dtype, own, index, differentiates=True), dict(attrs).get(REQUIRES_GRAD)
     nodes, results = without_writes(forward.nodes, forward.outputs)
     forward = replace(forward, nodes=tuple(nodes), outputs=tuple(results))
-    floats = [x for x in forward.inputs[: forward.listed or None] if is_real(DTYPES[x.dtype]) and not x.scalar]
+    floats = [x for x in forward.inputs[: forward.listed or None] if DTYPES[x.dtype].is_real and not x.scalar]
     wanted = [x.name for x in floats if x.form == "tensor" and (asked is None or x.name in asked)]
     build = Builder(
         max((int(name[1:]) for name in forward.forms if name[1:].isdecimal() and name[0] == "%"), default=0)

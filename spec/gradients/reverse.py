@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ..dtypes import DTYPES, INT64, DType, Shape
+from ..dtypes import DTYPES, INT64, Shape
 from ..errors import UsageError
 from ..formulas import movement
 from ..formulas.builder import Builder, Value
@@ -36,10 +36,6 @@ class _Part(NamedTuple):
     value: Value
     mask: Value | None = None
     """Elsewhere it is zero. It is applied late, so that an overflow in a branch that `where` discards makes no NaN."""
-
-
-def is_real(dtype: DType) -> bool:
-    return dtype.kind == "float" and not dtype.is_storage
 
 
 def without_writes(nodes: Sequence[Node], outputs: Sequence[str]) -> tuple[list[Node], list[str]]:
@@ -87,7 +83,7 @@ class Reverse:
                 continue
             if node.op in _ORDERINGS:
                 build.nodes[at] = replace(node, is_kink=True)
-            self.active.update(name for name in node.results if is_real(self.values[name].dtype))
+            self.active.update(name for name in node.results if self.values[name].dtype.is_real)
 
     def run(self, upstream: Mapping[str, Sequence[Value]]) -> None:
         """`upstream` has the gradients of the outputs, by their names."""
