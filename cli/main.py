@@ -4,7 +4,6 @@ import gc
 import os
 import signal
 import sys
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,17 +11,18 @@ import click
 
 from ..conformance.generation.profiles import PROFILES
 from ..conformance.plan import YOUNG_OBJECTS, Plan, backend_name
-from ..conformance.results.model import Results, SavedCase, exit_status, read_results
+from ..conformance.results.model import SavedCase
 from ..conformance.results.saved import read_json
 from ..conformance.running.interrupts import repeat_lost_interrupts
 from ..reports.catalog import explanation, listing
 from ..reports.terminal import Terminal
 from ..reports.wording import where
-from ..spec.errors import BackendUnavailable, OpconformError, UsageError
+from ..spec.errors import OpconformError, UsageError
 from ..spec.loading.registry import load_specs
 from ..spec.paths import cache_folder
 from ..spec.program import MODES
-from . import options
+from . import options, reporting
+from .finishing import finish
 from .settings import project_defaults, sweep_target
 
 INTERRUPTED = 130
@@ -108,7 +108,7 @@ def run(
         notes, unwritten = gate.close(results, runner.gone) if gate else [], []
     except OSError as error:
         notes, unwritten = [], [f"cannot update {baseline}: {error.strerror}"]
-    status = _finish(results, out, notes, unwritten)
+    status = finish(results, out, notes, unwritten)
     return INTERRUPTED if results.runs[0].interrupted else status
 
 
@@ -149,52 +149,12 @@ def sweep(
         results = runner.run(progress)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     if results.runs[0].interrupted:
-        _finish(results, out, [*runner.notes, "The same command resumes the sweep."])
+        finish(results, out, [*runner.notes, "The same command resumes the sweep."])
         return INTERRUPTED
-    status = _finish(results, out, runner.notes)
+    status = finish(results, out, runner.notes)
     if (out / "summary.md").exists():  # The last report to be written.
         runner.forget()
     return status
-
-
-@cli.command()
-@click.argument("files", metavar="RESULTS.json...", nargs=-1, required=True, type=click.Path(path_type=Path))
-@click.option("--against", metavar="FILE", type=click.Path(path_type=Path), help="Earlier results, or a baseline.")
-@options.out
-def report(files: tuple[Path, ...], against: Path | None, out: Path) -> int:
-    """Merge results and write every report."""
-    from ..conformance.results.merge import compare_with, merge
-    from ..reports.output import RESULTS, check_output_folder
-
-    inputs = [file / RESULTS if file.is_dir() else file for file in files]
-    earlier = against / RESULTS if against and against.is_dir() else against
-    check_output_folder(out, kept=[earlier] if earlier else [])
-    results = merge(list(map(read_results, inputs)))
-    if earlier:
-        compare_with(results, earlier)
-    return _finish(results, out, [], inputs=inputs)
-
-
-def _finish(
-    results: Results, out: Path, notes: Sequence[str], unwritten: Sequence[str] = (), inputs: Sequence[Path] = ()
-) -> int:
-    """The verdicts are shown even if no file can be written. `unwritten` says which could not be so far."""
-    from ..reports.output import write_reports
-
-    problem = ""
-    try:
-        notes = [*notes, *write_reports(results, out, inputs)]
-    except OSError as error:
-        problem = (
-            f"cannot write the reports in {out}: {error.strerror}{f': {error.filename}' if error.filename else ''}"
-        )
-    except UsageError as error:
-        problem = str(error)
-    Terminal().results(results, out, notes, is_written=not problem)
-    problems = list(filter(None, [*unwritten, problem]))
-    for each in problems:
-        Terminal(stderr=True).say(f"error: {each}", "red")
-    return exit_status(results) or (BackendUnavailable.exit_status if problems else 0)
 
 
 @cli.command("list")
@@ -237,6 +197,10 @@ def replay(
         if not failures:
             terminal.say(f"{saved.op} {dtype}: pass  [{name}]", "green")
     return status
+
+
+for command in reporting.COMMANDS:
+    cli.add_command(command)
 
 
 def main() -> None:

@@ -28,6 +28,7 @@ class Plan(Struct, kw_only=True, frozen=True):
     python: str | None = None
     in_process: bool = False
     invalid: bool = False
+    large: bool = False
     exit_first: bool = False
     past_deaths: bool = False
     """Go on with a cell after any number of crashes and hangs, so that a baseline gets every kind of failure."""

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
 
+from ...oracle.severity import SEVERITIES, Severity, by_kind
 from ...spec.errors import UsageError
 from ...spec.shapes import AskedShape
 from .saved import SavedCall, read_json
@@ -51,9 +52,13 @@ class Failure(Struct, kw_only=True, omit_defaults=True):
     check: str
     input_class: str = ""
     band: str = ""
+    severity: Severity | None = None
+    """A file that has none gets it from the kind."""
     kernel: str
     message: str
     got: str = ""
+    right: str = ""
+    """The true value, rounded to the result's dtype."""
     allowed: str = ""
     ulps: float | None = None
     """From the true value; None where that has no meaning or is infinite."""
@@ -74,6 +79,9 @@ class Failure(Struct, kw_only=True, omit_defaults=True):
     reproducer: str = ""
     saved_case: str = ""
     """Like `reproducer`, a path from the folder of the results."""
+
+    def __post_init__(self) -> None:
+        self.severity = self.severity or by_kind(self.check, self.input_class, self.band)
 
     @property
     def kind(self) -> tuple[str, str, str, str]:
@@ -111,6 +119,10 @@ _CHECKS = {
 }
 
 
+def worst_severity(failures: Sequence[Failure]) -> Severity | None:
+    return next((each for each in SEVERITIES if any(failure.severity == each for failure in failures)), None)
+
+
 def failing_verdict(failures: Sequence[Failure]) -> Verdict | None:
     checks = {failure.check for failure in failures if not failure.known}
     return "crash" if "crash" in checks else "timeout" if "timeout" in checks else "fail" if checks else None
@@ -121,6 +133,12 @@ class MeasuredAccuracy(Struct, kw_only=True):
 
     worst: float
     worst_at: str
+    worst_true: str = ""
+    """The true value where the error was worst."""
+    worst_limit: float | None = None
+    """The largest error that was accepted there."""
+    widths: list[int] = []
+    """For a sample of the judged results, the largest error that each one's set holds, in the bins of `histogram`."""
     histogram: list[int]
     """Correctly rounded, then errors up to 1, 2, 4 and so on; the last bin has no upper end."""
     by_magnitude: list[tuple[int, float, float]]
@@ -222,6 +240,8 @@ class Cell(Struct, kw_only=True):
     dtype: str
     mode: str
     verdict: Verdict
+    severity: Severity | None = None
+    """The worst of its failures."""
     cases: int = 0
     """Those that were judged; declined cases are not among them."""
     elements: int = 0
@@ -269,9 +289,12 @@ class Cell(Struct, kw_only=True):
     accepted_because: str = ""
     """The baseline's reason, for an inconclusive cell that it lists."""
     notes: list[str] = []
-    """Of a kernel with a reference: what was inferred from its example, and from what it declined."""
+    """What was inferred from an example and from what a kernel declined, and which large cases were left out."""
     run: int = 0
     """Which of the results' runs checked it."""
+
+    def __post_init__(self) -> None:
+        self.severity = worst_severity(self.failures)
 
     @property
     def key(self) -> Key:
@@ -334,6 +357,8 @@ class Run(Struct, kw_only=True):
     """The backends of which the baseline has nothing."""
     invalid: bool = False
     """Whether input outside the contract was tried too."""
+    large: bool = False
+    """Whether the large cases were."""
     interrupted: bool = False
     identity: str = ""
     """The same for every shard of one run."""

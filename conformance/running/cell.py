@@ -31,7 +31,7 @@ from ..generation.generator import CaseGenerator
 from ..generation.space import Untried
 from ..results.baseline import Entry
 from ..results.contracts import contract_of
-from ..results.model import Cell, Coverage, Failure, Key, SizeClass, failing_verdict
+from ..results.model import Cell, Coverage, Failure, Key, SizeClass, failing_verdict, worst_severity
 from ..results.regression import FailureLog
 from ..results.saved import jsonable
 from ..shrinking.investigate import FirstFailure, Investigator, worst_of
@@ -101,6 +101,7 @@ def check_cell(
         cell.verdict = "known"
     elif not cell.cases or is_declined:  # Empty arrays often return before a dtype is checked.
         cell.verdict = "unsupported"
+    cell.severity = worst_severity(cell.failures)
     cell.exhaustive &= cell.cases > 0
     cell.accuracy = meter.summary()
     cell.seconds = round(time.perf_counter() - started, 3)

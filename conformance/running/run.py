@@ -120,6 +120,7 @@ def run_record(plan: Plan, cell_list: CellList, shard: tuple[int, int], planned:
     dtypes = [dtype.name for dtype in parse_dtypes(plan.dtypes)]
     asked = plan.backends, sorted(plan.ops), dtypes, sorted(plan.modes), plan.profile, plan.seed, plan.shapes
     asked += ("invalid", *more) if plan.invalid else more
+    asked += ("large",) if plan.large else ()
     where = platform.system(), platform.machine(), sorted(plan.settings.items())
     return Run(
         version=version("opconform"),
@@ -137,6 +138,7 @@ def run_record(plan: Plan, cell_list: CellList, shard: tuple[int, int], planned:
         backends=cell_list.backends,
         planned=planned,
         invalid=plan.invalid,
+        large=plan.large,
         identity=hashlib.sha256(repr((asked, where)).encode()).hexdigest()[:16],
         shards=[shard[0]],
         shard_count=shard[1],
