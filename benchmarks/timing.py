@@ -14,18 +14,21 @@ ROUNDS = 9
 
 
 def fastest(
-    contenders: Mapping[str, Callable[[], object]], calls: int = 1, wait: Callable[[], None] = lambda: None
+    contenders: Mapping[str, Callable[[], object]],
+    calls: int = 1,
+    wait: Callable[[], None] = lambda: None,
+    clock: Callable[[], float] = time.perf_counter,
 ) -> dict[str, float]:
     """Seconds for one call. They take turns, so that a busy moment does not favour one. `wait` drains a device."""
     best = dict.fromkeys(contenders, float("inf"))
     for _ in range(ROUNDS):
         for name, function in contenders.items():
             wait()
-            started = time.perf_counter()
+            started = clock()
             for _ in range(calls):
                 function()
             wait()
-            best[name] = min(best[name], (time.perf_counter() - started) / calls)
+            best[name] = min(best[name], (clock() - started) / calls)
     return best
 
 

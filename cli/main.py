@@ -38,7 +38,7 @@ def cli(context: click.Context) -> None:
     not run, or something that was asked for was not checked.
     """
     defaults = project_defaults(run)
-    shared = {key: value for key, value in defaults.items() if key in ("specs", "out", "python", "timeout")}
+    shared = {key: value for key, value in defaults.items() if key in ("specs", "out", "python", "timeout", "fail_on")}
     context.default_map = dict.fromkeys(cli.commands, shared) | {"run": defaults}
     context.obj = defaults
 
@@ -65,6 +65,7 @@ def cli(context: click.Context) -> None:
 )
 @options.jobs
 @click.option("-x", "--exitfirst", "exit_first", is_flag=True, help="Stop at the first failing cell.")
+@options.fail_on
 @click.option("--invalid", is_flag=True, help="Also try input outside the contract, which must raise or do no harm.")
 @click.option("--baseline", metavar="FILE", help="Fail only on what is new since this baseline.")
 @click.option("--update-baseline", is_flag=True, help="Accept what this run finds into the baseline.")
@@ -119,6 +120,7 @@ def run(
 @click.option("--mode", type=click.Choice(MODES), help="[default: the backend's first]")
 @click.option("--attr", "attrs", multiple=True, metavar="NAME=VALUE", callback=options.attrs, help="An attribute.")
 @options.specs
+@options.fail_on
 @options.jobs
 @options.shard
 @options.out
@@ -191,10 +193,10 @@ def replay(
         name, dtype = backend_name(backend) if backend else saved.backend, saved.failure.calls[-1].dtype
         plan = Plan(backends=(name,), specs=specs or tuple(saved.specs), settings=saved.settings | settings, **worker)
         failures = replay(plan, saved, file, is_other_backend=bool(backend))
-        for failure in failures:
-            terminal.failure(where(name, saved.mode), saved.op, dtype, failure)
+        if failures:
+            terminal.replayed(f"{saved.op} {dtype}", where(name, saved.mode), failures)
             status = 1
-        if not failures:
+        else:
             terminal.say(f"{saved.op} {dtype}: pass  [{name}]", "green")
     return status
 

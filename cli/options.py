@@ -12,6 +12,7 @@ import yaml
 from ..conformance.plan import DEFAULT_TIMEOUT
 from ..conformance.results.model import MAX_SHARDS
 from ..conformance.results.saved import MAX_ELEMENTS
+from ..oracle.severity import SEVERITIES
 from ..spec.dtypes import Shape
 from ..spec.shapes import AskedShape
 
@@ -86,6 +87,12 @@ def attrs(context: click.Context, parameter: click.Parameter, values: Sequence[s
 
 jobs = click.option(
     "-j", "--jobs", type=click.IntRange(1, 1024), metavar="N", help="Workers.  [default: up to the cores]"
+)
+fail_on = click.option(
+    "--fail-on",
+    type=click.Choice(SEVERITIES),
+    default="edge",
+    help="The mildest failure that sets the exit status.  [default: edge, which is every failure]",
 )
 shard = click.option("--shard", default="1/1", metavar="I/N", callback=_shard, help="Run part I of N, from 1.")
 specs = click.option("--spec", "specs", multiple=True, metavar="PATH", help="A file or folder of your own op specs.")

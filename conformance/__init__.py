@@ -22,12 +22,13 @@ def check(
     profile: str = "standard",
     seed: int = 0,
     timeout: float = 20.0,
+    fail_on: str = "edge",
     **declared: Any,
 ) -> "Checked":
     """Raises an AssertionError unless the kernel conforms to a PyTorch or NumPy reference, on calls like the example.
 
     With `grad`, so must its gradients through autograd. `declared` takes `strict`, and what a kernel file can declare,
-    such as `allows` and `abs_error`. Returns what was covered.
+    such as `allows` and `abs_error`. Returns what was covered, with any failure that is milder than `fail_on`.
     """
     __tracebackhide__ = True
     if "OPCONFORM_IMPORTING" in os.environ:  # A worker imports the caller's module, whose checks are not its own.
@@ -35,7 +36,8 @@ def check(
     from .running.checking import run_check
 
     entry = {"kernel": kernel, "reference": reference, "example": example_inputs, "grad": grad, "dims": dims}
-    return run_check(entry | declared, sys._getframe(1).f_globals.get("__name__", ""), profile, seed, timeout)
+    caller = sys._getframe(1).f_globals.get("__name__", "")
+    return run_check(entry | declared, caller, profile=profile, seed=seed, timeout=timeout, fail_on=fail_on)
 
 
 def cell_tests(
@@ -51,6 +53,7 @@ def cell_tests(
     timeout: float = 20.0,
     settings: Mapping[str, Any] | None = None,
     invalid: bool = False,
+    fail_on: str = "edge",
 ) -> Callable[..., None]:
     """A pytest function with one test per cell. Assign it to a name that starts with `test_`.
 
@@ -63,6 +66,5 @@ def cell_tests(
 
     here = Path(sys._getframe(1).f_globals.get("__file__", "")).parent
     filters = {"ops": listed(ops), "dtypes": listed(dtypes), "modes": listed(modes), "invalid": invalid}
-    return make_tests(
-        here, backend, listed(specs), baseline, settings or {}, profile=profile, seed=seed, timeout=timeout, **filters
-    )
+    plan = {"profile": profile, "seed": seed, "timeout": timeout, "fail_on": fail_on}
+    return make_tests(here, backend, listed(specs), baseline, settings or {}, **plan, **filters)

@@ -6,6 +6,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from ..backends.loading import file_source, is_file
+from ..oracle.severity import Severity
 from ..spec.shapes import AskedShape
 
 DEFAULT_TIMEOUT = 20.0
@@ -30,6 +31,8 @@ class Plan(Struct, kw_only=True, frozen=True):
     invalid: bool = False
     large: bool = False
     exit_first: bool = False
+    fail_on: Severity = "edge"
+    """The mildest failure that sets the exit status."""
     past_deaths: bool = False
     """Go on with a cell after any number of crashes and hangs, so that a baseline gets every kind of failure."""
     is_brief: bool = False

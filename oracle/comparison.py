@@ -13,6 +13,7 @@ from .classes import INPUT_CLASSES, class_of_call, classes_of
 from .evaluation import Evaluation
 from .results import Result
 from .sets.accepted import Accepted, Allowed
+from .severity import SEVERITIES, Severity, has_edge, is_edge, of_elements, rank, reaches, scale_of
 
 
 class Kind(NamedTuple):
@@ -21,10 +22,43 @@ class Kind(NamedTuple):
     check: str
     inputs: str = ""
     band: str = ""
+    severity: Severity | None = None
+    """No part of its name. It is here so that a search keeps the worst failure of each name, and not the first."""
+
+    @property
+    def name(self) -> tuple[str, str, str]:
+        return self.check, self.inputs, self.band
+
+    def is_shown_by(self, other: "Kind") -> bool:
+        """Whether `other` is the same failure, and no milder."""
+        return other.name == self.name and reaches(other.severity, self.severity)
 
 
 BANDS = ("slight", "moderate", "gross", "special")
 """Up to 4 ULP; up to half the significand; more; and a NaN or infinity where it does not belong or is missing."""
+
+
+_WORST_FIRST = (
+    "crash",
+    "timeout",
+    "guard",
+    "special",
+    "gross",
+    "value",
+    "",
+    "moderate",
+    "noise",
+    "slight",
+    "zero_sign",
+)
+"""Checks, and the bands of wrong values. The empty name stands for all other checks."""
+
+
+def importance(kind: Kind) -> tuple[int, int, int]:
+    """Sorts what is most worth a person's time first."""
+    harm = kind.band if kind.band in BANDS else kind.check if kind.check in _WORST_FIRST else ""
+    oddness = INPUT_CLASSES.index(kind.inputs) if kind.inputs in INPUT_CLASSES else bool(kind.inputs)
+    return rank(kind.severity), _WORST_FIRST.index(harm), oddness
 
 
 class Pooled(NamedTuple):
@@ -59,6 +93,7 @@ class Miss:
     is_classed_by_call: bool = False
     """Its class comes from an input of an op that is not pointwise, which may have no part in the failure."""
     pooled: Pooled | None = None
+    right: str = ""
 
 
 @dataclass
@@ -117,7 +152,7 @@ def compare(
     With `confirm`, an element counts only once multiprecision rejects it too. Elements that `judge_only` leaves out
     are neither wrong nor decisive.
     """
-    misses = {miss.kind: miss for miss in _wrong_form(expected, got)}
+    misses = {miss.kind.name: miss for miss in _wrong_form(expected, got)}
     if misses and (got := _in_due_form(expected, got)) is None:
         return Comparison(list(misses.values()), conforms=False)
     comparison = Comparison(judged=got.size)
@@ -132,12 +167,13 @@ def compare(
                 rejected, decisive = rejected[chosen[rejected]], decisive & chosen
             comparison.decisive += int(np.count_nonzero(decisive))
             for kind, members in _by_kind(expected, start, accepted, piece.got, rejected):
-                if kind in misses:
-                    misses[kind] = replace(misses[kind], wrong=misses[kind].wrong + members.size)
+                earlier = misses.get(kind.name)
+                if earlier and (kind.is_shown_by(earlier.kind) or not wanted(kind)):
+                    misses[kind.name] = replace(earlier, wrong=earlier.wrong + members.size)
                 elif not wanted(kind):
                     comparison.conforms = False
                 elif miss := _first_miss(expected, kind, start, accepted, piece.got, members, confirm):
-                    misses[kind] = miss
+                    misses[kind.name] = replace(miss, wrong=miss.wrong + earlier.wrong) if earlier else miss
     comparison.misses = list(misses.values())
     comparison.conforms &= not misses
     return comparison
@@ -215,26 +251,29 @@ def _is_pointwise(expected: Result) -> bool:
 def _by_kind(
     expected: Result, start: int, accepted: Accepted, piece: Array, rejected: Array
 ) -> Iterator[tuple[Kind, Array]]:
-    """Each kind's elements, those with the largest error first."""
+    """The elements of each name of failure, the worst first."""
     if not rejected.size:
         return
     got, best = piece[rejected], accepted.best[rejected]
-    if _is_pointwise(expected):
-        classes = np.maximum.reduce([classes_of(best), *(classes_of(x[start + rejected]) for x in expected.columns)])
+    if is_pointwise := _is_pointwise(expected):
+        inputs = [x[start + rejected] for x in expected.columns]
+        classes = np.maximum.reduce([classes_of(best), *map(classes_of, inputs)])
+        at_edge = np.logical_or.reduce([is_edge(x) for x in inputs])
     else:
-        classes = np.maximum(classes_of(best), class_of_call(expected.inputs))
+        classes, at_edge = np.maximum(classes_of(best), class_of_call(expected.inputs)), has_edge(expected.inputs)
     errors = accepted.errors(got, rejected)
     bands = bands_of(errors, accepted.dtype)
+    ranks = of_elements(got, best, errors, accepted.limits(rejected), scale_of(accepted.best, is_pointwise), at_edge)
     if accepted.dtype.is_inexact:
         got, best = widen(got), widen(best)
         bands = np.where(np.isfinite(got) & np.isfinite(best), np.minimum(bands, 2), 3)
     codes = np.where(got == best, -1, classes * len(BANDS) + bands)
     for code in np.unique(codes).tolist():
-        inputs, band = divmod(code, len(BANDS))
-        kind = Kind("zero_sign") if code < 0 else Kind("value", INPUT_CLASSES[inputs], BANDS[band])
         members = np.flatnonzero(codes == code)
-        worst = int(np.argmax(errors[members]))
-        yield kind, rejected[np.roll(members, -worst)]
+        worst = int(np.argmax(np.where(ranks[members] == ranks[members].min(), errors[members], -1)))
+        input_class, band = divmod(code, len(BANDS))
+        name = ("zero_sign", "", "") if code < 0 else ("value", INPUT_CLASSES[input_class], BANDS[band])
+        yield Kind(*name, SEVERITIES[ranks[members[worst]]]), rejected[np.roll(members, -worst)]
 
 
 def bands_of(ulps: Array | float, dtype: DType) -> Any:
@@ -262,11 +301,25 @@ def _first_miss(
         message = f"{expected.place(start + position)} is {shown}; allowed: {allowed.words}"
         is_measurable = result.kind != "bool" and np.isfinite(ulps) and not expected.is_held_wide(result)
         if kind.check == "value" and is_measurable:
-            message += f" (off by {show_ulps(ulps)}{' ULP' if result.is_inexact else ''})"
+            message += f" ({error_in_words(got, judge.best[at : at + 1], ulps)})"
         own_class = INPUT_CLASSES[classes_of(accepted.best[position : position + 1])[0]]
         by_call = kind.check == "value" and kind.inputs != own_class and not _is_pointwise(expected)
-        return Miss(kind, message, start + position, shown, allowed, ulps, members.size, is_classed_by_call=by_call)
+        miss = Miss(kind, message, start + position, shown, allowed, ulps, members.size, is_classed_by_call=by_call)
+        return replace(miss, right=show_number(judge.best[at], result))
     return None
+
+
+def error_in_words(got: Array, right: Array, ulps: float) -> str:
+    """Of one element. A count of ULP means nothing once it is in the thousands, or the leading digit is wrong."""
+    if not dtype_of(right).is_inexact:
+        return f"off by {show_ulps(ulps)}"
+    gap, size = float(np.abs(widen(got) - widen(right))[0]), float(np.abs(widen(right))[0])
+    if ulps <= 4.5 or (ulps < 1e4 and gap < size / 10):
+        return f"off by {show_ulps(ulps)} ULP"
+    if not gap < 1000 * size:
+        return f"off by {gap:.2g}"
+    share = gap / size
+    return f"off by {100 * share:,.{int(share < 0.1)}f}%" if share > 0.01 else f"relative error {share:.2g}"
 
 
 def show_ulps(ulps: float) -> str:

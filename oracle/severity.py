@@ -1,18 +1,127 @@
-"""How much a failure matters."""
+"""How much a failure matters: by the input that causes it, and by the size of its error."""
 
+from collections.abc import Callable, Iterable
 from typing import Literal, get_args
+
+import numpy as np
+
+from ..spec.dtypes import Array, DType, dtype_of
+from ..spec.literals import widen
 
 Severity = Literal["serious", "slight", "edge"]
 SEVERITIES: tuple[Severity, ...] = get_args(Severity)
 """The worst first."""
+SERIOUS, SLIGHT, EDGE = range(len(SEVERITIES))
+MEANINGS: dict[Severity, str] = {
+    "serious": "a clearly wrong result, a NaN or an exception on ordinary input, or a crash, a hang or damaged memory",
+    "slight": "on ordinary input, an error that is a little past the limit, or tiny beside the other results",
+    "edge": "only at NaN, infinity, subnormals, the ends of the range, empty arrays or the sign of zero",
+}
+SMALL_FACTOR = 4
+"""Times its limit, up to which an error is slight."""
 
 _DAMAGE = ("crash", "timeout", "guard", "input_changed", "overwritten")
+_ORDINARY_UP_TO = 2.0**40
+"""And down to its reciprocal. Past these, a cube leaves the range of float32."""
+_FEW_ULPS = 8
+_FEW_RESULTS = 16
+
+
+def rank(severity: Severity | None) -> int:
+    """Sorts the worst first, and none last."""
+    return SEVERITIES.index(severity) if severity else len(SEVERITIES)
+
+
+def reaches(severity: Severity | None, threshold: Severity | None) -> bool:
+    return rank(severity) <= rank(threshold)
 
 
 def by_kind(check: str, input_class: str, band: str) -> Severity:
-    """From the names alone."""
+    """From the names alone, for a failure whose values are not known."""
     if check in _DAMAGE and input_class != "invalid":
         return "serious"
     if check == "zero_sign" or input_class in ("invalid", "empty", "large", "subnormal", "infinite", "nan"):
         return "edge"
     return "slight" if band == "slight" else "serious"
+
+
+def of_call(check: str, form: str, inputs: Iterable[Array]) -> Severity:
+    """For a failure that belongs to no one element, such as an exception. `form` is its class of input."""
+    return "edge" if check not in _DAMAGE and has_edge(inputs) else by_kind(check, form, "")
+
+
+def _in_parts(test: Callable[[Array], Array], values: Array) -> Array:
+    return test(values.real) | test(values.imag)
+
+
+def is_edge(values: Array) -> Array:
+    """Of inputs. A format of 8 bits or fewer has so few values that each finite one is in everyday use."""
+    dtype = dtype_of(values)
+    if dtype.kind == "complex":
+        return _in_parts(is_edge, values)
+    if dtype.kind != "float":
+        if dtype.bits < 32:
+            return (widen(values) == dtype.min) & (dtype.kind == "signed" and not dtype.is_storage)
+        return np.abs(values.astype(np.float64)) >= min(_ORDINARY_UP_TO, dtype.max / 4)
+    wide = widen(values)
+    size = np.abs(wide)
+    low, high = max(dtype.smallest_normal, 1 / _ORDINARY_UP_TO), min(dtype.max / 4, _ORDINARY_UP_TO)
+    is_ordinary = np.isfinite(size) if dtype.is_storage else (low <= size) & (size <= high)
+    return np.where(size == 0, np.signbit(wide), ~is_ordinary)
+
+
+def has_edge(inputs: Iterable[Array]) -> bool:
+    return any(is_edge(x).any() for x in inputs)
+
+
+def without_edges(values: Array) -> Array:
+    """With an ordinary value in place of each that is not. A finite float keeps its sign and digits."""
+    dtype = dtype_of(values)
+    if dtype.kind == "complex":
+        whole = np.empty_like(values)
+        whole.real, whole.imag = without_edges(values.real), without_edges(values.imag)
+        return whole
+    wide = widen(values)
+    if dtype.kind != "float":
+        return np.where(is_edge(values), np.fmod(wide, 97).astype(values.dtype), values)
+    ordinary = np.where(np.isfinite(wide), 2 * np.frexp(wide)[0] + 0.0, 1)
+    return np.where(is_edge(values), ordinary, wide).astype(values.dtype)
+
+
+def _is_at_an_end(right: Array) -> Array:
+    """Of true results. One that is merely large or small, such as exp(50), comes of ordinary input."""
+    dtype = dtype_of(right)
+    if dtype.kind == "complex":
+        return _in_parts(_is_at_an_end, right)
+    if dtype.kind != "float":
+        return is_edge(right) & (dtype.bits >= 32)
+    return ~(np.abs(widen(right)) <= (dtype.max if dtype.is_storage else dtype.max / 4))
+
+
+def scale_of(results: Array, is_pointwise: bool) -> float:
+    """The size of a call's other results. It is 1 where they say nothing of this one, or are too few to tell."""
+    if is_pointwise or not dtype_of(results).is_inexact:
+        return 1
+    sizes = np.abs(widen(results))
+    return float(sizes.max(where=np.isfinite(sizes), initial=1 if results.size < _FEW_RESULTS else 0))
+
+
+def is_slight(errors: Array, right: Array, ulps: Array, limits: Array | float, scale: float, dtype: DType) -> Array:
+    """Whether each error of a float is one step, a little past its limit in ULP, or tiny beside `scale`."""
+    part, size = dtype.component, np.maximum(np.abs(right), scale)
+    # The second term is what an approximated exp or tanh leaves, however small the results are.
+    tiny = np.maximum(min(16 * part.eps, 2.0**-8) * size, min(16 * part.eps, 2.0**-19))
+    is_near_limit = (ulps <= np.maximum(SMALL_FACTOR * limits, limits + _FEW_ULPS)) & (errors <= size / 32)
+    return np.isfinite(errors) & ((ulps <= 1.5) | is_near_limit | (errors <= tiny))
+
+
+def of_elements(got: Array, right: Array, ulps: Array, limits: Array, scale: float, at_edge: Array | bool) -> Array:
+    """The rank of each wrong element. `at_edge` says where its inputs are."""
+    dtype, at_edge = dtype_of(right), at_edge | _is_at_an_end(right)
+    if not dtype.is_inexact:
+        return np.where(at_edge, EDGE, SERIOUS)
+    got, right = widen(got), widen(right)
+    if not dtype.is_storage:
+        at_edge |= np.maximum(np.abs(got), np.abs(right)) <= dtype.component.smallest_normal
+    slight = is_slight(np.abs(got - right), right, ulps, limits, scale, dtype)
+    return np.select([at_edge | (got == right), slight], [EDGE, SLIGHT], SERIOUS)

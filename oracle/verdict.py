@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..spec.dtypes import Array
+from ..spec.dtypes import Array, DType, dtype_of
 from ..spec.literals import show_number, widen
 from ..spec.program import Slot, slot_in_words
 from .classes import INPUT_CLASSES, class_of_call
-from .comparison import BANDS, Comparison, Kind, Miss, Observer, Pooled, bands_of, compare_all, show_ulps
+from .comparison import BANDS, Comparison, Kind, Miss, Observer, Pooled, bands_of, compare_all, error_in_words
 from .errors.excess import CLIP, Excess
 from .errors.first_order import FirstOrder
 from .errors.trace import Step
@@ -19,8 +19,9 @@ from .intervals.bounds import Unjudged
 from .numerics.reals import Float64Real, spacing
 from .results import BoundedResult
 from .sets.accepted import Intervals, either_zero
+from .severity import SEVERITIES, SMALL_FACTOR, has_edge, is_slight, of_elements, scale_of
 
-NOISE = Kind("noise")
+NOISE = "noise"
 _OUTLIER = 30
 """Times the expected error, from which one element is worth its interval."""
 _SUSPECT = 1 / 6
@@ -49,10 +50,19 @@ def verdict(
         heard, needs_sets = _noise(evaluation, got) if evaluation.tests_noise else (None, True)
         if heard and not needs_sets:
             return heard
-        found = compare_all(evaluation, got, wanted=wanted, confirm=confirm, judge_only=judge_only, observer=observer)
-        if found.conforms and _has_bound(evaluation) and _is_suspect(evaluation, got, is_thorough):
-            _add(found, _past_the_bound(evaluation, got, judge_only, is_thorough), wanted)
-        if heard and found.conforms:
+        checks = set[str]()
+
+        def noted(kind: Kind) -> bool:
+            checks.add(kind.check)
+            return wanted(kind)
+
+        found = compare_all(evaluation, got, wanted=noted, confirm=confirm, judge_only=judge_only, observer=observer)
+        # The sign of a zero must not hide an error that matters more.
+        is_inside = found.conforms or checks == {"zero_sign"}
+        is_suspect = is_inside and _has_bound(evaluation) and _is_suspect(evaluation, got, is_thorough)
+        if is_suspect and (miss := _past_the_bound(evaluation, got, judge_only, is_thorough)):
+            _add(found, miss, wanted)
+        elif heard and (found.conforms or (is_inside and heard.misses)):
             _add(heard, heard.misses.pop() if heard.misses else None, wanted)
             return heard
         return found
@@ -91,7 +101,7 @@ def _noise(evaluation: Evaluation, got: BySlot) -> tuple[Comparison | None, bool
     heard.decisive = sum(spread.decisive for spread in test.spreads.values())
     heard.noise = [(float(np.nanmean(x.clip(-CLIP, CLIP) ** 2)), n) for x in scores.values() if (n := np.sum(x == x))]
     if not test.is_quiet(scores) and (excess := test.excess(got)):
-        heard.misses = [_of_excess(excess)]
+        heard.misses = [_of_excess(excess, got[excess.slot])]
     is_odd = any(
         np.any(np.abs(scores[slot]) > _OUTLIER) or np.any(np.isfinite(spread.truth) != np.isfinite(widen(got[slot])))
         for slot, spread in test.spreads.items()
@@ -100,12 +110,22 @@ def _noise(evaluation: Evaluation, got: BySlot) -> tuple[Comparison | None, bool
     return heard, is_odd or is_unheard or bool(heard.misses)
 
 
-def _of_excess(excess: Excess) -> Miss:
+def _of_excess(excess: Excess, got: Array) -> Miss:
     truth, deviation = excess.spread
     scale = np.where(excess.where, np.copysign(deviation, truth), np.nan)
     pooled = Pooled(truth, scale, excess.is_bias, CLIP, excess.limit)
     words = excess_in_words(excess, slot_in_words(excess.slot))
-    return Miss(NOISE, words, wrong=excess.scores.size, slot=excess.slot, pooled=pooled)
+    dtype, right, values = dtype_of(got), truth[excess.where], got[excess.where]
+    errors = np.abs(widen(values) - right)
+    is_small = is_slight(errors, right, errors / spacing(right, dtype), 0.5, scale_of(truth, False), dtype).all()
+    is_near = pooled._replace(clip=None).figure(got) <= SMALL_FACTOR * excess.limit
+    kind, worst = Kind(NOISE, severity="slight" if is_small or is_near else "serious"), int(np.argmax(errors))
+    miss = Miss(kind, words, got=show_number(values[worst], dtype), wrong=errors.size, slot=excess.slot, pooled=pooled)
+    return replace(miss, right=show_number(_rounded(right[worst : worst + 1], dtype)[0], dtype))
+
+
+def _rounded(truth: Array, dtype: DType) -> Array:
+    return Float64Real(truth).nearest(dtype).astype(dtype.numpy)
 
 
 def _has_bound(evaluation: Evaluation) -> bool:
@@ -185,20 +205,24 @@ def _of_part(
     index = int(np.argmax(np.nan_to_num(weights * errors)))
     truth, shown = np.array([step.value.flat[index]]), show_number(got.flat[index], dtype)
     ulps = float(abs(errors.flat[index]) / spacing(truth, dtype)[0])
-    kind = Kind("value", INPUT_CLASSES[class_of_call(evaluation.inputs)], BANDS[min(bands_of(ulps, dtype), 2)])
+    value, right, limit = got.flat[index : index + 1], _rounded(truth, dtype), ulps * reach / total
+    scale = scale_of(step.value, evaluation.spec.is_pointwise(evaluation.dtype))
+    (rank,) = of_elements(value, right, np.array([ulps]), np.array([limit]), scale, has_edge(evaluation.inputs))
+    band = BANDS[min(bands_of(ulps, dtype), 2)]
+    kind = Kind("value", INPUT_CLASSES[class_of_call(evaluation.inputs)], band, SEVERITIES[rank])
     place = next(result for result in evaluation.results if result.slot == slot).place(index)
     miss = Miss(kind, "", index, shown, ulps=ulps, wrong=int(np.count_nonzero(weights)), slot=slot)
-    miss = replace(miss, is_classed_by_call=kind.inputs != INPUT_CLASSES[0])
+    miss = replace(miss, is_classed_by_call=kind.inputs != INPUT_CLASSES[0], right=show_number(right[0], dtype))
     if miss.wrong == 1:
         radius = reach / abs(weights.flat[index])
         ends = Float64Real(truth - radius).rounded(dtype, "up"), Float64Real(truth + radius).rounded(dtype, "down")
         allowed = Intervals(dtype, Float64Real(truth).nearest(dtype), [either_zero(*ends)]).allowed(0)
-        message = f"{place} is {shown}; allowed: {allowed.words} (off by {show_ulps(ulps)} ULP)"
+        message = f"{place} is {shown}; allowed: {allowed.words} ({error_in_words(value, right, ulps)})"
         return replace(miss, message=message, allowed=allowed)
     where = place_in_words(weights != 0, np.ones(weights.shape, bool))
     message = (
         f"the errors of {slot_in_words(slot)} {where} are together {total / reach:.2g} times what rounding can make "
-        f"them; {place} is {shown}, and its true value is {show_number(Float64Real(truth).nearest(dtype)[0], dtype)}"
+        f"them; {place} is {shown}, and its true value is {miss.right}"
     )
     scale = np.where(weights != 0, reach / (weights * miss.wrong), np.nan)
     return replace(miss, message=message, pooled=Pooled(step.value, scale, True, None, 1))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Any, NamedTuple
 
-from ..conformance.results.model import BLOCKING, BackendInfo, Cell, Change, Failure, OpInfo, Results, Run
+from ..conformance.results.model import BackendInfo, Cell, Change, Failure, OpInfo, Results, Run, blocks
 from ..spec.loading.registry import builtin_specs
 from .wording import counted, declared, given_settings, percent, replaced_specs, some
 
@@ -154,7 +154,7 @@ def columns_of(results: Results) -> list[Column]:
     for parts in groups:
         name, numbers = parts[0].backend.name, [part.number for part in parts]
         runs = f"{'runs' if numbers[1:] else 'run'} {', '.join(str(number + 1) for number in numbers)}"
-        blocking = [c for c in results.changes if c.kind in BLOCKING and c.backend == name and c.run in numbers]
+        blocking = [c for c in results.changes if c.backend == name and c.run in numbers and blocks(c, results.fail_on)]
         score = _score([cell for part in parts for cell in part.cells], results.ops)
         columns.append(Column(f"{name} ({runs})" if uses[name] > 1 else name, parts, score, blocking))
     return columns

@@ -1,12 +1,23 @@
 """Results as JUnit XML: a suite for each backend, a test case for each cell."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from ..conformance.results.model import BLOCKING, Cell, Change, Failure, Results
-from ..conformance.results.wording import failure_lines, printable
-from .columns import Column, Labels, columns_of, severity
+from ..conformance.results.model import (
+    BROKEN,
+    Cell,
+    Change,
+    Results,
+    blocks,
+    counts_against,
+    is_inconclusive,
+    worst_severity,
+)
+from ..conformance.results.wording import WHEN_UNAVAILABLE, failures_in_full, heading, next_step, printable
+from ..oracle.severity import Severity, rank
+from .causes import clearest
+from .columns import Column, Labels, columns_of
 from .wording import (
     clipped,
     coverage,
@@ -40,11 +51,11 @@ def render_junit(results: Results) -> str:
     labels = Labels(columns)
     blocking: dict[str, _Changes] = defaultdict(lambda: defaultdict(list))
     for change in results.changes:
-        if change.kind in BLOCKING:
+        if blocks(change, results.fail_on):
             blocking[labels.of(change.run, change.backend)][change.key[1:]].append(change)
     root = Element("testsuites", name="opconform", time=f"{sum(run.seconds for run in results.runs):.3f}")
-    for column in columns:
-        _add_column(root, column, blocking.pop(column.label, {}))
+    for column in sorted(columns, key=lambda column: min(map(_worst_first, column.cells), default=rank(None))):
+        _add_column(root, column, blocking.pop(column.label, {}), results.fail_on)
     for label, changes in blocking.items():
         _add_missing_cells(_add(root, "testsuite", name=label), label, changes)
     if results.gaps or results.unchecked:
@@ -76,7 +87,7 @@ def _add_properties(parent: Element, properties: Mapping[str, str]) -> None:
             _add(group, "property", name=name, value=value)
 
 
-def _add_column(root: Element, column: Column, changes: _Changes) -> None:
+def _add_column(root: Element, column: Column, changes: _Changes, fail_on: Severity) -> None:
     runs, label, score = [part.run for part in column.parts], column.label, column.score
     seconds = sum(cell.seconds for cell in column.cells)
     suite = _add(root, "testsuite", name=label, time=f"{seconds:.3f}", timestamp=min(run.started for run in runs))
@@ -90,18 +101,25 @@ def _add_column(root: Element, column: Column, changes: _Changes) -> None:
     _add_properties(suite, column.versions | facts)
     if column.backend.error and not column.cells:
         case = _add(suite, "testcase", classname=label, name="available")
-        _add(case, "error", column.backend.error, type="unavailable", message=column.backend.error)
-    for cell in column.cells:
+        _add(
+            case,
+            "error",
+            f"{column.backend.error}\nnext: {WHEN_UNAVAILABLE}",
+            type="unavailable",
+            message=column.backend.error,
+        )
+    for cell in sorted(column.cells, key=_worst_first):
         name = _case_name(*cell.key[1:])
         case = _add(suite, "testcase", classname=label, name=name, time=f"{cell.seconds:.3f}")
         _add_properties(case, _cell_properties(cell, column))
-        _add_outcome(case, cell, changes.pop(cell.key[1:], []))
+        _add_outcome(case, cell, changes.pop(cell.key[1:], []), fail_on)
     _add_missing_cells(suite, label, changes)
 
 
 def _cell_properties(cell: Cell, column: Column) -> dict[str, str]:
     declarations = [*replaced_specs(cell), *given_settings(cell), *filter(None, map(declared, cell.kernels))]
     properties = {
+        "severity": cell.severity or "",
         "declined": str(cell.declined or ""),
         "dropped": str(cell.dropped or ""),
         "declared": "; ".join(declarations),
@@ -125,21 +143,22 @@ def _cell_properties(cell: Cell, column: Column) -> dict[str, str]:
     return properties
 
 
-def _add_outcome(case: Element, cell: Cell, changes: Sequence[Change]) -> None:
-    tag = _OUTCOMES.get(cell.verdict)
-    failures = sorted(cell.failures, key=severity)
+def _add_outcome(case: Element, cell: Cell, changes: Sequence[Change], fail_on: Severity) -> None:
+    is_let_pass = cell.verdict in BROKEN and not counts_against(cell, fail_on) and not is_inconclusive(cell)
+    tag = "skipped" if is_let_pass else _OUTCOMES.get(cell.verdict)
+    failures = sorted(cell.failures, key=lambda failure: clearest(cell, failure))
     inconclusive = why_inconclusive(cell, _LONGEST_REASON)
     paragraphs = [*map(_change_text, changes), inconclusive and f"inconclusive: {inconclusive}"]
-    text = "\n\n".join([*filter(None, paragraphs), *map(_failure_text, failures)])
+    text = "\n\n".join([*filter(None, paragraphs), *_failure_texts(cell)])
     if changes and tag not in ("failure", "error"):
         _add(case, "failure", text, type=changes[0].kind, message=_change_text(changes[0]))
     elif tag:
         if cell.verdict == "known":
             why = "; ".join(dict.fromkeys(failure.known for failure in failures)) or cell.accepted_because
         else:
-            why = failures[0].title if failures else inconclusive or cell.reason
+            why = heading(failures[0]) if failures else inconclusive or cell.reason
         message = f"{cell.verdict}: {why}" if why else cell.verdict
-        _add(case, tag, text or cell.reason, type=cell.verdict, message=message)
+        _add(case, tag, text or f"{cell.reason}\nnext: {next_step(cell)}".strip(), type=cell.verdict, message=message)
 
 
 def _add_missing_cells(suite: Element, label: str, changes: _Changes) -> None:
@@ -157,10 +176,14 @@ def _change_text(change: Change) -> str:
     return f"{change.kind}: {change.detail}"
 
 
-def _failure_text(failure: Failure) -> str:
-    lines = [f"{failure.kernel}: {failure.title}", *failure_lines(failure)]
-    if failure.known:
-        lines.append(f"known: {failure.known}")
-    if failure.reproducer:
-        lines.append(f"reproducer: {failure.reproducer}")
-    return "\n  ".join(lines)
+def _failure_texts(cell: Cell) -> Iterator[str]:
+    for failure, (first, *lines, step) in failures_in_full(cell.failures):
+        if failure.known:
+            lines.append(f"  known: {failure.known}")
+        if failure.reproducer:
+            lines.append(f"  reproducer: {failure.reproducer}")
+        yield "\n".join([f"{failure.kernel}: {first}", *lines, step])
+
+
+def _worst_first(cell: Cell) -> int:
+    return rank(worst_severity([failure for failure in cell.failures if not failure.known]))

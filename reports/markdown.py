@@ -7,9 +7,11 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from ..conformance.results.model import BLOCKING, Cell, Failure, Results
-from ..conformance.results.wording import failure_lines, printable
-from .columns import Column, Labels, columns_of, severity
+from ..conformance.results.model import Cell, Results, blocks
+from ..conformance.results.wording import WHEN_UNAVAILABLE, failure_lines, headline, printable, step_for
+from ..oracle.severity import MEANINGS
+from .columns import Column, Labels, columns_of
+from .findings import Finding, by_severity, findings, formulas_once, on_the_threshold
 from .wording import VERDICTS, clipped, counted, reach, some, tally, where, why_inconclusive
 
 # Together these keep a summary far below the 1 MiB at which GitHub drops it.
@@ -31,7 +33,9 @@ _CHANGES = {
 
 def render_markdown(results: Results) -> str:
     columns = columns_of(results)
-    unavailable = [f"{_code(c.label)}: {_code(c.backend.error)}" for c in columns if c.backend.error]
+    unavailable = [
+        f"{_code(c.label)}: {_code(c.backend.error)}; next: {WHEN_UNAVAILABLE}" for c in columns if c.backend.error
+    ]
     inconclusive = [
         f"{_place(column.label, *cell.key[1:])}: {_code(why, 2 * _LONGEST_REASON)}"
         for column in columns
@@ -55,8 +59,9 @@ def render_markdown(results: Results) -> str:
         for column in columns
         for words, ops in column.declarations().items()
     ]
-    blocks = [
+    parts = [
         f"## opconform: {_headline(results)}",
+        _failures(results, *findings(columns)),
         _table(columns),
         _section("Incomplete results", [_code(gap) for gap in results.gaps]),
         _section("Asked for and not checked", [_code(sentence) for sentence in results.unchecked]),
@@ -66,10 +71,9 @@ def render_markdown(results: Results) -> str:
         _section("Declared relaxations and limits", declarations),
         _section("Inconclusive", inconclusive),
         _section("Undecided sizes", undecided),
-        _failures(columns),
         _coverage(columns),
     ]
-    return "\n\n".join(filter(None, blocks)) + "\n"
+    return "\n\n".join(filter(None, parts)) + "\n"
 
 
 def _code(text: str, most: int = _LONGEST_TEXT) -> str:
@@ -84,7 +88,7 @@ def _place(label: str, op: str, dtype: str, mode: str) -> str:
 
 
 def _headline(results: Results) -> str:
-    blocking = sum(change.kind in BLOCKING for change in results.changes)
+    blocking = sum(blocks(change, results.fail_on) for change in results.changes)
     notes = [tally(results.cells)]
     if blocking:
         notes.append(counted(blocking, "blocking change"))
@@ -132,14 +136,17 @@ def _rest(count: int) -> str:
     return f"\n\n{count:,} more in `report.html`." if count > 0 else ""
 
 
+def _list(items: Sequence[str]) -> str:
+    return "\n".join(f"- {item}" for item in items[:_MOST_ITEMS]) + _rest(len(items) - _MOST_ITEMS)
+
+
 def _section(title: str, items: Sequence[str]) -> str:
-    listed = "\n".join(f"- {item}" for item in items[:_MOST_ITEMS])
-    return f"### {title}\n\n{listed}{_rest(len(items) - _MOST_ITEMS)}" if items else ""
+    return f"### {title}\n\n{_list(items)}" if items else ""
 
 
 def _changes(results: Results, labels: Labels) -> str:
     items = [
-        f"**{words}**{' (blocking)' * (kind in BLOCKING)}: "
+        f"**{words}**{' (blocking)' * blocks(change, results.fail_on)}: "
         f"{_place(labels.of(change.run, change.backend), *change.key[1:])}: {_code(change.detail)}"
         for kind, words in _CHANGES.items()
         for change in results.changes
@@ -165,17 +172,37 @@ def _coverage(columns: Sequence[Column]) -> str:
     return _section("Coverage", items)
 
 
-def _failures(columns: Sequence[Column]) -> str:
-    found = [(c.label, cell, failure) for c in columns for cell, failure in c.worst_by_op() if not failure.known]
-    found.sort(key=lambda each: severity(each[2]))
-    shown = "\n\n".join(_failure(*each) for each in found[:_MOST_FAILURES])
-    return f"### The worst failure of each op\n\n{shown}{_rest(len(found) - _MOST_FAILURES)}" if found else ""
+def _failures(results: Results, whole: Sequence[Finding], folded: Sequence[Finding]) -> str:
+    if not (found := [*whole, *folded]):
+        return ""
+    severities = dict.fromkeys(each.cause.failure.severity or "serious" for each in found)
+    parts = [
+        f"### Failures by cause: {by_severity(found)}",
+        *(_in_full(finding, formula) for finding, formula in formulas_once(whole[:_MOST_FAILURES])),
+        _list([_in_a_line(finding) for finding in (*whole[_MOST_FAILURES:], *folded)]),
+        " ".join([*(f"*{each}*: {MEANINGS[each]}." for each in severities), on_the_threshold(results)]).strip(),
+    ]
+    return "\n\n".join(filter(None, parts))
 
 
-def _failure(label: str, cell: Cell, failure: Failure) -> str:
-    lines = failure_lines(failure)[:_MOST_LINES]
+def _heading(finding: Finding) -> str:
+    failure = finding.cause.failure
+    place = f"{_code(finding.place)} on {_code(finding.backend)}"
+    return f"**{failure.severity}**: {place}: {_code(failure.title)}: {_code(headline(failure))}"
+
+
+def _in_a_line(finding: Finding) -> str:
+    places = finding.elsewhere()
+    also = f"; also in {_code(places)}" if places else ""
+    return f"{_heading(finding)}{also}; next: {_code(step_for(finding.cause.failure))}"
+
+
+def _in_full(finding: Finding, formula: Sequence[str]) -> str:
+    failure = finding.cause.failure
+    lines = [*formula[:_MOST_LINES], *failure_lines(failure)[: 2 * _MOST_LINES], *finding.also()]
     if failure.reproducer:
         lines.append(f"reproducer: {failure.reproducer}")
+    lines.append(f"next: {step_for(failure)}")
     # An indented block has no fence that its text could close.
     block = "\n".join(f"    {clipped(' '.join(printable(line).split()), _LONGEST_TEXT)}" for line in lines)
-    return f"{_place(label, *cell.key[1:])}: {_code(failure.title)}\n\n{block}"
+    return f"{_heading(finding)}\n\n{block}"

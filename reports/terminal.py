@@ -25,24 +25,37 @@ from rich.progress import (
 )
 from rich.text import Text
 
-from ..conformance.results.model import BLOCKING, BROKEN, BackendInfo, Cell, Failure, Results
-from ..conformance.results.wording import failure_lines, printable
+from ..conformance.results.model import BLOCKING, BROKEN, BackendInfo, Cell, Failure, Results, worst_severity
+from ..conformance.results.reproducer import FOLDER
+from ..conformance.results.wording import (
+    WHEN_UNAVAILABLE,
+    failure_lines,
+    failures_in_full,
+    headline,
+    printable,
+    step_for,
+)
+from ..oracle.severity import MEANINGS
 from ..spec.dtypes import DTYPES, short_name
 from ..spec.shapes import AskedShape, show_shape
 from .columns import Labels, columns_of
+from .findings import Finding, by_severity, findings, formulas_once, on_the_threshold
 from .sweep import sweep_lines
-from .wording import declared, noise, reach, some, tally, where
+from .wording import clipped, declared, noise, reach, some, tally, where, with_step
 
 _MARKS = {
     "pass": ("ok", "green"),
     "fail": ("FAIL", "bold red"),
     "crash": ("DIED", "bold red"),
     "timeout": ("HUNG", "bold red"),
+    "slight": ("slight", "yellow"),
+    "edge": ("edge", "yellow"),
     "known": ("kn", "yellow"),
     "inconclusive": ("?", "bold yellow"),
     "unsupported": ("-", "dim"),
     "unavailable": ("n/a", "yellow"),
 }
+_STYLES: dict[str | None, str] = {"serious": "bold red", "slight": "bold yellow", "edge": "bold yellow"}
 _LEGEND = {
     "-": "unsupported",
     "?": "inconclusive",
@@ -55,6 +68,8 @@ _SWEEP_LOG_SECONDS = 15
 _RUN_LOG_SECONDS = 60
 """Between lines of progress in a log, since some CI services stop a job that stays silent."""
 _FAILURES_IN_FULL = 20
+_FAILURES_IN_A_LINE = 40
+_LONGEST_LINE = 200
 _CHANGES_LISTED = 30
 _ROWS_LISTED = 12
 """With more ops than this, those that the backend lacks share one line."""
@@ -155,7 +170,8 @@ class Terminal:
 
     def _backend(self, backend: BackendInfo, cells: Sequence[Cell], shapes: Sequence[AskedShape]) -> None:
         if backend.error:
-            self.say(f"{backend.name} is unavailable: {backend.error}\n", "yellow")
+            self.say(f"{backend.name} is unavailable: {backend.error}", "yellow")
+            self.say(f"  next: {WHEN_UNAVAILABLE}\n")
             return
         for mode in dict.fromkeys(cell.mode for cell in cells):
             self.say(f"{backend.name} ({mode})", "bold")
@@ -175,8 +191,10 @@ class Terminal:
                     notes[f"declared {words}"][kernel["name"]] = None
             place = where(f"{cell.op} {cell.dtype}", cell.mode)
             if cell.inconclusive:
-                notes[f"inconclusive, {cell.inconclusive}"][place] = None
-            elif cell.verdict in ("inconclusive", "unavailable") or (cell.reason and not cell.declined):
+                notes[f"inconclusive, {with_step(cell.inconclusive, cell)}"][place] = None
+            elif cell.verdict in ("inconclusive", "unavailable"):
+                notes[f"{cell.verdict}, {with_step(cell.reason, cell)}"][place] = None
+            elif cell.reason and not cell.declined:
                 notes[f"{cell.verdict}, {cell.reason}"][place] = None
             if cell.undecided:
                 notes[f"undecided, {cell.undecided}"][place] = None
@@ -190,6 +208,9 @@ class Terminal:
                 exhausted[cell.op][short_name(cell.dtype)] = None
             if cell.compilations:
                 notes[f"the compilations covered: {', '.join(cell.covered) or 'plain cases'}"][cell.op] = None
+            for failure in cell.failures:
+                if failure.known:
+                    notes[f"known, {failure.known}; next: {step_for(failure)}"][cell.op] = None
         for op, dtypes in exhausted.items():
             notes[f"every input was tried in {', '.join(dtypes)}"][op] = None
         for op in dict.fromkeys(cell.op for cell in cells if cell.declined and not cell.inconclusive):
@@ -224,7 +245,7 @@ class Terminal:
     def _table(self, cells: Sequence[Cell]) -> None:
         rows: dict[str, dict[str, str]] = defaultdict(dict)
         for cell in cells:
-            rows[cell.op][cell.dtype] = cell.verdict
+            rows[cell.op][cell.dtype] = _state(cell)
         dtypes = [name for name in DTYPES if any(name in row for row in rows.values())]
         if checked := [
             name for name in dtypes if any(row.get(name, "unsupported") != "unsupported" for row in rows.values())
@@ -236,7 +257,8 @@ class Terminal:
             rows = {op: row for op, row in rows.items() if op not in absent}
             folded = {"unsupported": absent} if absent else {}
         width = max(map(len, ["", *rows]))
-        room = {name: max(5, len(short_name(name)) + 1) for name in dtypes}
+        widest = max([4, *(len(_MARKS[state][0]) for row in rows.values() for state in row.values())])
+        room = {name: max(widest, len(short_name(name))) + 1 for name in dtypes}
         if rows:
             self.say(" " * (width + 2) + "".join(short_name(name).rjust(room[name]) for name in dtypes), "dim")
         for op, row in rows.items():
@@ -253,41 +275,56 @@ class Terminal:
             self.say(f"  ({', '.join(legend)})", "dim")
 
     def _failures(self, results: Results, out: Path) -> None:
-        """One failure in full for each kernel and check. The same fault usually shows in many dtypes."""
-        groups: dict[tuple[str, ...], list[tuple[Cell, Failure]]] = defaultdict(list)
-        for cell in results.cells:
-            for failure in cell.failures:
-                if not failure.known:
-                    groups[cell.backend, cell.mode, cell.op, failure.kernel, failure.check].append((cell, failure))
-        for found in list(groups.values())[:_FAILURES_IN_FULL]:
-            cell, failure = min(
-                found,
-                key=lambda pair: (pair[1].input_class not in ("", "ordinary"), pair[0].dtype != "float32"),
-            )
-            self.failure(where(cell.backend, cell.mode), cell.op, cell.dtype, failure)
-            words = "python", str(out / failure.reproducer)
-            if python := results.runs[cell.run].python:  # Neither interpreter alone has all that the script may need.
-                words = "opconform", "replay", str(out / failure.saved_case), "--python", python
-            if failure.reproducer:
-                self.say(f"  reproduce: {command(*words)}", "dim")
-            others: dict[str, list[tuple[Cell, Failure]]] = defaultdict(list)
-            for pair in found:
-                if pair[1] is not failure:
-                    others[pair[1].input_class].append(pair)
-            for input_class, pairs in others.items():
-                dtypes = ", ".join(dict.fromkeys(each.dtype for each, _ in pairs))
-                is_news = input_class != failure.input_class or dtypes == cell.dtype
-                message = f": {pairs[0][1].message.splitlines()[0]}" if is_news else ""
-                self.say(f"  also{f' on {input_class} input' if input_class else ''} in {dtypes}{message}")
-            self.say()
-        if more := list(groups)[_FAILURES_IN_FULL:]:
-            self.say(f"{len(more)} more are in the report, for {some(list(dict.fromkeys(key[2] for key in more)))}.\n")
+        whole, folded = findings(columns_of(results))
+        for finding, formula in formulas_once(whole[:_FAILURES_IN_FULL]):
+            failure = finding.cause.failure
+            self.say(_heading(finding), _STYLES[failure.severity])
+            got = [headline(failure)] if failure.got else []
+            for line in (*got, *formula, *failure_lines(failure), *finding.also()):
+                self.say(f"  {line}")
+            if words := _reproduce(results, finding, out):
+                self.say(f"  reproduce: {words}", "dim")
+            self.say(f"  next: {step_for(failure)}\n")
+        rest = whole[_FAILURES_IN_FULL:] + folded
+        for finding in rest[:_FAILURES_IN_A_LINE]:
+            failure, places = finding.cause.failure, finding.elsewhere()
+            parts = [clipped(headline(failure), _LONGEST_LINE), places and f"also in {places}"]
+            line = Text(printable(_heading(finding)), _STYLES[failure.severity])
+            line.append(printable("".join(f"; {x}" for x in (*parts, f"next: {step_for(failure)}") if x)), "default")
+            self.console.print(line)
+        if more := [finding.cause.cell.op for finding in rest[_FAILURES_IN_A_LINE:]]:
+            self.say(f"{len(more)} more are in the report, for {some(list(dict.fromkeys(more)))}.")
+        if rest:
+            self.say(f"Their inputs are in the report, and their reproducers in {out / FOLDER}.\n", "dim")
+        if found := whole + folded:
+            self.say(f"By cause: {by_severity(found)}. {on_the_threshold(results)}".strip())
+            for severity in dict.fromkeys(each.cause.failure.severity or "serious" for each in found):
+                self.say(f"  {severity}: {MEANINGS[severity]}", "dim")
 
-    def failure(self, backend: str, op: str, dtype: str, failure: Failure) -> None:
-        kernel = "" if failure.kernel == op else f" ({failure.kernel})"
-        self.say(f"{op}{kernel} {dtype}: {failure.title}  [{backend}]", "bold red")
-        for line in failure_lines(failure):
-            self.say(f"  {line}")
+    def replayed(self, place: str, backend: str, failures: Sequence[Failure]) -> None:
+        for failure, (first, *lines) in failures_in_full(failures):
+            self.say(f"{place}, {first}  [{backend}]", _STYLES[failure.severity])
+            self.say("\n".join(lines))
+
+
+def _heading(finding: Finding) -> str:
+    failure = finding.cause.failure
+    return f"{failure.severity}: {finding.place}: {failure.title}  [{finding.backend}]"
+
+
+def _reproduce(results: Results, finding: Finding, out: Path) -> str:
+    failure = finding.cause.failure
+    if not failure.reproducer:
+        return ""
+    if python := results.runs[finding.cause.cell.run].python:  # Neither interpreter has all that the script may need.
+        return command("opconform", "replay", str(out / failure.saved_case), "--python", python)
+    return command("python", str(out / failure.reproducer))
+
+
+def _state(cell: Cell) -> str:
+    """Its verdict, or for a failure that is not serious, how mild it is."""
+    severity = worst_severity([failure for failure in cell.failures if not failure.known])
+    return severity if cell.verdict in BROKEN and severity in ("slight", "edge") else cell.verdict
 
 
 def command(*words: str) -> str:

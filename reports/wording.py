@@ -5,7 +5,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import zip_longest
 from typing import Any
 
+from msgspec.structs import replace
+
 from ..conformance.results.model import Cell
+from ..conformance.results.wording import next_step
 
 VERDICTS = ("pass", "known", "fail", "crash", "timeout", "inconclusive", "unsupported", "unavailable")
 
@@ -105,7 +108,14 @@ def why_inconclusive(cell: Cell, most: int) -> str:
     """Empty unless it is. A long reason loses its middle, since the advice comes last."""
     was_inconclusive = cell.verdict == "inconclusive" or cell.accepted_because
     why = cell.inconclusive or (cell.reason if was_inconclusive else "")
+    why = why and with_step(why, cell)
     return why if len(why) <= most else f"{why[: most // 2 - 1]}…{why[-(most // 2) :]}"
+
+
+def with_step(why: str, cell: Cell) -> str:
+    """Why a cell has no verdict on its values, and then what to do, which a reason may end with already."""
+    step = next_step(replace(cell, failures=[]))
+    return f"{why.removesuffix(f'; {step}')}; next: {step}" if step else why
 
 
 def percent(part: int, whole: int) -> str:

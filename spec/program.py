@@ -186,7 +186,7 @@ class Program:
     def label(self, output: int) -> str:
         if self.labels:
             return self.labels[output]
-        return "the result" if len(self.outputs) == 1 else f"output {output + 1}"
+        return "the result" if len(self.outputs) == 1 else f"output {output}"
 
     @cached_property
     def text(self) -> str:

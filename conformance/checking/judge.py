@@ -15,6 +15,7 @@ from ...oracle.evaluation import Evaluation
 from ...oracle.results import ONLY_RESULT, PointResult, Result
 from ...oracle.screening import joined, pooled, screen
 from ...oracle.sets.accepted import Allowed
+from ...oracle.severity import of_call, rank
 from ...oracle.verdict import verdict
 from ...spec.dtypes import Array, find_dtype
 from ...spec.op import OpSpec
@@ -77,7 +78,7 @@ class Judge:
 
     def _coarse(self, kind: Kind) -> Kind:
         """Shrinking a random program changes the values that show its fault, so those cannot name the failure."""
-        return Kind(kind.check) if self.spec.is_random and kind.check != "raised" else kind
+        return Kind(kind.check, severity=kind.severity) if self.spec.is_random and kind.check != "raised" else kind
 
     def verdict(
         self,
@@ -92,8 +93,10 @@ class Judge:
 
         def named(kind: Kind) -> Kind:
             if call.wraps:
-                return Kind(kind.check, form)
-            return self._coarse(kind if kind.check in ("value", "zero_sign", "noise") else kind._replace(inputs=form))
+                return Kind(kind.check, form, severity="edge")
+            if kind.check not in ("value", "zero_sign", "noise"):
+                kind = kind._replace(inputs=form, severity=of_call(kind.check, form, (x.values for x in call.operands)))
+            return self._coarse(kind)
 
         if seen.status == "ok" and (seen.results or not call.invalid):
             comparison = verdict(
@@ -114,6 +117,7 @@ class Judge:
         if others or not comparison.conforms:
             misses = {named(miss.kind): miss for miss in reversed([*comparison.misses, *others])}
             comparison.misses = [replace(miss, kind=kind) for kind, miss in reversed(misses.items()) if wanted(kind)]
+            comparison.misses.sort(key=lambda miss: rank(miss.kind.severity))
             comparison.conforms = False
         return comparison
 
@@ -161,7 +165,7 @@ class Judge:
         observations = self.observe(calls, limit=limit)
         if len(observations) < len(calls):
             return None
-        misses = self.verdict(calls[-1], observations[-1], kind.__eq__, confirm).misses
+        misses = self.verdict(calls[-1], observations[-1], kind.is_shown_by, confirm).misses
         return ObservedFailure(calls, observations[-1], misses[0]) if misses else None
 
     def replay(
@@ -202,9 +206,11 @@ class Judge:
             check=miss.kind.check,
             input_class=miss.kind.inputs,
             band=miss.kind.band,
+            severity=miss.kind.severity,
             kernel=self.kernel.name,
             message=miss.message,
             got=miss.got,
+            right=miss.right,
             allowed=allowed.words if allowed else "",
             ulps=miss.ulps if miss.ulps is not None and math.isfinite(miss.ulps) else None,
             intermittent=intermittent,

@@ -42,7 +42,8 @@ def recurs(judge: Judge, generator: CaseGenerator, recipe: Recipe, miss: Miss) -
         if not case:
             return False
         (seen,) = judge.observe([case.call])
-        if not any(other.kind != NOISE or _overlap(miss, other) for other in judge.verdict(case.call, seen).misses):
+        misses = judge.verdict(case.call, seen, lambda kind: kind.check != "zero_sign").misses
+        if not any(other.kind.check != NOISE or _overlap(miss, other) for other in misses):
             return False
     return True
 

@@ -4,7 +4,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from math import sqrt
 from typing import Any
 
+from msgspec.structs import replace
+
 from ...backends.protocol import Kernel, kernel_from_json
+from ...oracle.severity import Severity
 from ...spec.dtypes import parse_dtypes
 from ...spec.loading.registry import is_chosen
 from ..generation.limits import ANY_LENGTH, Limits
@@ -40,21 +43,25 @@ def missing_changes(baseline: Baseline, keys: Iterable[Key], run: int = 0) -> li
 
 
 def cell_changes(cell: Cell, entry: Entry | None) -> list[Change]:
-    return [_change(cell.key, kind, detail, cell.run) for kind, detail in _differences(cell, entry)]
-
-
-def _differences(cell: Cell, entry: Entry | None) -> Iterator[tuple[ChangeKind, str]]:
     if cell.verdict == "unavailable":
-        return
+        return []
+    broken = [
+        replace(_change(cell.key, "broken", x, cell.run), severity=severity) for severity, x in _broken(cell, entry)
+    ]
+    return broken + [_change(cell.key, *each, cell.run) for each in (_differences(cell, entry) if entry else ())]
+
+
+def _broken(cell: Cell, entry: Entry | None) -> Iterator[tuple[Severity | None, str]]:
+    """Counts do not say which known failure has spread, so more of them is as bad as the worst."""
     known = entry.failures if entry else []
-    new = [f for f in cell.failures if not f.regressed and not any(old.covers(f) for old in known)]
-    for failure in new:
-        yield "broken", f"new {'kind of ' * bool(known)}failure: {failure.title}"
-    if entry is None:
-        return
-    if known:
-        for detail in _more_failures(cell, entry):
-            yield "broken", detail
+    for failure in cell.failures:
+        if not failure.regressed and not any(old.covers(failure) for old in known):
+            yield failure.severity, f"new {'kind of ' * bool(known)}failure: {failure.title}"
+    if entry and known:
+        yield from ((cell.severity, detail) for detail in _more_failures(cell, entry))
+
+
+def _differences(cell: Cell, entry: Entry) -> Iterator[tuple[ChangeKind, str]]:
     is_inconclusive = cell.verdict == "inconclusive" or bool(cell.inconclusive)
     if cell.verdict == "unsupported" or (is_inconclusive and not entry.is_inconclusive):
         yield "lost", f"was {entry.verdict}, is now {'inconclusive' if is_inconclusive else cell.verdict}"
@@ -75,7 +82,7 @@ def _differences(cell: Cell, entry: Entry | None) -> Iterator[tuple[ChangeKind, 
     narrowings += [f"declines the input of a known failure: {title}" for title in cell.dodged]
     for detail in narrowings:
         yield "narrowed", detail
-    for old in known:
+    for old in entry.failures:
         still_there = any(kernel["name"] == old.kernel for kernel in cell.kernels)
         if still_there and not narrowings and not any(old.covers(failure) for failure in cell.failures):
             yield "fixed", f"{'not seen this time' if old.intermittent else 'no longer fails'}: {old.title}"

@@ -7,7 +7,8 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
 
-from ...oracle.severity import SEVERITIES, Severity, by_kind
+from ...oracle.comparison import Kind
+from ...oracle.severity import SEVERITIES, Severity, by_kind, reaches
 from ...spec.errors import UsageError
 from ...spec.shapes import AskedShape
 from .saved import SavedCall, read_json
@@ -87,6 +88,10 @@ class Failure(Struct, kw_only=True, omit_defaults=True):
     def kind(self) -> tuple[str, str, str, str]:
         return self.kernel, self.check, self.input_class, self.band
 
+    @property
+    def ranked_kind(self) -> Kind:
+        return Kind(self.check, self.input_class, self.band, self.severity)
+
     def covers(self, other: "Failure") -> bool:
         """Whether knowing this failure excuses `other`. A race is wrong in a different way each time."""
         both_race = self.intermittent and other.intermittent and self.kind[:2] == other.kind[:2]
@@ -97,12 +102,28 @@ class Failure(Struct, kw_only=True, omit_defaults=True):
 
     @property
     def title(self) -> str:
-        is_either = self.check == "value" and self.input_class in ("large", "zero", "subnormal", "infinite", "nan")
-        inputs = f" on {self.input_class} input{' or result' * is_either}" if self.input_class else ""
-        return f"{_CHECKS.get(self.check, self.check)}{inputs}{f' ({self.band})' if self.band else ''}"
+        band = f" ({_BANDS.get(self.band, self.band)})" if self.band else ""
+        return f"{_CHECKS.get(self.check, self.check)}{self._input_in_words}{band}"
+
+    @property
+    def _input_in_words(self) -> str:
+        """Classes are fixed by the baselines that hold them, and draw the line elsewhere than severities do."""
+        name, is_edge = self.input_class, self.severity == "edge"
+        if is_edge and name in ("", "ordinary", "negative"):
+            return "" if self.check == "zero_sign" else " on extreme input"
+        if self.check != "value" or name not in ("large", "zero", "subnormal", "infinite", "nan"):
+            return f" on {name} input" if name else ""
+        return f" on {name} input or result" if is_edge or name == "zero" else f" where the result is {name}"
 
 
+_BANDS = {
+    "slight": "by a few ULP",
+    "moderate": "in the later digits",
+    "gross": "in the leading digits",
+    "special": "with a NaN or infinity",
+}
 _CHECKS = {
+    "timeout": "hang",
     "value": "wrong value",
     "zero_sign": "wrong sign of zero",
     "noise": "more error than rounding makes",
@@ -394,6 +415,8 @@ class Change(Struct, kw_only=True):
     mode: str
     kind: ChangeKind
     detail: str
+    severity: Severity | None = None
+    """Of what is broken."""
     run: int = 0
 
     @property
@@ -413,6 +436,8 @@ class Results(Struct, kw_only=True):
     """Why these results are not whole: a missing shard, an interrupted run."""
     unchecked: list[str] = []
     """What was asked for by name, and was not checked."""
+    fail_on: Severity = "edge"
+    """The mildest failure that sets the exit status."""
 
 
 class SavedCase(Struct, kw_only=True):
@@ -437,9 +462,25 @@ def read_results(path: Path) -> Results:
     return results
 
 
+def counts_against(cell: Cell, fail_on: Severity) -> bool:
+    """Whether it has a new failure that is no milder than `fail_on`."""
+    severity = worst_severity([failure for failure in cell.failures if not failure.known])
+    return cell.verdict in BROKEN and reaches(severity or "serious", fail_on)
+
+
+def is_inconclusive(cell: Cell) -> bool:
+    """A mild failure is the verdict of its cell, but does not show that there is no worse one."""
+    return cell.verdict == "inconclusive" or bool(cell.inconclusive and not cell.accepted_because)
+
+
+def blocks(change: Change, fail_on: Severity) -> bool:
+    return change.kind in BLOCKING and reaches(change.severity or "serious", fail_on)
+
+
 def exit_status(results: Results) -> int:
-    verdicts = {cell.verdict for cell in results.cells}
-    if verdicts & {*BROKEN, "inconclusive"} or results.gaps or any(c.kind in BLOCKING for c in results.changes):
+    verdicts, fail_on = {cell.verdict for cell in results.cells}, results.fail_on
+    is_broken = any(counts_against(cell, fail_on) or is_inconclusive(cell) for cell in results.cells)
+    if is_broken or results.gaps or any(blocks(change, fail_on) for change in results.changes):
         return 1
     is_unavailable = "unavailable" in verdicts or any(info.error for run in results.runs for info in run.backends)
     return 3 if is_unavailable or results.unchecked else 0

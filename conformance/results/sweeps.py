@@ -5,9 +5,9 @@ from itertools import zip_longest
 import numpy as np
 from msgspec.structs import replace
 
-from ...oracle.comparison import proves_too_little
+from ...oracle.comparison import importance, proves_too_little
 from ...spec.dtypes import Array
-from .model import Cell, MeasuredAccuracy, Sweep, failing_verdict
+from .model import Cell, MeasuredAccuracy, Sweep, failing_verdict, worst_severity
 
 MOST_RANGES = 32
 _COUNTS = ("cases", "elements", "declined", "dropped", "failed_cases", "judged", "decisive", "seconds")
@@ -33,14 +33,16 @@ def combined(first: Cell, second: Cell) -> Cell:
     sweeps = {sweep.kernel: sweep for sweep in first.sweeps}
     for sweep in second.sweeps:
         sweeps[sweep.kernel] = _sweeps(sweeps[sweep.kernel], sweep) if sweep.kernel in sweeps else sweep
-    kinds, names = {failure.kind for failure in first.failures}, {kernel["name"] for kernel in first.kernels}
+    names, worst = {kernel["name"] for kernel in first.kernels}, {}
+    for failure in sorted(first.failures + second.failures, key=lambda each: importance(each.ranked_kind)):
+        worst.setdefault(failure.kind, failure)
     cell = replace(
         first,
         **{name: getattr(first, name) + getattr(second, name) for name in _COUNTS},
         reason=first.reason or second.reason,
         inconclusive=first.inconclusive or second.inconclusive,
         kernels=first.kernels + [kernel for kernel in second.kernels if kernel["name"] not in names],
-        failures=first.failures + [failure for failure in second.failures if failure.kind not in kinds],
+        failures=list(worst.values()),
         accuracy=_accuracies(first.accuracy, second.accuracy),
         sweeps=list(sweeps.values()),
     )
@@ -48,6 +50,7 @@ def combined(first: Cell, second: Cell) -> Cell:
 
 
 def with_verdict(cell: Cell) -> Cell:
+    cell.severity = worst_severity(cell.failures)
     """A sweep cannot choose its inputs, so only all of it, and not one shard, can be inconclusive."""
     is_over = all(sweep.judged + sweep.outside + sweep.declined == sweep.inputs for sweep in cell.sweeps)
     shortfall = cell.inconclusive or (_shortfall(cell) if is_over and cell.cases else "")
@@ -82,6 +85,7 @@ def _accuracies(first: MeasuredAccuracy | None, second: MeasuredAccuracy | None)
     return replace(
         max(first, second, key=lambda each: (each.worst, each.worst_at)),
         histogram=[x + y for x, y in zip_longest(first.histogram, second.histogram, fillvalue=0)],
+        widths=[x + y for x, y in zip_longest(first.widths, second.widths, fillvalue=0)],
         non_finite=first.non_finite + second.non_finite,
         non_finite_by_magnitude=[(band, mine.get(band, 0) + theirs.get(band, 0)) for band in sorted(mine | theirs)],
         by_magnitude=list({row[0]: row for row in sorted(first.by_magnitude + second.by_magnitude)}.values()),

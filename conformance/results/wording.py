@@ -1,10 +1,11 @@
 """A failure in words."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from ...backends.instrumentation.memory import c_strides
-from .model import Failure
+from ...oracle.comparison import importance
+from .model import Cell, Failure
 from .saved import SavedCall, SavedOperand
 
 
@@ -46,13 +47,19 @@ def _outs(call: SavedCall) -> Iterator[str]:
             yield f"{name}: {output.dtype}{list(output.shape)}, {notes}"
 
 
+def formula_lines(failure: Failure) -> list[str]:
+    program = failure.calls[-1].program
+    lines = program.formula.splitlines() if program else []
+    return ["formula:", *(f"| {line}" for line in lines)] if lines else []
+
+
 def input_lines(failure: Failure) -> list[str]:
     call = failure.calls[-1]
     code = call.program.formula if call.program else ""
     # A random program uses only some of its operands, and its code is one of its attributes.
     is_random = bool(code) and any(value == code for value in call.attrs.values())
     used = [x for x in call.inputs if not is_random or re.search(rf"\b{re.escape(x.name)}\b", code)]
-    lines = [*(f"| {line}" for line in code.splitlines()), *(_operand(operand, call) for operand in used), *_outs(call)]
+    lines = [*(_operand(operand, call) for operand in used), *_outs(call)]
     if attrs := {name: value for name, value in call.attr_values.items() if not code or value != code}:
         lines.append(", ".join(f"{name}={tuple(v) if isinstance(v, list) else v!r}" for name, v in attrs.items()))
     if call.program and call.program.repeats > 1:
@@ -78,4 +85,80 @@ def failure_notes(failure: Failure) -> list[str]:
 
 
 def failure_lines(failure: Failure) -> list[str]:
+    """Without the formula, which a report shows once for all the failures that have it."""
     return [*input_lines(failure), *failure.message.splitlines(), *failure_notes(failure)]
+
+
+def headline(failure: Failure) -> str:
+    """What came back and what is right, or else what happened."""
+    if not failure.got or not (right := failure.right or failure.allowed):
+        return failure.message.partition("\n")[0]
+    place = re.match(r".* for (.*) is \S+; allowed: ", failure.message)
+    return f"got {failure.got}, right is {right}" + (f", for {place[1]}" if place else "")
+
+
+_STEPS = {
+    "crash": "run the reproducer under a debugger or a sanitizer, and look for an access out of bounds",
+    "timeout": "look for a loop that does not end; if the kernel is only slow, raise the timeout",
+    "guard": "check the bounds and the strides of the kernel's stores",
+    "input_changed": "write to a copy, and leave the input as it was",
+    "overwritten": "return new memory from each call",
+    "aliasing": "return a copy",
+    "in_place": "write into the operand, and return that or nothing",
+    "raised": "fix the kernel, or have it decline such input with NotImplementedError",
+    "no_error": "have the kernel refuse such input",
+    "dtype": "return what the contract asks for",
+    "shape": "return what the contract asks for",
+    "noise": "look for a sum or an intermediate in a narrow dtype, or a slightly wrong constant",
+}
+_STEPS_BY_SEVERITY = {
+    "serious": "fix the kernel",
+    "slight": "compute it more accurately, if an error of this size matters to you",
+    "edge": "handle such input, if it can reach the kernel",
+}
+
+
+def next_step(cell: Cell, failure: Failure | None = None) -> str:
+    """What to do about a failure, or about a cell that has none. Empty for a pass."""
+    if failure:
+        return step_for(failure)
+    if cell.failures:
+        return step_for(min(cell.failures, key=lambda each: (bool(each.known), importance(each.ranked_kind))))
+    if cell.accepted_because:
+        return "nothing, since the baseline accepts it; once it passes, update the baseline"
+    if cell.verdict == "inconclusive" or cell.inconclusive:
+        _, has_advice, advice = (cell.inconclusive or cell.reason).rpartition("; ")
+        return (
+            advice
+            if has_advice
+            else "declare fewer relaxations, a stricter mode or shorter dimensions, so that more can be judged"
+        )
+    if cell.verdict == "unavailable":
+        return WHEN_UNAVAILABLE
+    return "nothing, unless the backend is meant to take it" if cell.verdict == "unsupported" else ""
+
+
+WHEN_UNAVAILABLE = "install or mend what the error names, and run it again"
+
+
+def step_for(failure: Failure) -> str:
+    if failure.known:
+        return "once it is fixed, update the baseline so that it stays fixed"
+    if failure.intermittent or failure.calls[1:]:
+        return "look for a race, or for state that an earlier call leaves behind"
+    step = _STEPS.get(failure.check) or _STEPS_BY_SEVERITY[failure.severity or "serious"]
+    return f"{step}; if it is by design, declare {failure.passes_with[0]}" if failure.passes_with else step
+
+
+def failures_in_full(failures: Iterable[Failure], with_formula: bool = True) -> Iterator[tuple[Failure, list[str]]]:
+    """The worst first, each with its lines. The first of them is its heading, and the last its next step."""
+    formulas = []
+    for failure in sorted(failures, key=lambda each: (bool(each.known), importance(each.ranked_kind))):
+        formula = formula_lines(failure) if with_formula else []
+        lines = [*(() if formula in formulas else formula), *failure_lines(failure), f"next: {step_for(failure)}"]
+        formulas.append(formula)
+        yield failure, [heading(failure), *(f"  {line}" for line in lines)]
+
+
+def heading(failure: Failure) -> str:
+    return f"{failure.severity}: {failure.title}" + (f": {headline(failure)}" if failure.got else "")

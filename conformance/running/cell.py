@@ -13,6 +13,7 @@ from ...backends.worker.client import Client
 from ...oracle.advice import RelaxationsThatPass
 from ...oracle.comparison import Kind, Piece
 from ...oracle.results import Result
+from ...oracle.severity import reaches
 from ...oracle.verdict import NOISE
 from ...spec.dtypes import DTYPES, Array
 from ...spec.op import OpSpec
@@ -34,7 +35,7 @@ from ..results.contracts import contract_of
 from ..results.model import Cell, Coverage, Failure, Key, SizeClass, failing_verdict, worst_severity
 from ..results.regression import FailureLog
 from ..results.saved import jsonable
-from ..shrinking.investigate import FirstFailure, Investigator, worst_of
+from ..shrinking.investigate import FirstFailure, Investigator
 from .known import KnownFailures
 
 _BATCH_CASES = 160
@@ -170,7 +171,8 @@ class _KernelCheck:
             sketch = str([case.elements for case, _ in batch])
             cell.digest = f"{zlib.crc32((cell.digest + sketch).encode()):08x}"
             self._run_batch(batch)
-            self.stopped |= bool(self.first_failures and self.plan.exit_first and not self.known.failures)
+            counts = any(reaches(kind.severity, self.plan.fail_on) for kind in self.first_failures)
+            self.stopped |= counts and self.plan.exit_first and not self.known.failures
             if self.stopped:
                 break
         self.judge.client.note_loaded_code()
@@ -206,10 +208,12 @@ class _KernelCheck:
 
     def _failures(self) -> list[Failure]:
         known, failures = self.known, []
-        investigator = Investigator(self.judge, self.generator, self._all_cases, self.passing, known.replayed)
+        investigator = Investigator(
+            self.judge, self.generator, self._all_cases, self.passing, known.replayed, self.plan.is_brief
+        )
         if self.first_failures or known.replayed:
-            firsts = [first for kind, first in self.first_failures.items() if kind not in known.replayed]
-            failures = investigator.failures(worst_of(firsts) if self.plan.is_brief else firsts)
+            names = {kind.name for kind in known.replayed}
+            failures = investigator.failures([x for kind, x in self.first_failures.items() if kind.name not in names])
             for failure in failures:
                 failure.known = known.reason_for(failure)
         if all(failure.known for failure in failures) and (first := known.regression(self.log.record())):
@@ -310,7 +314,8 @@ class _KernelCheck:
             self._add_evidence(case, recipe, comparison.judged, comparison.decisive)
         if comparison.conforms:
             return False
-        is_unconfirmed = comparison.noise is not None and not seen.faults and NOISE not in self.first_failures
+        is_noisy = any(kind.check == NOISE for kind in self.first_failures)
+        is_unconfirmed = comparison.noise is not None and not seen.faults and not is_noisy
         if recipe and is_unconfirmed and not recurs(self.judge, self.generator, recipe, comparison.misses[0]):
             return False
         is_by_formula = any(miss.kind.check in _OF_THE_FORMULA for miss in comparison.misses)

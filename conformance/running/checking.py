@@ -17,19 +17,20 @@ from ...backends.tracing.shipping import write_kernel_file
 from ...backends.tracing.specs import ENTRY_KEYS
 from ...backends.worker.client import Client
 from ...oracle.api import InconclusiveError
+from ...oracle.severity import SEVERITIES, rank
 from ...spec.errors import BackendUnavailable, UsageError, unknown
 from ...spec.program import BACKWARD
 from ...spec.relaxations import RELAXATIONS
 from ..generation.profiles import PROFILES
 from ..plan import Plan, backend_name
-from ..results.model import Cell, Results
+from ..results.model import Cell, Results, counts_against, is_inconclusive
 from ..results.reproducer import write_reproducers
-from ..results.wording import failure_lines, printable
+from ..results.wording import failures_in_full, heading, headline, printable
 from .run import Runner
 from .session import Session
 
 OUT = Path("opconform-out")
-_KEYWORDS = (*KEYS_WITH_A_REFERENCE, "grad", "strict", "profile", "seed", "timeout")
+_KEYWORDS = (*KEYS_WITH_A_REFERENCE, "grad", "strict", "profile", "seed", "timeout", "fail_on")
 
 
 @dataclass(frozen=True)
@@ -85,11 +86,12 @@ class _KeptSession(Session):
         pass
 
 
-def run_check(entry: Mapping[str, Any], caller: str, profile: str, seed: int, timeout: float) -> Checked:
-    """`entry` is as in KERNELS, and `caller` the name of the module that asks."""
+def run_check(entry: Mapping[str, Any], caller: str, **asked: Any) -> Checked:
+    """`entry` is as in KERNELS, `caller` the name of the module that asks, and the rest is of the plan."""
     __tracebackhide__ = True
-    if profile not in PROFILES:
-        raise UsageError(unknown("profile", profile, PROFILES))
+    for keyword, choices in {"profile": PROFILES, "fail_on": SEVERITIES}.items():
+        if asked[keyword] not in choices:
+            raise UsageError(unknown(keyword, asked[keyword], choices))
     for keyword in entry.keys() - {*_KEYWORDS, *ENTRY_KEYS}:
         raise UsageError(_wrong_keyword(keyword))
     function = getattr(entry["kernel"], "func", entry["kernel"])
@@ -97,9 +99,9 @@ def run_check(entry: Mapping[str, Any], caller: str, profile: str, seed: int, ti
     file = Path(_worker(os.getpid()).folder.name, f"check_{name}_{token_hex(4)}.py")
     write_kernel_file(file, {name: entry}, caller)
     try:
-        plan = Plan(backends=(str(file),), profile=profile, seed=seed, timeout=timeout, is_brief=True)
+        plan = Plan(backends=(str(file),), is_brief=True, **asked)
         results = Runner(plan, jobs=1, open_session=_KeptSession).run(lambda *_: None)
-        if any(cell.failures for cell in results.cells):
+        if any(counts_against(cell, plan.fail_on) for cell in results.cells):
             raise AssertionError(printable("\n".join(_failure_lines(name, results, file))))
     except UsageError as error:
         raise type(error)(str(error).replace(f"{file}: ", "")) if type(error) is UsageError else error from None
@@ -134,12 +136,13 @@ def _passed(results: Results) -> Checked:
     for cell in cells:
         if cell.verdict == "unavailable":
             raise BackendUnavailable(cell.reason)
-        if cell.verdict != "pass":
-            why = f"it declined every case: {cell.reason}" if cell.verdict == "unsupported" else cell.reason
+        if cell.verdict == "unsupported" or is_inconclusive(cell):
+            why = f"it declined every case: {cell.reason}" if cell.verdict == "unsupported" else cell.inconclusive
             raise InconclusiveError(printable("\n  ".join([f"the check of {cell.op} is inconclusive: {why}", *notes])))
     covered = [cell.coverage.largest for cell in cells if cell.coverage]
     largest = {dim: min(each[dim] for each in covered) for dim in (covered[0] if covered else ())}
     notes += (f"{cell.op}: {cell.undecided}" for cell in cells if cell.undecided)
+    notes += (f"{cell.op}: {heading(failure)}" for cell in cells for failure in cell.failures)
     cases, declined, elements = (sum(getattr(x, count) for x in cells) for count in ("cases", "declined", "elements"))
     return Checked(cases, declined, elements, largest, notes)
 
@@ -147,7 +150,7 @@ def _passed(results: Results) -> Checked:
 def _failure_lines(name: str, results: Results, file: Path) -> Iterator[str]:
     unwritten = _write_reproducers(results, file)
     yield f"{name} does not conform to its reference"
-    for cell in results.cells:
+    for cell in sorted(results.cells, key=lambda cell: rank(cell.severity)):
         yield from _of_cell(cell, unwritten)
     yield from ("", *_notes(results))
 
@@ -156,10 +159,10 @@ def _of_cell(cell: Cell, unwritten: str) -> Iterator[str]:
     side = "backward" if cell.op.endswith(BACKWARD) else "forward"
     if not cell.failures:
         yield from ("", f"{side}: {cell.verdict}" + (f": {cell.reason}" if cell.reason else ""))
-    for failure in cell.failures:
-        yield from ("", f"{side}, {cell.dtype}: {failure.title}")
-        yield from (f"  {line}" for line in failure_lines(failure) if not line.startswith("| "))
-        yield f"  {unwritten or f'reproduce: python {(OUT / failure.reproducer).as_posix()}'}"
+    for failure, (_, *lines, step) in failures_in_full(cell.failures, with_formula=False):
+        yield from ("", f"{side}, {cell.dtype}: {failure.title} [{failure.severity}]")
+        yield from [f"  {headline(failure)}", *lines] if failure.got else lines
+        yield from (f"  {unwritten or f'reproduce: python {(OUT / failure.reproducer).as_posix()}'}", step)
 
 
 def _write_reproducers(results: Results, file: Path) -> str:

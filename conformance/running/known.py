@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from ...oracle.comparison import Kind
+from ...oracle.comparison import Kind, importance
 from ...oracle.intervals.bounds import Unjudged
 from ..checking.judge import Judge, ObservedFailure
 from ..generation.generator import CaseGenerator
@@ -10,7 +10,7 @@ from ..results.baseline import Entry
 from ..results.model import FailingCases, Failure
 from ..results.regression import failed_bits
 from ..results.saved import load_call
-from ..shrinking.investigate import FirstFailure, importance
+from ..shrinking.investigate import FirstFailure
 
 _SHOWN_WHOLE = 16
 """Elements up to which a case is as easy to read as any smaller one."""
@@ -68,7 +68,8 @@ class KnownFailures:
         """Keeps the clearest failure of such a case."""
 
         def rank(each: FirstFailure) -> tuple[object, ...]:
-            return max(each.case.elements, _SHOWN_WHOLE), importance(each.observed.miss.kind)
+            severity, *rest = importance(each.kind)
+            return severity, max(each.case.elements, _SHOWN_WHOLE), *rest
 
         if self._suspect is None or rank(first) < rank(self._suspect):
             self._suspect = first

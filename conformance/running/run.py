@@ -25,7 +25,7 @@ from ..plan import Plan
 from ..results.baseline import Baseline
 from ..results.changes import absent, cell_changes, missing_changes
 from ..results.gaps import note_gaps
-from ..results.model import BROKEN, Cell, Key, OpInfo, Results, Run
+from ..results.model import Cell, Key, OpInfo, Results, Run, counts_against
 from ..results.saved import FORMAT
 from .session import CellList, Session, unchecked_cell
 from .shipping import pack
@@ -70,7 +70,7 @@ class Runner:
                     cell = unchecked_cell(cell.key, changed_during_the_run(changed))
                 cells[cell.key] = cell
                 progress(cell, total)
-                return not (self.plan.exit_first and cell.verdict in BROKEN)
+                return not (self.plan.exit_first and counts_against(cell, self.plan.fail_on))
 
             try:
                 progress(None, total)
@@ -82,7 +82,7 @@ class Runner:
         record.seconds = round(time.perf_counter() - clock, 2)
         ordered = [cells[key] for key in cell_list.keys if key in cells]
         ops = {op: op_info(session.specs[op]) for op in dict.fromkeys(cell.op for cell in ordered)}
-        results = Results(format=FORMAT, runs=[record], ops=ops, cells=ordered)
+        results = Results(format=FORMAT, runs=[record], ops=ops, cells=ordered, fail_on=self.plan.fail_on)
         note_gaps(results, expect_all_shards=False)
         if self.baseline is not None:
             self.gone = self._mine(absent(baseline, record, cell_list.backends, cell_list.keys))

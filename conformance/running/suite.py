@@ -8,14 +8,16 @@ from pathlib import Path
 from typing import Any
 
 import pytest
+from msgspec.structs import replace
 
+from ...oracle.severity import SEVERITIES
 from ...spec.errors import OpconformError
 from ..generation.profiles import PROFILES
 from ..plan import Plan, backend_name
 from ..results.baseline import read_baseline
 from ..results.changes import absent, cell_changes, missing_changes
-from ..results.model import BLOCKING, Change, Key
-from ..results.wording import failure_lines, printable
+from ..results.model import Change, Key, blocks, counts_against, is_inconclusive
+from ..results.wording import failures_in_full, heading, next_step, printable
 from .session import Session
 
 StrPath = str | PathLike[str]
@@ -34,6 +36,8 @@ def make_tests(
 
     if plan["profile"] not in PROFILES:
         raise pytest.UsageError(f"profile must be one of {', '.join(PROFILES)}")
+    if plan["fail_on"] not in SEVERITIES:
+        raise pytest.UsageError(f"fail_on must be one of {', '.join(SEVERITIES)}")
     name = backend_name(beside_tests(backend) if str(backend).endswith(".py") else str(backend))
     given = {key: str(value) for key, value in settings.items()}
     session = Session(Plan(backends=(name,), specs=tuple(map(beside_tests, specs)), settings=given, **plan))
@@ -69,12 +73,15 @@ def make_tests(
             _fail_on(missing_changes(entries, [cell]), [])
         entry = entries.get(cell)
         found = checked(cell)
-        lines = [
-            line for f in found.failures if not f.known for line in (f.title, *(f"  {x}" for x in failure_lines(f)))
-        ]
-        if found.verdict in ("inconclusive", "unavailable"):
-            lines.append(f"{found.verdict}: {found.reason}")
-        _fail_on([change for change in cell_changes(found, entry) if change.kind != "broken" or not lines], lines)
+        new, fail_on = [failure for failure in found.failures if not failure.known], session.plan.fail_on
+        lines = [line for _, own in failures_in_full(new) for line in own] if counts_against(found, fail_on) else []
+        changes = [x for x in cell_changes(found, entry) if blocks(x, fail_on) and (x.kind != "broken" or not lines)]
+        if is_inconclusive(found) or found.verdict == "unavailable":
+            why = f"inconclusive: {found.inconclusive}" if found.inconclusive else f"{found.verdict}: {found.reason}"
+            lines += why, f"  next: {next_step(replace(found, failures=[]))}"
+        _fail_on(changes, lines)
+        if new:
+            pytest.xfail(printable("; ".join(map(heading, new))))
         if found.verdict == "known":
             pytest.xfail("; ".join(dict.fromkeys([f.known for f in found.failures] or [found.accepted_because])))
         if found.verdict == "unsupported" and is_all_declined(found.op):
@@ -91,6 +98,6 @@ def _parameter(key: Key) -> Any:
 
 
 def _fail_on(changes: Iterable[Change], lines: list[str]) -> None:
-    lines = [*lines, *(f"{change.kind}: {change.detail}" for change in changes if change.kind in BLOCKING)]
+    lines = [*lines, *(f"{change.kind}: {change.detail}" for change in changes)]
     if lines:
         pytest.fail(printable("\n".join(lines)), pytrace=False)

@@ -1,13 +1,14 @@
 """From the first sight of a failure to one that a fresh process reproduces."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ...oracle.classes import INPUT_CLASSES, LARGE, made_ordinary
-from ...oracle.comparison import BANDS, Kind
-from ..checking.judge import Judge, ObservedFailure
+from ...oracle.comparison import Kind, importance
+from ...oracle.severity import has_edge, rank, reaches, without_edges
+from ..checking.judge import Judge, ObservedFailure, Wanted
 from ..generation.case import Case
 from ..generation.generator import CaseGenerator
 from ..results.model import Failure
@@ -29,28 +30,24 @@ class FirstFailure:
     """How many of the cell's cases came before it."""
 
     @property
+    def kind(self) -> Kind:
+        return self.observed.miss.kind
+
+    @property
     def is_classed_by_call(self) -> bool:
         return self.observed.miss.is_classed_by_call and self.observed.miss.kind.inputs in INPUT_CLASSES
 
 
-def importance(kind: Kind) -> tuple[int, int, int]:
-    """Sorts what is most worth a person's time first."""
-    if kind.check != "value" or not kind.band:
-        return (
-            {"crash": 0, "timeout": 0, "value": 1, "noise": 1, "zero_sign": 3}.get(kind.check, 2),
-            bool(kind.inputs),
-            0,
-        )
-    bands = [BANDS[at] for at in (2, 3, 1, 0)]
-    return 1, INPUT_CLASSES.index(kind.inputs), bands.index(kind.band)
+Pair = tuple[FirstFailure, FirstFailure]
+"""A first failure, and its simplest form so far."""
 
 
-def worst_of(first_failures: Sequence[FirstFailure]) -> list[FirstFailure]:
-    """One for each check and result, and only the first few of those."""
-    found: dict[object, FirstFailure] = {}
-    for first in sorted(first_failures, key=lambda each: importance(each.observed.miss.kind)):
-        miss = first.observed.miss
-        found.setdefault(("value" if miss.kind.check == "noise" else miss.kind.check, miss.slot), first)
+def _worst_of(pairs: Sequence[Pair]) -> list[Pair]:
+    """One for each check and result, and only the first few of those. They are sorted already."""
+    found: dict[object, Pair] = {}
+    for pair in pairs:
+        miss = pair[1].observed.miss
+        found.setdefault(("value" if miss.kind.check == "noise" else miss.kind.check, miss.slot), pair)
     return list(found.values())[:_MOST_OF_THE_WORST]
 
 
@@ -62,13 +59,16 @@ class Investigator:
         all_cases: Callable[[], Iterator[Case]],
         passing: Case | None,
         known: Collection[Kind] = (),
+        is_brief: bool = False,
     ) -> None:
+        self.is_brief = is_brief
         self.judge, self.generator, self.passing, self.known = judge, generator, passing, known
         self.searches_left = _HISTORY_SEARCHES
         self._later_cases, self._earlier_cases = all_cases(), list[Case]()
 
     def failures(self, first_failures: Sequence[FirstFailure]) -> list[Failure]:
-        first_failures = [first for first, _ in self._distinct([(first, first) for first in first_failures])]
+        distinct = self._distinct([(first, first) for first in first_failures])
+        first_failures = [first for first, _ in (_worst_of(distinct) if self.is_brief else distinct)]
         budget, pairs = Budget(), []
         # A compiler's fault often needs an earlier call, and the program can only shrink if that call comes along.
         remembers = any(first.case.call.program.nodes[1:] for first in first_failures)
@@ -92,33 +92,51 @@ class Investigator:
         self.judge.client.restart()
         return failure
 
-    def _distinct(self, pairs: Sequence[tuple[FirstFailure, FirstFailure]]) -> list[tuple[FirstFailure, FirstFailure]]:
-        """Without those that repeat another's fault in a call that merely holds an unusual value.
+    def _distinct(self, pairs: Sequence[Pair]) -> list[Pair]:
+        """The worst of each name, without those that repeat another in a call that merely holds an odd value."""
+        found: dict[object, Pair] = {}
+        for first, simplest in sorted(pairs, key=lambda x: (x[1].is_classed_by_call, rank(x[1].kind.severity))):
+            kinds = [*(each.kind for _, each in found.values()), *self.known]
+            if _is_covered(simplest.kind, kinds, fields=3) and _is_covered(
+                simplest.kind._replace(severity="serious"), kinds, fields=2
+            ):
+                continue
+            plainer = self._with_ordinary_values(simplest) if simplest.is_classed_by_call else simplest
+            is_of_one_element = simplest.case.spec.is_pointwise(simplest.case.dtype) and simplest.kind.check == "value"
+            if not is_of_one_element or all(kind.severity == "edge" for kind in kinds):
+                plainer = self._without_edges(plainer)
+            if plainer is not simplest and not _is_covered(plainer.kind, kinds, fields=2):
+                _keep(found, (plainer, plainer))
+            if plainer is simplest or (is_of_one_element and not simplest.is_classed_by_call):
+                _keep(found, (first, simplest))
+        return sorted(found.values(), key=lambda pair: importance(pair[1].kind))
 
-        Each pair is a first failure and its simplest form so far.
-        """
-        found = {pair[1].observed.miss.kind: pair for pair in pairs if not pair[1].is_classed_by_call}
-        for first, simplest in pairs:
-            if simplest.is_classed_by_call:
-                plainer = self._with_ordinary_values(simplest)
-                kind = plainer.observed.miss.kind
-                if plainer is simplest:
-                    found.setdefault(kind, (first, simplest))
-                elif all(kind[:2] != other[:2] for other in (*found, *self.known)):
-                    found[kind] = plainer, plainer
-        return sorted(found.values(), key=lambda pair: importance(pair[1].observed.miss.kind))
+    def _without_edges(self, first: FirstFailure) -> FirstFailure:
+        """A failure is one of the edges only if it goes away with them."""
+        kind = first.kind
+        if kind.severity != "edge" or kind.check == "zero_sign" or first.case.call.invalid:
+            return first
+        with np.errstate(all="ignore"):
+            case = replace(first.case, inputs=tuple(map(without_edges, first.case.inputs))).settled()
+            if not has_edge(first.case.inputs) or not self.generator.admits(case):
+                return first
+        return self._failing(case, first, lambda other: other.check == kind.check and other.severity != "edge") or first
+
+    def _failing(self, case: Case, first: FirstFailure, wanted: Wanted) -> FirstFailure | None:
+        (seen,) = self.judge.observe([case.call])
+        misses = self.judge.verdict(case.call, seen, wanted).misses
+        return FirstFailure(ObservedFailure([case.call], seen, misses[0]), case, first.number) if misses else None
 
     def _with_ordinary_values(self, first: FirstFailure) -> FirstFailure:
         """In the plainest class of input in which it still fails."""
-        own = INPUT_CLASSES.index(first.observed.miss.kind.inputs)
+        own = INPUT_CLASSES.index(first.kind.inputs)
         for first_class in range(LARGE, own + 1):
             with np.errstate(all="ignore"):
                 case = replace(first.case, inputs=tuple(made_ordinary(x, first_class) for x in first.case.inputs))
                 if not self.generator.admits(case):
                     continue
-            (seen,) = self.judge.observe([case.call])
-            for miss in self.judge.verdict(case.call, seen, lambda kind: kind.inputs in INPUT_CLASSES[:own]).misses:
-                return FirstFailure(ObservedFailure([case.call], seen, miss), case, first.number)
+            if plainer := self._failing(case, first, lambda kind: kind.inputs in INPUT_CLASSES[:own]):
+                return plainer
         return first
 
     def _can_share_a_process(self, observed_failures: Sequence[ObservedFailure]) -> bool:
@@ -135,7 +153,7 @@ class Investigator:
 
     def _confirm(self, first: FirstFailure, shrunk: ObservedFailure, can_share: bool = False) -> Failure:
         """In a fresh process, as a reproducer has: any earlier call may be what brings a failure out."""
-        kind, judge = shrunk.miss.kind, self.judge
+        kind, judge = shrunk.miss.kind._replace(severity=None), self.judge
         if not can_share:
             judge.client.restart()
         if kind.check == "timeout":
@@ -154,7 +172,7 @@ class Investigator:
             while len(again) < repeats and (all(again) or not any(again)):
                 again.append(judge.sight(observed.calls, kind, confirm=False))
             seen = next(filter(None, again), None)
-            if seen and (misses := judge.verdict(seen.calls[-1], seen.seen, kind.__eq__).misses):
+            if seen and (misses := judge.verdict(seen.calls[-1], seen.seen, kind.is_shown_by).misses):
                 return judge.failure(ObservedFailure(seen.calls, seen.seen, misses[0]), intermittent=not all(again))
         if found := self._search(first):
             return judge.failure(found[1])
@@ -163,10 +181,10 @@ class Investigator:
         return failure
 
     def _needed_history(self, first: FirstFailure) -> list[Case]:
-        if first.observed.miss.kind.check == "timeout":
+        if first.kind.check == "timeout":
             return []
         self.judge.client.restart()
-        found = not self.judge.sight([first.case.call], first.observed.miss.kind) and self._search(first)
+        found = not self.judge.sight([first.case.call], first.kind) and self._search(first)
         return found[0] if found else []
 
     def _search(self, first: FirstFailure) -> tuple[list[Case], ObservedFailure] | None:
@@ -174,7 +192,7 @@ class Investigator:
             return None
         for history in self._histories(first):
             self.judge.client.restart()
-            if seen := self.judge.sight([case.call for case in (*history, first.case)], first.observed.miss.kind):
+            if seen := self.judge.sight([case.call for case in (*history, first.case)], first.kind):
                 return history, seen
         self.searches_left -= 1
         return None
@@ -199,6 +217,17 @@ class Investigator:
             if history and identity not in tried and sum(each.elements for each in history) <= _HISTORY_ELEMENTS:
                 tried.add(identity)
                 yield history
+
+
+def _keep(found: dict[object, Pair], pair: Pair) -> None:
+    kind = pair[1].kind
+    if kind.name not in found or not kind.is_shown_by(found[kind.name][1].kind):
+        found[kind.name] = pair
+
+
+def _is_covered(kind: Kind, others: Iterable[Kind], fields: int) -> bool:
+    """Whether another that is no milder agrees with it in its check and class, or in its band too."""
+    return any(other[:fields] == kind[:fields] and reaches(other.severity, kind.severity) for other in others)
 
 
 def _program_of(case: Case) -> str:

@@ -59,10 +59,14 @@ class Shrinker:
         self.case, self.observed = case, observed
         self.history = history
         """Calls that must come first."""
-        self.kind: Kind = observed.miss.kind
         self.floor = 0
         self.warm_up: list[Case] = []
         self.attributes_left = _PROGRAM_TRIES
+
+    @property
+    def kind(self) -> Kind:
+        """Its severity can only rise, as when the unusual value that a call held turns out to play no part."""
+        return self.observed.miss.kind
 
     @property
     def spent(self) -> bool:
@@ -84,7 +88,7 @@ class Shrinker:
                 self._plain_layouts()
                 self._cut()
                 self._drop_axes()
-                if self.kind != NOISE:  # Only on random data is the size of an error known.
+                if self.kind.check != NOISE:  # Only on random data is the size of an error known.
                     self._simple_values()
                 self._simple_attributes()
                 if self.case is before or self.spent:
@@ -107,7 +111,7 @@ class Shrinker:
             return False
         observed = self.judge.sight([each.call for each in (*history, case)], self.kind, confirm=False, limit=limit)
         self.budget.work -= sum(each.elements + _CALL_COST for each in (*history, case))
-        if observed is None or (self.kind == NOISE and _clarity(observed) < min(_clarity(self.observed), 1)):
+        if observed is None or (self.kind.check == NOISE and _clarity(observed) < min(_clarity(self.observed), 1)):
             return False
         self.budget.work -= _DEATH_COST * {"crash": 1, "timeout": 5}.get(self.kind.check, 0)
         self.case, self.observed, self.history = case, observed, history

@@ -75,10 +75,10 @@ class Sweeper:
         cell.contract = contract_of(cell, self.spec, client.given_settings, client.description.defaults)
         return cell
 
-    def check(self, block: int, known: Collection[tuple[str, ...]]) -> Cell:
-        """`known` are the kinds of failure that other blocks have shown already."""
+    def check(self, block: int, known: Collection[tuple[str, Kind]]) -> Cell:
+        """`known` are the kinds of failure that other blocks have shown already, each with its kernel."""
         started = time.perf_counter()
-        check = _BlockCheck(self, {Kind(*kind[1:]) for kind in known if kind[0] == self.judge.kernel.name})
+        check = _BlockCheck(self, [kind for kernel, kind in known if kernel == self.judge.kernel.name])
         end = (block + 1) * self.block_size
         with np.errstate(all="ignore"):
             for start in range(block * self.block_size, end, self.batch):
@@ -170,7 +170,9 @@ class _BlockCheck:
         """Whether the judge of an ordinary run fails this call too."""
         shape = self.sweeper.shape
         only = None if rejected is None else np.isin(np.arange(prod(shape)), rejected).reshape(shape)
-        comparison = self.judge.verdict(case.call, seen, lambda kind: kind not in self.known, judge_only=only)
+        comparison = self.judge.verdict(
+            case.call, seen, lambda x: not any(map(x.is_shown_by, self.known)), judge_only=only
+        )
         for miss in comparison.misses:
             self.first_failures.setdefault(miss.kind, FirstFailure(ObservedFailure([case.call], seen, miss), case, 0))
         return not comparison.conforms

@@ -77,7 +77,7 @@ class SweepRunner:
             cell = self._resumed(record) or reduce(combined, (each.blank(len(blocks)) for each in sweepers.values()))
             done = dict(zip(sweepers, (sweep.blocks for sweep in cell.sweeps), strict=True))
             tasks = [(number, block) for number in sweepers for block in blocks if block not in done[number]]
-            known = [failure.kind for failure in cell.failures]
+            known = [(failure.kernel, failure.ranked_kind) for failure in cell.failures]
             jobs = 1 if self.plan.in_process else self.jobs or (1 if session.uses_gpu() else cores())
             if min(jobs, len(tasks)) > 1:
                 session.close()
@@ -92,7 +92,7 @@ class SweepRunner:
                             self.forget()
                             raise BackendUnavailable(changed_during_the_run(changed))
                         cell = combined(cell, part)
-                        known[:] = [failure.kind for failure in cell.failures]
+                        known[:] = [(failure.kernel, failure.ranked_kind) for failure in cell.failures]
                         if not part.sweeps[0].blocks:
                             break
                         self._save(Checkpoint(FORMAT, cell, record))
@@ -100,7 +100,8 @@ class SweepRunner:
             except KeyboardInterrupt:
                 record.interrupted = True
         record.seconds = round(time.perf_counter() - clock, 2)
-        results = Results(format=FORMAT, runs=[record], ops={key[1]: op_info(session.specs[key[1]])}, cells=[cell])
+        ops = {key[1]: op_info(session.specs[key[1]])}
+        results = Results(format=FORMAT, runs=[record], ops=ops, cells=[cell], fail_on=self.plan.fail_on)
         note_gaps(results, expect_all_shards=False)
         return results
 

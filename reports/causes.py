@@ -1,0 +1,95 @@
+"""Groups a backend's failures by their likely cause, since one fault shows in many dtypes, modes and ops."""
+
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, field
+from math import prod
+
+from ..backends.instrumentation.memory import c_strides
+from ..conformance.results.model import Cell, Failure
+from ..oracle.comparison import importance
+from ..oracle.severity import reaches
+from ..spec.loading.registry import builtin_specs
+from ..spec.program import Program, walk
+from .columns import Column
+
+Found = tuple[Cell, Failure]
+_OF_VALUES = ("value", "noise", "zero_sign")
+_SMALL = 16
+"""Elements."""
+
+
+@dataclass
+class Cause:
+    cell: Cell
+    failure: Failure
+    """The clearest of its failures."""
+    others: list[Found] = field(default_factory=list)
+
+    @property
+    def members(self) -> list[Found]:
+        return [(self.cell, self.failure), *self.others]
+
+
+def clearest(cell: Cell, failure: Failure) -> tuple[object, ...]:
+    """Sorts new failures first, then the worst, then those that are easiest to read."""
+    call = failure.calls[-1]
+    elements = sum(prod(x.shape) for x in call.inputs)
+    is_plain = cell.dtype == "float32", cell.mode == "eager", not failure.intermittent
+    order = bool(failure.known), *importance(failure.ranked_kind)
+    return *order, len(_ops_in(failure)) > 1, elements > _SMALL, -sum(is_plain), elements
+
+
+def causes(column: Column) -> list[Cause]:
+    """The worst first. A failure joins another only on a sign that the two share code, and is still listed there."""
+    found = sorted(((cell, x) for cell in column.cells for x in cell.failures), key=lambda pair: clearest(*pair))
+    by_op: dict[Hashable, list[Found]] = {}
+    for cell, failure in found:
+        by_op.setdefault((cell.op, failure.kernel, _family(failure), failure.known), []).append((cell, failure))
+    # A plain file has a function for each op. Other backends run a formula by the ops in it.
+    runs_programs = column.backend.origin.keys().isdisjoint({"file", "module"})
+    result: list[Cause] = []
+    by_sign: dict[Hashable, Cause] = {}
+    for (cell, failure), *others in sorted(by_op.values(), key=lambda group: len(_ops_in(group[0][1])) > 1):
+        signs = [(sign, failure.known) for sign in _signs(cell, failure)]
+        parts = [(("op", op, _family(failure)), failure.known) for op in _ops_in(failure) if runs_programs]
+        candidates = (by_sign[sign] for sign in (*signs, *parts) if sign in by_sign)
+        if cause := next((each for each in candidates if _explains(each, cell, failure)), None):
+            cause.others += [(cell, failure), *others]
+        else:
+            result.append(cause := Cause(cell, failure, others))
+        for sign in (*signs, (("op", cell.op, _family(failure)), failure.known)):
+            by_sign.setdefault(sign, cause)
+    return sorted(result, key=lambda cause: clearest(cause.cell, cause.failure))
+
+
+def _family(failure: Failure) -> tuple[str, str]:
+    """A kernel that computes the wrong thing fails every check of values, on every class of input."""
+    return ("value", "") if failure.check in _OF_VALUES else (failure.check, failure.band)
+
+
+def _ops_in(failure: Failure) -> list[str]:
+    program = failure.calls[-1].program
+    return [node.op for node in walk(Program.parse(program.nodes).nodes) if node.form != "number"] if program else []
+
+
+def _signs(cell: Cell, failure: Failure) -> Iterator[Hashable]:
+    """Two failures of different ops that have one of these in common are taken to have one cause."""
+    yield "function", failure.kernel, _family(failure)
+    if failure.check == "raised":
+        lines = failure.message.splitlines()
+        yield "exception", *lines[:1], *lines[-2:]
+    if failure.passes_with and failure.severity == "edge":
+        yield "declaration", failure.check, failure.input_class, *failure.passes_with
+    if (spec := builtin_specs().get(cell.op)) and failure.got:
+        yield "arithmetic", spec.combine or spec.reference or spec.name, failure.kind[1:], failure.got, failure.right
+    # What survives shrinking is what brings the fault out, such as a length just past a block.
+    inputs = failure.calls[-1].inputs
+    odd = frozenset((x.shape, x.strides) for x in inputs if prod(x.shape) > _SMALL or x.strides != c_strides(x.shape))
+    if odd and failure.check != "noise":
+        yield "trigger", _family(failure), odd, failure.expected.index
+
+
+def _explains(cause: Cause, cell: Cell, failure: Failure) -> bool:
+    """A worse failure is never folded into a milder one, nor one in a dtype where the other op is right."""
+    dtypes = {each.dtype for each, other in cause.members if reaches(other.severity, failure.severity)}
+    return cell.dtype in dtypes
