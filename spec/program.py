@@ -20,6 +20,8 @@ BACKWARD = "_backward"
 """Ends the name of the op that gives the gradients of another."""
 REQUIRES_GRAD = "requires_grad"
 """That op's attribute with the names of the operands whose gradients it gives; None for all the floats."""
+RETAIN_GRAPH = "retain_graph"
+"""Under autograd, its attribute that has the backward pass run twice, and give the second one's gradients."""
 CSR_PARTS = ("indptr", "indices", "values", "shape")
 _SUMS = ("sum", "mean", "var", "csr_sum")
 _SCALES_BY = {"divide": 1, "assign_div": 1, "reciprocal": 0, "rsqrt": 0, "log": 0, "log2": 0}

@@ -37,10 +37,13 @@ class Example(NamedTuple):
     """Of each operand; none if they were too many to send."""
     notes: Sequence[str]
     """What was inferred from it."""
+    written: Sequence[int] = ()
+    """Its sizes that the kernel's code has as numbers."""
 
 
-def _example(spec: Any, lengths: Any, values: Any, notes: Any) -> Example:
-    return Example(spec, lengths, [table_values(x["dtype"], tuple(x["shape"]), x["zlib"]) for x in values], notes)
+def _example(spec: Any, lengths: Any, values: Any, notes: Any, written: Any = ()) -> Example:
+    arrays = [table_values(x["dtype"], tuple(x["shape"]), x["zlib"]) for x in values]
+    return Example(spec, lengths, arrays, notes, written)
 
 
 @dataclass(frozen=True)

@@ -102,6 +102,8 @@ class Failure(Struct, kw_only=True, omit_defaults=True):
 
     @property
     def title(self) -> str:
+        if self.check == "dtype" and self.message.startswith("the kernel returned None for the gradient"):
+            return "missing gradient"
         band = f" ({_BANDS.get(self.band, self.band)})" if self.band else ""
         return f"{_CHECKS.get(self.check, self.check)}{self._input_in_words}{band}"
 
