@@ -2,21 +2,32 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ..conformance.results.model import Results, exit_status
 from ..reports.terminal import Terminal
 from ..spec.errors import BackendUnavailable, UsageError
 
+if TYPE_CHECKING:
+    from ..reports.output import Section
+
+INTERRUPTED = 130
+
 
 def finish(
-    results: Results, out: Path, notes: Sequence[str], unwritten: Sequence[str] = (), inputs: Sequence[Path] = ()
+    results: Results,
+    out: Path,
+    notes: Sequence[str],
+    unwritten: Sequence[str] = (),
+    inputs: Sequence[Path] = (),
+    history: "Section | None" = None,
 ) -> int:
     """The verdicts are shown even if no file can be written. `unwritten` says which could not be so far."""
     from ..reports.output import write_reports
 
     problem = ""
     try:
-        notes = [*notes, *write_reports(results, out, inputs)]
+        notes = [*notes, *write_reports(results, out, inputs, history)]
     except OSError as error:
         problem = (
             f"cannot write the reports in {out}: {error.strerror}{f': {error.filename}' if error.filename else ''}"

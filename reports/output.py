@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from ..conformance.results.model import Results
 from ..conformance.results.reproducer import FOLDER, begins_with, write_reproducers
@@ -14,6 +15,7 @@ from ..spec.paths import write_atomically
 from .html.page import render_html
 from .junit import render_junit
 from .markdown import render_markdown
+from .paths import without_paths
 
 RESULTS = "results.json"
 _BEGINNINGS = {
@@ -23,6 +25,13 @@ _BEGINNINGS = {
     "summary.md": rb"## opconform: ",
 }
 """How a file of each name is known for one that opconform wrote."""
+
+
+class Section(NamedTuple):
+    """A finished part of report.html."""
+
+    html: str
+    style: str
 
 
 def check_writable(folder: Path) -> None:
@@ -45,11 +54,14 @@ def check_output_folder(out: Path, kept: Iterable[Path] = ()) -> None:
         )
 
 
-def write_reports(results: Results, out: Path, inputs: Iterable[Path] = ()) -> list[str]:
+def write_reports(
+    results: Results, out: Path, inputs: Iterable[Path] = (), history: Section | None = None
+) -> list[str]:
     """The earlier reports go first, so that none is left to pass for this run's if the disk is full.
 
     Results that are among the `inputs` stay until the new ones, which include them, are whole. Returns notes
-    for the user.
+    for the user. The three reports hold no absolute path. The results and the reproducers do, since they must find
+    their project, specs and interpreter from anywhere.
     """
     out.mkdir(parents=True, exist_ok=True)
     with _locked(out):
@@ -60,9 +72,10 @@ def write_reports(results: Results, out: Path, inputs: Iterable[Path] = ()) -> l
                 file.unlink(missing_ok=True)
         write_reproducers(results, out)
         write_json(out / RESULTS, results)
-        write_atomically(out / "report.html", render_html(results))
-        write_atomically(out / "junit.xml", render_junit(results))
-        write_atomically(out / "summary.md", summary := render_markdown(results))
+        public = without_paths(results)
+        write_atomically(out / "report.html", render_html(public, *history or ()))
+        write_atomically(out / "junit.xml", render_junit(public))
+        write_atomically(out / "summary.md", summary := render_markdown(public))
     if step_summary := os.environ.get("GITHUB_STEP_SUMMARY"):
         try:
             with open(step_summary, "a", encoding="utf-8") as stream:

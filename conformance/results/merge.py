@@ -5,6 +5,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from ...oracle.severity import SEVERITIES
 from .baseline import Entry, entry_of, read_baseline
 from .changes import absent, cell_changes, missing_changes
 from .gaps import note_gaps, note_uncompared
@@ -14,7 +15,8 @@ from .sweeps import combined
 
 
 def merge(parts: Sequence[Results]) -> Results:
-    merged = Results(format=FORMAT, runs=[], ops={}, cells=[])
+    strictest = max((SEVERITIES.index(part.fail_on) for part in parts), default=-1)
+    merged = Results(format=FORMAT, runs=[], ops={}, cells=[], fail_on=SEVERITIES[strictest])
     seen: list[Run] = []
     for part in parts:
         # Cells carry the words of a user's spec, so here they must not take the place of another run's.
@@ -33,6 +35,13 @@ def merge(parts: Sequence[Results]) -> Results:
     return merged
 
 
+def only_run(results: Results, number: int) -> Results:
+    cells = [replace(cell, run=0) for cell in results.cells if cell.run == number]
+    changes = [replace(change, run=0) for change in results.changes if change.run == number]
+    ops = {op: results.ops[op] for op in dict.fromkeys(cell.op for cell in cells)}
+    return replace(results, runs=[results.runs[number]], ops=ops, cells=cells, changes=changes)
+
+
 def _sweeps_joined(cells: Sequence[Cell]) -> list[Cell]:
     """Each shard of a sweep has its part of the one cell."""
     joined: dict[tuple[int, Key], Cell] = {}
@@ -48,6 +57,7 @@ def _join(runs: list[Run], run: Run) -> int:
         if other.is_sibling(run) and not other.differences(run):
             runs[place] = replace(
                 other,
+                started=min(other.started, run.started),
                 shards=sorted(other.shards + run.shards),
                 machine="; ".join(dict.fromkeys([*other.machine.split("; "), *run.machine.split("; ")])),
                 backends=list(map(_backend_of_both, other.backends, run.backends)),
