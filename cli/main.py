@@ -28,6 +28,12 @@ from .settings import project_defaults, sweep_target
 INTERRUPTED = 130
 
 
+def _minutes(_context: click.Context, _parameter: click.Parameter, minutes: float | None) -> float | None:
+    if minutes is not None and not 0 < minutes <= 1e5:
+        raise click.BadParameter(f"{minutes:g} is not a number of minutes above 0 and up to 1e5")
+    return minutes
+
+
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(package_name="opconform")
 @click.pass_context
@@ -53,7 +59,8 @@ def cli(context: click.Context) -> None:
 @click.option("--dtype", "dtypes", multiple=True, metavar="NAME", callback=options.names, help="Only these dtypes.")
 @click.option("--mode", "modes", multiple=True, metavar="NAME", callback=options.names, help="Only these modes.")
 @options.specs
-@click.option("--profile", type=click.Choice(list(PROFILES)), default="standard", show_default=True)
+@click.option("--profile", type=click.Choice(list(PROFILES)), help="[default: standard; with --minutes, quick first]")
+@click.option("--minutes", type=float, callback=_minutes, metavar="N", help="Spend this time, going ever deeper.")
 @click.option("--seed", type=click.IntRange(-(2**63), 2**64 - 1), default=0, show_default=True, metavar="N")
 @click.option(
     "--shape",
@@ -83,6 +90,8 @@ def run(
     update_baseline: bool,
     reason: str | None,
     shard: tuple[int, int],
+    profile: str | None,
+    minutes: float | None,
     gateways: tuple[str, ...],
     send: tuple[Path, ...],
     **asked: Any,
@@ -90,12 +99,18 @@ def run(
     """Check backends against the oracle."""
     from ..conformance.running.gate import Gate
     from ..conformance.running.run import Runner
+    from ..conformance.running.timed import run_for
     from ..reports.output import check_output_folder, check_writable
 
     if update_baseline and not (baseline and reason and reason.strip()):
         raise click.UsageError("--update-baseline needs --baseline FILE and --reason TEXT")
     if reason and not update_baseline:
         raise click.UsageError("--reason goes with --update-baseline")
+    if minutes and update_baseline:
+        raise click.UsageError(
+            "--update-baseline does not go with --minutes, whose cases depend on the machine's speed"
+        )
+    asked["profile"] = profile or ("quick" if minutes else "standard")
     check_output_folder(out, kept=[Path(baseline)] if baseline else [])
     if update_baseline:
         check_writable(Path(str(baseline)).parent)
@@ -103,7 +118,7 @@ def run(
     gate = Gate(Path(baseline), plan.backends, reason) if baseline else None
     runner = Runner(plan, jobs, gateways, send, shard, gate.entries if gate else None)
     with Terminal(stderr=True).progress() as progress:
-        results = runner.run(progress)
+        results = run_for(runner, minutes, progress) if minutes else runner.run(progress)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # A second Ctrl-C must not lose the finished cells.
     try:
         notes, unwritten = gate.close(results, runner.gone) if gate else [], []

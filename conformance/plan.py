@@ -1,6 +1,7 @@
 """What a run is asked to do. A plan is plain data, so that it can be sent to other processes."""
 
 import os
+import time
 from pathlib import Path
 
 from msgspec import Struct
@@ -37,6 +38,12 @@ class Plan(Struct, kw_only=True, frozen=True):
     """Go on with a cell after any number of crashes and hangs, so that a baseline gets every kind of failure."""
     is_brief: bool = False
     """Shrink only the worst failure of each check and result, since a test's message has room for few."""
+    deadline: float | None = None
+    """In seconds since the epoch, so that other processes can tell."""
+
+    @property
+    def is_late(self) -> bool:
+        return self.deadline is not None and time.time() > self.deadline
 
 
 def backend_name(source: str) -> str:

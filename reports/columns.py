@@ -42,7 +42,8 @@ class Part:
     @property
     def sampling(self) -> str:
         """What decided its cases."""
-        return f"{self.run.profile} profile, seed {self.run.seed}"
+        time = f" and deeper for {self.run.minutes:g} minutes" if self.run.minutes else ""
+        return f"{self.run.profile} profile{time}, seed {self.run.seed}"
 
     @property
     def scope(self) -> str:

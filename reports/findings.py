@@ -41,15 +41,16 @@ class Finding:
         return "; ".join(parts)
 
     def also(self) -> Iterator[str]:
-        """Where else it shows, and then the clearest failure of each milder severity, which may be another bug."""
-        for severity in SEVERITIES:
-            found = [pair for pair in self.cause.others if pair[1].severity == severity]
-            if found and severity != self.cause.failure.severity:
-                cell, failure = min(found, key=lambda pair: clearest(*pair))
-                more = f" ({len(found) - 1} more like it)" if found[1:] else ""
-                yield f"also {severity}: {cell.op} {cell.dtype}: {failure.title}: {headline(failure)}{more}"
-            elif places := self.elsewhere(found):
-                yield f"also in {places}"
+        """Where else it shows, then the clearest of each other severity and check, which may be a second bug."""
+        lead = self.cause.failure
+        groups: dict[tuple[object, str], list[Found]] = {}
+        for cell, failure in sorted(self.cause.others, key=lambda pair: clearest(*pair)):
+            groups.setdefault((failure.severity, failure.check), []).append((cell, failure))
+        if places := self.elsewhere(groups.pop((lead.severity, lead.check), [])):
+            yield f"also in {places}"
+        for (cell, failure), *others in groups.values():
+            more = f" (and {len(others)} more)" if others else ""
+            yield f"also {failure.severity}: {cell.op} {cell.dtype}: {failure.title}: {headline(failure)}{more}"
 
 
 def findings(columns: Iterable[Column]) -> tuple[list[Finding], list[Finding]]:

@@ -126,6 +126,7 @@ def _cell_properties(cell: Cell, column: Column) -> dict[str, str]:
         "inconclusive": why_inconclusive(cell, _LONGEST_REASON),
         "covered": coverage(cell),
         "noise": "" if cell.noise is None else f"{cell.noise:g}",
+        "notes": "; ".join(cell.notes),
         "exhaustive": "true" if cell.exhaustive else "",
     }
     if reached := cell.coverage:

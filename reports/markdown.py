@@ -180,7 +180,7 @@ def _failures(results: Results, whole: Sequence[Finding], folded: Sequence[Findi
         f"### Failures by cause: {by_severity(found)}",
         *(_in_full(finding, formula) for finding, formula in formulas_once(whole[:_MOST_FAILURES])),
         _list([_in_a_line(finding) for finding in (*whole[_MOST_FAILURES:], *folded)]),
-        " ".join([*(f"*{each}*: {MEANINGS[each]}." for each in severities), on_the_threshold(results)]).strip(),
+        " ".join([*(f"**{each}**: {MEANINGS[each]}." for each in severities), on_the_threshold(results)]).strip(),
     ]
     return "\n\n".join(filter(None, parts))
 

@@ -5,7 +5,7 @@ import shlex
 import subprocess
 import sys
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
@@ -107,12 +107,13 @@ class Terminal:
 
             def advance(cell: Cell | None, total: int) -> None:
                 nonlocal done, broken, logged
+                done *= bool(cell)  # A run that is given a time goes over its cells again.
                 done, broken = done + bool(cell), broken + bool(cell and cell.verdict in BROKEN)
                 if time.monotonic() > logged + _RUN_LOG_SECONDS and not self.console.is_terminal:
                     logged = time.monotonic()
                     self.say(f"{done:,} of {total:,} cells, {broken:,} failing")
                 now = f"{cell.op} {cell.dtype}" if cell else ""
-                update(total=total, advance=bool(cell), description=f"{broken} failing  {now}" if broken else now)
+                update(total=total, completed=done, description=f"{broken} failing  {now}" if broken else now)
 
             yield advance
 
@@ -221,9 +222,12 @@ class Terminal:
             )
             why = f" ({partly[0].reason})" if partly[0].reason else ""
             notes[f"declined {declined:,} of {declined + ran:,} cases{why}"][op] = None
+        checked = Counter(cell.op for cell in cells if cell.cases)
+        noted = Counter((cell.op, note) for cell in cells for note in cell.notes)
         for cell in cells:
             for note in cell.notes:
-                notes[note][cell.op] = None
+                is_of_op = noted[cell.op, note] >= checked[cell.op]
+                notes[note][cell.op if is_of_op else where(f"{cell.op} {cell.dtype}", cell.mode)] = None
         for note, names in notes.items():
             self.say(f"  {some(list(names))}: {note}")
         self._coverage(cells)

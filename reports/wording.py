@@ -115,7 +115,7 @@ def why_inconclusive(cell: Cell, most: int) -> str:
 def with_step(why: str, cell: Cell) -> str:
     """Why a cell has no verdict on its values, and then what to do, which a reason may end with already."""
     step = next_step(replace(cell, failures=[]))
-    return f"{why.removesuffix(f'; {step}')}; next: {step}" if step else why
+    return why if why.endswith(step) else f"{why}; next: {step}"
 
 
 def percent(part: int, whole: int) -> str:

@@ -57,7 +57,7 @@ def _broken(cell: Cell, entry: Entry | None) -> Iterator[tuple[Severity | None, 
     for failure in cell.failures:
         if not failure.regressed and not any(old.covers(failure) for old in known):
             yield failure.severity, f"new {'kind of ' * bool(known)}failure: {failure.title}"
-    if entry and known:
+    if entry and known and not cell.is_cut_short:
         yield from ((cell.severity, detail) for detail in _more_failures(cell, entry))
 
 
@@ -77,14 +77,19 @@ def _differences(cell: Cell, entry: Entry) -> Iterator[tuple[ChangeKind, str]]:
     share, old_share = (each.declined / max(each.cases + each.declined, 1) for each in (cell, entry))
     # Other cases move the share by chance: allow four standard deviations, which is nothing if it was zero.
     chance = 0 if same_cases else 4 * sqrt(old_share * (1 - old_share) / max(entry.cases + entry.declined, 1))
-    if share > old_share + chance:
+    if share > old_share + chance and not cell.is_cut_short:
         narrowings.append(f"declines {cell.declined:,} cases ({share:.1%}), was {entry.declined:,} ({old_share:.1%})")
     narrowings += [f"declines the input of a known failure: {title}" for title in cell.dodged]
     for detail in narrowings:
         yield "narrowed", detail
     for old in entry.failures:
         still_there = any(kernel["name"] == old.kernel for kernel in cell.kernels)
-        if still_there and not narrowings and not any(old.covers(failure) for failure in cell.failures):
+        if (
+            still_there
+            and not narrowings
+            and not cell.is_cut_short
+            and not any(old.covers(failure) for failure in cell.failures)
+        ):
             yield "fixed", f"{'not seen this time' if old.intermittent else 'no longer fails'}: {old.title}"
     if cell.verdict == entry.verdict == "pass" and cell.accuracy and entry.worst_ulp is not None:
         # Other cases find another worst error, so between those only a doubling counts.

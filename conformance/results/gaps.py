@@ -45,7 +45,7 @@ def _missing_shards(run: Run, runs: Sequence[Run]) -> Iterator[str]:
 
 def _unfinished(run: Run, cells: Sequence[Cell]) -> Iterator[str]:
     how = "was interrupted" if run.interrupted else "stopped"
-    if len(cells) < run.planned:
+    if len(cells) < run.planned and (run.interrupted or not run.minutes):
         yield f"{_name(run)} {how} after {len(cells):,} of {run.planned:,} cells"
     for sweep in (sweep for cell in cells for sweep in cell.sweeps):
         if len(sweep.blocks) < sweep.planned:
@@ -54,6 +54,8 @@ def _unfinished(run: Run, cells: Sequence[Cell]) -> Iterator[str]:
 
 def unchecked(run: Run, cells: Sequence[Cell]) -> Iterator[str]:
     """A part of a run, such as one shard, can tell only what has no kernel. The whole also tells what was declined."""
+    if run.minutes and not run.interrupted and (left := run.planned - sum(not x.is_cut_short for x in cells)):
+        yield f"the time of {_name(run)} ended with {left:,} of {run.planned:,} cells unchecked; give it more minutes"
     if any(info.error for info in run.backends) or any(cell.verdict == "unavailable" for cell in cells):
         return
     is_whole = len(run.shards) == run.shard_count and len(cells) >= run.planned

@@ -289,6 +289,8 @@ class Cell(Struct, kw_only=True):
     coverage: Coverage | None = None
     exhaustive: bool = False
     """Every input in the op's domain was judged."""
+    is_cut_short: bool = False
+    """The run's time ended during it."""
     sweeps: list[Sweep] = []
     seconds: float = 0.0
     reason: str = ""
@@ -382,6 +384,8 @@ class Run(Struct, kw_only=True):
     """Whether input outside the contract was tried too."""
     large: bool = False
     """Whether the large cases were."""
+    minutes: float = 0
+    """The time that it was given, if any. Its profile is then only the first that each cell had."""
     interrupted: bool = False
     identity: str = ""
     """The same for every shard of one run."""

@@ -103,7 +103,7 @@ def check_cell(
     elif not cell.cases or is_declined:  # Empty arrays often return before a dtype is checked.
         cell.verdict = "unsupported"
     cell.severity = worst_severity(cell.failures)
-    cell.exhaustive &= cell.cases > 0
+    cell.exhaustive &= cell.cases > 0 and not cell.is_cut_short
     cell.accuracy = meter.summary()
     cell.seconds = round(time.perf_counter() - started, 3)
     return cell
@@ -168,6 +168,9 @@ class _KernelCheck:
     def run(self) -> Evidence:
         cell, generator, evidence = self.cell, self.generator, self.evidence
         for batch in _batches(self.case_cache.cases(generator, keep=self._has_siblings())):
+            if self.plan.is_late:
+                cell.is_cut_short = self.stopped = True
+                break
             sketch = str([case.elements for case, _ in batch])
             cell.digest = f"{zlib.crc32((cell.digest + sketch).encode()):08x}"
             self._run_batch(batch)
@@ -185,7 +188,7 @@ class _KernelCheck:
         if failures := self._failures():
             cell.failures += failures
             cell.failing.append(self.log.record())
-        elif not self.number:
+        elif not self.number and not cell.is_cut_short:
             cell.reason = "no generated input fits both the kernel's declaration and the op's domain"
         if not self.stopped:
             cell.inconclusive = cell.inconclusive or evidence.shortfall(bool(failures))

@@ -154,13 +154,15 @@ class Workers:
     def _run(self, tasks: list[Task] | None, gateways: Sequence[str], answered: Callable[[bytes], bool]) -> None:
         controller = _Controller(Job(self.plan, tasks, self.bundle, version("opconform")), answered)
         environment = {key: value for key, value in os.environ.items() if not key.startswith("PYTEST_")}
-        log = io.StringIO()
+        log, arguments = io.StringIO(), [f"--tx={gateway}" for gateway in gateways]
+        if self.plan.deadline:  # Otherwise the largest groups go first.
+            arguments.append("--no-loadscope-reorder")
         with (
             mock.patch.dict(os.environ, environment, clear=True),
             contextlib.redirect_stdout(log),
             contextlib.redirect_stderr(log),
         ):
-            status = pytest.main([*_ISOLATED, *(f"--tx={gateway}" for gateway in gateways)], plugins=[controller])
+            status = pytest.main([*_ISOLATED, *arguments], plugins=[controller])
         if controller.error:
             raise controller.error
         if status == pytest.ExitCode.INTERRUPTED and not controller.stopped:

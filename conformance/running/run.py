@@ -49,6 +49,8 @@ class Runner:
     shard: tuple[int, int] = (1, 1)
     baseline: Baseline | None = None
     open_session: Callable[[Plan], Session] = Session
+    choose: Callable[[Sequence[Key]], Sequence[Key]] = list
+    """Of the cells that have a kernel, those to check, in order."""
     gone: list[Key] = field(default_factory=list, init=False)
     """After `run`: the baseline's entries that are in the filters and no longer have a cell."""
 
@@ -59,7 +61,7 @@ class Runner:
         baseline = self.baseline or {}
         with self.open_session(self.plan) as session:
             cell_list = self._workers(self.gateways).cell_list() if self.gateways else session.cell_list()
-            claimed, others = self._mine(cell_list.claimed), self._mine(cell_list.others())
+            claimed, others = self.choose(self._mine(cell_list.claimed)), self._mine(cell_list.others())
             total = len(claimed) + len(others)
             record = run_record(self.plan, cell_list, self.shard, total)
 
@@ -68,9 +70,11 @@ class Runner:
             def finished(cell: Cell, loaded: Mapping[str, str]) -> bool:
                 if changed := add_code(code[cell.backend], loaded):
                     cell = unchecked_cell(cell.key, changed_during_the_run(changed))
-                cells[cell.key] = cell
-                progress(cell, total)
-                return not (self.plan.exit_first and counts_against(cell, self.plan.fail_on))
+                has_failed = counts_against(cell, self.plan.fail_on)
+                if cell.cases or not cell.is_cut_short:
+                    cells[cell.key] = cell
+                    progress(cell, total)
+                return not (self.plan.exit_first and has_failed) and not self.plan.is_late
 
             try:
                 progress(None, total)
@@ -86,9 +90,14 @@ class Runner:
         note_gaps(results, expect_all_shards=False)
         if self.baseline is not None:
             self.gone = self._mine(absent(baseline, record, cell_list.backends, cell_list.keys))
-            results.changes = [change for cell in ordered for change in cell_changes(cell, baseline.get(cell.key))]
-            results.changes += missing_changes(baseline, self.gone)
+        self.compare(results)
         return results
+
+    def compare(self, results: Results) -> None:
+        """Sets `changes`, if there is a baseline."""
+        if (baseline := self.baseline) is not None:
+            results.changes = [x for cell in results.cells for x in cell_changes(cell, baseline.get(cell.key))]
+            results.changes += missing_changes(baseline, self.gone)
 
     def _mine(self, keys: list[Key]) -> list[Key]:
         """Siblings stay together. They are dealt out in turn, so that each shard gets its share of the slow ops."""

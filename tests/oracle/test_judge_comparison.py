@@ -64,7 +64,7 @@ def test_dtype_comes_before_shape_and_shape_before_values():
 def test_values_are_judged_behind_a_wrong_form_that_converts(form, check):
     asked = expected("negative", f32([1]))
     assert kinds(compare(asked, form([-1]))) == [Kind(check)]
-    assert kinds(compare(asked, form([5]))) == [Kind(check), Kind("value", "ordinary", "gross")]
+    assert kinds(compare(asked, form([5]))) == [Kind(check), Kind("value", "ordinary", "gross", "serious")]
 
 
 @pytest.mark.parametrize(
@@ -136,8 +136,8 @@ def test_each_kind_is_shown_by_its_worst_element():
     got = f32([[1 + EPS, 1 + 3 * EPS, 1 + 2 * EPS], [1, -0.0, 1 + EPS]])
     comparison = compare(expected("identity", f32([[1, 1, 1], [1, 0, 1]])), got)
     assert {miss.kind: (miss.index, miss.wrong, miss.ulps, miss.message) for miss in comparison.misses} == {
-        Kind("zero_sign"): (4, 1, 0, "result[1, 1] for x=0.0 is -0.0; allowed: 0.0"),
-        Kind("value", "ordinary", "slight"): (
+        Kind("zero_sign", severity="edge"): (4, 1, 0, "result[1, 1] for x=0.0 is -0.0; allowed: 0.0"),
+        Kind("value", "ordinary", "slight", "slight"): (
             1,
             4,
             3,
@@ -253,7 +253,7 @@ def test_a_declaration_is_named_even_if_it_only_helps_beside_those_already_made(
 
 def test_every_output_of_a_program_is_judged():
     asked, seen = program("assign_then_read", f32([1, 2]), f32([3, 4])), []
-    got = {(0, "output 1", ""): f32([1, 2]), (0, "output 2", ""): f32([3, 4]), (0, "ref afterwards", ""): f32([3, 4])}
+    got = {(0, "output 0", ""): f32([1, 2]), (0, "output 1", ""): f32([3, 4]), (0, "ref afterwards", ""): f32([3, 4])}
     right = compare_all(asked, got, observer=lambda result, _: seen.append(result.slot))
     assert (kinds(right), right.judged, right.decisive, seen) == ([], 6, 6, list(got))
     for slot in got:
@@ -261,7 +261,7 @@ def test_every_output_of_a_program_is_judged():
         assert [miss.slot for miss in compare_all(asked, wrong).misses] == [slot]
         unwanted = compare_all(asked, wrong, wanted=lambda _: False)
         assert (unwanted.conforms, unwanted.misses) == (False, [])
-    del got[0, "output 1", ""]  # It could not be read, which is reported where it is read.
+    del got[0, "output 0", ""]  # It could not be read, which is reported where it is read.
     assert (kinds(compare_all(asked, got)), compare_all(asked, got).judged) == ([], 4)
 
 

@@ -129,7 +129,7 @@ def test_a_joined_column_gives_each_runs_profile_and_seed_if_they_differ():
     assert "deep profile, seed 7 for 1 cell (sum)" in page and "quick profile" in page and "scipy 1.17" in page
     assert "`deep profile, seed 7` for `1 cell (sum)`" in render_markdown(made)
     profiles = ElementTree.fromstring(render_junit(made).encode()).iterfind(".//property[@name='profile']")
-    assert [each.get("value") for each in profiles] == ["quick, deep", "quick", "deep"]
+    assert [each.get("value") for each in profiles] == ["quick, deep", "deep", "quick"]
 
 
 def test_results_of_format_1_are_scored():
