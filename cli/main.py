@@ -22,10 +22,8 @@ from ..spec.loading.registry import load_specs
 from ..spec.paths import cache_folder
 from ..spec.program import MODES
 from . import options, reporting
-from .finishing import finish
+from .finishing import INTERRUPTED, finish
 from .settings import project_defaults, sweep_target
-
-INTERRUPTED = 130
 
 
 def _minutes(_context: click.Context, _parameter: click.Parameter, minutes: float | None) -> float | None:
