@@ -15,6 +15,39 @@ _SAMPLED_FROM = 2000
 _SAMPLE = 256
 _LARGEST_ERROR = 1e300
 """From here on an error counts as infinite, since rounding it for a report could overflow."""
+_WIDTH_SAMPLE = 64
+_WIDTH_GROWTH = 1 / 16
+
+
+def _bins(ulps: Array) -> Array:
+    """How many fall in each bin of a histogram."""
+    # The exponent of the float below each: 0.5 is in the first bin, and 1 in the second.
+    bins = (np.fmin(ulps, _LARGEST_ERROR).view(np.int64) - 1 >> 52) - 1021
+    return np.bincount(bins.clip(0, HISTOGRAM_BINS - 1), minlength=HISTOGRAM_BINS)
+
+
+class _WidthMeter:
+    """Estimates how many results had an accepted set of each width.
+
+    Measuring costs about the same for one element as for many, so it waits until the results have grown by a share.
+    A few elements of the piece that gets them there then stand for all the results since the last time.
+    """
+
+    def __init__(self) -> None:
+        self.counts = np.zeros(HISTOGRAM_BINS)
+        self._measured = self._waiting = 0.0
+
+    def add(self, piece: Piece) -> None:
+        size = piece.got.size if piece.sample is None else piece.sample.size
+        self._waiting += piece.got.size
+        if piece.unseen:  # That counts only the decisive ones among those left out.
+            self._waiting += piece.unseen * size / np.count_nonzero(piece.decisive[piece.sample])
+        if not size or self._waiting < self._measured * _WIDTH_GROWTH:
+            return
+        at = np.arange(0, size, size // _WIDTH_SAMPLE | 1)
+        at = at if piece.sample is None else piece.sample[at]
+        self.counts += _bins(piece.accepted.limits(at).astype(np.float64)) * (self._waiting / at.size)
+        self._measured, self._waiting = self._measured + self._waiting, 0
 
 
 class ErrorMeter:
@@ -32,7 +65,9 @@ class ErrorMeter:
         self.limit_by_band = np.zeros(self.exponents.size)
         self.non_finite_by_band = np.zeros(self.exponents.size, np.int64)
         self.histogram = np.zeros(HISTOGRAM_BINS, np.int64)
-        self.worst, self.worst_at = -1.0, ""
+        self.widths = _WidthMeter()
+        self.worst, self.worst_at, self.worst_true = -1.0, "", ""
+        self.worst_limit: float | None = None
         self.has_floats = False
         self.unmeasured = 0
         """Accepted results that are neither the best value nor decisive."""
@@ -41,6 +76,7 @@ class ErrorMeter:
         accepted, got = piece.accepted, piece.got
         if not accepted.dtype.is_inexact:
             return
+        self.widths.add(piece)
         self.has_floats, counts = True, piece.decisive
         if piece.rejected.size:
             counts = counts.copy()
@@ -56,9 +92,7 @@ class ErrorMeter:
         if not at.size:
             return
         errors = accepted.errors(got[at], at)
-        # The exponent of the float below each error: 0.5 is in the first bin, and 1 in the second.
-        bins = (np.minimum(errors[:differing], _LARGEST_ERROR).view(np.int64) - 1 >> 52) - 1021
-        self.histogram += np.bincount(bins.clip(0, HISTOGRAM_BINS - 1), minlength=HISTOGRAM_BINS)
+        self.histogram += _bins(errors[:differing])
         measured = result.columns[0][piece.start + at] if self.is_pointwise else accepted.best[at]
         bands = self._band_of.take(np.abs(widen(measured)).astype(np.float64, copy=False).view(np.int64) >> 52 & 2047)
         is_finite = errors < _LARGEST_ERROR
@@ -70,14 +104,15 @@ class ErrorMeter:
             return
         np.maximum.at(self.worst_by_band, bands[records], errors[records])
         records = records[errors[records] == self.worst_by_band[bands[records]]]
-        self.limit_by_band[bands[records]] = np.minimum(accepted.limits(at[records]), _LARGEST_ERROR)
+        self.limit_by_band[bands[records]] = limits = np.minimum(accepted.limits(at[records]), _LARGEST_ERROR)
         if errors[top := records[np.argmax(errors[records])]] > self.worst:
-            self.worst = float(errors[top])
+            self.worst, self.worst_limit = float(errors[top]), float(limits[records == top][0])
+            self.worst_true = show_number(accepted.best[at[top]], accepted.dtype)
             inputs = f"shape {result.inputs[-1].shape}"
             if self.is_pointwise:
                 inputs = result.operands_at(piece.start + int(at[top]))
             elif result.spec.shape in SCATTERS:  # Its calls are pooled, so their shapes are gone.
-                inputs = f"updates that come to {show_number(accepted.best[at[top]], accepted.dtype)}"
+                inputs = f"updates that come to {self.worst_true}"
             self.worst_at = f"{inputs} gave {show_number(got[at[top]], accepted.dtype)}"
 
     def _count_non_finite(self, result: Result, piece: Piece, at: Array, bands: Array) -> None:
@@ -100,6 +135,9 @@ class ErrorMeter:
         return MeasuredAccuracy(
             worst=_brief(max(self.worst, 0), digits),
             worst_at=self.worst_at,
+            worst_true=self.worst_true,
+            worst_limit=None if self.worst_limit is None else _brief(self.worst_limit, digits),
+            widths=np.trim_zeros(np.rint(self.widths.counts).astype(np.int64), "b").tolist(),
             histogram=np.trim_zeros(self.histogram, "b").tolist(),
             by_magnitude=[(exponent, _brief(worst), _brief(limit)) for exponent, worst, limit in rows if worst >= 0],
             non_finite=int(self.non_finite_by_band.sum()),
