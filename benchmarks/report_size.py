@@ -20,14 +20,17 @@ STEPS = [
     *(("q", text) for text in ("o", "op", "op1", "op12", "")),
     *(("show", choice) for choice in ("problems", "differences", "")),
     *(("dtype", name) for name in ("float32", "")),
-    *(("backend", name) for name in ("backend1", "")),
+    ("backend", "backend1"),
+    ("backend", "backend1"),
 ]
 # A timer set inside an animation frame fires once that frame has been laid out and painted.
 TIME_FILTER = """async ([name, value]) => {
     const painted = () => new Promise((done) => requestAnimationFrame(() => setTimeout(done)));
     await painted();
-    const control = document.querySelector(`.filters [name=${name}]`), started = performance.now();
-    control.value = value;
+    const box = document.querySelector(`.filters [type=checkbox][value="${value}"]`);
+    const control = box ?? document.querySelector(`.filters [name=${name}]`), started = performance.now();
+    if (box) box.checked = !box.checked;
+    else control.value = value;
     control.dispatchEvent(new Event("input", { bubbles: true }));
     await painted();
     return performance.now() - started;
@@ -51,7 +54,7 @@ def measure(browser: Browser, ops: int, backends: int, file: Path) -> str:
     page.locator("#to-matrix").click()
     filtering = [page.evaluate(TIME_FILTER, step) for step in STEPS * 3]
     started = time.perf_counter()
-    page.locator("#matrix .fail").first.dispatch_event("click")
+    page.locator("#matrix .slight").first.dispatch_event("click")
     page.wait_for_selector("#detail .failure")
     first_cell = time.perf_counter() - started
     page.close()

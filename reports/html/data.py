@@ -7,30 +7,19 @@ from typing import Any
 
 import msgspec
 
-from ...conformance.checking.accuracy import finite_histogram
-from ...conformance.results.model import BLOCKING, Cell, Failure, MeasuredAccuracy, Results
+from ...conformance.results.model import Results, blocks
 from ...conformance.results.reproducer import script_data, script_runtime
-from ...conformance.results.wording import failure_notes, input_lines, printable
-from ...spec.dtypes import short_name
-from ..columns import Column, Labels, severity
-from ..sweep import sweep_lines
-from ..wording import (
-    clipped,
-    coverage,
-    decisive_by_size,
-    declared,
-    declares,
-    given_settings,
-    noise,
-    replaced_specs,
-    share,
-    why_inconclusive,
-)
-from .matrix import STATES, Matrix
+from ...conformance.results.wording import WHEN_UNAVAILABLE, printable
+from ..causes import Cause
+from ..columns import Labels
+from ..wording import clipped, declares
+from .details import LONGEST_TEXT, details, ranked_failures
+from .glossary import TERMS
+from .matrix import STATES, Matrix, severity_of
+from .overview import Overview, by_severity
 
 LARGEST_SCRIPT = 100_000
 """In characters, without the part that all scripts share."""
-_LONGEST_TEXT = 2000
 
 
 def pack(content: Any) -> str:
@@ -40,7 +29,7 @@ def pack(content: Any) -> str:
 def _shown(value: Any) -> Any:
     """Bounds and escapes each string in nested lists and dicts."""
     if isinstance(value, str):
-        return printable(clipped(value, _LONGEST_TEXT))
+        return printable(clipped(value, LONGEST_TEXT))
     if isinstance(value, list):
         return [_shown(each) for each in value]
     if isinstance(value, dict):
@@ -48,8 +37,8 @@ def _shown(value: Any) -> Any:
     return value
 
 
-def pack_grid(results: Results, matrix: Matrix) -> str:
-    """What the matrix and its filters need. Lists by place follow `Matrix.place`."""
+def pack_grid(results: Results, matrix: Matrix, overview: Overview) -> str:
+    """What the matrix, its filters and the list of causes need. Lists by place follow `Matrix.place`."""
     labels, states = Labels(matrix.columns), {state: at for at, state in enumerate(STATES)}
     ops: dict[str, dict[str, Any]] = {}
     for at, (op, dtype) in enumerate(matrix.slots):
@@ -60,7 +49,7 @@ def pack_grid(results: Results, matrix: Matrix) -> str:
     cells = [(at, entry.cell) for at, entry in enumerate(entries) if entry.cell]
     grid = {
         "states": [{"name": name, **state._asdict()} for name, state in STATES.items()],
-        "dtypes": [{"name": name, "short": short_name(name)} for name in matrix.dtypes],
+        "dtypes": matrix.dtypes,
         "ops": list(ops.values()),
         "lanes": [
             {
@@ -69,18 +58,20 @@ def pack_grid(results: Results, matrix: Matrix) -> str:
                 "machine": lane.column.machine,
                 "ambiguous": lane.column.label != lane.column.backend.name,
                 "error": lane.column.backend.error,
+                "next": lane.column.backend.error and WHEN_UNAVAILABLE,
             }
             for lane in matrix.lanes
         ],
         "slotCount": len(matrix.slots),
         "stateByPlace": [states[entry.state] for entry in entries],
+        "severityByPlace": [cell and severity_of(cell) for _, cell in entries],
         "declining": [at for at, cell in cells if (cell.declined or cell.dropped) and cell.cases],
         "declaring": [at for at, cell in cells if cell.cases and declares(cell)],
         "exhaustive": [at for at, cell in cells if cell.exhaustive],
         "changes": [
             {
                 "kind": change.kind,
-                "blocking": change.kind in BLOCKING,
+                "blocking": blocks(change, results.fail_on),
                 "cell": f"{change.op} {change.dtype}",
                 "lane": f"{labels.of(change.run, change.backend)}, {change.mode}",
                 "detail": change.detail,
@@ -88,77 +79,30 @@ def pack_grid(results: Results, matrix: Matrix) -> str:
             }
             for change in results.changes
         ],
+        "causes": [
+            {"label": label, "tally": by_severity(found), "list": [_cause(cause, matrix) for cause in found]}
+            for label, found in overview.causes.items()
+            if found
+        ],
+        "worst": overview.worst and _cause(overview.worst, matrix),
+        "terms": [[pattern, meaning] for pattern, meaning in TERMS.items()],
     }
     return pack(_shown(grid))
 
 
+def _cause(cause: Cause, matrix: Matrix) -> list[tuple[Any, ...]]:
+    """Each cell that has it, the clearest first: its place, which of its failures it is, and how severe that is."""
+    found: dict[int | None, tuple[Any, ...]] = {}
+    for cell, failure in cause.members:
+        rank = next(at for at, each in enumerate(ranked_failures(cell)) if each is failure)
+        place = matrix.place(cell.run, *cell.key)
+        found.setdefault(place, (place, rank, failure.severity))
+    return list(found.values())
+
+
 def pack_details(matrix: Matrix) -> str:
     """What an opened cell shows, by place."""
-    return pack([cell and _shown(_details(cell, lane.column)) for lane in matrix.lanes for _, cell in lane.entries])
-
-
-def _details(cell: Cell, column: Column) -> dict[str, Any]:
-    inconclusive = why_inconclusive(cell, _LONGEST_TEXT)
-    own_spec = cell.contract.specs.get(cell.op) if cell.contract else None
-    return {
-        "counts": (
-            cell.cases,
-            cell.failed_cases,
-            cell.declined,
-            cell.dropped,
-            cell.elements,
-            cell.judged,
-            cell.decisive,
-        ),
-        "reason": "" if inconclusive and cell.inconclusive in ("", cell.reason) else cell.reason,
-        "inconclusive": inconclusive,
-        "sampling": column.part_of(cell).sampling if column.is_mixed else "",
-        "contract": own_spec and own_spec.words,
-        "under": [*replaced_specs(cell), *given_settings(cell)],
-        "coverage": coverage(cell),
-        "sweep": list(sweep_lines(cell)),
-        "accepted": cell.accepted_because,
-        "declared": [[kernel.get("name", ""), words] for kernel in cell.kernels if (words := declared(kernel))],
-        "failures": [_failure(failure) for failure in sorted(cell.failures, key=severity)],
-        "accuracy": cell.accuracy and _accuracy(cell.accuracy),
-        **_reached(cell),
-    }
-
-
-def _reached(cell: Cell) -> dict[str, Any]:
-    """Only the keys that the cell has something for, since a page holds thousands of cells."""
-    found: dict[str, Any] = {"bySize": decisive_by_size(cell), "undecided": cell.undecided, "noise": noise([cell])}
-    if reached := cell.coverage:
-        crossings = {"pairs of factors": reached.pairs, "triples with a size": reached.triples}
-        found["crossings"] = [[words, share(*counts), *counts] for words, counts in crossings.items() if counts[1]]
-        found["largest"] = [[name, length] for name, length in reached.largest.items()]
-    return {key: value for key, value in found.items() if value}
-
-
-def _accuracy(accuracy: MeasuredAccuracy) -> dict[str, Any]:
-    return {
-        "worst": accuracy.worst,
-        "where": accuracy.worst_at,
-        "histogram": tuple(finite_histogram(accuracy)),
-        # Like numbers side by side compress better than rows do.
-        "bands": tuple(zip(*accuracy.by_magnitude, strict=True)),
-        "nonFinite": accuracy.non_finite,
-        "nonFiniteBands": tuple(accuracy.non_finite_by_magnitude),
-    }
-
-
-def _failure(failure: Failure) -> dict[str, Any]:
-    return {
-        "title": failure.title,
-        "kernel": failure.kernel,
-        "inputs": input_lines(failure),
-        "message": failure.message,
-        "got": failure.got,
-        "allowed": failure.allowed,
-        "notes": failure_notes(failure),
-        "known": failure.known,
-        "file": failure.reproducer,
-    }
+    return pack([cell and _shown(details(cell, lane.column)) for lane in matrix.lanes for _, cell in lane.entries])
 
 
 def pack_scripts(results: Results, matrix: Matrix, budget: int) -> str:
@@ -178,7 +122,7 @@ def _scripts(results: Results, matrix: Matrix) -> Iterator[tuple[int, int, str]]
     for place, (column, cell) in enumerate(entries):
         if not cell:
             continue
-        for rank, failure in enumerate(sorted(cell.failures, key=severity)):
+        for rank, failure in enumerate(ranked_failures(cell)):
             script = script_data(cell, failure, column.part_of(cell).backend, results.ops[cell.op].in_place)
             if len(script) <= LARGEST_SCRIPT:
                 yield place, rank, script

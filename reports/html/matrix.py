@@ -4,38 +4,59 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ...conformance.results.model import Cell, Results
+from ...conformance.results.model import Cell, Results, worst_severity
+from ...oracle.severity import MEANINGS, Severity
 from ...spec.dtypes import DTYPES
 from ...spec.loading.registry import builtin_specs, is_chosen
 from ...spec.program import MODES
 from ..columns import Column, Part, columns_of
+from .glossary import sentence
 
 
 class State(NamedTuple):
     mark: str
     words: str
     meaning: str
+    is_checked: bool = True
 
 
 STATES = {
     "pass": State("✓", "pass", "Every case that ran met the contract."),
-    "known": State("K", "known", "It does not pass, and the baseline says why."),
-    "fail": State("✕", "fail", "At least one case broke the contract."),
+    "serious": State("✕", "serious failure", sentence(MEANINGS["serious"])),
+    "slight": State("≈", "slight failure", sentence(MEANINGS["slight"])),
+    "edge": State("◇", "edge failure", sentence(MEANINGS["edge"])),
     "crash": State("!", "crash", "The kernel's process died."),
     "timeout": State("T", "timeout", "The kernel did not return in time."),
-    "inconclusive": State("?", "inconclusive", "Too little was decidable to call it a pass."),
-    "unsupported": State("\N{EN DASH}", "unsupported", "The backend declines it, so nothing was checked."),
-    "unavailable": State("ø", "unavailable", "The backend could not run on this machine."),
-    "missing": State("·", "not implemented", "The backend has no kernel for this op."),
-    "not_in_mode": State("~", "not in this mode", "The backend has nothing to check for it in this mode."),
-    "not_run": State("…", "not run", "These results do not cover it."),
+    "known": State("K", "known", "It does not pass, and the baseline says why."),
+    "inconclusive": State("?", "inconclusive", "Nothing failed, but too little was proved to call it a pass."),
+    "unsupported": State("\N{EN DASH}", "unsupported", "Its kernel took no case, so nothing was checked.", False),
+    "unavailable": State("ø", "unavailable", "It was to be checked, and could not be.", False),
+    "missing": State("·", "not implemented", "The backend has no kernel for this op and dtype.", False),
+    "not_in_mode": State("~", "not in this mode", "The backend has nothing to check for it in this mode.", False),
+    "not_run": State("…", "not run", "These results do not cover it.", False),
 }
-"""The verdicts, and three states for a place with no cell."""
+"""The verdicts, with `fail` split by severity, and three states for a place where no kernel ran."""
 
 
 class Entry(NamedTuple):
     state: str
     cell: Cell | None
+
+
+def _has_no_kernel(cell: Cell) -> bool:
+    """A run has such cells for the ops and modes that it names, and for the other dtypes of an op."""
+    return cell.verdict == "unsupported" and not (cell.kernels or cell.declined or cell.reason)
+
+
+def severity_of(cell: Cell) -> Severity | None:
+    """A known failure does not make a new one beside it look worse."""
+    return worst_severity([failure for failure in cell.failures if not failure.known]) or cell.severity
+
+
+def state_of(cell: Cell) -> str:
+    if cell.verdict == "fail":
+        return severity_of(cell) or "serious"
+    return "missing" if _has_no_kernel(cell) else cell.verdict
 
 
 @dataclass(frozen=True)
@@ -75,16 +96,19 @@ class Matrix:
         cells = {(cell.op, cell.dtype): cell for cell in column.cells if cell.mode == mode}
         slots = {(cell.op, cell.dtype) for cell in column.cells}
         ops, ops_in_mode = {op for op, _ in slots}, {op for op, _ in cells}
+        implemented = {(cell.op, cell.dtype) for cell in column.cells if not _has_no_kernel(cell)}
 
         def entry(op: str, dtype: str) -> Entry:
             if cell := cells.get((op, dtype)):
-                return Entry(cell.verdict, cell)
+                is_elsewhere = _has_no_kernel(cell) and (op, dtype) in implemented
+                return Entry("not_in_mode" if is_elsewhere else state_of(cell), cell)
             if column.backend.error:
                 return Entry("unavailable", None)
             runs = [part.run for part in column.parts if self._looked_for(part, op, dtype, mode)]
             if not runs or (op in ops_in_mode and (op, dtype) not in slots):
                 return Entry("not_run", None)
-            lacks_op = op not in ops and any(not run.modes for run in runs)
+            is_listed_as_missing = (op, dtype) in slots and (op, dtype) not in implemented
+            lacks_op = (op not in ops or is_listed_as_missing) and any(not run.modes for run in runs)
             return Entry("missing" if lacks_op else "not_in_mode", None)
 
         return [entry(*slot) for slot in self.slots]
@@ -101,6 +125,12 @@ class Matrix:
             and is_chosen(op, run.ops)
             and (op in builtin_specs() or any(folders <= set(run.specs) for folders in self._spec_folders[op]))
         )
+
+    def tally(self, column: Column) -> dict[str, int]:
+        """How many of the column's cells are in each state that it has."""
+        entries = (entry for lane in self.lanes if lane.column is column for entry in lane.entries)
+        counts = Counter(entry.state for entry in entries if entry.cell)
+        return {state: counts[state] for state in STATES if counts[state]}
 
     def place(self, run: int, backend: str, op: str, dtype: str, mode: str) -> int | None:
         """The index of an entry when the lanes are laid end to end."""

@@ -10,23 +10,28 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from ...conformance.results.model import Results
-from ...conformance.results.wording import printable
-from ...spec.relaxations import RELAXATIONS
+from ...conformance.results.wording import headline, printable
 from ..wording import clipped, counted, some, why_inconclusive
 from .data import LARGEST_SCRIPT, pack_details, pack_grid, pack_scripts
-from .matrix import STATES, Matrix
+from .matrix import STATES, Matrix, state_of
+from .overview import Overview, by_severity
 
 PAGE_BUDGET = 4_800_000
 """Bytes. Reproducers get what everything else leaves of it."""
 _LONGEST_TEXT = 600
 _TEMPLATES = Path(__file__).with_name("templates")
-_STYLES = ("page", "matrix", "detail")
-_SCRIPTS = ("dom", "data", "filters", "matrix", "changes", "plots", "detail", "main")
+_STYLES = ("page", "marks", "matrix", "failures", "detail")
+_SCRIPTS = (
+    *("dom", "data", "terms", "address", "filters", "matrix", "changes"),
+    *("failure", "causes", "plots", "worth", "detail", "main"),
+)
 
 
-def render_html(results: Results) -> str:
+def render_html(results: Results, history: str = "", history_style: str = "") -> str:
+    """`history` is a finished section of HTML, from reports/history/, and `history_style` is its CSS."""
     matrix = Matrix(results)
-    style, script = _joined(_STYLES, "css"), _joined(_SCRIPTS, "js")
+    overview = Overview(matrix.columns)
+    style, script = _joined(_STYLES, "css") + Markup(history_style), _joined(_SCRIPTS, "js")
     environment = Environment(
         loader=FileSystemLoader(_TEMPLATES),
         autoescape=True,
@@ -39,21 +44,26 @@ def render_html(results: Results) -> str:
         "number": "{:,}".format,
         "some": some,
         "counted": counted,
+        "headline": headline,
+        "state": state_of,
+        "by_severity": by_severity,
         "why_inconclusive": partial(why_inconclusive, most=_LONGEST_TEXT),
     }
     template = environment.get_template("report.html")
     fields = {
         "results": results,
         "matrix": matrix,
+        "history": Markup(history),
         "states": STATES,
-        "relaxations": RELAXATIONS,
+        "present": {entry.state for lane in matrix.lanes for entry in lane.entries},
+        "overview": overview,
         "largest_script": LARGEST_SCRIPT,
         "page_budget": PAGE_BUDGET,
         "style": style,
         "script": script,
         "policy": f"default-src 'none'; style-src {_hashed(style)}; script-src {_hashed(script)}; "
         "base-uri 'none'; form-action 'none'",
-        "grid": Markup(pack_grid(results, matrix)),
+        "grid": Markup(pack_grid(results, matrix, overview)),
         "details": Markup(pack_details(matrix)),
     }
     left = PAGE_BUDGET - len(template.render(fields, scripts="").encode())

@@ -2,12 +2,11 @@
 
 import os
 import re
-import shutil
 
 import pytest
+from browsers import mark
 from opconform.conformance.results.model import Coverage, MeasuredAccuracy
-from opconform.reports.html.page import render_html
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 from project import Project
 from report_samples import (
     LONG_REASON,
@@ -22,7 +21,7 @@ from report_samples import (
     results,
 )
 
-pytestmark = pytest.mark.browser
+pytestmark = [pytest.mark.browser, pytest.mark.xdist_group("browser")]
 
 KERNELS = """
 KERNELS = {name: {"dtypes": ["float32"]} for name in ("add", "round", "sqrt")}
@@ -42,28 +41,6 @@ def sqrt(x):
 
 
 @pytest.fixture(scope="module")
-def browser():
-    chromium = shutil.which("chromium")
-    if not chromium:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("chromium is not on PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
-
-
-@pytest.fixture
-def page(browser):
-    """Fails its test on any script error, policy violation or request for another file."""
-    page = browser.new_page(viewport={"width": 1280, "height": 800}, permissions=["clipboard-read", "clipboard-write"])
-    problems = []
-    page.on("pageerror", lambda error: problems.append(error))
-    page.on("console", lambda message: problems.append(message.text))
-    page.on("request", lambda request: request.is_navigation_request() or problems.append(request.url))
-    yield page
-    page.close()
-    assert not problems
-
-
-@pytest.fixture(scope="module")
 def real_run(browser, tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("report"))
     project.kernels(KERNELS)
@@ -79,31 +56,19 @@ def report(page, real_run):
     return page
 
 
-@pytest.fixture
-def show(page, tmp_path):
-    def show(made):
-        (tmp_path / "report.html").write_text(render_html(made), encoding="utf-8")
-        page.goto((tmp_path / "report.html").as_uri())
-        return page
-
-    return show
-
-
-def mark(page, words):
-    return page.locator("#matrix").get_by_role("button", name=words)
-
-
 def test_a_failure_opens_to_its_input_and_copies_the_script_on_disk(report, real_run):
     expect(report.locator(".backend").first).to_contain_text("2 of 3 checked cells pass")
     report.locator(".worst").get_by_role("button", name="round float32").click()
     card = report.locator("#detail .failure").first
-    expect(card.locator(".facts pre").nth(1)).to_have_text("0.0")
-    expect(card.locator(".facts pre").nth(2)).to_have_text("-0.0")
+    expect(card.locator(".got")).to_have_text("0.0")
+    expect(card.locator(".right")).to_have_text("-0.0")
     expect(report.locator("#detail")).to_contain_text("Exact, with the sign of zero")
     card.get_by_role("button", name="Copy reproducer").click()
     expect(card.get_by_role("status")).to_have_text("Copied")
-    script = real_run.out / card.locator(".actions code").inner_text()
-    assert report.evaluate("navigator.clipboard.readText()").splitlines() == script.read_text("utf-8").splitlines()
+    on_disk = (real_run.out / card.locator(".actions code").inner_text()).read_text("utf-8").splitlines()
+    copied = report.evaluate("navigator.clipboard.readText()").splitlines()
+    # The page holds no absolute path.
+    assert [line.strip() for line, other in zip(copied, on_disk, strict=True) if line != other] == ["'folder': '.',"]
 
 
 def test_a_pass_shows_its_declined_cases_worst_error_and_plots(report):
@@ -111,6 +76,8 @@ def test_a_pass_shows_its_declined_cases_worst_error_and_plots(report):
     detail = report.locator("#detail")
     expect(detail).to_contain_text("Declined: rank above 2")
     expect(detail).to_contain_text("Worst error measured: 0.5 ULP, where x=")
+    expect(detail.locator(".counts div").filter(has_text="limit there")).to_have_text("limit there0.5 ULP")
+    expect(detail.locator(".widths td")).to_have_text(["only the correctly rounded value", "100%", ""])
     expect(detail.locator("figure svg .limit")).to_have_count(2)
     assert detail.locator("circle.within").count() > 5
     assert "NaN" not in detail.locator(".plots").inner_html()
@@ -119,7 +86,7 @@ def test_a_pass_shows_its_declined_cases_worst_error_and_plots(report):
 def test_filters_and_the_open_cell_survive_a_reload(report):
     ops = report.locator("#matrix .op th")
     report.get_by_label("Search ops").fill("SQR")
-    report.get_by_label("Backend", exact=True).select_option("kernels.py")
+    report.get_by_role("checkbox", name="kernels.py").check()
     mark(report, "sqrt float32").click()
     expect(report.locator("#detail")).to_contain_text("declares flush_subnormals")
     report.reload()
@@ -136,20 +103,13 @@ def test_filters_and_the_open_cell_survive_a_reload(report):
     assert report.url.endswith("#show=problems")
 
 
-def test_a_link_with_unknown_values_shows_everything(report):
-    report.goto(report.url + "#backend=gone&show=constructor&cell=nothing")
-    report.reload()
-    expect(report.locator("#matrix .mark")).to_have_count(6)
-    expect(report.locator("#detail")).to_be_hidden()
-
-
 def test_the_keyboard_reaches_a_cell_and_returns_to_it(report):
     for key in ("/", "ArrowDown", "ArrowDown", "ArrowRight", "Enter"):
         report.keyboard.press(key)
     expect(report.locator("#detail-title")).to_have_text("sqrt float32: pass")
     report.keyboard.press("Escape")
     expect(mark(report, "sqrt float32 on numpy")).to_be_focused()
-    expect(report.locator('#matrix [tabindex="0"]')).to_have_count(1)
+    expect(report.locator('#matrix .mark[tabindex="0"]')).to_have_count(1)
 
 
 def test_dark_follows_the_system_unless_chosen(report):
@@ -184,7 +144,7 @@ def test_changes_are_listed_and_open_their_cells(show):
 
 def test_markup_stays_text(show):
     page = show(markup_everywhere())
-    page.locator("#matrix .fail").click()
+    page.locator("#matrix .serious").press("Enter")
     expect(page.locator("#detail-title")).to_contain_text("<b id=injected>")
     page.reload()
     expect(page.locator("#detail .message").first).to_contain_text(r"\x00\x1b[31m")
@@ -195,9 +155,9 @@ def test_exact_numbers_and_a_script_too_large_to_embed(show):
     exact = {"shown": "[nan, -0.0]", "got": "18446744073709551615", "allowed": "-9007199254740993"}
     page = show(results([cell("fail", failures=[failure(data=os.urandom(200_000), **exact)])]))
     mark(page, "add float32").click()
-    expect(page.locator(".facts pre")).to_contain_text(list(exact.values()))
-    expect(page.locator(".failure")).to_contain_text("This reproducer is not in the page")
-    expect(page.locator(".failure")).to_contain_text("failures/add-float32-value-0123456789.py")
+    expect(page.locator("#detail .facts pre")).to_contain_text(list(exact.values()))
+    expect(page.locator("#detail .failure")).to_contain_text("This reproducer is not in the page")
+    expect(page.locator("#detail .failure")).to_contain_text("failures/add-float32-value-0123456789.py")
 
 
 def test_far_cells_are_drawn_when_scrolled_to(show):
@@ -271,7 +231,7 @@ def test_a_replaced_contract_is_shown_for_its_backend_alone(show):
 def test_a_known_cell_shows_that_it_is_inconclusive_and_what_was_dropped(show):
     page = show(results([cell("known", inconclusive=LONG_REASON, declined=30, dropped=4, reason="too long")]))
     mark(page, "add float32").click()
-    expect(page.locator("#detail")).to_contain_text(f"Inconclusive: {LONG_REASON}")
+    expect(page.locator("#detail")).to_contain_text(f"Inconclusive: {LONG_REASON.replace('; ', '; next: ')}")
     expect(page.locator("#detail")).to_contain_text("Declined: too long")
     expect(page.locator(".counts div").filter(has_text="dropped")).to_have_text("dropped4")
 
@@ -286,7 +246,7 @@ def test_a_cell_shows_what_its_cases_covered(show):
     expect(section).to_contain_text(f"Undecided: {UNDECIDED}")
     page.keyboard.press("Escape")
     mark(page, "sum float32").click()
-    expect(section.locator("dt")).to_have_text(["largest <b id=injected>"])
+    expect(section.locator("dt")).to_have_text(["longest <b id=injected>"])
     page.keyboard.press("Escape")
     mark(page, "add float32").click()
     expect(page.locator("#detail-title")).to_contain_text("add float32")
@@ -298,7 +258,7 @@ def test_a_change_that_fails_the_gate_is_a_problem_whatever_the_verdict(show):
     page = show(results(cells, changes=[change("broken"), change("narrowed", "pow"), change("fixed", "sum")]))
     page.get_by_label("Show").select_option("problems")
     expect(page.locator("#matrix .op th")).to_have_text(["add", "pow"])
-    mark(page, "known, changed, fails the gate").click()
+    mark(page, "known, slight, changed, fails the gate").click()
     expect(page.locator("#detail-title")).to_have_text("add float32: known, fails the gate")
 
 

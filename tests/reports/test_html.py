@@ -1,13 +1,26 @@
 """What report.html holds, read without a browser."""
 
+import base64
+import hashlib
 import random
 import re
 from html.parser import HTMLParser
 
 from opconform.conformance.results.model import BackendInfo
+from opconform.reports.html.glossary import TERMS
 from opconform.reports.html.matrix import STATES, Matrix
 from opconform.reports.html.page import render_html
-from report_samples import cell, every_verdict, failure, large, markup_everywhere, results, unpacked
+from report_samples import (
+    cell,
+    change,
+    every_verdict,
+    failure,
+    large,
+    markup_everywhere,
+    results,
+    three_backends,
+    unpacked,
+)
 
 
 class Page(HTMLParser):
@@ -40,7 +53,7 @@ def test_a_score_is_never_rounded_up_to_100():
 
 
 def test_a_backend_that_checked_nothing_has_no_score():
-    made = results([cell("unsupported")])
+    made = results([cell("unsupported", declined=3)])
     made.runs[0].backends.append(BackendInfo(name="gpu", error="no driver"))
     text = Page(made).text
     assert text.count("No score") == 2 and "no driver" in text and "No failures" not in text
@@ -51,6 +64,51 @@ def test_an_op_without_cells_is_not_implemented():
     made = results([cell(), cell(backend="other"), cell(op="sum", backend="other")])
     assert states(made, 0)["sum", "float32"] == "missing"
     assert "100% 1 of 1 checked cells pass" in Page(made).text
+
+
+def test_only_a_kernel_that_declined_is_unsupported():
+    named = [cell("unsupported", "sum"), cell("unsupported", dtype="int8"), cell("unsupported", mode="fused")]
+    made = results([cell(), cell("unsupported", "pow", declined=4, kernels=[{"name": "pow"}]), *named])
+    eager, fused = states(made, 0), states(made, 1)
+    assert eager["sum", "float32"] == fused["sum", "float32"] == eager["add", "int8"] == "missing"
+    assert (eager["pow", "float32"], fused["add", "float32"]) == ("unsupported", "not_in_mode")
+    assert "1 unsupported · 2 not implemented" in Page(made).text
+
+
+def test_the_headline_counts_causes_and_hides_nothing_else_that_is_wrong():
+    assert "5 causes of failure: 1 serious, 2 slight, 1 edge, 1 known" in Page(three_backends()).text
+    assert "All 2 checked cells pass" in Page(results([cell(), cell(op="sum")])).text
+    made = results([cell(), cell("inconclusive", "sum"), cell("unavailable", "pow")], changes=[change("narrowed")])
+    made.runs[0].backends.append(BackendInfo(name="gpu", error="no driver"))
+    text = Page(made).text
+    assert "No failures, but 1 of 2 checked cells proved too little" in text
+    for caveat in ("The gate fails, on 1 change.", "1 backend could not run.", "1 cell could not be checked."):
+        assert caveat in text
+
+
+def test_a_failing_cell_is_marked_by_its_new_failures():
+    failures = [failure(band="gross", known="vendor bug"), failure(check="zero_sign")]
+    assert states(results([cell("fail", failures=failures)]), 0) == {("add", "float32"): "edge"}
+
+
+def test_a_change_milder_than_fail_on_does_not_fail_the_gate():
+    made = results([cell("fail")], changes=[change("broken", severity="slight")], fail_on="serious")
+    assert [each["blocking"] for each in unpacked(render_html(made), "grid")["changes"]] == [False]
+
+
+def test_terms_are_found_in_the_phrases_that_have_them():
+    pattern = re.compile(rf"\b(?:{'|'.join(f'({each})' for each in TERMS)})\b", re.IGNORECASE)
+    assert pattern.groups == len(TERMS)
+    phrases = "2 checked cells; within (n - 1) u sum(|x|); flush_subnormals; 4 ULP of a subnormal; u; cellar"
+    found = ["checked cells", "u", "flush_subnormals", "ULP", "subnormal"]
+    assert [match[0] for match in pattern.finditer(phrases)] == found
+
+
+def test_the_history_is_included_with_its_style():
+    page = render_html(results([cell()]), '<section id="history"></section>', "#history { color: red; }")
+    style = re.search("(?s)<style>(.*)</style>", page)[1]
+    assert page.index('id="scores"') < page.index('<section id="history">') < page.index('id="results"')
+    assert "#history" in style and base64.b64encode(hashlib.sha256(style.encode()).digest()).decode() in page
 
 
 def test_an_op_of_another_mode_is_neither_scored_nor_called_missing():
@@ -101,7 +159,7 @@ def test_first_screen_has_versions_hardware_declarations_and_the_worst_first():
     for words in ("mine (run 1) numpy 2.0 machine 0", "mine (run 2) numpy 2.0 machine 1", "seed 18446744073709551615"):
         assert words in text
     assert "fast_math in add" in text and "add within 2 ULP" in text and "Declined 3 of 43 cases" in text
-    assert re.findall(r"\b([abc]) float32", text) == ["c", "b", "a"]
+    assert re.findall(r"\b([abc]) float32", text) == ["c"]
 
 
 def test_every_state_has_its_own_mark():

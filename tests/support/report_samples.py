@@ -106,14 +106,40 @@ def every_verdict():
     return results([cell(verdict, op=verdict) for verdict in verdicts])
 
 
+def three_backends():
+    """`mine` has a failure of each severity, `other` shares one of them, and `narrow` checked only `add`."""
+    nan = {"band": "special", "got": "nan", "right": "1.0", "allowed": "0.99 to 1.01", "kernel": "exp"}
+    nan["message"] = "result[0] for x=90.0 is nan; allowed: 0.99 to 1.01"
+    flushed = failure(input_class="subnormal", band="gross", got="0.0", right="1e-40", kernel="exp")
+    zero = {"check": "zero_sign", "input_class": "", "band": "", "got": "0.0", "right": "-0.0", "kernel": "round"}
+    cells = [
+        cell("fail", "exp", dtype="float16", failures=[failure("[90.0]", **nan)]),
+        cell("fail", "exp", failures=[flushed, failure("[90.0]", **nan)]),
+        cell("fail", "log", failures=[failure(kernel="log", right="2.0")]),
+        cell("fail", "round", failures=[failure(**zero)]),
+        cell("known", "round", backend="other", failures=[failure(**zero, known="vendor bug")]),
+        cell("unsupported", "log", backend="other", declined=5),
+        *(cell(op="exp", backend="other", dtype=dtype) for dtype in ("float16", "float32")),
+        *(cell(backend=backend) for backend in ("mine", "other")),
+        cell("fail", backend="narrow", run=1),
+    ]
+    made = results(cells)
+    made.runs[1].ops = ["add"]
+    return made
+
+
 def markup_everywhere():
     text = MARKUP
-    words = ("kernel", "message", "got", "allowed", "reproducer", "check", "input_class", "band")
+    words = ("kernel", "message", "got", "right", "allowed", "reproducer", "check", "input_class", "band")
     failures = [failure(shown=text, **dict.fromkeys(words, text)), failure(known=text)]
     key = {"backend": text, "op": text, "dtype": text, "mode": text}
-    accuracy = MeasuredAccuracy(worst=1, worst_at=text, histogram=[1, 1], by_magnitude=[(0, 1, 0.5)])
+    accuracy = MeasuredAccuracy(worst=1, worst_at=text, worst_true=text, histogram=[1, 1], by_magnitude=[(0, 1, 0.5)])
     kernels = [{"name": text, "allows": [text]}]
-    judged = {"inconclusive": f"{text}2", "contract": replacing(text, text, text, settings={text: text})}
+    judged = {
+        "inconclusive": f"{text}2",
+        "notes": [text],
+        "contract": replacing(text, text, text, settings={text: text}),
+    }
     made = results(
         [cell("fail", **key, **judged, reason=text, kernels=kernels, failures=failures, accuracy=accuracy)],
         unchecked=[text],
@@ -139,7 +165,9 @@ def large(ops, backends, failing=0.2):
         message = f"result[0] for x={x} is {got}; allowed: {allowed}"
         data = rng.randbytes(rng.choices([8, 256, 40_000, 1_000_000], [900, 90, 9, 1])[0])
         file = f"failures/{op}-{rng.randbytes(5).hex()}.py"
-        return failure(f"[{x}]", data, kernel=op, message=message, got=got, allowed=allowed, reproducer=file)
+        return failure(
+            f"[{x}]", data, kernel=op, message=message, got=got, right=allowed, allowed=allowed, reproducer=file
+        )
 
     def random_cell(backend, op, dtype):
         failures = [random_failure(op) for _ in range(rng.randint(1, 3) * (rng.random() < failing))]
@@ -149,6 +177,9 @@ def large(ops, backends, failing=0.2):
             made.accuracy = MeasuredAccuracy(
                 worst=round(rng.uniform(0, 4), 2),
                 worst_at=f"x={rng.gauss():.8g}, y={rng.gauss():.8g} gave {rng.gauss():.8g}",
+                worst_true=f"{rng.gauss():.8g}",
+                worst_limit=round(rng.uniform(4, 5), 2),
+                widths=[rng.randrange(10**digits) for digits in (7, 1, 1, 6)],
                 histogram=[rng.randrange(10**digits) for digits in (7, 5, 3)],
                 by_magnitude=[(e, round(rng.uniform(0, 4), 2), round(rng.uniform(4, 5), 2)) for e in exponents],
             )

@@ -19,18 +19,7 @@ function changeItem(change) {
 
 function changeGroup(words, changes) {
   const { blocking } = changes[0];
-  const list = html("ul", {}, changes.slice(0, CHANGES_LISTED_AT_FIRST).map(changeItem));
-  const rest = changes.slice(CHANGES_LISTED_AT_FIRST);
-  if (rest.length) {
-    const more = html("li", {}, html("button", { type: "button", class: "link" }, `Show ${countText(rest.length)} more`));
-    more.firstChild.addEventListener("click", () => {
-      const items = rest.map(changeItem);
-      more.remove();
-      filled(list, {}, items);
-      filled(items[0], { tabindex: -1 }, []).focus();
-    });
-    list.append(more);
-  }
+  const list = fillGradually(html("ul"), changes, changeItem, CHANGES_LISTED_AT_FIRST);
   const summary = html("summary", {}, `${words}: ${countText(changes.length)} `, blocking && quiet("fails the gate"));
   return html("details", { open: blocking, class: blocking && "blocking" }, summary, list);
 }

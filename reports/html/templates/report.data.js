@@ -18,13 +18,16 @@ grid.lanes.forEach((lane, at) => (lane.start = at * grid.slotCount));
 for (const op of grid.ops) op.slotOf = new Map(op.slots.map((slot) => [slot.dtype, slot.at]));
 
 const slots = grid.ops.flatMap((op) => op.slots.map((slot) => ({ ...slot, op })));
+const labels = [...new Set(grid.lanes.map((lane) => lane.label))];
 const declining = new Set(grid.declining);
 const declaring = new Set(grid.declaring);
 const exhaustive = new Set(grid.exhaustive);
 const changed = new Set(grid.changes.map((change) => change.place));
 const blocking = new Set(grid.changes.filter((change) => change.blocking).map((change) => change.place));
+const TRAITS = Object.entries({ declining, declaring, exhaustive, changed, blocking });
 
 const stateAt = (place) => grid.states[grid.stateByPlace[place]];
+const severityAt = (place) => grid.severityByPlace[place];
 const slotAt = (place) => slots[place % grid.slotCount];
 const laneAt = (place) => grid.lanes[Math.floor(place / grid.slotCount)];
 
@@ -37,12 +40,4 @@ function nameOf(place) {
 const placeNamed = (name) => (name ? grid.stateByPlace.findIndex((_, place) => nameOf(place) === name) : -1);
 
 const markClasses = (place) =>
-  [
-    "mark",
-    stateAt(place).name,
-    declining.has(place) && "declining",
-    declaring.has(place) && "declaring",
-    exhaustive.has(place) && "exhaustive",
-    changed.has(place) && "changed",
-    blocking.has(place) && "blocking",
-  ].filter(Boolean).join(" ");
+  ["mark", stateAt(place).name, ...TRAITS.filter(([, places]) => places.has(place)).map(([name]) => name)].join(" ");

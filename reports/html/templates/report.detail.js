@@ -1,171 +1,120 @@
 // The panel that a cell opens to.
 
 const dialog = find("#detail");
-const section = (title, ...content) => html("section", {}, html("h3", {}, title), content);
-const paragraph = (...content) => html("p", {}, content);
-const terms = (pairs) =>
-  pairs.filter(([, value]) => value).map(([name, value]) => [html("dt", {}, name), html("dd", {}, value)]);
+// These differ while a cell is being unpacked.
+let wantedPlace = null, shownPlace = null;
 
-function countsSection({ counts: numbers, reason, inconclusive, sampling, coverage, accepted }) {
-  const [cases, failed, declined, dropped, elements, judged, decisive] = numbers;
-  const counts = terms([
-    ["cases run", countText(cases)],
-    ["failed", countText(failed)],
-    ["declined", countText(declined)],
-    ["dropped", countText(dropped)],
-    ["elements", countText(elements)],
-    ["results judged", countText(judged)],
-    ["of them decisive", countText(decisive)],
-  ]);
-  return [
-    cases + declined + dropped > 0 && html("dl", { class: "counts" }, counts.map((pair) => html("div", {}, pair))),
-    inconclusive && paragraph(html("strong", {}, "Inconclusive: "), inconclusive),
-    reason && paragraph(declined ? "Declined: " : "Reason: ", reason),
-    coverage && paragraph("Budgeted: ", coverage),
-    accepted && paragraph("Known: ", accepted),
-    sampling && paragraph("Cases: ", sampling),
-  ];
-}
-
-function coverageSection({ crossings = [], largest = [], bySize = [], undecided, noise }) {
-  const figures = (pairs) =>
-    pairs.length > 0 && html("dl", { class: "counts" }, terms(pairs).map((pair) => html("div", {}, pair)));
-  const shares = crossings.map(([words, share, met, possible]) => [
-    words,
-    [share, " ", quiet(`${countText(met)} of ${countText(possible)}`)],
-  ]);
-  const lengths = largest.map(([name, length]) => [["largest ", html("code", {}, name)], countText(length)]);
-  const rows = bySize.map(([sizes, judged, share]) => [sizes, countText(judged), share || "–"]);
-  const content = [
-    figures(shares),
-    figures(lengths),
-    noise && paragraph("On random data: ", noise, ". A cell fails from about 2 times, or with a bias of 0.7 times."),
-    undecided && paragraph(html("strong", {}, "Undecided: "), undecided),
-    rows.length > 0 && numberTable(["Elements in a case", "Results judged", "Decisive"], rows),
-  ];
-  return content.some(Boolean) && section("Coverage", content);
-}
-
-async function copy(script, source, status) {
-  try {
-    await navigator.clipboard.writeText(script);
-    status.textContent = "Copied";
-  } catch {
-    // Browsers offer no clipboard over plain HTTP, where many CI servers keep their artifacts.
-    source.parentNode.open = true;
-    getSelection().selectAllChildren(source);
-    status.textContent = "Selected: press Ctrl+C or ⌘C";
-  }
-}
-
-function reproducer(failure, script) {
-  const file = failure.file && html("span", { class: "quiet" }, "Beside this report: ", html("code", {}, failure.file));
-  if (!script) return html("div", {}, find("#script-left-out").content.cloneNode(true), file);
-  const source = html("pre", { class: "script", tabindex: 0 }, script);
-  const status = html("span", { class: "quiet", role: "status" });
-  const button = html("button", { type: "button" }, "Copy reproducer");
-  button.addEventListener("click", () => copy(script, source, status));
-  return [
-    html("div", { class: "actions" }, button, status, file),
-    html("details", {}, html("summary", {}, "Show the script"), source),
-  ];
-}
-
-function failureCard(failure, op, script, open) {
-  const block = (text) => text && html("pre", {}, text);
-  const facts = terms([
-    ["Known", failure.known],
-    ["Kernel", failure.kernel !== op.name && html("code", {}, failure.kernel)],
-    ["Input", block(failure.inputs.join("\n"))],
-    ["Got", block(failure.got)],
-    ["Allowed", block(failure.allowed)],
-    ["Finding", html("code", { class: "message" }, failure.message)],
-    ...failure.notes.map((note) => ["Note", note]),
-  ]);
-  return html(
-    "details",
-    { class: `failure ${failure.known ? "known" : "fail"}`, open },
-    html("summary", {}, failure.title, " ", failure.known && quiet("known")),
-    html("dl", { class: "facts" }, facts),
-    reproducer(failure, script),
-  );
-}
-
-async function failuresSection(place, failures) {
+async function failuresSection(place, failures, opened) {
   const { runtime, scripts } = await unpack("scripts");
   const cards = failures.map((failure, rank) => {
     const own = scripts[`${place}.${rank}`];
-    return failureCard(failure, slotAt(place).op, own && own + runtime, rank === 0);
+    const summary = [failureMark(failure), html("span", {}, inOneLine(failure), " ", severityTag(failure))];
+    const others = causeOf(place, rank).filter(([at]) => at !== place);
+    return html(
+      "details",
+      { class: `failure ${stateOfFailure(failure).name}`, open: rank === opened },
+      html("summary", {}, summary),
+      failureFacts(failure, slotAt(place).op, !sharedFormula(failures) && block(failure.formula), others),
+      reproducer(failure, own && own + runtime),
+    );
   });
-  return section(failures.length > 1 ? `${failures.length} kinds of failure` : "Failure", cards);
+  return section(failures.length > 1 ? `${failures.length} kinds of failure, the clearest first` : "Failure", cards);
 }
 
-function accuracySection(accuracy) {
-  const { worst, where, nonFinite } = accuracy;
-  const unbounded = paragraph(
-    "Worst error: ",
-    html("strong", { class: "non-finite" }, `not finite, in ${wrongResults(nonFinite)}`),
-    ", such as a NaN or infinity where it does not belong, or a missing one.",
-  );
-  const finite = paragraph(
-    nonFinite ? "Worst finite error: " : "Worst error measured: ",
-    html("strong", {}, `${ulpText(worst)} ULP`),
-    worst > 0 && [", where ", html("code", {}, where)],
-  );
-  return section("Accuracy", nonFinite > 0 && unbounded, where !== "" && finite, plots(accuracy));
-}
+// Those of a random program each have their own.
+const sharedFormula = (failures) => failures.every((each) => each.formula === failures[0].formula) && failures[0]?.formula;
 
-async function detailBody(place) {
-  const { op, contract } = slotAt(place);
-  const details = (await unpack("details"))[place];
+function verdictSection(place, details) {
   const changes = grid.changes.filter((change) => change.place === place);
-  const declarations = details?.declared.map(([kernel, words]) =>
-    paragraph(html("code", {}, kernel || op.name), " declares ", html("strong", {}, words)),
+  const state = stateAt(place), next = (details ?? laneAt(place)).next;
+  return html(
+    "section",
+    { class: "verdict" },
+    paragraph(state.meaning, " ", !details && laneAt(place).error),
+    changes.map((change) => paragraph(html("strong", {}, `${CHANGE_WORDS[change.kind]}: `), change.detail)),
+    details?.inconclusive && paragraph(html("strong", {}, "Inconclusive: "), details.inconclusive),
+    details?.accepted && paragraph("Known: ", details.accepted),
+    next && paragraph(html("strong", {}, "Next step: "), html("span", { class: "next" }, next)),
   );
-  const under = details?.under.map((words) => paragraph("Judged under: ", html("strong", {}, words)));
+}
+
+function contractSection(place, details) {
+  const { op, contract } = slotAt(place);
+  const formula = details && sharedFormula(details.failures);
+  return section(
+    "Contract",
+    html("p", { class: "literal" }, html("code", {}, op.name), op.summary && `: ${op.summary}`),
+    formula && html("dl", { class: "facts" }, definitions([["Formula", block(formula)]])),
+    paragraph(details?.contract ?? contract),
+    details?.under.map((words) => paragraph("Judged under: ", html("strong", {}, words))),
+    details?.declared.map(([kernel, words]) =>
+      paragraph(code(kernel || op.name), " declares ", html("strong", {}, words)),
+    ),
+  );
+}
+
+async function detailBody(place, rank) {
+  const details = (await unpack("details"))[place];
+  const failures = details?.failures ?? [];
   return [
-    section(
-      "Result",
-      paragraph(stateAt(place).meaning, " ", !details && laneAt(place).error),
-      changes.map((change) => paragraph(html("strong", {}, `${CHANGE_WORDS[change.kind]}: `), change.detail)),
-      details && countsSection(details),
-      exhaustive.has(place) && paragraph("Exhaustive: every input in the op's domain was tried."),
-      details?.sweep.length > 0 && html("pre", {}, details.sweep.join("\n")),
-    ),
-    section(
-      "Contract",
-      paragraph(html("code", {}, op.name), ": ", op.summary),
-      paragraph(details?.contract ?? contract),
-      under,
-      declarations,
-    ),
-    details?.failures.length > 0 && (await failuresSection(place, details.failures)),
-    details && coverageSection(details),
+    verdictSection(place, details),
+    failures.length > 0 && (await failuresSection(place, failures, failures[rank] ? rank : 0)),
+    contractSection(place, details),
+    details && [casesSection(details, exhaustive.has(place)), coverageSection(details), widthsSection(details)],
     details?.accuracy && accuracySection(details.accuracy),
   ];
 }
 
-async function openDetail(place) {
+// `rank` says which of its failures is unfolded.
+async function showDetail(place, rank) {
+  wantedPlace = place;
   const slot = slotAt(place), lane = laneAt(place), state = stateAt(place);
-  const close = html("button", { type: "button" }, "Close");
-  close.addEventListener("click", () => dialog.close());
+  const body = html("div", { class: "detail-body" }, await detailBody(place, rank));
+  if (wantedPlace !== place) return;
+  shownPlace = place;
   const gate = blocking.has(place) && ", fails the gate";
-  const title = html("h2", { id: "detail-title" }, `${slot.op.name} ${slot.dtype}: ${state.words}`, gate);
+  const title = html("h2", { id: "detail-title", class: "literal" }, `${slot.op.name} ${slot.dtype}: ${state.words}`, gate);
+  const close = html("button", { type: "button", autofocus: "" }, "Close");
+  close.addEventListener("click", closeDetail);
   const header = html(
     "header",
     {},
     html("span", { class: markClasses(place), "aria-hidden": true }, state.mark),
-    html("div", {}, title, quiet(`${lane.label}, ${lane.mode} · ${lane.machine}`)),
+    html("div", {}, title, html("span", { class: "quiet" }, literal(lane.label), `, ${lane.mode} · `, literal(lane.machine))),
     close,
   );
-  dialog.replaceChildren(header, html("div", { class: "detail-body" }, await detailBody(place)));
-  setParameters({ cell: nameOf(place) });
-  if (!dialog.open) dialog.showModal();
+  showMeaning(null);
+  dialog.replaceChildren(header, body);
+  explainTerms(dialog);
+  if (dialog.open) close.focus();
+  else dialog.showModal();
   dialog.scrollTop = 0;
+  if (rank) body.querySelector(".failure[open]")?.scrollIntoView({ block: "nearest" });
 }
 
-// The event comes a moment late, when another cell may be open already.
-dialog.addEventListener("close", () => dialog.open || setParameters({ cell: "" }));
+function hideDetail() {
+  wantedPlace = shownPlace = null;
+  showMeaning(null);
+  dialog.close();
+}
+
+// Going from one cell to another is no further step, so that closing always leads back to the page.
+function openDetail(place, rank) {
+  const address = { cell: nameOf(place), failure: rank ? String(rank + 1) : "" };
+  if (wantedPlace === null) takeStep("cell", address);
+  else amendStep(address);
+  showDetail(place, rank);
+}
+
+function closeDetail() {
+  if (wantedPlace === null) return;
+  hideDetail();
+  undoStep("cell", { cell: "", failure: "" });
+}
+
+dialog.addEventListener("cancel", closeDetail);
+// A browser may close it with no `cancel`. This event comes a moment late, when another cell may be wanted already.
+dialog.addEventListener("close", () => dialog.open || wantedPlace !== shownPlace || closeDetail());
 dialog.addEventListener("click", (event) => {
-  if (event.target === dialog && event.offsetX < 0) dialog.close();
+  if (event.target === dialog && event.offsetX < 0) closeDetail();
 });

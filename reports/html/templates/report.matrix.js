@@ -5,21 +5,35 @@ const scroller = find("#scroller");
 const DRAW_AHEAD_PIXELS = 80;
 // A span costs much less to style and lay out than a button.
 const BLANK_MARK = html("span", { role: "button", tabindex: -1 });
+const MARK_PIXELS = 25;
+const WIDEST_NAME_PIXELS = 220;
+const ruler = new OffscreenCanvas(1, 1).getContext("2d");
+ruler.font = `bold 14px ${getComputedStyle(table).fontFamily}`;
 let shown, opRows;
 
+// Wide enough for its marks and its name, which wraps only if it is very long.
+function laneWidth({ label, mode, dtypes }) {
+  const name = Math.min(WIDEST_NAME_PIXELS, Math.max(...[label, mode].map((text) => ruler.measureText(text).width)) + 2);
+  return 20 + Math.ceil(Math.max(dtypes.length * MARK_PIXELS, name));
+}
+
 function laneHeader(lane) {
-  return html(
-    "th",
-    { scope: "col", title: `${lane.label}, ${lane.mode}\n${lane.machine}` },
-    html("div", {}, lane.label, " ", quiet(lane.mode)),
-    lane.ambiguous && html("div", {}, quiet(lane.machine)),
-    html("div", { class: "strip" }),
+  const name = html(
+    "div",
+    { class: "lane" },
+    literal(lane.label),
+    " ",
+    quiet(lane.mode),
+    lane.ambiguous && html("div", { class: "quiet literal" }, lane.machine),
   );
+  const header = html("th", { scope: "col" }, name, html("div", { class: "strip" }));
+  header.style.setProperty("--lane-width", `${laneWidth(lane)}px`);
+  return header;
 }
 
 function drawMatrix() {
   shown = selection();
-  const { ops, lanes, dtypes } = shown;
+  const { ops, lanes } = shown;
   const body = html("tbody");
   opRows = ops.map((op, at) => {
     if (op.family !== ops[at - 1]?.family) {
@@ -28,16 +42,24 @@ function drawMatrix() {
     }
     return body.appendChild(html("tr", { class: "op" }));
   });
-  table.style.setProperty("--lanes", lanes.length);
-  table.style.setProperty("--dtypes", dtypes.length);
+  const longest = (names) => Math.max(0, ...names.map((name) => name.length));
+  scroller.style.setProperty("--op-letters", longest(ops.map((op) => op.name)));
+  scroller.style.setProperty("--dtype-letters", Math.min(20, longest(lanes.flatMap((lane) => lane.dtypes))));
+  table.style.setProperty("--lanes-width", `${lanes.reduce((sum, lane) => sum + laneWidth(lane), 0)}px`);
   const corner = html("th", { scope: "col" }, quiet("op"));
   table.replaceChildren(html("thead", {}, html("tr", {}, corner, lanes.map(laneHeader))), body);
+  explainTerms(table.tHead);
 
   scroller.hidden = !ops.length;
   find("#empty").hidden = ops.length > 0;
-  find("#empty").textContent = grid.ops.length ? "No op matches these filters." : "Nothing was checked.";
-  find("#shown").textContent = `${countText(ops.length)} of ${countText(grid.ops.length)} ops`;
-  find("#clear").hidden = !FILTERS.some((name) => control(name).value);
+  find("#empty").textContent = shown.whyEmpty;
+  find("#shown").textContent = shown.summary;
+  const { folded } = shown;
+  find("#folded").hidden = !folded.length;
+  find("#folded").textContent =
+    `Left out, since few ops have them and they show no problem: ${counted(folded.length, "dtype")}, such as ${folded[0]}. ` +
+    "Choose a dtype or search for an op to see them.";
+  find("#clear").hidden = !filterKey(chosenFilters());
   drawVisible();
   if (ops.length) nearestMark(0, 0).tabIndex = 0;
 }
@@ -46,6 +68,7 @@ function markAt(place) {
   const slot = slotAt(place), lane = laneAt(place), state = stateAt(place);
   const words = [
     `${slot.op.name} ${slot.dtype} on ${lane.label}, ${lane.mode}: ${state.words}`,
+    severityAt(place) !== state.name && severityAt(place),
     declining.has(place) && "some cases declined or dropped",
     declaring.has(place) && "under a declaration",
     exhaustive.has(place) && "every input tried",
@@ -81,7 +104,7 @@ function drawVisible() {
   const lanes = near(headers, "left", "right"), rows = near(opRows, "top", "bottom");
   for (const lane of lanes) {
     const names = headers[lane].lastChild;
-    if (!names.firstChild) names.append(...shown.dtypes.map(({ name, short }) => html("abbr", { title: name }, short)));
+    if (!names.firstChild) names.append(...shown.lanes[lane].dtypes.map((name) => html("span", {}, name)));
     for (const row of rows) strip(row, lane);
   }
 }
@@ -92,15 +115,23 @@ function nearestMark(row, position, accepts = () => true) {
   const [best] = [...places.keys()]
     .filter((at) => places[at] !== null && accepts(at))
     .sort((a, b) => Math.abs(a - position) - Math.abs(b - position));
-  const width = shown.dtypes.length;
-  return best === undefined ? null : strip(row, Math.floor(best / width)).children[best % width];
+  if (best === undefined) return null;
+  const lane = shown.lanes.findLastIndex((each) => each.position <= best);
+  return strip(row, lane).children[best - shown.lanes[lane].position];
+}
+
+// Null if the filters hide it.
+function markOf(place) {
+  const row = shown.ops.indexOf(slotAt(place).op);
+  const lane = shown.lanes.findIndex((each) => each.start === laneAt(place).start);
+  return row < 0 || lane < 0 ? null : strip(row, lane).querySelector(`[data-place="${place}"]`);
 }
 
 function handleKey(event) {
   const mark = event.target, cell = mark.closest("td");
   if (!cell || event.altKey || event.ctrlKey || event.metaKey) return;
   const row = opRows.indexOf(cell.parentNode);
-  const position = (cell.cellIndex - 1) * shown.dtypes.length + [...mark.parentNode.children].indexOf(mark);
+  const position = shown.lanes[cell.cellIndex - 1].position + [...mark.parentNode.children].indexOf(mark);
   const down = (rows) => nearestMark(Math.max(0, Math.min(opRows.length - 1, row + rows)), position);
   const action = {
     ArrowLeft: () => nearestMark(row, position, (at) => at < position),
@@ -110,7 +141,7 @@ function handleKey(event) {
     PageUp: () => down(-10),
     PageDown: () => down(10),
     Home: () => nearestMark(row, 0),
-    End: () => nearestMark(row, shown.lanes.length * shown.dtypes.length),
+    End: () => nearestMark(row, shown.lanes.length * grid.dtypes.length),
     Enter: () => mark.click(),
     " ": () => mark.click(),
   }[event.key];
@@ -119,11 +150,12 @@ function handleKey(event) {
   action()?.focus();
 }
 
-const tabStop = () => table.querySelector('[tabindex="0"]');
+const tabStop = () => table.querySelector('.mark[tabindex="0"]');
 
 table.addEventListener("keydown", handleKey);
 // The whole matrix is one stop for Tab, at the mark that last had the focus.
 table.addEventListener("focusin", (event) => {
+  if (!event.target.matches(".mark")) return;
   tabStop().tabIndex = -1;
   event.target.tabIndex = 0;
 });

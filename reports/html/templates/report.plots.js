@@ -6,7 +6,7 @@ const NON_FINITE_Y = PLOT.top - 18;
 
 const label = (x, y, anchor, ...text) => svg("text", { x, y, "text-anchor": anchor }, text);
 const tooltip = (text) => svg("title", {}, text);
-const wrongResults = (count) => `${countText(count)} wrong result${count === 1 ? "" : "s"}`;
+const wrongResults = (count) => counted(count, "wrong result");
 const triangle = (cx, cy, kind, words) => svg("path", { class: kind, d: `M${cx} ${cy - 6} l5.5 10 h-11 z` }, words);
 const powerOfTwo = (exponent) =>
   exponent ? ["2", svg("tspan", { dy: -4, "font-size": 8.5 }, String(exponent))] : ["1"];
