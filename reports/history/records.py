@@ -46,7 +46,7 @@ class CheckedCell(Struct, array_like=True, gc=False):
     """For each, a digest of what it declared and of the user's specs."""
     declined: int
     offered: int
-    """Cases, with those declined. Zero if none was declined."""
+    """Cases, with those declined."""
     lesser: list[tuple[str, str, str]]
     """The kernel, check and severity of each failure that is not serious."""
 
@@ -145,10 +145,10 @@ def _checked_cell(cell: Cell) -> CheckedCell:
         kernels[kernel.get("name", cell.op)] = _digest([declared, contract]) if declared or contract else ""
     return CheckedCell(
         place=(cell.op, cell.dtype, cell.mode),
-        is_conclusive=not (is_inconclusive(cell) or cell.accepted_because),
+        is_conclusive=not (is_inconclusive(cell) or cell.accepted_because or cell.is_cut_short),
         kernels=kernels,
         declined=cell.declined,
-        offered=cell.cases + cell.declined if cell.declined else 0,
+        offered=cell.cases + cell.declined,
         lesser=sorted({(f.kernel, f.check, str(f.severity)) for f in cell.failures if f.severity != "serious"}),
     )
 

@@ -23,12 +23,15 @@ class Effort(NamedTuple):
 
     profile: str
     extras: frozenset[str]
+    cases: int = 0
+    """In one cell. A run with --minutes goes on past its profile, and only these tell how far."""
 
     def includes(self, other: "Effort") -> bool:
         order = list(PROFILES)
         if self.profile in order and other.profile in order:
-            return order.index(self.profile) >= order.index(other.profile) and self.extras >= other.extras
-        return self == other
+            is_as_deep = order.index(self.profile) >= order.index(other.profile) and self.cases >= other.cases
+            return is_as_deep and self.extras >= other.extras
+        return (self.profile, self.extras) == (other.profile, other.extras)
 
 
 class Visit:
@@ -151,7 +154,7 @@ class Series:
                 self.episodes.append(self._open[key])
             episode = self._open[key]
             episode.sighting, episode.cell, episode.last = sighting, cell, visit
-            episode.efforts.add(visit.effort)
+            episode.efforts.add(visit.effort._replace(cases=cell.offered if visit.point.run.minutes else 0))
 
         for findings, cells in zip(visit.findings, shards, strict=True):
             if findings.cells not in self._counted:
@@ -179,7 +182,7 @@ def _has_looked(visit: Visit, cell: CheckedCell, episode: Episode) -> bool:
     """Whether the failure's absence from this run means anything."""
     if not cell.is_conclusive or (visit.swept and not visit.point.is_whole):
         return False
-    if not any(visit.effort.includes(effort) for effort in episode.efforts):
+    if not any(map(visit.effort._replace(cases=cell.offered).includes, episode.efforts)):
         return False
     # With the same code, other cases or another machine have only missed it.
     return not (_doubt(episode, visit) and visit.has_code_of(episode.last))
@@ -204,7 +207,9 @@ def _no_fix(episode: Episode, now: CheckedCell) -> str:
     if now.kernels.get(kernel) != then.kernels.get(kernel):
         return "its declaration or spec changed"
     if now.declined > then.declined and (
-        then.offered in (0, now.offered) or has_grown(then.declined, then.offered, now.declined, now.offered)
+        not then.declined
+        or then.offered == now.offered
+        or has_grown(then.declined, then.offered, now.declined, now.offered)
     ):
         return "the kernel declines more cases"
     milder = [each[2] for each in now.lesser if each[:2] == (kernel, check) and each not in then.lesser]

@@ -59,6 +59,7 @@ NO_LOOK = {
     "another backend": on_day(1, cell(backend="other")),
     "a missing shard": shard(1, 2, cell(op="sum")),
     "an interrupted run": on_day(1, cell(op="sum"), planned=2, interrupted=True),
+    "a cell that the time cut short": on_day(1, cell(is_cut_short=True), minutes=1),
     "an unavailable backend": on_day(1, cell("unavailable"), error="no GPU"),
     "an unsupported cell": on_day(1, cell("unsupported")),
     "an inconclusive cell": on_day(1, cell("inconclusive")),
@@ -84,6 +85,11 @@ def test_only_a_run_that_looks_as_hard_fixes_a_failure(effort):
     runs = on_day(0, broken(), **effort), on_day(1, cell()), on_day(2, cell(), **effort)
     assert story(*runs) == [("value", 1, 3)]
     assert story(runs[0], on_day(1, broken()), on_day(2, cell())) == [("value", 1, 3)]
+
+
+def test_what_a_timed_run_found_needs_as_many_cases_to_be_fixed():
+    later = on_day(1, cell(cases=200)), on_day(2, cell(cases=700), minutes=1), on_day(3, cell(cases=900), minutes=1)
+    assert story(on_day(0, broken(cases=800), minutes=5), *later) == [("value", 1, 4)]
 
 
 def test_another_gpu_is_another_line():
