@@ -6,12 +6,9 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Any, NamedTuple
 
-from ..conformance.results.model import BackendInfo, Cell, Change, Failure, OpInfo, Results, Run, blocks
+from ..conformance.results.model import BackendInfo, Cell, Change, OpInfo, Results, Run, blocks
 from ..spec.loading.registry import builtin_specs
 from .wording import counted, declared, given_settings, percent, replaced_specs, some
-
-_WORST_FIRST = ("crash", "timeout", "guard", "", "gross", "special", "noise", "moderate", "slight", "zero_sign")
-"""Checks and bands of error. The empty name stands for all other checks."""
 
 
 @dataclass(frozen=True)
@@ -127,14 +124,6 @@ class Column:
                     ops[words][cell.op] = None
         return {words: list(names) for words, names in ops.items()}
 
-    def worst_by_op(self) -> list[tuple[Cell, Failure]]:
-        """Each failing op's worst failure, worst first."""
-        found = [(cell, failure) for cell in self.cells for failure in cell.failures]
-        worst: dict[str, tuple[Cell, Failure]] = {}
-        for cell, failure in sorted(found, key=lambda pair: (severity(pair[1]), pair[0].dtype != "float32")):
-            worst.setdefault(cell.op, (cell, failure))
-        return list(worst.values())
-
     def least_exact(self) -> tuple[float, Cell] | None:
         """The passing cell with the smallest share of correctly rounded results, unless all have only those.
 
@@ -208,12 +197,6 @@ def _builtin_catalogue() -> frozenset[tuple[str, str]]:
     """Each op with each of its dtypes."""
     specs = builtin_specs()
     return frozenset((op, dtype.name) for op in specs for dtype in specs.dtypes(op))
-
-
-def severity(failure: Failure) -> tuple[bool, int, bool]:
-    """Sorts the worst first: new before known, then by harm, then ordinary inputs before odd ones."""
-    harm = next(name for name in (failure.check, failure.band, "") if name in _WORST_FIRST)
-    return bool(failure.known), _WORST_FIRST.index(harm), failure.input_class not in ("", "ordinary")
 
 
 def _each_declaration(kernel: Mapping[str, Any]) -> Iterator[str]:
