@@ -81,8 +81,11 @@ def formula(name: str, dtype: DType, *operands: str) -> str:
     return text.format(*operands, dtype=dtype)
 
 
-def accumulator(dtype: DType) -> DType:
-    return DTYPES[{"float": "float64", "complex": "complex128", "signed": "int64"}.get(dtype.kind, "uint64")]
+def accumulator(name: str, dtype: DType) -> DType:
+    """The dtype of a total that the formula of that name joins terms to. It is wide only where it would round."""
+    if dtype.is_inexact and name in ("add", "multiply"):
+        return DTYPES["float64" if dtype.kind == "float" else "complex128"]
+    return DTYPES["uint64"] if dtype.kind == "bool" else working(dtype)
 
 
 def _is_small(dtype: DType) -> bool:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from math import inf
 from typing import Any
 
@@ -149,12 +150,18 @@ class Lowering:
         self, node: Node, name: str, operands: Sequence[Descriptor], terms: loops.Elements, keepdims: bool
     ) -> tuple[Descriptor, Descriptor]:
         """The totals over the node's axes, in the accumulator's dtype, and the number of terms in each."""
-        axes, wide, narrows = _axes(node), accumulator(terms.dtype), node.result in self.narrow
+        axes, wide = _axes(node), accumulator(name, terms.dtype)
         lowest, highest = (-inf, inf) if wide.is_inexact else (wide.min, wide.max)
         start = _as_word({"add": 0, "multiply": 1, "maximum": lowest, "minimum": highest}[name], wide)
-        along = loops.fold_loop(name, terms, narrows)
-        across = 0 if axes is None or -1 in axes else loops.fold_loop(name, terms, narrows, across=True)
-        method = along, across, loops.update_loop(name, wide), _itemsize(wide), start, name in SEARCHES.values()
+        if node.op in SEARCHES:
+            loop, merge, size = partial(loops.search_loop, name, terms.dtype), 0, reductions.SEARCH_TOTAL_SIZE
+        else:
+            loop, size = partial(loops.fold_loop, name, terms, node.result in self.narrow), _itemsize(wide)
+            merge = loops.fold_loop(name, loops.stored_elements(wide), across=True)
+        # Only a transposed operand needs a loop across its last axis: too rare to compile one for each fused chain.
+        is_fused = bool(terms.lines) and node.op != "var"
+        across = 0 if axes is None or (is_fused and -1 in axes) else loop(across=True)
+        method = loop(), across, merge, name in SEARCHES.values(), size, start, 0
         results, spares = (self._spare(), self._spare()), (self._spare(), self._spare())
         self._emit(reductions.fold, *results, operands, axes, keepdims, method, self.threads, *spares)
         return results
@@ -166,9 +173,7 @@ class Lowering:
     def _reduction(self, node: Node, operands: Sequence[Descriptor], terms: loops.Elements) -> None:
         out, dtype, keepdims = self.tensors[node.result], self.dtypes[node.result], _keepdims(node)
         if node.op in SEARCHES:
-            extremes, _ = self._fold(node, SEARCHES[node.op], operands, terms, True)
-            matches = self._map(self._spare(), BOOL, [*operands, extremes], loops.match_loop(terms.dtype))
-            self._emit(reductions.first_true, out, matches, _axes(node), keepdims)
+            self._emit(reductions.positions, out, self._fold(node, SEARCHES[node.op], operands, terms, keepdims)[0])
         elif node.op == "var":
             means = self._spare()
             self._average(means, FLOAT64, self._fold(node, "add", operands, terms, True))
@@ -178,18 +183,22 @@ class Lowering:
             self._average(out, dtype, self._fold(node, "add", operands, terms, keepdims))
         else:
             totals, _ = self._fold(node, FOLDS[node.op], operands, terms, keepdims)
-            self._converted(totals, accumulator(terms.dtype), dtype, out)
+            if (wide := accumulator(FOLDS[node.op], terms.dtype)) is dtype:
+                self._copy([out], [totals])
+            else:
+                self._converted(totals, wide, dtype, out)
 
     def _in_working_dtype(self, node: Node) -> None:
         """These ops accumulate in their result, so that of a 16-bit float is rounded afterwards."""
         out, dtype = self.tensors[node.result], self.dtypes[node.result]
         wide = working(dtype)
         totals = out if wide is dtype else self._spare()
+        operands = [self.tensors[name] if wide is dtype else self._as(name, wide) for name in node.args]
         if node.op == "matmul":
-            operands = [self._as(name, wide) for name in node.args]
-            self._emit(matmul, totals, *operands, loops.matrix_row_loop(wide), self.threads, self._spare())
+            both_loops = loops.tile_loop(wide), loops.matrix_vector_loop(wide)
+            self._emit(matmul, totals, *operands, *both_loops, self.threads, self._spare(), self._spare())
         else:
-            x = self.tensors[node.args[0]] if wide is dtype else self._as(node.args[0], wide)
+            (x,) = operands
             (name, start), has_initial = SCANS[node.op], bool(dict(node.attrs).get("include_initial"))
             initial, loop = self._constant(self._spare(), start, wide), loops.update_loop(name, wide)
             self._emit(reductions.running_totals, totals, x, _axes(node), has_initial, initial, loop, self._spare())
@@ -292,7 +301,7 @@ class Lowering:
         elif node.op == "csr_to_dense":
             self._emit(sparse.to_dense, out, *parts)
         elif node.op == "csr_matvec":
-            met, wide = self._spare(), accumulator(dtype)
+            met, wide = self._spare(), accumulator("add", dtype)
             self._emit(sparse.at_columns, met, self.tensors[node.args[1]], indices, shape)
             self._totals(node, self._map(self._spare(), wide, [entries, met], loops.product_loop(dtype)), wide, True)
         elif attrs["axis"] is None:
@@ -302,7 +311,8 @@ class Lowering:
 
     def _totals(self, node: Node, terms: Descriptor, dtype: DType, by_row: bool) -> None:
         indptr, indices, _, shape = self.matrices[node.args[0]]
-        totals, wide, loop = self._spare(), accumulator(dtype), loops.fold_loop("add", loops.stored_elements(dtype))
+        totals, wide = self._spare(), accumulator("add", dtype)
+        loop = loops.fold_loop("add", loops.stored_elements(dtype))
         if by_row:
             self._emit(sparse.row_totals, totals, _itemsize(wide), indptr, terms, loop)
         else:

@@ -38,15 +38,19 @@ def signature_of(function: Callable[..., Any]) -> Any:
 
 
 @cache
-def _compiled(function: Callable[..., Any]) -> Any:
+def _compiled(function: Callable[..., Any], rewrites: bool) -> Any:
     """Kept, because an address lasts only as long as its dispatcher."""
-    return cached(numba.njit, signature_of(function), function, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "no_rewrites": not rewrites}
+    return cached(numba.njit, signature_of(function), function, **options)
 
 
 @cache
-def entry_of(function: Callable[..., Any]) -> int:
-    """Compiles an annotated function and gives its address."""
-    (result,) = _compiled(function).overloads.values()
+def entry_of(function: Callable[..., Any], raises: bool = True) -> int:
+    """Compiles an annotated function and gives its address.
+
+    Numba's rewrites take a tenth of the time, and here only a `raise` needs them.
+    """
+    (result,) = _compiled(function, raises).overloads.values()
     return result.library.get_pointer_to_function(result.fndesc.llvm_func_name)
 
 

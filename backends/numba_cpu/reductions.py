@@ -1,8 +1,9 @@
-"""The steps that run along axes: folds, searches and running totals."""
+"""The steps that run along axes: folds, searches and running totals.
 
-import numpy as np
+A fold reads its terms once, in the order of memory. A run of them then belongs to one total, or each to its own.
+"""
 
-from .native import Words, address_of, call, pointer, routine, stack, words
+from .native import Words, address_of, call, routine, stack, words
 from .threads import parts_for, run_in_parts
 from .values import (
     DATA,
@@ -14,86 +15,125 @@ from .values import (
     STRIDES,
     allocate,
     allocate_vector,
-    allocate_zeros,
     append_axes,
     append_axis,
     axis_of,
+    copy,
     dense_data,
+    locate,
     memcpy,
+    merge_axes,
+    move,
     product,
     set_scalar,
     size_of,
+    view_of,
 )
 from .walks import CHUNK, DETAILS, LOOP, OPERANDS, broadcast, dense_chunks, new_job, operand_view, scratch_of
 
-# A method is a list: two loops from `fold_loop`, of which the second may be 0, and one that joins totals to totals;
-# a total's size and its first word; and whether there must be terms.
-_ALONG, _ACROSS, _MERGE, _TOTAL_SIZE, _START, _NEEDS_TERMS = range(1, 7)
-_TOTALS, _TERMS, _WIDTH, _COPIES, _DETAILS = range(5)
-"""WIDTH neighbouring totals take their terms side by side. COPIES holds totals for each part after the first."""
+# A method is a list: a loop along a total's terms and one across totals, which may be 0; a loop that joins totals to
+# totals, which a search lacks; whether there must be terms; and a total's size and the two words that it starts from.
+_ALONG, _ACROSS, _MERGE, _NEEDS_TERMS, _TOTAL_SIZE, _START = range(1, 7)
+_TOTALS, _TERMS, _RUN, _WIDTH, _BLOCK, _COPIES, _COPY_SIZE, _DETAILS = range(8)
+"""TOTALS is a view with each term's total in that term's place. A call of the loop takes at most RUN terms, for WIDTH
+totals. Threads share out whole BLOCKs of terms. COPIES holds totals for each part after the first, or is 0."""
+SEARCH_TOTAL_SIZE = 16
+"""A word for the extreme so far, and one for its position."""
 _NARROWEST_ROW = 8
 """Below this, a call for each row costs more than gathering columns."""
 _FEWEST_TERMS_TO_SPLIT = 16
 """For each thread, since it needs totals of its own."""
+_FAR = 1 << 62
+"""More than any stride."""
 
 
 @routine
 def _fold_part(job: Words, part: int, start: int, stop: int) -> None:
-    """Its range counts rows of totals or, where each part has its own copy of them, terms."""
     details = words(job[DETAILS])
-    out, width = words(details[_TOTALS]), details[_WIDTH]
-    totals, size, block = out[DATA], out[ITEMSIZE], details[_TERMS] * width
-    if not details[_COPIES]:
-        start, stop = start * block, stop * block
-    elif part:
-        totals = details[_COPIES] + (part - 1) * size_of(out) * size
-    position, run = start, block if width == 1 else width
+    totals, run, shift = words(details[_TOTALS]), details[_RUN], 0
+    if part and details[_COPIES]:
+        shift = details[_COPIES] + (part - 1) * details[_COPY_SIZE] - totals[DATA]
+    position, start, stop = start * details[_BLOCK], start * details[_BLOCK], stop * details[_BLOCK]
     while position < stop:
         ready = CHUNK if stop - position > CHUNK else stop - position
         sources = dense_chunks(job, scratch_of(job, part), position, ready, position == start)
         while ready:
-            done = position % run
-            count = run - done if run - done < ready else ready
-            total = position // block * width + (done if width > 1 else 0)
-            call(job[LOOP], (count, totals + total * size, sources))
+            left, term = run - position % run, position // details[_WIDTH] % details[_TERMS]
+            count = left if left < ready else ready
+            call(job[LOOP], (count, locate(totals, position) + shift, sources, term))
             for at in range(job[OPERANDS]):
                 sources[at] += count * operand_view(job, at)[ITEMSIZE]
             position, ready = position + count, ready - count
 
 
 @routine
-def _reduce_shape(out: Words, space: Words, axes: Words, keepdims: int, reduced: Words) -> int:
-    """Marks the axes in `reduced`, and counts the terms of each result. A count of -1 in `axes` means all."""
-    terms, out[RANK] = 1, 0
+def _mark_axes(reduced: Words, space: Words, axes: Words) -> int:
+    """Counts the terms of each result. A count of -1 in `axes` means all."""
+    terms = size_of(space) if axes[0] < 0 else 1
     for axis in range(space[RANK]):
         reduced[axis] = axes[0] < 0
     for at in range(axes[0]):
         axis = axis_of(axes[at + 1], space[RANK])
         if reduced[axis]:
             raise ValueError("an axis is named twice")
-        reduced[axis] = True
-    for axis in range(space[RANK]):
-        if reduced[axis]:
-            terms *= space[SHAPE + axis]
-        if keepdims or not reduced[axis]:
-            append_axis(out, 1 if reduced[axis] else space[SHAPE + axis], 0)
+        reduced[axis], terms = True, terms * space[SHAPE + axis]
     return terms
 
 
 @routine
-def _start_totals(totals: Words, method: Words) -> None:
-    first = words(allocate_zeros(totals, method[_TOTAL_SIZE]))
-    for at in range(size_of(totals) if method[_START] else 0):
-        first[at * method[_TOTAL_SIZE] >> 3] = method[_START]
+def _widest_stride(operands: Words, from_end: int) -> int:
+    widest = 0
+    for at in range(operands[0]):
+        operand = words(operands[at + 1])
+        axis = operand[RANK] - from_end
+        if axis >= 0 and operand[SHAPE + axis] > 1 and abs(operand[STRIDES + axis]) > widest:
+            widest = abs(operand[STRIDES + axis])
+    return widest
 
 
 @routine
-def _has_dense_rows(operands: Words) -> int:
-    for at in range(operands[0]):
-        operand = words(operands[at + 1])
-        if operand[RANK] > 1 and operand[STRIDES + operand[RANK] - 1] == operand[ITEMSIZE]:
-            return True
-    return False
+def _order_axes(order: Words, space: Words, operands: Words, reduced: Words, may_cross: int, may_reorder: int) -> int:
+    """Orders them as they lie in memory, and says whether the walk then runs across totals.
+
+    Where it may not, or too few totals lie side by side, the reduced axes go last.
+    """
+    rank, strides, finest, width = space[RANK], stack(MAX_RANK), _FAR, 1
+    for axis in range(rank):
+        strides[axis] = _widest_stride(operands, rank - axis) if may_reorder else 0
+        if reduced[axis] and space[SHAPE + axis] > 1 and strides[axis] < finest:
+            finest = strides[axis]
+    for axis in range(rank):
+        width *= space[SHAPE + axis] if strides[axis] < finest else 1
+    across = may_cross != 0 and width >= _NARROWEST_ROW
+    for axis in range(rank):
+        stride = strides[axis] = strides[axis] + (0 if across or reduced[axis] else _FAR)
+        place = axis
+        while place and strides[order[place - 1]] < stride:
+            order[place], place = order[place - 1], place - 1
+        order[place] = axis
+    return across
+
+
+@routine
+def _start_totals(out: Words, view: Words, space: Words, order: Words, reduced: Words, keep: int, method: Words) -> int:
+    """They lie in the order of the walk, in which `view` has each term's total. Gives their size in bytes."""
+    size, strides, place = method[_TOTAL_SIZE], stack(MAX_RANK), space[RANK]
+    step, out[RANK] = size, 0
+    while place:
+        place -= 1
+        axis = order[place]
+        strides[axis], step = (0, step) if reduced[axis] else (step, step * space[SHAPE + axis])
+    for axis in range(space[RANK]):
+        append_axis(out, 1 if reduced[axis] else space[SHAPE + axis], 0)
+    move(allocate(out, size), size, address_of(method) + 8 * _START, 0, size_of(out), size)
+    view_of(view, out, 0, 0)
+    out[RANK] = 0
+    for axis in range(space[RANK]):
+        append_axis(view, space[SHAPE + order[axis]], strides[order[axis]])
+        if keep or not reduced[axis]:
+            append_axis(out, 1 if reduced[axis] else space[SHAPE + axis], strides[axis])
+    merge_axes(view)
+    return step
 
 
 def fold(
@@ -107,60 +147,49 @@ def fold(
     spare: Words,
     copies: Words,
 ) -> None:
-    """Gives `out` the totals, and `count` the number of terms in each."""
-    space, order, reduced, details = stack(DESCRIPTOR), stack(MAX_RANK), stack(MAX_RANK), stack(_DETAILS)
+    """Gives `out` the totals, which need not be in C order, and `count` the number of terms in each."""
+    space, totals, details = stack(DESCRIPTOR), stack(DESCRIPTOR), stack(_DETAILS)
+    order, reduced = stack(MAX_RANK), stack(MAX_RANK)
+    is_search = not method[_MERGE]
+    if is_search and (axes[0] == 0 or axes[0] > 1):
+        raise ValueError("a search takes one axis, or None")
     broadcast(space, operands)
-    terms = _reduce_shape(out, space, axes, keepdims, reduced)
+    terms, elements = _mark_axes(reduced, space, axes), size_of(space)
     if method[_NEEDS_TERMS] and not terms:
         raise ValueError("an axis to take the extreme of is empty")
     set_scalar(count, terms, 8)
-    _start_totals(out, method)
-    totals, rank = size_of(out), space[RANK]
-    if not totals * terms:
+    # A position among all elements counts them in C order.
+    across = _order_axes(order, space, operands, reduced, method[_ACROSS], not is_search or axes[0] > 0)
+    size = _start_totals(out, totals, space, order, reduced, keepdims, method)
+    if not elements:
         return
-    # The walk takes the kept axes first, then the reduced ones. Kept axes at the end stay there, to follow memory.
-    tail = rank
-    while tail and not reduced[tail - 1]:
-        tail -= 1
-    if not method[_ACROSS] or product(space, tail, rank) < _NARROWEST_ROW or not _has_dense_rows(operands):
-        tail = rank
-    width, place = product(space, tail, rank), 0
-    for turn in range(3):
-        for axis in range(rank):
-            if turn == (2 if axis >= tail else reduced[axis]):
-                order[place], place = axis, place + 1
-    rows, parts = totals // width, parts_for(totals * terms, threads)
-    if rows < parts and terms < parts * _FEWEST_TERMS_TO_SPLIT:
+    rows, parts = totals[SHAPE] if totals[STRIDES] else 1, parts_for(elements, threads)
+    if rows < parts and (terms < parts * _FEWEST_TERMS_TO_SPLIT or is_search):
         parts = rows
-    job = new_job(spare, method[_ALONG if width == 1 else _ACROSS], operands, space, order, parts)
-    job[DETAILS] = address_of(details)
-    details[_TOTALS], details[_TERMS], details[_WIDTH], details[_COPIES] = address_of(out), terms, width, 0
+    job = new_job(spare, method[_ACROSS if across else _ALONG], operands, space, order, parts)
+    run = totals[SHAPE + totals[RANK] - 1] if across or terms > 1 else 1
+    job[DETAILS], details[_TOTALS], details[_TERMS] = address_of(details), address_of(totals), terms
+    details[_RUN], details[_WIDTH], details[_BLOCK], details[_COPIES] = run, run if across else 1, elements // rows, 0
     if rows >= parts:
         run_in_parts(address_of(_fold_part), job, rows, parts)
         return
     # Too few rows to share out: each thread folds a piece of the terms, and the pieces are then joined.
-    size, source = totals * out[ITEMSIZE], stack(1)
-    details[_COPIES] = allocate_vector(copies, (parts - 1) * totals, out[ITEMSIZE])
+    details[_BLOCK], details[_COPIES], details[_COPY_SIZE] = 1, allocate_vector(copies, parts - 1, size), size
     for part in range(parts - 1):
         memcpy(details[_COPIES] + part * size, out[DATA], size)
-    run_in_parts(address_of(_fold_part), job, totals * terms, parts)
+    run_in_parts(address_of(_fold_part), job, elements, parts)
+    source = stack(1)
     for part in range(parts - 1):
         source[0] = details[_COPIES] + part * size
-        call(method[_MERGE], (totals, out[DATA], source))
+        call(method[_MERGE], (size_of(out), out[DATA], source))
 
 
-def first_true(out: Words, mask: Words, axes: Words, keepdims: int) -> None:
-    """Its position along one axis, or all. `mask` is dense, and no line of it is false throughout."""
-    if axes[0] == 0 or axes[0] > 1:
-        raise ValueError("a search takes one axis, or None")
-    length = _reduce_shape(out, mask, axes, keepdims, stack(MAX_RANK))
-    step = 1 if axes[0] < 0 else mask[STRIDES + axis_of(axes[1], mask[RANK])]
-    positions = words(allocate(out, 8))
-    for at in range(size_of(out)):
-        line, position = pointer(mask[DATA] + at // step * step * length + at % step, np.uint8), 0
-        while position < length - 1 and not line[position * step]:
-            position += 1
-        positions[at] = position
+def positions(out: Words, totals: Words) -> None:
+    """Those in the totals of a search."""
+    view = stack(DESCRIPTOR)
+    view_of(view, totals, 0, totals[RANK])
+    view[DATA], view[ITEMSIZE] = view[DATA] + 8, 8
+    copy(out, view)
 
 
 def running_totals(

@@ -22,6 +22,25 @@ def add_in_any_order(context: Any, x: Any, y: Any) -> Any:
     return x(x, x), lambda _, builder, __, args: builder.fadd(*args, flags=["reassoc"])
 
 
+def _emit_choice(comparison: str) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        flags = ["nnan", "nsz"]
+        return builder.select(builder.fcmp_ordered(comparison, *args, flags=flags), *args, flags=flags)
+
+    return emit
+
+
+@primitive
+def maximum_of_numbers(context: Any, x: Any, y: Any) -> Any:
+    """Neither may be NaN, and either zero wins a tie. That lets a maximum vectorize."""
+    return x(x, x), _emit_choice(">")
+
+
+@primitive
+def minimum_of_numbers(context: Any, x: Any, y: Any) -> Any:
+    return x(x, x), _emit_choice("<")
+
+
 @compiled
 def _float_of(bits: Any) -> Any:
     return np.uint32(bits).view(np.float32)

@@ -153,7 +153,7 @@ def locate(view: Words, position: int) -> int:
 
 
 @routine
-def _move(target: int, target_step: int, source: int, source_step: int, count: int, itemsize: int) -> None:
+def move(target: int, target_step: int, source: int, source_step: int, count: int, itemsize: int) -> None:
     if target_step == source_step == itemsize:
         memcpy(target, source, count * itemsize)
         return
@@ -181,9 +181,9 @@ def transfer(merged: Words, start: int, count: int, buffer: int, writes: int) ->
         if run > count:
             run = count
         if writes:
-            _move(locate(merged, start), step, buffer, itemsize, run, itemsize)
+            move(locate(merged, start), step, buffer, itemsize, run, itemsize)
         else:
-            _move(buffer, itemsize, locate(merged, start), step, run, itemsize)
+            move(buffer, itemsize, locate(merged, start), step, run, itemsize)
         start, count, buffer, run = start + run, count - run, buffer + run * itemsize, length
 
 

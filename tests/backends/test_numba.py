@@ -1,6 +1,7 @@
 """The numba backend's programs and modes. They share one process, in which its run-time library compiles once."""
 
 import gc
+import itertools
 import sys
 import tracemalloc
 
@@ -181,6 +182,62 @@ def test_columns_fold_across_chunks_and_threads(op, shape, axis):
     x = np.random.default_rng(0).integers(-999, -1, shape).astype(np.float32)
     (result,) = compiled(builtin_specs()[op].program(["float32"], {"axis": axis}), "eager", threads=3)(x)
     np.testing.assert_array_equal(result, getattr(np, op)(x, axis))
+
+
+def single(op, *inputs, threads=1, **attrs):
+    return compiled(builtin_specs()[op].program([x.dtype.name for x in inputs], attrs), "eager", threads)(*inputs)[0]
+
+
+@pytest.mark.parametrize("op", ["sum", "max", "argmin"])
+@pytest.mark.parametrize("shape", [(3, 1, 5), (9, 33, 20), (2, 17, 2100)])
+def test_folds_take_any_axes_in_any_layout(op, shape):
+    whole = np.random.default_rng(0).integers(-99, 99, shape).astype(np.float32)
+    views = [whole.transpose(order) for order in itertools.permutations(range(3))]
+    views += [whole[::-1, :, ::2].T, np.broadcast_to(whole[:, :1], shape)]
+    axes = [None, 0, 1, -1] if op == "argmin" else [None, 0, 1, -1, (0, 1), (0, 2), (2, 1), ()]
+    for x, axis, (keepdims, threads) in itertools.product(views, axes, [(False, 1), (True, 3)]):
+        result = single(op, x, threads=threads, axis=axis, keepdims=keepdims)
+        np.testing.assert_array_equal(result, getattr(np, op)(x, axis, keepdims=keepdims), strict=True)
+
+
+@pytest.mark.parametrize("op", ["max", "argmin"])
+@pytest.mark.parametrize(
+    ("usual", "first", "second"),
+    [(0, np.nan, np.nan), (0, -np.inf, np.nan), (0, np.nan, np.inf), (1, 0.0, -0.0), (np.inf,) * 3, (-np.inf,) * 3],
+)
+def test_nan_and_the_first_of_ties_win_in_any_lane_or_chunk(op, usual, first, second):
+    places = np.array([*itertools.combinations([0, 1, 15, 16, 31, 32, 33, 2047, 2048, 2080, 4098, 4099], 2)])
+    x = np.full((len(places), 4100), usual, np.float32)
+    np.put_along_axis(x, places, [[first, second]], 1)
+    for laid_out in (x, np.asfortranarray(x)):
+        np.testing.assert_array_equal(single(op, laid_out, axis=1), getattr(np, op)(x, 1))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int8"])
+@pytest.mark.parametrize(
+    ("rows", "inner", "columns"),
+    [(13, 515, 545), (7, 3, 2200), (1, 2100, 2100), (300, 70, 1), (1, 140000, 1), (6, 1, 32)],
+)
+def test_matmul_crosses_tiles_blocks_and_threads_in_any_layout(dtype, rows, inner, columns):
+    def layouts(*shape):
+        dense = np.random.default_rng(0).integers(-9, 9, shape, np.int8).astype(dtype)
+        return (
+            dense,
+            np.swapaxes(np.swapaxes(dense, -1, -2).copy(), -1, -2),
+            dense[..., ::-1, ::-1].copy()[..., ::-1, ::-1],
+        )
+
+    lefts, rights = layouts(2, rows, inner), layouts(inner, columns)
+    expected = (lefts[0].astype(np.float32) @ rights[0].astype(np.float32)).astype(np.int64).astype(dtype)
+    for x, y in itertools.product(lefts, rights):
+        np.testing.assert_array_equal(single("matmul", x, y, threads=3), expected, strict=True)
+
+
+def test_an_infinity_stays_in_its_row_and_column_of_a_product():
+    x, y = np.ones((7, 300), np.float32), np.ones((300, 35), np.float32)
+    x[6, 0], y[299, 34] = np.inf, -np.inf
+    with np.errstate(invalid="ignore"):
+        np.testing.assert_array_equal(single("matmul", x, y), (x[:, :, None] * y).sum(1))
 
 
 @pytest.mark.parametrize(
