@@ -78,10 +78,14 @@ class Bounds:
             raise Invalid(f"{what} must be one number, not a tensor of shape {self.shape}")
         return self.certain(what).item()
 
+    def with_ends(self, low: Array, high: Array) -> "Bounds":
+        """As `replace`, which takes longer than the arithmetic of a small case."""
+        return Bounds(self.dtype, low, high, self.nominal, self.maybe_nan, self.magnitude, self.precise)
+
     def between(self, low: Array, high: Array) -> "Bounds":
         """Ends that turn out to be equal become one array again, which halves the later work."""
         low, high = np.asarray(low), np.asarray(high)
-        return replace(self, low=low, high=low if low is high or _identical(low, high) else high)
+        return self.with_ends(low, low if low is high or _identical(low, high) else high)
 
     def anything_where(self, mask: Array) -> "Bounds":
         if not mask.any():
@@ -181,4 +185,4 @@ def one_step_wider(x: Bounds, grid: DType, below: Array, above: Array) -> Bounds
         return x
     low = np.nextafter(x.low, -np.inf, out=np.array(x.low), where=below)
     high = np.nextafter(x.high, np.inf, out=np.array(x.high), where=above)
-    return outward(replace(x, low=low, high=high), grid)
+    return outward(x.with_ends(low, high), grid)

@@ -85,6 +85,8 @@ class Factors:
         self._merged = MergedSums(program)
         self._gains: dict[str, Array] = {}
         """Of each product: the most that some of its factors together can multiply an underflow by."""
+        self._floors: dict[str, Array | float] = {}
+        """And the least size that some of its factors together can have, if subnormals may be flushed."""
         self._terms = 0
         """Of the longest matrix product so far."""
         self.last_reach: Array | float = 0
@@ -109,6 +111,8 @@ class Factors:
         magnitude = _magnitude(node, args) if node.result in self._plan.sized else None
         if long_sum and magnitude is None:
             magnitude = long_sum.size
+        if magnitude is None and result.magnitude is None:
+            return result
         return replace(result, magnitude=None if magnitude is None else np.reshape(magnitude, result.shape))
 
     def _of_sum(self, node: Node, args: Sequence[Bounds], result: Bounds, rounding: Rounding) -> Bounds:
@@ -132,12 +136,16 @@ class Factors:
         for at, name in enumerate(node.args[: 2 if node.op == "multiply" else 1]):
             gains[at] = self._gains.get(name, gains[at])
         gain = gains[0] * gains[1]
+        floor = self._floor(node, args) if rounding.flushes and not spread else 0.0
         if node.result in self._plan.chained:
-            self._gains[node.result] = gain
+            self._gains[node.result], self._floors[node.result] = gain, floor
         if not spread and "product" not in kinds:
             return result
         grid, size = rounding.narrowest(result.dtype), sizes[0] * sizes[1]
-        reach = kinds.count("product") * (grid.eps / 2 * size + rounding.underflow(grid) * gain * (size > 0))
+        lost = rounding.underflow(grid)
+        if rounding.flushes:  # Only what can be subnormal in some order is flushed. Twice leaves room for rounding.
+            lost = np.where(floor > 2 * grid.smallest_normal, grid.smallest_subnormal, lost)
+        reach = kinds.count("product") * (grid.eps / 2 * size + lost * gain * (size > 0))
         # What is spread over a norm's statistics stays in their float.
         grid = rounding.working(result.dtype) if rounding.site else grid
         for at in spread:
@@ -146,12 +154,26 @@ class Factors:
         reach = reach + (reach > 0) * _UNDERFLOWS * rounding.working(result.dtype).smallest_subnormal
         return self._moved_by(np.where(_is_exact(args, result), 0, reach), result, rounding)
 
+    def _floor(self, node: Node, args: Sequence[Bounds]) -> Array | float:
+        floor = 1.0
+        for at, (name, x) in enumerate(zip(node.args, args, strict=True)):
+            is_divisor = at == 1 and node.op == "divide"
+            if self._plan.kinds.get(name) == "product":
+                floor = floor * (0.0 if is_divisor else self._floors.get(name, 0.0))
+            else:
+                least = np.where(np.signbit(x.low) == np.signbit(x.high), _least_size(x), 0)
+                floor = floor * np.minimum(np.minimum(least, 1 / _size(x)) if is_divisor else least, 1)
+        return floor
+
     def _moved_by(self, reach: Array, result: Bounds, rounding: Rounding) -> Bounds:
         moves = (reach > 0) & (reach < np.inf)
         if not moves.any():
             return result
-        self.last_reach = self.last_reach + np.where(moves, reach, 0)
-        low, high = np.where(moves, result.low - reach, result.low), np.where(moves, result.high + reach, result.high)
+        low, high = result.low - reach, result.high + reach
+        if not moves.all():
+            reach = np.where(moves, reach, 0)
+            low, high = np.where(moves, low, result.low), np.where(moves, high, result.high)
+        self.last_reach = self.last_reach + reach
         return rounding.result(result.between(low, high))
 
 

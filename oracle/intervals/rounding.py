@@ -140,7 +140,7 @@ def _or_rounded(x: Bounds, grid: DType) -> Bounds:
     if x.low is x.high and (low == x.low).all():
         return x
     high = low if x.low is x.high else nearest(x.high, grid)
-    return replace(x, low=np.asarray(np.minimum(x.low, low)), high=np.asarray(np.maximum(x.high, high)))
+    return x.with_ends(np.asarray(np.minimum(x.low, low)), np.asarray(np.maximum(x.high, high)))
 
 
 def _with_slack(x: Bounds, inexact: Array | None) -> Bounds:
@@ -152,7 +152,7 @@ def _with_slack(x: Bounds, inexact: Array | None) -> Bounds:
     below = slack(x.low)
     above = below if x.low is x.high else slack(x.high)
     low, high = x.low if below is None else x.low * (1 - below), x.high if above is None else x.high * (1 + above)
-    return replace(x, low=np.asarray(low), high=np.asarray(high))
+    return x.with_ends(np.asarray(low), np.asarray(high))
 
 
 def _furthest(high: Array, low: Array, ulps: float, grid: DType, on_grid: bool) -> Array:
