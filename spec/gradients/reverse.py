@@ -265,6 +265,9 @@ class Reverse:
     def _of_product(self, g: Value, x: Value, y: Value, r: Value) -> Iterator[tuple[str, Value]]:
         """Operands are taken for matrices unless the samples show a vector. A weight's gradient is one long sum."""
         write, shapes = self.write, self._shapes(x.name, y.name, r.name)
+        if not shapes and not self.made.keys() - {r.name}:  # The op `matmul` itself, in which each call has its ranks.
+            yield from self._of_product_of_any_ranks(g, x, y)
+            return
         left, right = ({len(each[side]) for each in shapes} for side in (0, 1))
         if 1 not in right and is_unbroadcast([(each[0][:-1], each[2][:-1]) for each in shapes]):
             self._products[x.name] = g, r
@@ -280,3 +283,11 @@ class Reverse:
                 yield own.name, write.summed_to(write(code, g, x=x, y=y), own, pairs)
             return
         yield from ((own.name, write(code, g, x=x, y=y)) for own, code in zip((x, y), codes, strict=True))
+
+    def _of_product_of_any_ranks(self, g: Value, x: Value, y: Value) -> Iterator[tuple[str, Value]]:
+        write = self.write
+        left, right = write("g[None]", x), write(rules.AS_MATRICES, y, x=x)
+        g = write(rules.AS_THEIR_PRODUCT, g, x=left, y=right)
+        for own, matrices, code in ((x, left, "g @ y.mT"), (y, right, "x.mT @ g")):
+            summed = write.summed_to(write(code, g, x=left, y=right), matrices, [])
+            yield own.name, movement.reshape_like(self.build, summed, own)

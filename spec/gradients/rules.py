@@ -99,6 +99,15 @@ return take_along_axis(concat([g, slice(zeros_like(x), y, None, axis=axis)], axi
 """
 """A gather, since the places of equal values are open, and the oracle cannot scatter to such."""
 
+AS_MATRICES = """
+gap = g[None].shape[-2] - x.shape[-1]
+is_matrix = 1 // (1 + gap * gap)
+batch = sum(zeros_like(g[None]), (-2, -1), True)
+return reshape_like(g, batch + broadcast_to(astype(0, g.dtype), (x.shape[-1], 1 + is_matrix * (g.shape[-1] - 1))))
+"""
+"""The right operand of `x @ g`, with a vector as one column. A program knows no ranks, so lengths tell them apart."""
+AS_THEIR_PRODUCT = "reshape_like(g, sum(zeros_like(x), -1, True) + sum(zeros_like(y), -2, True))"
+
 SOFTMAX = "r * (g - sum(g * r, axis, True))"
 LOG_SUM_EXP = "g * exp(x - r)"
 LOGISTIC = "-g * r * (1 - r)"
