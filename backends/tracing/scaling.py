@@ -4,12 +4,13 @@ Sizes are halved, the largest first, and each step is tried on meta tensors, so 
 Equal sizes are halved together, since that is how a bias keeps the length of its channels.
 """
 
+import ast
 import copy
 import importlib
 import inspect
 import math
 import re
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import combinations
@@ -29,6 +30,12 @@ ELEMENTS = 1 << 20
 _GIVERS = ("get_inputs", "get_init_inputs")
 _WINDOW = re.compile(r"kernel|stride|pad|dilat|pool|window", re.IGNORECASE)
 _GROUPS = re.compile(r"group|heads", re.IGNORECASE)
+_TUNING = re.compile(r"(?:block|tile|thread|warp|chunk)\w*['\"]?\s*(?::[\w. ]+)?[=:( ]\s*\d+", re.IGNORECASE)
+_NUMBER = re.compile(r"(?<![\w.])(\d+)(?:\.0*f?)?(?![\w.])")
+_COMMENT = re.compile(r"//.*?\\n")
+"""Of C++, in the spelling of a Python string."""
+_LEAST_WRITTEN = 4
+"""Smaller numbers are in all code, and no size is halved there."""
 _PER_GROUP = 4
 """Channels that a group keeps, if it had so many: a norm over one or two hardly depends on them."""
 
@@ -155,10 +162,31 @@ def _globals_read(module: Any, names: Sequence[str]) -> set[str]:
     return found
 
 
+def _numbers_of_kernel(module: Any, others: Collection[str]) -> set[int]:
+    """The whole numbers in a file's code and in its strings of code, but for the sizes of blocks and the `others`."""
+    try:
+        tree = ast.parse(inspect.getsource(module))
+    except (OSError, TypeError):
+        return set()
+    own, found = _globals_read(module, ["ModelNew"]).difference(others), set()
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):  # A docstring.
+            node.value.value = None
+    for statement in reversed(tree.body):
+        names = [x for x in ast.walk(statement) if isinstance(x, ast.Name)]
+        is_definition = isinstance(statement, ast.FunctionDef | ast.ClassDef)
+        made = {statement.name} if is_definition else {x.id for x in names if isinstance(x.ctx, ast.Store)}
+        if made and made.isdisjoint(others) and not made.isdisjoint(own):
+            own.update({x.id for x in names}.difference(others))  # Such as the source of an extension.
+            found.update(map(int, _NUMBER.findall(_TUNING.sub("", _COMMENT.sub("", ast.unparse(statement))))))
+    return found
+
+
 class _File:
     """Its sizes are the whole numbers among its globals, and among the constants of the functions that give inputs.
 
-    A global that only the kernel reads, such as the size of a block, is left alone.
+    A global that only the kernel reads, such as the size of a block, is left alone. So is a size that is `written` into
+    the kernel as a number, which would not follow.
     """
 
     def __init__(self, module: Any) -> None:
@@ -168,6 +196,9 @@ class _File:
         self.sizes: Sizes = {}
         for name, holder in self.holders.items():
             _with_numbers(holder, lambda path, n, name=name: self.sizes.setdefault((name, path), n))
+        self.written = sorted(
+            n for n in _numbers_of_kernel(module, read) & {*self.sizes.values()} if n >= _LEAST_WRITTEN
+        )
         with torch.device("meta"), _OnMeta():
             self.given = self.arguments()
 
@@ -192,8 +223,9 @@ class _File:
             return _cost(model, example, runs)
 
     def steps(self, sizes: Sizes) -> Iterator[Sequence[Hashable]]:
-        groups = [key for key, n in sizes.items() if _GROUPS.search(str(key)) and n >= 4]
-        lengths = [key for key, n in sizes.items() if not _GROUPS.search(str(key)) and n >= 4]
+        free = [key for key, n in sizes.items() if n >= 4 and self.sizes[key] not in self.written]
+        groups = [key for key in free if _GROUPS.search(str(key))]
+        lengths = [key for key in free if key not in groups]
         lengths.sort(key=lambda key: -sizes[key])
         classes = [
             [key for key in lengths if self.sizes[key] == n] for n in dict.fromkeys(map(self.sizes.get, lengths))
@@ -220,8 +252,8 @@ def _note(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[str]:
 
 
 @cache
-def _scale(module: ModuleType) -> list[str]:
-    """The file keeps the new sizes, since its models may read them."""
+def _scale(module: ModuleType) -> tuple[list[str], list[int]]:
+    """The notes, and the sizes in the kernel's code. The file keeps the new sizes, since its models may read them."""
     file, runs = _File(module), True
     try:
         file.cost(file.sizes, runs)
@@ -230,19 +262,22 @@ def _scale(module: ModuleType) -> list[str]:
     before = file.described(file.sizes)
     sizes, cost = _halved(file.sizes, file.steps, lambda sizes: file.cost(sizes, runs))
     notes = _note(before, file.described(sizes))
-    if cost.parameters > ELEMENTS or cost.largest > 16 * ELEMENTS:
+    most = (2 if file.written else 16) * ELEMENTS  # Every case may have to keep what is written.
+    if cost.parameters > ELEMENTS or cost.largest > most:
+        written = f", since ModelNew has {' and '.join(map(str, file.written))} in its code" if file.written else ""
         raise UsageError(
             f"cannot scale {module.__name__} down: at the least, its parameters hold {cost.parameters:,} elements "
-            f"and its largest value {cost.largest:,}; give it smaller sizes"
+            f"and its largest value {cost.largest:,}{written}; give it smaller sizes"
         )
-    return notes
+    return notes, file.written
 
 
 def kernelbench_entry(module: Any) -> dict[str, Any]:
     """The `kernel`, `reference` and `example` of a file in KernelBench's form, and `notes` on what was changed."""
     if missing := [name for name in ("Model", "ModelNew", *_GIVERS) if not hasattr(module, name)]:
         raise UsageError(f"a file in KernelBench's form also needs {', '.join(missing)}")
-    notes, made = list(_scale(module)), []
+    (scaled, written), made = _scale(module), []
+    notes = list(scaled)
     for make in (lambda: module.ModelNew(*module.get_init_inputs()), lambda: module.Model(*module.get_init_inputs())):
         torch.manual_seed(0)
         made.append(make())
@@ -255,7 +290,7 @@ def kernelbench_entry(module: Any) -> dict[str, Any]:
         notes.append("its dropout is in eval mode, since a random result cannot be checked")
         for each in random:
             each.eval()
-    return {"kernel": made[0], "reference": made[1], "example": example, "notes": notes}
+    return {"kernel": made[0], "reference": made[1], "example": example, "notes": notes, "written": written}
 
 
 def _cut(tensor: Any, sizes: Sizes, is_real: bool) -> Any:

@@ -12,7 +12,7 @@ from ...spec.dtypes import Array, dtype_of
 from ...spec.errors import UsageError
 from ...spec.expressions import ORDINARY_SIZE, ordinary_size
 from ...spec.literals import widen
-from ...spec.program import BACKWARD, REQUIRES_GRAD
+from ...spec.program import BACKWARD, REQUIRES_GRAD, RETAIN_GRAPH
 from ...spec.relaxations import OF_GRADIENTS, parse_allows
 from ...spec.returned import from_torch
 from ...spec.tables import packed_table
@@ -20,7 +20,7 @@ from ..protocol import Kernel, Signature
 from .examples import free_name
 from .subject import Subject
 
-ENTRY_KEYS = ("reference", "example", "grad", "kernel", "notes", "strict")
+ENTRY_KEYS = ("reference", "example", "grad", "kernel", "notes", "written", "strict")
 """Those of an entry in KERNELS that are no part of a Kernel."""
 _COMPILATIONS = 8
 _MOST_SENT = 1 << 20
@@ -47,13 +47,14 @@ class TracedOp:
                 "cannot be checked; give it one of the same name and shape, or turn requires_grad off"
             )
         self.allows = parse_allows(entry.get("allows", ()))
-        self.is_strict = bool(entry.get("strict"))
+        self.is_strict = subject.is_strict
 
     def description(self) -> dict[str, Any]:
         """What the harness is told: the spec, the example's lengths, and its values unless they are too many."""
         is_small = sum(prod(x.shape) for x in self.values.values()) <= _MOST_SENT
         values = list(map(packed_table, self.values.values())) if is_small else []
-        return {"spec": self._spec(), "lengths": self.traced.lengths, "values": values, "notes": [*self._notes()]}
+        found = {"spec": self._spec(), "lengths": self.traced.lengths, "values": values, "notes": [*self._notes()]}
+        return found | {"written": list(self.entry.get("written", ()))}
 
     def _spec(self) -> dict[str, Any]:
         traced = self.traced
@@ -92,7 +93,7 @@ class TracedOp:
 
     def signatures(self) -> dict[str, Signature]:
         forward = Signature(list(self.values), {}, False, is_program=True, plain_mode="fused", is_custom=True)
-        backward = replace(forward, defaults={REQUIRES_GRAD: None}, upstream=1)
+        backward = replace(forward, defaults={REQUIRES_GRAD: None, RETAIN_GRAPH: False}, upstream=1)
         return {self.op: forward, self.op + BACKWARD: backward}
 
     def kernels(self, allows: tuple[str, ...]) -> Iterator[Kernel]:
@@ -144,6 +145,9 @@ class TracedOp:
         if self.gradients:
             yield f"gradients are checked for {', '.join(self.gradients)}"
             yield "in small cases, a second forward call on other values comes before the backward pass"
+            yield "with retain_graph=True, the gradients are those of a second backward pass"
+            if not self.is_strict:
+                yield "a backward pass may overwrite its inputs and the upstream gradient, unless strict=True"
         yield from self.subject.notes
 
 

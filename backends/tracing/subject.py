@@ -24,8 +24,10 @@ _NATIVE_REFUSAL = r"must be contiguous|Expected .*is_contiguous\(\).* to be true
 
 
 class Subject:
-    def __init__(self, kernel: Callable[..., Any], reference: Callable[..., Any], example: Sequence[Any]) -> None:
-        self.kernel, self.reference, self.example = kernel, reference, tuple(example)
+    def __init__(
+        self, kernel: Callable[..., Any], reference: Callable[..., Any], example: Sequence[Any], is_strict: bool = False
+    ) -> None:
+        self.kernel, self.reference, self.example, self.is_strict = kernel, reference, tuple(example), is_strict
         self.arguments = named_arrays(reference, example)
         tensors = [x for x in self.arguments.values() if is_tensor(x)]
         if tensors and len(tensors) < len(self.arguments):
@@ -168,7 +170,7 @@ class Subject:
                     _check_count(len(results), len(program.outputs))
                 return tuple(results) or (None,) * len(program.outputs)
             wanted, held = program.attributes[REQUIRES_GRAD], {name: x[side] for name, x in self.held.items()}
-            found = autograd.gradients(partial(self.flat, function), program, operands, held, side)
+            found = autograd.gradients(partial(self.flat, function), program, operands, held, side, self.is_strict)
         if side:
             _check_count(len(found) - len(wanted), len(program.outputs) - len(wanted))
         lacking = [at for at in range(len(wanted)) if found[at] is None]
@@ -282,8 +284,6 @@ def subject_of(entry: Mapping[str, Any], kernel: Any) -> Subject:
 
         kernel, reference, example, scaled = scaled_down(kernel, reference, tuple(example))
         notes += scaled
-    subject = (
-        Subject(partial(kernel), reference, example) if kernel is reference else Subject(kernel, reference, example)
-    )
+    subject = Subject(partial(kernel) if kernel is reference else kernel, reference, example, bool(entry.get("strict")))
     subject.notes += notes
     return subject

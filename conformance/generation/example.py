@@ -48,6 +48,21 @@ def shortened(
     return found
 
 
+def least_with(generator: CaseGenerator, example: Example, lengths: Mapping[str, int]) -> Recipe | None:
+    """With these lengths, or the nearest that are declared, and the others as short as they can be."""
+    found = shortened(generator, {**example.lengths, **lengths}, 0, lengths)
+    for name in (name for name in example.lengths if name not in lengths):
+        found = found and (exactly(generator, {**found.sizes, name: 1}) or found)
+    return found
+
+
+def on_normal_data(generator: CaseGenerator, recipe: Recipe) -> Recipe:
+    """For the noise test if the op has one, which is the cheapest way to judge a large case."""
+    if generator.has_noise:
+        return on_random_data(recipe, "normal")
+    return replace(recipe, values=("normal",) * len(recipe.values))
+
+
 def largest_like(generator: CaseGenerator, example: Example, elements: float) -> Recipe | None:
     """The example's shape if it has no more elements. Else rows keep their length for as long as they can."""
     rows = [name for name, _ in generator.geometries.vector_places]
@@ -71,7 +86,4 @@ def example_recipes(generator: CaseGenerator, example: Example, elements: float)
         return
     if example.values and recipe.sizes == example.lengths:
         yield replace(recipe, values=(*example.values, *["normal"] * len(recipe.values))[: len(recipe.values)])
-    if generator.has_noise:
-        yield on_random_data(recipe, "normal")
-    else:
-        yield recipe
+    yield on_random_data(recipe, "normal") if generator.has_noise else recipe

@@ -4,15 +4,14 @@ A check inside a test suite has seconds, where a conformance run has minutes. Ot
 nothing, so those come on top.
 """
 
-from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from heapq import heapify, heappop, heappush
-from itertools import combinations, islice, product
+from itertools import chain, combinations, islice, pairwise, product
 
 from ...backends.worker.client import Example
 from .case import Recipe
-from .example import example_recipes, near_the_example, shortened
+from .example import example_recipes, least_with, near_the_example, on_normal_data, shortened
 from .generator import CaseGenerator
 from .layouts import LAYOUT_LEVELS, Sharing, Trait, repeated_axes
 from .lengths import residue_class, size_class
@@ -33,6 +32,8 @@ _WORTH_AGAIN = 0.3
 """What a feature is worth each further time."""
 _THRESHOLDS, _OF_A_THRESHOLD = (1 << 10, 1 << 12, (1 << 14) + 1, (1 << 16) + 1), 12
 """Lengths from which kernels take other paths or lose digits, and how many features each is worth."""
+_PAST_TILES, _OF_TILES, _OF_THE_LAST_TILE = (136, 72, 40), 0.15, 4
+"""Lengths that most strides divide. The first that fits its share is taken, and the last even at several budgets."""
 _LONGEST_ROW = 1 << 16
 """Kernels that hold a row in one block stop here, and say so in ways of their own."""
 
@@ -65,9 +66,11 @@ def within_work(generator: CaseGenerator, example: Example, recipes: Iterable[Re
     yield from example_recipes(generator, example, of_one_case(generator))
     yield from _in_every_layout(generator)
     yield from _with_overlaps(generator)
+    yield from _with_each_attribute(generator)
     yield from _far_from_zero(generator)
     yield from _of_one_sign(generator, _OF_ONE_SIGN * room)
     yield from (_in_further_layouts(generator, each) for each in sorted(chosen, key=lambda each: each.cost))
+    yield from _past_a_tile(generator, example, chosen, room)
 
 
 def _in_further_layouts(generator: CaseGenerator, recipe: Recipe) -> Recipe:
@@ -104,6 +107,26 @@ def _with_overlaps(generator: CaseGenerator) -> Iterator[Recipe]:
         yield from islice(shared, _OVERLAPS)
         strided = [at for at, shape in enumerate(recipe.shapes) if generator.factors.is_strided[at] and shape[1:]]
         yield from (_with_trait(recipe, at, "repeated_rows") for at in strided[:_OVERLAPS])
+
+
+def _with_each_attribute(generator: CaseGenerator) -> Iterator[Recipe]:
+    """On normal values, since zeros and ones hide a factor that is applied twice."""
+    if recipe := _plain(generator, 30, "any"):
+        yield from (replace(recipe, attrs=x, values=("normal",) * len(recipe.values)) for x in generator.choices[1:])
+
+
+def _past_a_tile(generator: CaseGenerator, example: Example, chosen: Sequence[Recipe], room: float) -> Iterator[Recipe]:
+    """Each two neighbouring axes long at once, as an image's are. Beside fixed channels, that never looks cheap."""
+    pairs = dict.fromkeys(pair for x in generator.signature.inputs for pair in pairwise(x.dims or ()))
+    pairs = [pair for pair in pairs if example.lengths.keys() >= set(pair)]
+    for pair in pairs:
+        for length in _PAST_TILES:
+            if any(all(recipe.sizes[name] >= length for name in pair) for recipe in chosen):
+                break
+            most = _OF_THE_LAST_TILE * room if length == _PAST_TILES[-1] else _OF_TILES * room / len(pairs)
+            if (recipe := least_with(generator, example, dict.fromkeys(pair, length))) and recipe.cost <= most:
+                yield on_normal_data(generator, recipe)
+                break
 
 
 def _far_from_zero(generator: CaseGenerator) -> Iterator[Recipe]:
@@ -168,10 +191,11 @@ def _cost(recipe: Recipe) -> float:
 
 def _best(generator: CaseGenerator, recipes: Sequence[Recipe], room: float) -> Iterator[Recipe]:
     """Greedily. A recipe's worth only falls as others are taken, so it is worked out again only when it is on top."""
-    features, met = [_features(generator, recipe) for recipe in recipes], Counter[Hashable]()
+    features = [_features(generator, recipe) for recipe in recipes]
+    worth = dict.fromkeys(chain.from_iterable(features), 1.0)
 
     def price(at: int) -> float:
-        return _cost(recipes[at]) ** 0.5 / sum(_WORTH_AGAIN ** min(met[each], 20) for each in features[at])
+        return _cost(recipes[at]) ** 0.5 / sum(map(worth.__getitem__, features[at]))
 
     heapify(queue := [(price(at), at) for at in range(len(recipes))])
     taken, least = 0, min(map(_cost, recipes), default=0)
@@ -183,5 +207,5 @@ def _best(generator: CaseGenerator, recipes: Sequence[Recipe], room: float) -> I
             heappush(queue, (now, at))
             continue
         room, taken = room - _cost(recipes[at]), taken + 1
-        met.update(features[at])
+        worth |= {each: max(worth[each] * _WORTH_AGAIN, _WORTH_AGAIN**20) for each in features[at]}
         yield recipes[at]

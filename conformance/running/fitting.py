@@ -1,5 +1,6 @@
 """Finds what a kernel with a reference takes, by trying it, and checks the traced formula against the reference."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import combinations
@@ -22,7 +23,7 @@ from ..generation.layouts import Layout
 from ..generation.limits import ANY_LENGTH, Lengths
 from ..generation.thrift import of_one_case
 from ..plan import Plan
-from .ties import ties_of
+from .ties import ties_of, unrelated
 
 _FIRST_TRIES = (1, 2, 7, 48, 1024, 4099, 32768)
 _LADDER = sorted({*range(1, 10), *(m << bits for m in (2, 3) for bits in range(2, 16)), 17, 33, 40, 80, 100, 160, 1000})
@@ -58,9 +59,38 @@ class Fitting:
             recipe = exactly(self.generator, lengths)
             return bool(recipe and recipe.cost <= most and self._takes(recipe))
 
-        free = [name for name in self.lengths if self.kernel.dims.get(name, {}) in ({}, {"min": 1})]
-        follows = ties_of(self.lengths, takes)
-        return {name: leader for name, leader in follows.items() if name in free}
+        return {name: leader for name, leader in ties_of(self.lengths, takes).items() if name in self._free()}
+
+    def assumed_ties(self) -> dict[str, str]:
+        """Of unrelated dimensions: the kernel is right when they grow together, and fails when one grows alone."""
+        program = self.judge.spec.program_in(self.dtype, self.generator.choices[0])
+        dims = [re.findall(r"\w+", str(x["shape"])) for x in self.example.spec["operands"].values()]
+        follows = {}
+        for group in unrelated(self._free(), program, dims):
+            if base := shortened(self.generator, {**self.lengths, **dict.fromkeys(group, 2)}, _ELEMENTS, group):
+                alone = (self._changed(base, name, 4) for name in group)
+                together = exactly(self.generator, {**base.sizes, **dict.fromkeys(group, 4)})
+                if any(map(self._fails, alone)) and together and not any(map(self._fails, (base, together))):
+                    follows |= dict.fromkeys(group[1:], group[0])
+        return follows
+
+    def written_lengths(self) -> dict[str, int]:
+        """Those that are numbers in the kernel's code, and not by chance: it is right there, and fails at half."""
+        own = {name: n for name, n in self._free().items() if n in self.example.written}
+        if not own or not (base := shortened(self.generator, self.lengths, _ELEMENTS, own)):
+            return {}
+        found = {name: n for name, n in own.items() if self._fails(self._changed(base, name, n // 2))}
+        return found if found and not self._fails(base) else {}
+
+    def _free(self) -> dict[str, int]:
+        """The example's lengths that nothing is declared of."""
+        return {name: n for name, n in self.lengths.items() if self.kernel.dims.get(name, {}) in ({}, {"min": 1})}
+
+    def _fails(self, recipe: Recipe | None) -> bool:
+        if self.kernel.compilations or not (call := self._call(recipe)):
+            return False
+        (seen,) = self.judge.observe([call])
+        return not self.judge.verdict(call, seen).conforms
 
     def _note_scaling(self, generator: CaseGenerator) -> None:
         recipe = largest_like(generator, self.example, of_one_case(generator))
@@ -100,6 +130,11 @@ class Fitting:
         self.reason = seen.detail[:_LONGEST_REASON] if seen.status == "declined" else self.reason
         return seen.status != "declined"
 
+    def _takes_thinner(self, recipe: Recipe, name: str) -> bool:
+        """With its other lengths cut, which shows at a fraction of the cost that this one is taken."""
+        thin = shortened(self.generator, recipe.sizes, _ELEMENTS, [name]) if recipe.cost > 8 * _ELEMENTS else None
+        return bool(thin and thin.cost < recipe.cost and self._takes(thin))
+
     def _call(self, recipe: Recipe | None) -> Call | None:
         with np.errstate(all="ignore"):
             case = recipe and self.generator.build(replace(recipe, values=("normal",) * len(recipe.values)))
@@ -125,7 +160,7 @@ class Fitting:
         def tried(lengths: Sequence[int]) -> bool:
             for length in filter(declared.holds, lengths):
                 if length not in taken and (recipe := self._changed(base, name, length)):
-                    taken[length] = self._takes(recipe)
+                    taken[length] = self._takes_thinner(recipe, name) or self._takes(recipe)
             return all(taken.values())
 
         if not tried([*_FIRST_TRIES, *map(declared.nearest, _FIRST_TRIES)]):

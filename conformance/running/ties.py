@@ -1,11 +1,12 @@
 """Finds the dimensions that a kernel needs equal though its reference does not, as in self-attention."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from itertools import combinations
 from typing import Any
 
 from ...backends.worker.client import Example
+from ...spec.program import Program, walk
 
 Takes = Callable[[Mapping[str, int], float], bool]
 """Whether a kernel takes a call of these lengths. It is not asked for one of more elements than the number."""
@@ -32,6 +33,22 @@ def ties_of(lengths: Mapping[str, int], takes: Takes) -> dict[str, str]:
     return follows
 
 
+def unrelated(lengths: Mapping[str, int], program: Program, dims: Sequence[Collection[str]]) -> Iterator[list[str]]:
+    """Groups of equal dimensions at one axis of operands that never meet, as the batches of a rotary q and k.
+
+    `dims` are each input's. Such a reference has no reason to tie them, though every caller does.
+    """
+    reached = {given.name: set(own) for given, own in zip(program.inputs, dims, strict=True)}
+    for node in walk(program.nodes):
+        reached |= dict.fromkeys(node.results, set[str]().union(*(reached.get(name, ()) for name in node.args)))
+    groups: dict[tuple[int, str], list[str]] = {}
+    for name, n in lengths.items():
+        group = groups.setdefault((n, name.rpartition("_")[2]), [])
+        if not any(name in met and not met.isdisjoint(group) for met in reached.values()):
+            group.append(name)
+    return (group for group in groups.values() if group[1:])
+
+
 def _halved(lengths: Mapping[str, int]) -> Iterator[dict[str, int]]:
     """Ever smaller calls, in which equal lengths stay equal."""
     now = dict(lengths)
@@ -41,7 +58,7 @@ def _halved(lengths: Mapping[str, int]) -> Iterator[dict[str, int]]:
         yield now
 
 
-def tied(example: Example, follows: Mapping[str, str]) -> Example:
+def tied(example: Example, follows: Mapping[str, str], why: str) -> Example:
     """With one name for the dimensions of each tie."""
 
     def renamed(item: Any) -> Any:
@@ -52,6 +69,6 @@ def tied(example: Example, follows: Mapping[str, str]) -> Example:
         return list(map(renamed, item)) if isinstance(item, list) else item
 
     spec = {key: renamed(x) if key in ("operands", "formula", "domain") else x for key, x in example.spec.items()}
-    notes = [f"{name} is {leader}: the kernel declines calls in which they differ" for name, leader in follows.items()]
+    notes = [f"{name} is {leader}: {why}" for name, leader in follows.items()]
     lengths = {name: n for name, n in example.lengths.items() if name not in follows}
     return example._replace(spec=spec, lengths=lengths, notes=[*example.notes, *notes])

@@ -1,6 +1,6 @@
 """The specs and the declarations of the kernels of one backend that have references."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -18,6 +18,7 @@ from .ties import tied
 
 TRACED = Path("the traced reference")
 """In place of the file of a spec."""
+_ASSUMED = "the kernel fails where they differ, though the reference does not relate them; an example can ask for that"
 
 
 def traced_specs(specs: Iterable[Mapping[str, Any]], base: Registry) -> Registry:
@@ -37,7 +38,9 @@ class TracedKernels:
         """The spec to check the op by, and what there is to say of it."""
         number = self._number(op)
         if (name := self.client.description.kernels[number].name) not in self._specs:
-            self._tie(name, dtype)
+            self._tie(name, dtype, Fitting.assumed_ties, _ASSUMED)
+            self._tie(name, dtype, Fitting.ties, "the kernel declines calls in which they differ")
+            self._fix(name, dtype)
         spec = self._specs[name][op]
         if op not in self._notes:
             fitting = Fitting(Judge(self.client, number, spec), dtype, self.client.description.traced[name], self.plan)
@@ -52,16 +55,32 @@ class TracedKernels:
         every = [kernels.get(number, old) for number, old in enumerate(self.client.description.kernels)]
         self.client.description = replace(self.client.description, kernels=every, **fields)
 
-    def _tie(self, name: str, dtype: DType) -> None:
-        described = self.client.description
-        example = described.traced[name]
-        specs, op = traced_specs([example.spec], self.written), example.spec["op"]
-        if follows := Fitting(Judge(self.client, self._number(op), specs[op]), dtype, example, self.plan).ties():
-            example = tied(example, follows)
-            specs = traced_specs([example.spec], self.written)
-            own = {number: kernel for number, kernel in enumerate(described.kernels) if kernel.name == name}
+    def _own(self, name: str) -> dict[int, Kernel]:
+        return {number: kernel for number, kernel in enumerate(self.client.description.kernels) if kernel.name == name}
+
+    def _forward(self, name: str, dtype: DType) -> Fitting:
+        example = self.client.description.traced[name]
+        if name not in self._specs:
+            self._specs[name] = traced_specs([example.spec], self.written)
+        op = example.spec["op"]
+        return Fitting(Judge(self.client, self._number(op), self._specs[name][op]), dtype, example, self.plan)
+
+    def _tie(self, name: str, dtype: DType, find: Callable[[Fitting], Mapping[str, str]], why: str) -> None:
+        if follows := find(fitting := self._forward(name, dtype)):
+            example = tied(fitting.example, follows, why)
+            self._specs[name] = traced_specs([example.spec], self.written)
             kernels = {
-                n: replace(x, dims={k: v for k, v in x.dims.items() if k not in follows}) for n, x in own.items()
+                number: replace(x, dims={k: v for k, v in x.dims.items() if k not in follows})
+                for number, x in self._own(name).items()
             }
-            self._declare(kernels, traced={**described.traced, name: example})
-        self._specs[name] = specs
+            self._declare(kernels, traced={**self.client.description.traced, name: example})
+
+    def _fix(self, name: str, dtype: DType) -> None:
+        if fixed := (fitting := self._forward(name, dtype)).written_lengths():
+            notes = (
+                f"{dim} is {n}: the kernel has that number in its code, and fails at half" for dim, n in fixed.items()
+            )
+            example = fitting.example._replace(notes=[*fitting.example.notes, *notes])
+            dims = {dim: [n] for dim, n in fixed.items()}
+            kernels = {number: replace(x, dims={**x.dims, **dims}) for number, x in self._own(name).items()}
+            self._declare(kernels, traced={**self.client.description.traced, name: example})

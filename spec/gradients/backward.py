@@ -21,7 +21,7 @@ from ..growth import without_spans
 from ..inference import inferred_shapes
 from ..op import OpSpec
 from ..primitives import PRIMITIVES
-from ..program import REQUIRES_GRAD, Input, Node, Program
+from ..program import REQUIRES_GRAD, RETAIN_GRAPH, Input, Node, Program
 from ..schema import Accuracy, Attribute
 from ..shapes import SCATTERS
 from .reverse import NotDifferentiable, Reverse, without_writes
@@ -66,10 +66,12 @@ def _backward_of(spec: OpSpec, name: str, builtins: Mapping[str, OpSpec]) -> OpS
     upstream = _upstream_operands(spec, inner, dtypes)
     operands = (*inner.operands, *upstream)
     own = {each.name: getattr(inner, each.name) for each in fields(Formula)}
-    own |= {"operands": operands, "implied": (*inner.implied, REQUIRES_GRAD)}
+    attrs = {REQUIRES_GRAD: Attribute(default=spec.gradients or None, values=_choices(spec.gradients), implied=True)}
+    if spec.gradients:
+        attrs[RETAIN_GRAPH] = Attribute(default=False, values=[True], implied=True)
+    own |= {"operands": operands, "implied": (*inner.implied, *attrs)}
     own |= {"upstream": len(upstream), "only_statistics": True}
     formula = Backward(**own, forward=spec, inner=inner, builtins=builtins)
-    choices = Attribute(default=spec.gradients or None, values=_choices(spec.gradients), implied=True)
     floats = [x.name for x in operands if x.dtype == "" or (x.dtype in DTYPES and DTYPES[x.dtype].is_real)]
     ordinary = [Expression(ordinary_size(x), floats) for x in (floats[-len(upstream) :] if spec.gradients else floats)]
     backward = replace(
@@ -77,7 +79,7 @@ def _backward_of(spec: OpSpec, name: str, builtins: Mapping[str, OpSpec]) -> OpS
         name=name,
         summary=f"the gradients of {spec.name}",
         inputs=(*spec.inputs, *(x.name for x in upstream)),
-        attrs={**spec.attrs, REQUIRES_GRAD: choices},
+        attrs={**spec.attrs, **attrs},
         dtypes=dtypes,
         results={dtype: (dtype,) for dtype in dtypes},
         shape="formula",
@@ -135,7 +137,8 @@ def _output_dtypes(program: Program) -> list[DType]:
 @lru_cache(maxsize=1024)
 def _program(formula: Backward, dtype: DType, attrs: tuple[Any, ...], _spelling: str, index: DType) -> Program:
     """`_spelling` keeps apart the attribute values that compare equal, such as 0, 0.0 and -0.0."""
-    own, spec, inner = {name: value for name, value in attrs if name != REQUIRES_GRAD}, formula.forward, formula.inner
+    spec, inner = formula.forward, formula.inner
+    own = {name: value for name, value in attrs if name in spec.attrs}
     forward, asked = translated(inner, dtype, own, index, differentiates=True), dict(attrs).get(REQUIRES_GRAD)
     nodes, results = without_writes(forward.nodes, forward.outputs)
     forward = replace(forward, nodes=tuple(nodes), outputs=tuple(results))

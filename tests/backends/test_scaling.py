@@ -112,3 +112,37 @@ def test_what_cannot_be_cut_is_refused():
         scaling.scaled_down(rigid, rigid, example)
     with pytest.raises(UsageError, match="only a kernel that is a module"):
         scaling.scaled_down(lambda x: x, rigid, example)
+
+
+EXTENSION = '''
+SOURCE = """
+#define BLOCK_SIZE 512
+// For a batch of 4096.
+y[i] = x[i] / {};
+"""
+extension = len(SOURCE)
+
+class ModelNew(Model):
+    def forward(self, x):
+        """Of 4096 images."""
+        return extension
+'''
+
+
+def with_extension(folder, number, **sizes):
+    (file := folder / "problem.py").write_text(PROBLEM.format(**sizes) + EXTENSION.format(number))
+    module = ModuleType("problem")
+    module.__file__ = str(file)
+    exec(file.read_text(), vars(module))
+    return module
+
+
+def test_a_size_in_the_source_of_an_extension_is_kept_but_not_one_in_a_comment_or_of_a_block(tmp_path):
+    entry = scaling.kernelbench_entry(with_extension(tmp_path, "48.0f", batch=4096, channels=512, groups=4, side=48))
+    batch, _, side, _ = entry["example"][0].shape
+    assert (entry["written"], side, batch < 4096) == ([48], 48, True)
+
+
+def test_one_that_is_too_large_to_keep_is_named(tmp_path):
+    with pytest.raises(UsageError, match="ModelNew has 9999 in its code"):
+        scaling.kernelbench_entry(with_extension(tmp_path, 9999, batch=4096, channels=512, groups=4, side=9999))

@@ -104,6 +104,69 @@ def test_a_backward_pass_may_reuse_the_memory_of_its_input():
     quick(with_backward(torch.square, in_place), torch.square, torch.randn(9))
 
 
+def scales_what_it_saved(is_silent):
+    class Function(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            ctx.save_for_backward(x.cos())
+            return x.sin()
+
+        @staticmethod
+        def backward(ctx, grad):
+            (slope,) = ctx.saved_tensors
+            return (slope.data if is_silent else slope).mul_(grad).clone()
+
+    return lambda x: Function.apply(x)
+
+
+def test_a_second_backward_pass_must_be_right_or_raise():
+    quick(scales_what_it_saved(False), lambda x: x.sin(), torch.randn(9))
+    with pytest.raises(AssertionError, match=r"(?s)retain_graph=True\n.*the gradient of x"):
+        quick(scales_what_it_saved(True), lambda x: x.sin(), torch.randn(9))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("backward", "words"),
+    [
+        (lambda _, g, x: x.data.contiguous().mul_(g).mul_(2), "retain_graph=True\n"),
+        (lambda _, g, x: g.data.contiguous().mul_(x).mul_(2), "the input grad was changed"),
+    ],
+)
+def test_only_strict_minds_that_an_input_or_the_upstream_gradient_is_silently_reused(backward, words):
+    kernel = with_backward(torch.square, backward)
+    assert "unless strict=True" in str(quick(kernel, lambda x: x * x, torch.randn(9)))
+    with pytest.raises(AssertionError, match=words):
+        quick(kernel, lambda x: x * x, torch.randn(9), strict=True)
+
+
+def test_an_image_gets_a_second_tile_in_both_directions():
+    conv = nn.Conv2d(8, 8, 3)
+
+    def loses_a_corner(x):
+        y = conv(x)
+        y[..., 32:, 32:] = 0
+        return y
+
+    with pytest.raises(AssertionError, match=r"float32\[1, 8, 35, 35\]"):
+        quick(loses_a_corner, conv, torch.randn(2, 8, 8, 8), grad=False)
+
+
+def test_flushing_is_no_excuse_for_the_derivative_of_another_gelu():
+    def reference(x):
+        return nn.functional.gelu(x.float()).to(x.dtype)
+
+    def kernel(x):
+        h = x.float()
+        other = nn.functional.gelu(h, approximate="tanh")
+        return (nn.functional.gelu(h).detach() + (other - other.detach())).to(x.dtype)
+
+    for allows in ([], ["flush_subnormals"]):
+        with pytest.raises(AssertionError, match="the gradient of x") as caught:
+            quick(kernel, reference, torch.randn(64).half(), allows=allows)
+        assert "flush_subnormals" not in str(caught.value)
+
+
 def test_but_then_it_is_wrong_for_one_tensor_given_twice():
     def in_place(_, g, x, y):
         dx, dy = g * y * 2 * x, g * x * x
@@ -129,7 +192,7 @@ def test_a_modules_parameters_are_varied_and_get_gradients():
     quick(Twin(True), reference, x)
     quick(lambda x: torch.addmm(reference.bias, x, reference.weight.T), reference, x)
     quick(lambda x, weight, bias: x @ weight.T + bias, reference, x)
-    with pytest.raises(AssertionError, match="None for the gradient of bias"):
+    with pytest.raises(AssertionError, match=r"(?s)missing gradient.*None for the gradient of bias"):
         quick(Twin(False), reference, x)
     with pytest.raises(OpconformError, match="no parameter for the reference's weight, bias"):
         quick(lambda x: x[:, :5], reference, x)
