@@ -80,7 +80,7 @@ def test_what_is_kept_for_the_backward_pass_must_outlast_the_next_call():
         workspace[:] = [x.cos()]
         return x.sin()
 
-    with pytest.raises(AssertionError, match=r"(?s)forward: pass.*the gradient of x.*a second forward call"):
+    with pytest.raises(AssertionError, match=r"(?s)the gradient of x.*forward: pass.*a second forward call"):
         quick(with_backward(forward, lambda _, g, x: g * workspace[0]), lambda x: x.sin(), torch.randn(9))
 
 
@@ -175,7 +175,7 @@ def test_but_then_it_is_wrong_for_one_tensor_given_twice():
     def formula(x, y):
         return x * x * y
 
-    with pytest.raises(AssertionError, match=r"(?s)forward: pass.*y = x  \(the same array\)"):
+    with pytest.raises(AssertionError, match=r"(?s)y = x  \(the same array\).*forward: pass"):
         quick(with_backward(formula, in_place), formula, torch.randn(4, 9), torch.randn(4, 9))
 
 
