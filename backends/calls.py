@@ -4,6 +4,7 @@ Reproducers include this file's code, so it uses the rest of the package only in
 """
 
 from dataclasses import dataclass, field
+from math import prod
 from typing import Literal, NamedTuple
 
 from ..spec.dtypes import Array, Shape
@@ -46,6 +47,51 @@ class Out(NamedTuple):
     """The position of an operand of the output's shape and dtype, which is passed as `out` too."""
 
 
+Map = tuple[tuple[int, int], ...]
+"""Which position of a small array, the pool, each position of a long axis shows. It is a row of segments, each with
+its length in the pool and its length on the long axis, over which it repeats."""
+
+
+def pool_length(along: Map) -> int:
+    return sum(pool for pool, _ in along)
+
+
+def large_length(along: Map) -> int:
+    return sum(large for _, large in along)
+
+
+class Stretched(NamedTuple):
+    """The large array that an operand or a result of the pool stands for."""
+
+    axes: tuple[tuple[Map, ...], ...]
+    """The factors of each, the outermost first, as a reshape would split it."""
+    strides: tuple[int, ...]
+    addresses: tuple[Map, ...] = ()
+    """If its values are positions: along which map. Coordinates have one for each item of the last axis, or ()."""
+
+    @property
+    def shape(self) -> Shape:
+        return tuple(prod(map(large_length, factors)) for factors in self.axes)
+
+    @property
+    def pool_shape(self) -> Shape:
+        return tuple(prod(map(pool_length, factors)) for factors in self.axes)
+
+
+class Stretch(NamedTuple):
+    """Makes a large call of a small one."""
+
+    operands: tuple[Stretched, ...]
+    outputs: tuple[Stretched, ...]
+    work: int
+    """About how many elements' worth it is, since a product has more terms than elements."""
+
+    @property
+    def elements(self) -> int:
+        """Of its largest array."""
+        return max(prod(x.shape) for x in (*self.operands, *self.outputs))
+
+
 @dataclass  # Not frozen, which would slow the making of each.
 class Call:
     program: Program
@@ -64,6 +110,8 @@ class Call:
     must_raise: bool = False
     wraps: bool = False
     """Its only fault is negative indices. If the kernel does not raise, it must count them from the end."""
+    stretch: Stretch | None = None
+    """If given, all the above is only the pool of a large call."""
 
     @property
     def out_shape(self) -> Shape:

@@ -9,9 +9,9 @@ from typing import Any
 import click
 import yaml
 
+from ..backends.protocol import MAX_RANK
 from ..conformance.plan import DEFAULT_TIMEOUT
 from ..conformance.results.model import MAX_SHARDS
-from ..conformance.results.saved import MAX_ELEMENTS
 from ..oracle.severity import SEVERITIES
 from ..spec.dtypes import Shape
 from ..spec.shapes import AskedShape
@@ -41,8 +41,8 @@ def _shape(text: str) -> Shape:
     lengths = re.split(r"\s*[xX,\u00d7]\s*", text.strip("()[], "))
     if not all(re.fullmatch(r"[0-9]{1,12}", length) for length in lengths):
         raise click.BadParameter(f"{text!r} is not a shape such as 4096x11008 or queries=128,keys=4096")
-    if prod(max(int(length), 1) for length in lengths) > MAX_ELEMENTS or len(lengths) > 8:
-        raise click.BadParameter(f"{text} is past the limit of 8 axes and {MAX_ELEMENTS:,} elements")
+    if len(lengths) > MAX_RANK or prod(max(int(length), 1) for length in lengths) >> 60:
+        raise click.BadParameter(f"{text} is past the limit of {MAX_RANK} axes, or of what 64 bits can address")
     return tuple(map(int, lengths))
 
 
@@ -94,6 +94,7 @@ fail_on = click.option(
     default="edge",
     help="The mildest failure that sets the exit status.  [default: edge, which is every failure]",
 )
+large = click.option("--large", is_flag=True, help="Also try arrays past 2^31 elements and full-sized products.")
 shard = click.option("--shard", default="1/1", metavar="I/N", callback=_shard, help="Run part I of N, from 1.")
 specs = click.option("--spec", "specs", multiple=True, metavar="PATH", help="A file or folder of your own op specs.")
 out = click.option(

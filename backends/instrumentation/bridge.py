@@ -12,7 +12,7 @@ import numpy as np
 from .libraries import LIBRARIES, Library
 from .memory import POISONS, Guarded, View
 
-_ALLOCATION_ALIGNMENT = 256
+ALLOCATION_ALIGNMENT = 256
 
 
 class DeviceFault(BaseException):
@@ -30,9 +30,9 @@ class _Mirror:
 
     def __init__(self, library: Library, operand: Guarded) -> None:
         self.library, self.operand = library, operand
-        self.block = library.allocate(operand.buffer.size // 16 * 16 + 16 + _ALLOCATION_ALIGNMENT)
+        self.block = library.allocate(operand.buffer.size // 16 * 16 + 16 + ALLOCATION_ALIGNMENT)
         base, buffer = library.address(self.block), operand.buffer.ctypes.data
-        lead = -(base + operand.boundary) % _ALLOCATION_ALIGNMENT
+        lead = -(base + operand.boundary) % ALLOCATION_ALIGNMENT
         self.address, self._shift = base + lead, lead - buffer
         self.windows = [(self._shift + window.ctypes.data, window) for window in operand.windows]
         self.twins = [(each, self.view(each.own)) for each in (operand, *operand.siblings)]
@@ -79,8 +79,19 @@ class Bridge:
             self.library.fill(block, POISONS[poison % len(POISONS)], size)
 
     def call(self, function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
+        return self._declining(lambda: self._call(function, arguments, keywords))
+
+    def call_there(self, function: Callable[[], Any]) -> Any:
+        """For a function that has the library's own arrays already. What it returns stays there too."""
+        self._wait()
         try:
-            return self._call(function, arguments, keywords)
+            return self._declining(function)
+        finally:
+            self._wait()
+
+    def _declining(self, function: Callable[[], Any]) -> Any:
+        try:
+            return function()
         except Exception as error:
             if reason := self.library.missing_support(error):
                 raise NotImplementedError(reason) from None

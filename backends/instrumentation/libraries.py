@@ -8,10 +8,14 @@ import re
 import traceback
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from ctypes import c_char
 from typing import Any
+
+import numpy as np
 
 from ...spec.errors import BackendUnavailable
 from ...spec.returned import from_torch, numpy_dtype
+from .memory import extent, same_bytes
 
 CUPY_PACKAGES = {
     13: "cupy-cuda13x 'nvidia-cuda-nvrtc==13.0.*' 'nvidia-cuda-runtime==13.0.*'",
@@ -25,6 +29,8 @@ class Library(ABC):
 
     is_on_gpu = False
     has_negative_strides = True
+    device_bytes: int | None = None
+    """All the memory of its device, if that is not the host's."""
     versions: dict[str, str]
 
     @abstractmethod
@@ -60,6 +66,22 @@ class Library(ABC):
     def read(self, value: Any) -> Any:
         """A NumPy copy of one of its arrays."""
 
+    def block_of(self, value: Any) -> Any:
+        """A block that holds one of its arrays. With None, a large result is read whole."""
+        return None
+
+    def copy(self, block: Any, target: int, source: int, size: int) -> None:
+        """From one offset to another. Large cases do little but this and `same`, so a device should do both itself."""
+        self.download(block, source, part := np.empty(size, np.uint8))
+        self.upload(block, target, part)
+
+    def same(self, block: Any, first: int, second: int, size: int) -> bool:
+        """Whether the bytes at two offsets are."""
+        parts = np.empty((2, size), np.uint8)
+        self.download(block, first, parts[0])
+        self.download(block, second, parts[1])
+        return same_bytes(*parts)
+
     def is_lazy(self, value: Any) -> bool:
         """Whether an array's values differ from its memory, by a conjugation or negation that is still to be done."""
         return False
@@ -67,6 +89,50 @@ class Library(ABC):
     def missing_support(self, error: Exception) -> str:
         """The reason to decline a case, if an exception is the library's way to say that it lacks a dtype."""
         return ""
+
+
+class NumpyArrays(Library):
+    """For large calls. In any other, a NumPy kernel gets the guarded memory itself."""
+
+    def allocate(self, size: int) -> Any:
+        return np.empty(size, np.uint8)
+
+    def address(self, block: Any) -> int:
+        return block.ctypes.data
+
+    def fill(self, block: Any, byte: int, size: int) -> None:
+        block.fill(byte)
+
+    def upload(self, block: Any, offset: int, source: Any) -> None:
+        block[offset : offset + source.size] = source
+
+    def download(self, block: Any, offset: int, target: Any) -> None:
+        target[:] = block[offset : offset + target.size]
+
+    def synchronize(self) -> None:
+        pass
+
+    def view(self, block: Any, offset: int, like: Any) -> Any:
+        return np.ndarray(like.shape, like.dtype, block, offset, like.strides)
+
+    def describe(self, value: Any) -> tuple[int, tuple[int, ...], tuple[int, ...], Any] | None:
+        is_array = isinstance(value, np.ndarray) and value.dtype.kind not in "OSU" and value.dtype.names is None
+        return (value.ctypes.data, value.shape, value.strides, value.dtype) if is_array else None
+
+    def read(self, value: Any) -> Any:
+        return value.copy()
+
+    def block_of(self, value: Any) -> Any:
+        _, span, below = extent(value.shape, value.strides, 1)
+        memory: Any = (c_char * (span + value.itemsize - 1)).from_address(value.ctypes.data - below)
+        memory.owner = value
+        return np.frombuffer(memory, np.uint8)
+
+    def copy(self, block: Any, target: int, source: int, size: int) -> None:
+        block[target : target + size] = block[source : source + size]
+
+    def same(self, block: Any, first: int, second: int, size: int) -> bool:
+        return same_bytes(block[first : first + size], block[second : second + size])
 
 
 def on_one_line(error: BaseException) -> str:
@@ -115,6 +181,7 @@ class CupyMemory(Library):
                 100: "there is an NVIDIA driver but no CUDA device, or CUDA_VISIBLE_DEVICES hides them all",
             }
             raise BackendUnavailable(causes.get(error.status, f"the CUDA device cannot be used: {error}")) from None
+        self.device_bytes = self.card.get("totalGlobalMem")
         self.versions = {
             "gpu": f"{self.card['name'].decode()} (sm_{self.card['major']}{self.card['minor']})",
             "cuda driver": _cuda_version(driver),
@@ -139,6 +206,12 @@ class CupyMemory(Library):
 
     def synchronize(self) -> None:
         self.runtime.deviceSynchronize()
+
+    def copy(self, block: Any, target: int, source: int, size: int) -> None:
+        self.runtime.memcpy(block.ptr + target, block.ptr + source, size, self.runtime.memcpyDeviceToDevice)
+
+    def same(self, block: Any, first: int, second: int, size: int) -> bool:
+        return bool(self.cupy.array_equal(*(self.cupy.ndarray((size,), np.uint8, block + x) for x in (first, second))))
 
 
 class CupyArrays(CupyMemory):
@@ -165,6 +238,9 @@ class CupyArrays(CupyMemory):
     def read(self, value: Any) -> Any:
         return self.cupy.asnumpy(value)
 
+    def block_of(self, value: Any) -> Any:
+        return self.cuda.MemoryPointer(value.data.mem, 0) if isinstance(value, self.cupy.ndarray) else None
+
 
 class TorchTensors(Library):
     has_negative_strides = False
@@ -178,6 +254,7 @@ class TorchTensors(Library):
             if not torch.cuda.is_available():
                 raise BackendUnavailable("torch finds no NVIDIA driver, or no CUDA device")
             self.versions |= {"gpu": torch.cuda.get_device_name(), "cuda runtime": torch.version.cuda}
+            self.device_bytes = torch.cuda.get_device_properties(torch.cuda.current_device()).total_memory
 
     def allocate(self, size: int) -> Any:
         try:
@@ -220,6 +297,17 @@ class TorchTensors(Library):
 
     def read(self, value: Any) -> Any:
         return from_torch(value)
+
+    def block_of(self, value: Any) -> Any:
+        return self.torch.empty(0, dtype=self.torch.uint8, device=value.device).set_(value.untyped_storage())
+
+    def copy(self, block: Any, target: int, source: int, size: int) -> None:
+        block[target : target + size].copy_(block[source : source + size])
+
+    def same(self, block: Any, first: int, second: int, size: int) -> bool:
+        if not block.is_cuda:  # NumPy compares eight bytes at a time.
+            return same_bytes(*(block[x : x + size].numpy() for x in (first, second)))
+        return self.torch.equal(block[first : first + size], block[second : second + size])
 
     def is_lazy(self, value: Any) -> bool:
         return value.is_conj() or value.is_neg()

@@ -20,7 +20,7 @@ _COMPARED_IN_PLACE_FROM = 1 << 16
 
 
 @lru_cache(maxsize=4096)
-def _extent(shape: tuple[int, ...], strides: tuple[int, ...], size: int) -> tuple[tuple[int, ...], int, int]:
+def extent(shape: tuple[int, ...], strides: tuple[int, ...], size: int) -> tuple[tuple[int, ...], int, int]:
     """In bytes: the strides, the memory that the elements span, and how much of it lies below the first."""
     steps = tuple(stride * size for stride in strides)
     reaches = [step * (length - 1) for step, length in zip(steps, shape, strict=True)]
@@ -86,9 +86,9 @@ class Guarded(View):
         Each sibling has values, strides and a distance from the first element, and lies in the same buffer.
         """
         size = dtype.itemsize
-        steps, span, below = _extent(shape, strides, size)
+        steps, span, below = extent(shape, strides, size)
         for x, own_strides, distance in siblings:
-            span = max(span, below + distance * size + _extent(x.shape, own_strides, size)[1])
+            span = max(span, below + distance * size + extent(x.shape, own_strides, size)[1])
         buffer = np.empty(span + 2 * GUARD + 64 + offset * size, np.uint8)
         self.boundary = GUARD + -addressof(c_char.from_buffer(buffer)) % 64  # type: ignore[arg-type]
         """The aligned place in the buffer from which `offset` counts."""
@@ -100,7 +100,7 @@ class Guarded(View):
         super().__init__(buffer, np.ndarray(shape, dtype, buffer, start + below, steps), values)
         self.siblings: list[View] = []
         for x, own_strides, distance in siblings:
-            place = start + below + distance * size, _extent(x.shape, own_strides, size)[0]
+            place = start + below + distance * size, extent(x.shape, own_strides, size)[0]
             self.siblings.append(View(buffer, np.ndarray(x.shape, dtype, buffer, *place), x))
         is_dense = span == self.own.nbytes and 0 not in steps and span <= SPARSE_FROM and not siblings
         self.margins = (buffer[:start], buffer[start + span :]) if is_dense else None

@@ -82,7 +82,7 @@ class Probe:
             memory.named[name].array if form == "tensor" else _in_form(x.values, form)
             for name, form, x in zip(compiled.names, compiled.forms, call.operands, strict=True)
         ]
-        if compiled.takes_out and _are_fresh(call):
+        if compiled.takes_out and are_fresh(call):
             outputs = _place_outs(memory, compiled, call)
             arrays = tuple(memory.named[output.variable].array for output in outputs)
             keywords = {"out": arrays if arrays[1:] else arrays[0]}
@@ -199,7 +199,7 @@ def plain_call(
     return run
 
 
-def _are_fresh(call: Call) -> bool:
+def are_fresh(call: Call) -> bool:
     """Whether the outputs are all new arrays, for which `out` can stand."""
     return (
         bool(call.outputs) and not call.variables and all(x.form == "tensor" and not x.variable for x in call.outputs)

@@ -23,11 +23,12 @@ from typing import Any
 import numpy as np
 
 from ...spec.returned import numpy_dtype
-from ..calls import Call, Operand, Out, Output
+from ..calls import Call, Operand, Out, Output, Stretch, Stretched
 from ..importing import distrust_caches, import_file, project_folder
 from ..worker.allocator import keep_freed_memory
 from .bridge import DeviceFault, bridge_for
 from .probe import Compiled, Outcome, Probe, as_number, plain_call
+from .stretching import copies_in, prepare_large
 
 Fields = dict[str, Any]
 """A part of a saved failure, as a script writes it."""
@@ -127,6 +128,10 @@ def _outcome(probe: Probe, loaded: LoadedKernel, saved: Fields) -> Outcome:
         repeats=program.get("repeats", 1),
         **{key: saved[key] for key in ("poison", "invalid", "must_raise", "wraps") if key in saved},
     )
+    if "stretch" in saved:
+        operands, outputs, work = saved["stretch"]
+        call.stretch = Stretch(tuple(map(Stretched._make, operands)), tuple(map(Stretched._make, outputs)), work)
+        return prepare_large(loaded(saved), call)()
     try:
         return probe.prepare(loaded(saved), call)()
     except DeviceFault as error:
@@ -202,7 +207,11 @@ def _problems(
                 return
             faulthandler.cancel_dump_traceback_later()
         checks = [] if "invalid" in calls[-1] and not results else [expected, *expected.get("others", ())]
-        wrong = next(filter(None, (wrong_result(results, each) for each in checks)), "")
+        first, *extremes = copies_in(results) if "stretch" in calls[-1] else [results]
+        tried = [(first, each) for each in checks]
+        tried += ((first | copy, each) for copy in extremes for each in checks if "pooled" not in each)
+        wrong = next(filter(None, (wrong_result(*each) for each in tried)), "")
+        wrong = f"in a copy of the pool, {wrong}" if wrong and "stretch" in calls[-1] else wrong
         if found := [*(message for _, message in faults), *filter(None, [wrong])]:
             yield from found
             return

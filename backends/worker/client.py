@@ -13,6 +13,7 @@ from ..calls import Call, Observation
 from ..loading import is_builtin
 from ..protocol import Kernel, kernel_from_json
 from .host import Host
+from .machine import spare_memory
 from .process import Deadline, WorkerProcess, temporary_space
 from .provenance import add_code
 from .wire import RELOAD
@@ -58,6 +59,8 @@ class Description:
     traced: Mapping[str, Example]
     """By the name of each kernel that has a reference."""
     is_on_gpu: bool
+    device_bytes: Mapping[str, int | None]
+    """By the kind of arrays, the memory of their device."""
 
 
 class Client:
@@ -196,7 +199,9 @@ class Client:
         assert process
         seen: list[Observation] = []
         limits = [limit or self._next_limit(kernel, call) for call in calls]
+        is_large = any(call.stretch for call in calls)
         try:
+            process.limit_memory(spare_memory() if is_large else None)
             process.clear_output()
             process.deadline = Deadline([self.timeout + self._compile_seconds])
             process.channel.send_calls(kernel, calls, continues)
@@ -216,7 +221,8 @@ class Client:
                 detail = f"the kernel was still running after {missed.limits[missed.step]:.3g} s"
                 seen[missed.step :] = [Observation("timeout", detail=detail)]
             else:
-                seen.append(Observation("crash", detail=process.last_words()))
+                words = process.last_words()
+                seen.append(Observation("no_memory" if is_large and process.was_killed else "crash", detail=words))
             self.restart()
         except BaseException:
             self.restart()
@@ -226,6 +232,7 @@ class Client:
     def time_limit(self, call: Call) -> float:
         """Without the time for compiling."""
         size = max([math.prod(call.out_shape)] + [operand.values.size for operand in call.operands])
+        size = call.stretch.work if call.stretch else size
         return self.timeout * (1 + size // ELEMENTS_PER_TIMEOUT)
 
     def _next_limit(self, kernel: int, call: Call) -> float:

@@ -1,6 +1,7 @@
 """Holds one loaded backend and observes its calls. It runs in the worker, or here with `--in-process`."""
 
 import platform
+import re
 import sys
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -18,6 +19,7 @@ from ...spec.program import Program, frozen
 from ..calls import Call, Observation
 from ..instrumentation.bridge import Bridge, DeviceFault, bridge_for
 from ..instrumentation.probe import Compiled, Probe
+from ..instrumentation.stretching import prepare_large
 from ..loading import apply_settings, is_builtin, load_backend
 from ..plain import PlainBackend, PlainCall
 from ..protocol import Signature, checked
@@ -28,6 +30,8 @@ _OUR_FOLDER = str(Path(__file__).parents[1])
 MAX_DETAIL = 2000
 _WORKING_BYTES = 64
 """For each element of a call: what a kernel may well need for its temporaries."""
+_OUT_OF_MEMORY = r"(?i)out ?of ?memory|(can't|cannot|failed to|unable to) allocate|bad_alloc|resource_exhausted"
+"""How frameworks say so, in exceptions of their own."""
 
 
 def describe_exception(error: BaseException) -> str:
@@ -98,6 +102,7 @@ class Host:
             "hints": getattr(self.backend, "hints", []),
             "traced": {each.name: each.description() for each in traced},
             "is_on_gpu": any(library.is_on_gpu for library in libraries),
+            "device_bytes": {kind: x.library.device_bytes for kind, x in self.bridges.items() if x},
         }
         keep_freed_memory()
         self.compiled: dict[tuple[int, str], Compiled] = {}
@@ -128,7 +133,7 @@ class Host:
         try:
             compiled = self._compiled(kernel, call.program, bridge)
             try:
-                run = self.probe.prepare(compiled, call)
+                run = (prepare_large if call.stretch else self.probe.prepare)(compiled, call)
             except MemoryError:
                 return Observation("no_memory")
             results, faults = run()
@@ -147,6 +152,8 @@ class Host:
         except KeyboardInterrupt:
             raise
         except BaseException as error:
+            if call.stretch and re.search(_OUT_OF_MEMORY, f"{type(error).__name__}: {error}"):
+                return Observation("no_memory")
             return Observation("raised", detail=describe_exception(error))
         # Only here is what the kernel had allocated free again.
         return Observation("raised", detail=detail) if _has_room_for(call, bridge) else Observation("no_memory")
@@ -168,6 +175,8 @@ class Host:
 
 def _has_room_for(call: Call, bridge: Bridge | None) -> bool:
     """A kernel that runs out of memory is at fault only if there is plenty for a call of this size."""
+    if call.stretch:
+        return False
     size = _WORKING_BYTES * max(prod(call.out_shape), *(operand.values.size for operand in call.operands))
     try:
         bridge.library.allocate(size) if bridge else np.empty(size, np.uint8)

@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from ...spec.errors import BackendUnavailable
+from .machine import available_memory, resident_memory
 from .wire import SHARED_BYTES, Channel
 
 # Binds the package by its path, so that another interpreter can import it without seeing our site-packages.
@@ -27,6 +28,8 @@ main()
 _OUTPUT_SHOWN = 1500
 _OUTPUT_KEPT = 1 << 24
 _POLL_SECONDS = 0.05
+_LAST_BYTES = 400e6
+"""Of the machine's memory. A worker can take about this much between two polls."""
 
 
 def _unlink(path: str) -> None:
@@ -103,6 +106,7 @@ class WorkerProcess:
         self.deadline: Deadline | None = None
         """Past it the worker is killed, which ends any read or write that waits on it."""
         self.missed: Deadline | None = None
+        self._most_resident: float | None = None
         self._closing = threading.Event()
         self._watchdog = threading.Thread(target=self._watch, daemon=True)
         self._watchdog.start()
@@ -111,10 +115,22 @@ class WorkerProcess:
         """Once the worker has mapped the file. Windows only lets go of it at the end."""
         _unlink(self._shared)
 
+    def limit_memory(self, more: float | None) -> None:
+        """The worker is killed if it takes that many more bytes, or the machine's last, before the system picks one."""
+        self._most_resident = more and resident_memory(self._child.pid) + more
+
+    @property
+    def was_killed(self) -> bool:
+        """After `last_words`: by the limit on memory, or by the system, which has no other reason to."""
+        return sys.platform != "win32" and self._child.returncode == -signal.SIGKILL
+
     def _watch(self) -> None:
         while not self._closing.wait(_POLL_SECONDS) and self._child.poll() is None:
             if (deadline := self.deadline) and deadline.is_past():
                 self.missed = deadline
+                break
+            most = self._most_resident
+            if most and (resident_memory(self._child.pid) > most or available_memory() < _LAST_BYTES):
                 break
             if os.fstat(self._output.fileno()).st_size > _OUTPUT_KEPT:
                 self.clear_output()

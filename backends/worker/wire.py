@@ -17,7 +17,7 @@ import numpy as np
 
 from ...spec.dtypes import DTYPES, Array, find_dtype
 from ...spec.program import Program, Slot
-from ..calls import Call, Observation, Operand, Out, Output
+from ..calls import Call, Observation, Operand, Out, Output, Stretch, Stretched
 
 SHARED_BYTES = 96 << 20
 """A file that both sides map, half for each direction. A pipe is twenty times slower, and takes only what is left."""
@@ -115,6 +115,7 @@ class Channel:
                 call.invalid,
                 call.must_raise,
                 call.wraps,
+                call.stretch and _as_tuples(call.stretch),
             )
             for call in calls
         ]
@@ -133,8 +134,9 @@ class Channel:
                 tuple(map(Output._make, outputs)),
                 outs and tuple(map(Out._make, outs)),
                 *rest,
+                stretch=stretch and _stretch(*stretch),
             )
-            for text, places, outputs, outs, *rest in headers
+            for text, places, outputs, outs, *rest, stretch in headers
         ]
         return kernel, calls, continues
 
@@ -183,6 +185,14 @@ class Channel:
             if _HALF <= offset <= SHARED_BYTES - prod(shape) * dtype.itemsize:
                 return {(0, label, ""): np.ndarray(shape, dtype, self._read_only, offset)}
         return {}
+
+
+def _as_tuples(stretch: Stretch) -> Any:
+    return [*map(tuple, stretch.operands)], [*map(tuple, stretch.outputs)], stretch.work
+
+
+def _stretch(operands: Any, outputs: Any, work: int) -> Stretch:
+    return Stretch(tuple(map(Stretched._make, operands)), tuple(map(Stretched._make, outputs)), work)
 
 
 def _is_usual(call: Call, seen: Observation, kept: Array) -> bool:

@@ -9,7 +9,7 @@ from functools import cached_property
 from math import prod
 from typing import Any, Self
 
-from ...backends.calls import Call, Operand, Out
+from ...backends.calls import Call, Operand, Out, Stretch
 from ...oracle.evaluation import Evaluation
 from ...spec.dtypes import Array, DType, Shape
 from ...spec.formulas.operands import Sizes
@@ -61,6 +61,8 @@ class Recipe:
     asked: AskedShape | None = None
     """The shape that the user asked for, if it has one."""
     tests_noise: bool = False
+    stretch: Stretch | None = None
+    """If given, the case is the pool of a large one."""
 
     @property
     def is_plainest(self) -> bool:
@@ -84,6 +86,7 @@ class Case:
     most: float = 0
     """If given, the limit on the elements of any value that the oracle makes."""
     tests_noise: bool = False
+    stretch: Stretch | None = None
 
     @cached_property
     def evaluation(self) -> Evaluation:
@@ -102,6 +105,12 @@ class Case:
         """The same values, and so the same evaluation, in the layouts of `recipe`."""
         case = replace(self, layouts=recipe.layouts, out=recipe.out, out_in=recipe.out_in, poison=self.poison + 1)
         case.evaluation, case.elements = self.evaluation, self.elements
+        return case
+
+    def stretched(self, stretch: Stretch | None) -> Self:
+        """The same pool, and so the same evaluation, at another size."""
+        case = replace(self, stretch=stretch)
+        case.evaluation = self.evaluation
         return case
 
     def original_of(self, position: int) -> int:
@@ -144,6 +153,7 @@ class Case:
         call = make_call(self.evaluation, self.operands, self.poison)
         if self.out or self.out_in is not None:
             call.outs = self._outs(call)
+        call.stretch = self.stretch
         return call
 
     def _outs(self, call: Call) -> tuple[Out, ...]:

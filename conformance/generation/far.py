@@ -6,6 +6,7 @@ from dataclasses import replace
 from ...spec.growth import largest_dense_value
 from .case import Recipe
 from .generator import CaseGenerator
+from .layouts import Layout
 from .wish import Wish
 
 _PAST_FLOAT32 = (4201, 4099)
@@ -20,8 +21,16 @@ def far_recipes(generator: CaseGenerator) -> Iterator[Recipe]:
         return
     for shape in ((3, 5), (5, 3)):
         if recipe := generator.plain(Wish(15, exactly={None: shape}, is_regular=True)):
-            is_far = [x.is_data and not at for at, x in enumerate(generator.signature.inputs)]
-            yield replace(recipe, layouts=tuple(("far",) if each else () for each in is_far), out=(), out_in=None)
+            yield from (far for at, far in far_apart(generator, recipe) if not at)
+
+
+def far_apart(generator: CaseGenerator, recipe: Recipe) -> Iterator[tuple[int, Recipe]]:
+    """By position, each operand of three to five rows with those past 2^31 or 2^32 elements, in untouched memory."""
+    inputs, shapes = generator.signature.inputs, [recipe.shapes[at] for at in generator.geometries.owners]
+    for at, (operand, shape) in enumerate(zip(inputs, shapes, strict=True)):
+        if operand.is_data and generator.factors.is_strided[at] and shape and 3 <= shape[0] <= 5:
+            layouts: tuple[Layout, ...] = tuple(("far",) if each == at else () for each in range(len(inputs)))
+            yield at, replace(recipe, layouts=layouts, out=(), out_in=None)
 
 
 def _addressed(generator: CaseGenerator) -> Iterator[Recipe]:

@@ -154,15 +154,15 @@ class CaseGenerator:
         given = spec, self.dtype, inputs, layouts, recipe.attrs, self.kernel.relaxations, recipe.scalar, sharing
         poison, most = int(rng.random() * len(POISONS)), max(_MOST_UNFORESEEN, 2 * recipe.cost)
         mended = into_normal_range if self.kernel.relaxations.is_finite else into_domain
-        case = Case(*given, recipe.out, recipe.out_in, poison, repeats, most, recipe.tests_noise)
+        case = Case(*given, recipe.out, recipe.out_in, poison, repeats, most, recipe.tests_noise, recipe.stretch)
         if (case := mended(case.settled(), conditions)) is None:
             return None
         for at, operand in enumerate(self.signature.inputs):
             if operand.holds and not operand.below:  # Mending the values may have changed their order.
                 case = case.with_input(at, as_promised(operand, case.inputs[at], {}))
-        return case if self._lacks_as_declared(case.inputs) else None
+        return case if self.lacks_as_declared(case.inputs) else None
 
-    def _lacks_as_declared(self, inputs: Sequence[Array]) -> bool:
+    def lacks_as_declared(self, inputs: Sequence[Array]) -> bool:
         """Whether each operand that the kernel lacks holds its default."""
         pairs = zip(self.signature.inputs, inputs, strict=True)
         return all(np.all(x == operand.default) for operand, x in pairs if operand.name in self.kernel.without)
@@ -171,11 +171,15 @@ class CaseGenerator:
         """Whether a call is inside the kernel's declaration. A saved one may be older than that."""
         attrs, kinds = call.program.attributes, self.kernel.out
         layouts = zip(call.operands, self.factors.is_strided, strict=True)
+        if call.stretch:
+            takes_shapes = self.limits.takes(self.signature, [x.shape for x in call.stretch.operands], attrs)
+        else:
+            takes_shapes = self.takes_shapes([x.values for x in call.operands], attrs)
         return (
-            self.takes_shapes([x.values for x in call.operands], attrs)
+            takes_shapes
             and all(x.strides == c_strides(x.values.shape) or is_strided for x, is_strided in layouts)
             and all(attrs[name] == value for name, value in self.kernel.attrs.items())
-            and self._lacks_as_declared([x.values for x in call.operands])
+            and self.lacks_as_declared([x.values for x in call.operands])
             and all(out.same_as is None or "aliased" in kinds for out in call.outs)
             and (not call.outs or "strided" in kinds or any(out.same_as is not None for out in call.outs))
             and not (isinstance(call, EvaluatedCall) and call.is_left_out)

@@ -132,7 +132,7 @@ class Geometries:
             given[follows.get(empty, empty)] = 0
         if wish.shortest and wanted:
             given = {axis: wish.shortest for axis in free if axis not in wanted} | given
-        allowed, constraints = self._allowed(wish, axes, free, follows)
+        allowed, constraints = self.allowed(wish, axes, free, follows)
         allowed |= dict.fromkeys(lacking, Lengths(1, 1))
         given = {axis: allowed.get(axis, ANY_LENGTH).nearest(length) for axis, length in given.items()}
         laws = laws_of(self.spec, self.dtype, attrs)
@@ -262,7 +262,7 @@ class Geometries:
             forms[main] = "column" if main in able else "full"
         return forms
 
-    def _allowed(
+    def allowed(
         self, wish: Wish, axes: Sequence[Sequence[Axis]], free: Sequence[Axis], follows: Mapping[Axis, Axis]
     ) -> tuple[dict[Axis, Lengths], list[Constraint]]:
         """The lengths of each free axis, and what must hold of several together."""

@@ -32,6 +32,8 @@ _INCLUDED = (
     "backends/instrumentation/libraries.py",
     "backends/instrumentation/bridge.py",
     "backends/instrumentation/probe.py",
+    "backends/instrumentation/blocks.py",
+    "backends/instrumentation/stretching.py",
     "backends/instrumentation/reproduce.py",
 )
 _FOOTER = """
@@ -102,6 +104,8 @@ def script_data(cell: Cell, failure: Failure, backend: BackendInfo, in_place: bo
         rest += ", 'wraps': True" * call.wraps
         if call.outs:
             rest += f", 'outs': {msgspec.to_builtins(call.outs)!r}"
+        if call.stretch:
+            rest += f", 'stretch': {msgspec.to_builtins(call.stretch)!r}"
         program = call.program or single_op_program(call, cell.op, in_place, failure.expected.dtypes[-1])
         rest += f", 'program': {_dict(msgspec.to_builtins(program), '    ')}"
         calls.append(f"    {{{rest}, 'inputs': [\n{inputs}    ]}},\n")
@@ -168,6 +172,7 @@ def _name_and_mark(results: Results, cell: Cell) -> tuple[str, str]:
     """How the names of a cell's files start, and the start of their digest."""
     run, backend = results.runs[cell.run], _backend_of(results, cell)
     options = run.profile, run.seed, run.shapes, run.invalid, sorted(backend.given.items()), run.specs
+    options += ("large",) if run.large else ()
     blocks = [(sweep.attrs, run.shards, run.shard_count) for sweep in cell.sweeps]
     name = re.sub(r"[^a-z0-9_]+", "-", f"{cell.op} {cell.dtype}".lower())[:80].lstrip("-")
     return name, _digest(backend.origin.get("backend", cell.backend), cell.key[1:], options, blocks)[:6]

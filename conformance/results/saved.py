@@ -13,7 +13,8 @@ import msgspec
 import numpy as np
 from msgspec import Meta, Struct
 
-from ...backends.calls import Call, Operand, Out, Output
+from ...backends.calls import Call, Operand, Out, Output, Stretch, pool_length
+from ...backends.instrumentation.stretching import large_indices
 from ...oracle.evaluation import Evaluation
 from ...oracle.intervals.bounds import Unjudged
 from ...spec.dtypes import dtype_of, parse_dtype
@@ -77,6 +78,8 @@ class SavedCall(Struct, kw_only=True, omit_defaults=True):
     must_raise: bool = False
     wraps: bool = False
     tests_noise: bool = False
+    stretch: Stretch | None = None
+    """If given, the inputs are only the pool of a large call."""
     nodes: str = ""
     """Only in files with no `program`: its text, where the inputs do not tell all of its dtypes."""
 
@@ -94,8 +97,9 @@ class SavedCall(Struct, kw_only=True, omit_defaults=True):
 
 def save_call(call: Call) -> SavedCall:
     inputs = []
-    for given, operand in zip(call.program.inputs, call.operands, strict=True):
+    for at, (given, operand) in enumerate(zip(call.program.inputs, call.operands, strict=True)):
         values, raw = operand.values, operand.values.tobytes()
+        shown = large_indices(values, call.stretch.operands[at]) if call.stretch else values
         short = len(raw) <= _HEX_UP_TO
         inputs.append(
             SavedOperand(
@@ -108,7 +112,7 @@ def save_call(call: Call) -> SavedCall:
                 form=given.form,
                 same_as=operand.same_as,
                 beside=operand.beside,
-                shown=repr(as_python(values, "string")[:60]) if given.form == "string" else show_array(values),
+                shown=repr(as_python(values, "string")[:60]) if given.form == "string" else show_array(shown),
                 hex=raw.hex() if short else "",
                 zlib="" if short else packed(raw),
             )
@@ -134,6 +138,7 @@ def save_call(call: Call) -> SavedCall:
         must_raise=call.must_raise,
         wraps=call.wraps,
         tests_noise=call.evaluation.tests_noise,
+        stretch=call.stretch,
     )
 
 
@@ -165,6 +170,7 @@ def load_call(saved: SavedCall, spec: OpSpec, relaxations: Relaxations) -> Call:
             saved, spec.name, spec.in_place, spec.results_for(dtype, attrs)[-1].name
         )
         _check_sharing(saved, kept.outputs)
+        _check_stretch(saved, kept.outputs)
     except (ValueError, LookupError, TypeError, zlib.error) as error:
         raise UsageError(f"the saved input is damaged: {error}") from None
     inputs, outs = [operand.values for operand in operands], tuple(saved.outs)
@@ -175,8 +181,10 @@ def load_call(saved: SavedCall, spec: OpSpec, relaxations: Relaxations) -> Call:
     program = evaluation.program
     if [given.dtype for given in program.inputs] != [dtype_of(x).name for x in inputs]:
         raise Unjudged(f"{spec.name} no longer takes the dtypes of the saved input")
+    if saved.stretch and kept.nodes != program.text:  # Its results may no longer repeat as its operands do.
+        raise Unjudged(f"{spec.name} has changed since this large case was saved; run the cell again")
     if not saved.invalid:
-        return make_call(evaluation, operands, saved.poison, outs)
+        return replace(make_call(evaluation, operands, saved.poison, outs), stretch=saved.stretch)
     if saved.wraps:
         evaluation = replace(evaluation, inputs=with_indices_wrapped(spec, program, inputs))
     given = program, operands, tuple(kept.outputs), outs, saved.poison, tuple(kept.variables), kept.repeats
@@ -194,6 +202,17 @@ def _check_sharing(saved: SavedCall, outputs: Sequence[Output]) -> None:
     for out, output in zip(saved.outs, outputs, strict=bool(saved.outs)):
         if len(out.strides) != len(output.shape) or out.offset < 0 or out.same_as not in (None, *range(len(inputs))):
             raise ValueError("out has an impossible layout")
+
+
+def _check_stretch(saved: SavedCall, outputs: Sequence[Output]) -> None:
+    if not (stretch := saved.stretch):
+        return
+    pairs = [*zip(stretch.operands, saved.inputs, strict=True), *zip(stretch.outputs, outputs, strict=True)]
+    for form, pool in pairs:
+        maps = [*(along for factors in form.axes for along in factors), *filter(None, form.addresses)]
+        is_whole = all(0 < pool_length(x) <= MAX_ELEMENTS and all(0 < few <= many for few, many in x) for x in maps)
+        if not is_whole or (form.pool_shape, len(form.strides)) != (pool.shape, len(pool.shape)):
+            raise ValueError("its large arrays do not fit their pool")
 
 
 def _load_operand(saved: SavedOperand, position: int) -> Operand:

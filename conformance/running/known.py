@@ -23,7 +23,10 @@ def _is_like(old: Failure, kind: Kind) -> bool:
 class KnownFailures:
     def __init__(self, judge: Judge, label: str, entry: Entry | None) -> None:
         self._judge, self._entry = judge, entry
-        self.failures = [each for each in entry.failures if each.kernel == judge.kernel.name] if entry else []
+        self.failures = (
+            [x for x in entry.failures if x.kernel == judge.kernel.name and not x.calls[-1].stretch] if entry else []
+        )
+        """Without those of large calls, which come after the cell's others."""
         self.replayed: dict[Kind, Failure] = {}
         self.observed_failures: list[ObservedFailure] = []
         """Of the replayed failures."""

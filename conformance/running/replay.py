@@ -11,6 +11,7 @@ from ...backends.loading import is_file
 from ...spec.errors import BackendUnavailable
 from ..checking.judge import Judge
 from ..generation.calling import EvaluatedCall
+from ..large.judging import LargeJudge
 from ..plan import Plan
 from ..results.model import Failure, SavedCase
 from ..results.saved import load_call
@@ -44,12 +45,13 @@ def _replay(session: Session, saved: SavedCase) -> list[Failure]:
     if not numbers:
         raise BackendUnavailable(f"{backend} has no {saved.mode} kernel for {saved.op} in {dtype}")
     number = next((n for n in numbers if kernels[n].name == saved.failure.kernel), numbers[0])
-    judge = Judge(client, number, spec)
+    judge = LargeJudge(Judge(client, number, spec))
+    judge.limit = saved.failure.expected.seconds if saved.failure.calls[-1].stretch else None
     calls = [load_call(call, spec, judge.relaxations) for call in saved.failure.calls]
     if any(isinstance(call, EvaluatedCall) and call.is_left_out for call in calls):
         raise BackendUnavailable(f"{judge.kernel.name} declares finite_inputs, which leaves this case out")
     if (observed_failures := judge.replay(calls, saved.failure.intermittent)) is None:
-        raise BackendUnavailable(f"{backend} declined the case")
+        raise BackendUnavailable(f"{backend} declined the case, or has no memory for it")
     if not observed_failures and saved.failure.unconfirmed:
         raise BackendUnavailable("this case never failed on its own, so its pass proves nothing: run the cell again")
     return [judge.failure(observed, saved.failure.intermittent) for observed in observed_failures]

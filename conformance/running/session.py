@@ -13,7 +13,7 @@ from ...backends.loading import is_builtin
 from ...backends.sources import spec_sources
 from ...backends.worker.allocator import keep_freed_memory
 from ...backends.worker.client import Client
-from ...backends.worker.machine import describe_machine
+from ...backends.worker.machine import describe_machine, spare_memory
 from ...backends.worker.provenance import digest_of, name_from
 from ...spec.dtypes import DTYPES, parse_dtypes
 from ...spec.errors import BackendUnavailable, SpecError, UsageError, unknown
@@ -21,15 +21,16 @@ from ...spec.loading.registry import BUILTIN_FOLDER, EXCEPT, load_specs
 from ...spec.op import OpSpec
 from ...spec.program import MODES
 from ..checking.evidence import NO_MEMORY
-from ..generation.asked import check_shape
 from ..generation.cache import CaseCache
 from ..generation.generator import CaseGenerator
 from ..generation.profiles import PROFILES
 from ..generation.spec_trial import try_spec
+from ..large.shapes import check_shape
 from ..plan import Plan
 from ..results.baseline import Entry
 from ..results.model import BackendInfo, Cell, Key
 from .cell import check_cell, claims
+from .large import add_large_cases
 from .traced import TRACED, TracedKernels, traced_specs
 
 
@@ -42,7 +43,7 @@ class CellList(Struct):
     claimed: list[Key]
     """The cells that have a kernel to run."""
     case_bytes: float = 0
-    """About the memory that one job needs for the plan's shapes."""
+    """About the memory that one job needs for the plan's shapes and large cases."""
 
     def others(self) -> list[Key]:
         claimed = set(self.claimed)
@@ -164,16 +165,22 @@ class Session:
             if self.specs[op].file.parent != BUILTIN_FOLDER and self.specs[op].file != TRACED:
                 with _blaming(self.specs[op]):
                     try_spec(self.specs[op])
-        generators = list(self._generators(cell_list.claimed))
+        generators = dict(self._generators(cell_list.claimed))
         cell_list.case_bytes = max((check_shape(shape, generators) for shape in plan.shapes), default=0)
+        if plan.large:  # Each job takes what there is.
+            cell_list.case_bytes = min(spare_memory(), 2**62)
         return cell_list
 
-    def _generators(self, keys: Sequence[Key]) -> Iterator[CaseGenerator]:
-        """Making one checks that its kernel's `dims` suit the op, so those are made even with no shape to check."""
+    def _generators(self, keys: Sequence[Key]) -> Iterator[tuple[CaseGenerator, int | None]]:
+        """Each with the memory of its kernel's device.
+
+        Making one checks that its kernel's `dims` suit the op, so those are made even with no shape to check.
+        """
         for backend, op, dtype, mode in keys:
-            for kernel in self.client(backend).description.kernels:
+            for kernel in (described := self.client(backend).description).kernels:
                 if claims(kernel, op, dtype, mode) and (kernel.dims or self.plan.shapes):
-                    yield CaseGenerator(self.specs[op], DTYPES[dtype], kernel, self.plan.profile, self.plan.seed)
+                    generator = CaseGenerator(self.specs[op], DTYPES[dtype], kernel, self.plan.profile, self.plan.seed)
+                    yield generator, described.device_bytes.get(kernel.arrays)
 
     def check(self, key: Key, entry: Entry | None = None) -> Cell:
         """`entry` is the baseline's.
@@ -189,7 +196,8 @@ class Session:
                 if spec.file == TRACED:
                     (spec, notes), restarts = self._traced[key[0]].of(key[1], DTYPES[key[2]]), False
                 cell = check_cell(client, spec, key, self._case_cache, entry, restarts)
-                cell.notes = notes
+                cell.notes = [*notes, *cell.notes]
+                add_large_cases(client, spec, cell, self.plan, entry)
                 return cell
         except BackendUnavailable as error:
             return unchecked_cell(key, str(error))

@@ -1,0 +1,221 @@
+"""Runs the large cases of one kernel in one cell, after its other cases."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from math import inf
+
+from ...backends.calls import Observation
+from ...backends.worker.client import COMPILE_SECONDS
+from ...oracle.comparison import Kind, Miss, proves_too_little
+from ...oracle.severity import reaches
+from ...oracle.verdict import NOISE
+from ...spec.shapes import AskedShape, show_shape
+from ..checking.judge import Judge, ObservedFailure, kept
+from ..checking.noise import recurs
+from ..checking.reference import is_confirmed
+from ..generation.case import Case, Recipe
+from ..generation.generator import CaseGenerator
+from ..plan import Plan
+from ..results.model import Cell, Failure
+from ..shrinking.investigate import FirstFailure, Investigator
+from .bisection import Bisection
+from .choosing import Chooser
+from .design import Design
+from .judging import FULL_SIZE, LargeJudge
+from .pools import built_whole, pool_of
+from .shapes import asked_designs, lack_of_room
+
+ORDINARY_UP_TO = 1 << 16
+"""Elements of a failing case that is shrunk and stored as any other is."""
+_REHEARSALS = (256, 16)
+"""How many times smaller the calls are by which a kernel's speed is found."""
+_LONGEST = 15
+"""Timeouts that a case may be expected to take."""
+_HANG = 20
+"""Times as long as expected, from which a call has hung."""
+_NO_MEMORY = "for want of memory"
+
+
+class LargeCheck:
+    def __init__(
+        self, judge: Judge, generator: CaseGenerator, plan: Plan, cell: Cell, found: Sequence[Failure]
+    ) -> None:
+        """`found` are the kernel's failures so far."""
+        self.judge, self.generator, self.plan, self.cell = LargeJudge(judge), generator, plan, cell
+        self.failures: list[Failure] = []
+        self.shapes_with_no_memory: set[str] = set()
+        self._found = found
+        self._device_bytes = judge.client.description.device_bytes.get(judge.kernel.arrays)
+        self._too_large = inf
+        """The bytes of a case for which the kernel ran out of memory."""
+        self._left_out: dict[str, list[tuple[float, str]]] = {}
+        """By reason, the work of each case, and its shapes with any figure."""
+        self._last_pool: tuple[str, tuple[Case, Recipe] | None] = "", None
+        self._counts, self._largest, self._is_stopped = Counter[str](), 0, False
+
+    def run(self) -> None:
+        for shape in self.plan.shapes:
+            self._run_shape(shape)
+        if self.plan.large:
+            chooser = Chooser(self.generator)
+            for wanted, others in chooser.cases():
+                is_thorough, has_run = self.generator.profile.share >= 1, False
+                for design in wanted:
+                    has_run |= (is_thorough or not has_run) and self._ran(design, is_asked=False)
+                any(has_run or self._ran(design, is_asked=False) for design in others)
+            self._note(chooser.notes())
+        self._note(self._notes())
+        self.judge.limit = None
+
+    def _run_shape(self, shape: AskedShape) -> None:
+        cell, before = self.cell, len(self._left_out.get(_NO_MEMORY, ()))
+        for designs in asked_designs(self.generator, shape):
+            fitting = [each for each in designs if not lack_of_room(each, self._device_bytes)] or designs[:1]
+            design = next((x for x in fitting[:-1] if not x.is_combined or pool_of(x, False)), fitting[-1])
+            if self._ran(design, is_asked=True) and shape not in cell.shapes:
+                cell.shapes.append(shape)
+        if shape not in cell.shapes and len(self._left_out.get(_NO_MEMORY, ())) > before:
+            self.shapes_with_no_memory.add(show_shape(shape))
+
+    def _note(self, notes: Iterator[str]) -> None:
+        self.cell.notes += [note for note in notes if note not in self.cell.notes]
+
+    def _notes(self) -> Iterator[str]:
+        dtype = self.cell.dtype
+        if ran := self._counts["ran"]:
+            loose = f"; {self._counts['loose']} proved little" if self._counts["loose"] else ""
+            yield f"{ran} large case(s) in {dtype}, with arrays of up to {self._largest:,} elements{loose}"
+        for reason, cases in self._left_out.items():
+            yield f"{len(cases)} large case(s) in {dtype} left out {reason}; the smallest is {min(cases)[1]}"
+
+    def _leave_out(self, design: Design, reason: str, figure: str = "") -> bool:
+        shapes = ", ".join(show_shape(shape) for shape in design.large.shapes if shape)
+        self._left_out.setdefault(reason, []).append((design.large.cost, f"{shapes}{figure}"))
+        return False
+
+    def _ran(self, design: Design, is_asked: bool) -> bool:
+        """Whether the kernel took it."""
+        self.cell.is_cut_short |= self.plan.is_late
+        if self._is_stopped or self.cell.is_cut_short:
+            return False
+        if lack := lack_of_room(design, self._device_bytes):
+            return self._leave_out(design, _NO_MEMORY, f", which needs {lack[0] / 1e9:,.1f} GB of {lack[1] / 1e9:,.1f}")
+        if design.roles and design.bytes >= self._too_large:
+            return self._leave_out(design, _NO_MEMORY)
+        if self._last_pool[0] != (key := repr(design.pool)):
+            self._last_pool = key, pool_of(design, may_choose_data=not (is_asked or design.pool.tests_noise))
+        if not (found := self._last_pool[1]):
+            return self._leave_out(design, "for want of valid values that repeat without changing a sum")
+        (pool, recipe), self.judge.limit = found, None
+        reached, seen, seconds = self._rehearsed(design, pool) if design.roles and not is_asked else (None, None, 0)
+        if not (reached and seen):
+            reached, seen = design, self._observe(design, pool)
+        if seen.status == "no_memory":
+            self._too_large = min(self._too_large, design.bytes if design.roles else inf)
+            return self._leave_out(design, _NO_MEMORY, ", with what the kernel itself takes")
+        if seen.status == "declined":
+            return self._leave_out(design, f"since the kernel declines them ({seen.detail[:120]})")
+        self._judge(reached, pool.stretched(reached.stretch), replace(recipe, stretch=reached.stretch), seen)
+        if seconds:
+            return self._leave_out(design, "for time, which --timeout extends", f", at about {seconds:,.0f} s")
+        return True
+
+    def _observe(self, design: Design, pool: Case) -> Observation:
+        return kept(self.judge.observe([pool.stretched(design.stretch).call])[0])
+
+    def _rehearsed(self, design: Design, pool: Case) -> tuple[Design | None, Observation | None, float]:
+        """Runs it smaller, to set the time limit. Returns any run to stop at, and any seconds that are too many."""
+        long = [axis for axis, n in design.lengths.items() if n >= max(design.lengths.values()) ** 0.75]
+        timeout, steps = self.plan.timeout, []
+        for times in (inf, *_REHEARSALS):
+            own = {x: max(round(design.lengths[x] / times ** (1 / len(long))), design.pool_lengths[x]) for x in long}
+            if (step := design.at(own)) and step.large.cost < design.large.cost / 2:
+                steps.append(step)
+        for step, following in zip(steps, [*steps[1:], design], strict=False):
+            started = time.perf_counter()
+            if (seen := self._observe(step, pool)).status != "ok":
+                return (step, seen, 0) if seen.status != "declined" else (None, None, 0)
+            expected = (time.perf_counter() - started) * following.large.cost / step.large.cost
+            if following is design and expected > _LONGEST * timeout:
+                return step, seen, expected
+            self.judge.limit = timeout + max(COMPILE_SECONDS, 2 * timeout) + _HANG * expected
+        return None, None, 0
+
+    def _judge(self, design: Design, case: Case, recipe: Recipe, seen: Observation) -> None:
+        comparison, cell = self.judge.verdict(case.call, seen), self.cell
+        elements = design.stretch.elements if design.stretch else case.elements
+        self._counts.update(
+            ran=1, loose=comparison.conforms and proves_too_little(comparison.decisive, comparison.judged)
+        )
+        self._largest, cell.elements = max(self._largest, elements), cell.elements + elements
+        cell.largest_array = max(cell.largest_array, elements)
+        misses = [miss for miss in comparison.misses if self._is_new(miss.kind)]
+        misses = [x for x in misses if x.kind.check != NOISE or recurs(self.judge, self.generator, recipe, x)]
+        is_by_formula = self.judge.kernel.is_traced and misses and seen.status == "ok"
+        if is_by_formula and not is_confirmed(self.judge, case.stretched(None).call):
+            return
+        if misses:
+            self._investigate(design, case, seen, misses)
+        counts = any(reaches(each.severity, self.plan.fail_on) for each in self.failures)
+        self._is_stopped = seen.status == "timeout" or (counts and self.plan.exit_first and not self._found)
+
+    def _is_new(self, kind: Kind) -> bool:
+        """Of the wrong values that only large calls give, one of the worst is enough: each takes minutes to shrink."""
+        for failure in (*self._found, *self.failures):
+            is_alike = (failure.check, failure.input_class == FULL_SIZE) == (kind.check, kind.inputs == FULL_SIZE)
+            if is_alike and failure.band == kind.band and reaches(failure.severity, kind.severity):
+                return False
+        return True
+
+    def _investigate(self, design: Design, case: Case, seen: Observation, misses: Sequence[Miss]) -> None:
+        """What the smallest size shows too is an ordinary failure. Of the rest, the worst is shrunk by its size."""
+        if not design.roles:
+            self._report_as_ordinary(case, seen)
+            return
+        smallest = design.at(design.pool_lengths)
+        if smallest and smallest.large.cost <= max(ORDINARY_UP_TO, 4 * design.pool.cost):
+            shown = self._report_as_ordinary(built_whole(smallest, case))
+            misses = [miss for miss in misses if (miss.kind.check, miss.kind.band) not in shown]
+        for number, miss in enumerate(misses):
+            bisection = Bisection(design, ObservedFailure([case.call], seen, miss), self._sighting(case, miss.kind))
+            if not number and seen.status != "timeout":
+                bisection.run()
+                if bisection.design.large.cost <= ORDINARY_UP_TO:
+                    shown = self._report_as_ordinary(built_whole(bisection.design, case))
+                    if (miss.kind.check, miss.kind.band) in shown:
+                        continue
+            self.failures = [each for each in self.failures if each.ranked_kind.name != miss.kind.name]
+            self.failures.append(
+                self._confirmed(bisection.observed) if not number else self.judge.failure(bisection.observed)
+            )
+
+    def _sighting(self, pool: Case, kind: Kind) -> Callable[[Design], ObservedFailure | None]:
+        return lambda design: self.judge.sight([pool.stretched(design.stretch).call], kind)
+
+    def _confirmed(self, observed: ObservedFailure) -> Failure:
+        """In a fresh process, as a reproducer has."""
+        judge, kind, again = self.judge, observed.miss.kind._replace(severity=None), observed
+        if kind.check != "timeout":
+            judge.client.restart()
+            again = judge.sight(observed.calls, kind)
+            judge.client.restart()
+        failure = judge.failure(again or observed, intermittent=not again)
+        failure.unconfirmed = not again
+        return failure
+
+    def _report_as_ordinary(self, case: Case, seen: Observation | None = None) -> set[tuple[str, str]]:
+        """Returns the check and the band of each failure that it shows, new or not."""
+        judge, earlier = self.judge, [each.ranked_kind for each in (*self._found, *self.failures)]
+        seen = seen or kept(judge.observe([case.call])[0])
+        misses = judge.verdict(case.call, seen).misses
+        firsts = [FirstFailure(ObservedFailure([case.call], seen, x), case, 0) for x in misses if self._is_new(x.kind)]
+        if firsts:
+            limit, judge.limit = judge.limit, None
+            found = Investigator(judge, self.generator, lambda: iter(()), None, earlier, self.plan.is_brief).failures(
+                firsts
+            )
+            self.failures += [each for each in found if all(each.ranked_kind.name != x.name for x in earlier)]
+            judge.limit = limit
+        return {(miss.kind.check, miss.kind.band) for miss in misses}
