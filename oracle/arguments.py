@@ -74,7 +74,7 @@ def _one_for_each_operand(
 
 def _of_another_rank(spec: OpSpec, arrays: Sequence[Array]) -> Iterator[tuple[DeclaredOperand, Array]]:
     for operand, x in zip(spec.formula.inputs if spec.formula else (), arrays, strict=False):
-        named = [dim for dim in operand.dims if not is_group(dim)]
+        named = [dim for dim in operand.dims if not is_group(dim) and dim not in spec.signature.optional]
         if operand.is_upstream:
             continue
         if x.ndim < len(named) or x.ndim > len(named) == len(operand.dims):

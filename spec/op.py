@@ -117,7 +117,7 @@ class OpSpec:
     @cached_property
     def signature(self) -> OpSignature:
         if self.forward and self.formula:
-            own = replace(self.forward.signature, optional=())
+            own = self.forward.signature
             return replace(own, operands=self.formula.operands, attributes=(*own.attributes, REQUIRES_GRAD))
         if self.formula:
             signature = declared_signature(self.formula.operands, list(self.attrs), self.broadcasts)

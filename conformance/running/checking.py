@@ -3,9 +3,12 @@
 import atexit
 import os
 import shutil
+import sys
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
+from hashlib import sha256
 from pathlib import Path
 from secrets import token_hex
 from tempfile import TemporaryDirectory
@@ -30,7 +33,8 @@ from .run import Runner
 from .session import Session
 
 OUT = Path("opconform-out")
-_KEYWORDS = (*KEYS_WITH_A_REFERENCE, "grad", "strict", "profile", "seed", "timeout", "fail_on")
+_CHECKS_SO_FAR = Counter[tuple[str, ...]]()
+_KEYWORDS = (*KEYS_WITH_A_REFERENCE, "grad", "strict", "profile", "seed", "timeout", "fail_on", "large")
 
 
 @dataclass(frozen=True)
@@ -97,18 +101,30 @@ def run_check(entry: Mapping[str, Any], caller: str, **asked: Any) -> Checked:
     function = getattr(entry["kernel"], "func", entry["kernel"])
     name = free_name(getattr(function, "__name__", type(function).__name__).replace("<lambda>", "kernel"), ())
     file = Path(_worker(os.getpid()).folder.name, f"check_{name}_{token_hex(4)}.py")
+    kept = _kept_file(name, asked)
     write_kernel_file(file, {name: entry}, caller)
     try:
         plan = Plan(backends=(str(file),), is_brief=True, **asked)
         results = Runner(plan, jobs=1, open_session=_KeptSession).run(lambda *_: None)
         if any(counts_against(cell, plan.fail_on) for cell in results.cells):
-            raise AssertionError(printable("\n".join(_failure_lines(name, results, file))))
+            raise AssertionError(printable("\n".join(_failure_lines(name, results, file, kept))))
+        if kept.exists() and results.cells and all(cell.cases and not cell.failures for cell in results.cells):
+            _write_reproducers(results, file, kept)  # Which removes those of the run in which it failed.
+            for suffix in (".py", ".pickle"):
+                kept.with_suffix(suffix).unlink(missing_ok=True)
     except UsageError as error:
         raise type(error)(str(error).replace(f"{file}: ", "")) if type(error) is UsageError else error from None
     finally:
         for each in (file, file.with_suffix(".pickle")):
             each.unlink()
     return _passed(results)
+
+
+def _kept_file(name: str, asked: Mapping[str, Any]) -> Path:
+    """The same in each run of a test, so that a later run replaces or removes what an earlier one left."""
+    place = os.environ.get("PYTEST_CURRENT_TEST", sys.argv[0]), name, repr(sorted(asked.items()))
+    _CHECKS_SO_FAR[place] += 1
+    return OUT / "checks" / f"check_{name}_{sha256(ascii((place, _CHECKS_SO_FAR[place])).encode()).hexdigest()[:8]}.py"
 
 
 def _wrong_keyword(keyword: str) -> str:
@@ -147,8 +163,8 @@ def _passed(results: Results) -> Checked:
     return Checked(cases, declined, elements, largest, notes)
 
 
-def _failure_lines(name: str, results: Results, file: Path) -> Iterator[str]:
-    unwritten = _write_reproducers(results, file)
+def _failure_lines(name: str, results: Results, file: Path, kept: Path) -> Iterator[str]:
+    unwritten = _write_reproducers(results, file, kept)
     yield f"{name} does not conform to its reference"
     for cell in sorted(results.cells, key=lambda cell: rank(cell.severity)):
         yield from _of_cell(cell, unwritten)
@@ -165,9 +181,9 @@ def _of_cell(cell: Cell, unwritten: str) -> Iterator[str]:
         yield from (f"  {unwritten or f'reproduce: python {(OUT / failure.reproducer).as_posix()}'}", step)
 
 
-def _write_reproducers(results: Results, file: Path) -> str:
+def _write_reproducers(results: Results, file: Path, kept: Path) -> str:
     """They load a copy of the kernel file. Returns why they could not be written, if so."""
-    kept, (backend,) = OUT / "checks" / file.name, results.runs[0].backends
+    (backend,) = results.runs[0].backends
     try:
         kept.parent.mkdir(parents=True, exist_ok=True)
         for suffix in (".py", ".pickle"):

@@ -185,3 +185,24 @@ def test_the_copies_of_a_tiled_element_may_be_added_in_any_order():
     assert_conforms("tile_backward", [grad, x], f32([1.3389063]), repetitions=(2, 2))
     with pytest.raises(AssertionError, match="does not conform"):
         assert_conforms("tile_backward", [grad, x], f32([1.33892]), repetitions=(2, 2))
+
+
+@pytest.mark.parametrize(
+    ("left", "right", "terms"),
+    [
+        ((3,), (3,), "k,k->"),
+        ((1,), (1, 4), "k,kn->n"),
+        ((2, 1), (1,), "mk,k->m"),
+        ((4, 2, 3), (3,), "bmk,k->bm"),
+        ((3,), (4, 3, 2), "k,bkn->bn"),
+        ((2, 0), (0,), "mk,k->m"),
+        ((2, 3), (4, 3, 3), "mk,bkn->bmn"),
+    ],
+)
+def test_the_gradient_of_a_product_takes_vectors(left, right, terms):
+    rng, (of_x, of_y, of_g) = np.random.default_rng(0), terms.replace("->", ",").split(",")
+    x, y = rng.standard_normal(left), rng.standard_normal(right)
+    g = rng.standard_normal((x @ y).shape)
+    dx, dy = evaluate("matmul_backward", g, x, y)
+    np.testing.assert_allclose(dx, np.einsum(f"{of_g},{of_y}->{of_x}", g, y), strict=True)
+    np.testing.assert_allclose(dy, np.einsum(f"{of_g},{of_x}->{of_y}", g, x), strict=True)
