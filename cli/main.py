@@ -71,6 +71,7 @@ def cli(context: click.Context) -> None:
 @options.jobs
 @click.option("-x", "--exitfirst", "exit_first", is_flag=True, help="Stop at the first failing cell.")
 @options.fail_on
+@options.large
 @click.option("--invalid", is_flag=True, help="Also try input outside the contract, which must raise or do no harm.")
 @click.option("--baseline", metavar="FILE", help="Fail only on what is new since this baseline.")
 @click.option("--update-baseline", is_flag=True, help="Accept what this run finds into the baseline.")

@@ -23,6 +23,7 @@ def check(
     seed: int = 0,
     timeout: float = 20.0,
     fail_on: str = "edge",
+    large: bool = False,
     **declared: Any,
 ) -> "Checked":
     """Raises an AssertionError unless the kernel conforms to a PyTorch or NumPy reference, on calls like the example.
@@ -37,7 +38,9 @@ def check(
 
     entry = {"kernel": kernel, "reference": reference, "example": example_inputs, "grad": grad, "dims": dims}
     caller = sys._getframe(1).f_globals.get("__name__", "")
-    return run_check(entry | declared, caller, profile=profile, seed=seed, timeout=timeout, fail_on=fail_on)
+    return run_check(
+        entry | declared, caller, profile=profile, seed=seed, timeout=timeout, fail_on=fail_on, large=large
+    )
 
 
 def cell_tests(
@@ -53,6 +56,7 @@ def cell_tests(
     timeout: float = 20.0,
     settings: Mapping[str, Any] | None = None,
     invalid: bool = False,
+    large: bool = False,
     fail_on: str = "edge",
 ) -> Callable[..., None]:
     """A pytest function with one test per cell. Assign it to a name that starts with `test_`.
@@ -66,5 +70,5 @@ def cell_tests(
 
     here = Path(sys._getframe(1).f_globals.get("__file__", "")).parent
     filters = {"ops": listed(ops), "dtypes": listed(dtypes), "modes": listed(modes), "invalid": invalid}
-    plan = {"profile": profile, "seed": seed, "timeout": timeout, "fail_on": fail_on}
+    plan = {"profile": profile, "seed": seed, "timeout": timeout, "fail_on": fail_on, "large": large}
     return make_tests(here, backend, listed(specs), baseline, settings or {}, **plan, **filters)

@@ -38,7 +38,7 @@ def test_folders_import_only_what_they_may(folder):
 
 
 def test_the_parts_of_conformance_import_only_those_before_them():
-    order = ["generation", "results", "checking", "shrinking", "running", "sweep"]
+    order = ["generation", "results", "checking", "shrinking", "large", "running", "sweep"]
     for place, part in enumerate(order):
         for file, node in nodes(f"conformance/{part}"):
             if isinstance(node, ast.ImportFrom) and node.level == len(file.relative_to(ROOT).parts) - 1:

@@ -63,6 +63,9 @@ class Device(Library):
     def describe(self, value: Any) -> tuple[int, Shape, Strides, Any] | None:
         return (value.address, value.shape, value.strides, value.dtype.numpy) if isinstance(value, Tensor) else None
 
+    def block_of(self, value: Tensor) -> Any:
+        return value.block
+
     def read(self, value: Tensor) -> Array:
         """Of a tensor in C order."""
         values = np.empty(value.shape, value.dtype.numpy)

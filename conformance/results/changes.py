@@ -84,12 +84,9 @@ def _differences(cell: Cell, entry: Entry) -> Iterator[tuple[ChangeKind, str]]:
         yield "narrowed", detail
     for old in entry.failures:
         still_there = any(kernel["name"] == old.kernel for kernel in cell.kernels)
-        if (
-            still_there
-            and not narrowings
-            and not cell.is_cut_short
-            and not any(old.covers(failure) for failure in cell.failures)
-        ):
+        stretch = old.calls[-1].stretch
+        was_tried = not cell.is_cut_short and (not stretch or stretch.elements <= cell.largest_array)
+        if still_there and was_tried and not narrowings and not any(old.covers(failure) for failure in cell.failures):
             yield "fixed", f"{'not seen this time' if old.intermittent else 'no longer fails'}: {old.title}"
     if cell.verdict == entry.verdict == "pass" and cell.accuracy and entry.worst_ulp is not None:
         # Other cases find another worst error, so between those only a doubling counts.

@@ -304,6 +304,8 @@ class Cell(Struct, kw_only=True):
     failing: list[FailingCases] = []
     shapes: list[AskedShape] = []
     """Those of the run's `shapes` that were judged."""
+    largest_array: int = 0
+    """The elements of the largest array in its large cases, which `cases` does not count."""
     accuracy: MeasuredAccuracy | None = None
     noise: float | None = None
     """In its noisiest case of random data, the error over what rounding is expected to make."""

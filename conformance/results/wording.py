@@ -21,6 +21,9 @@ def _operand(operand: SavedOperand, call: SavedCall) -> str:
         return f"{operand.name} = {original.name}{'  (the same array)' if is_same else '.mT  (a view of that array)'}"
     if operand.form != "tensor":
         return f"{operand.name} = {operand.shown}  ({operand.form})"
+    if call.stretch and (large := call.stretch.operands[call.inputs.index(operand)]).shape != operand.shape:
+        notes = [f"{operand.dtype}{list(large.shape)}", *_layout(large.shape, large.strides, operand.offset)]
+        return f"{operand.name} = {operand.shown}  ({', '.join(notes)}, made from this pool of {list(operand.shape)})"
     notes = [f"{operand.dtype}{list(operand.shape) if operand.shape else ' scalar'}"]
     notes += _layout(operand.shape, operand.strides, 0 if operand.beside else operand.offset)
     if operand.beside:
@@ -146,6 +149,8 @@ def step_for(failure: Failure) -> str:
         return "once it is fixed, update the baseline so that it stays fixed"
     if failure.intermittent or failure.calls[1:]:
         return "look for a race, or for state that an earlier call leaves behind"
+    if failure.calls[-1].stretch:
+        return "look for an index or an offset of 32 bits, or for a path that only this size takes"
     step = _STEPS.get(failure.check) or _STEPS_BY_SEVERITY[failure.severity or "serious"]
     return f"{step}; if it is by design, declare {failure.passes_with[0]}" if failure.passes_with else step
 

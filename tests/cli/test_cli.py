@@ -17,7 +17,7 @@ TWO_FAULTS = "def negative(x): return np.where(np.abs(x) > 1e30, x, np.float32(0
         ("run --mode eagre", 2, "did you mean 'eager'"),
         ("run --spec nowhere", 2, "does not exist"),
         ("run --shape 4096x", 2, "not a shape"),
-        ("run --shape 100000x100000", 2, "past the limit"),
+        ("run --op sqrt --shape 1000000x1000000", 2, "GB of memory"),
         ("run --shard 0/2", 2, "I from 1 to N"),
         ("run --set thread=2", 2, "unknown setting"),
         ("run --out kernels.py/out", 2, "cannot write"),

@@ -245,7 +245,7 @@ def test_a_shape_reaches_the_kernels_that_admit_it_unchanged_and_no_other(projec
 @linux_only
 def test_a_shape_past_the_memory_is_refused_at_once(project):
     project.kernels("sqrt = np.sqrt")
-    done = project.limited("AS", 2 << 30, "--shape", "8192x11008", OPENBLAS_NUM_THREADS="1")
+    done = project.limited("AS", 2 << 30, "--shape", "32768x11008", OPENBLAS_NUM_THREADS="1")
     assert (done.returncode, "GB of memory for sqrt in float32" in done.stderr) == (2, True), done.stderr
 
 

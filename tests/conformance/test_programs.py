@@ -236,8 +236,8 @@ def test_outer_products_are_scaled_down_unless_the_user_names_the_shape(project)
     project.write("outer.yaml", "op: outer\noperands: {x: [n]}\ndtypes: [float32]\nformula: x[:, None] * x")
     project.kernels("def outer(x):\n    assert len(x) < 2000\n    return np.outer(x, x)")
     assert project.check("--spec", "outer.yaml", "--invalid").status == 0
-    refused = project.check("--spec", "outer.yaml", "--shape", "100000")
-    assert (refused.status, "past the limit" in refused.text) == (2, True)
+    refused = project.check("--spec", "outer.yaml", "--shape", "10000000")
+    assert (refused.status, "GB of memory" in refused.text) == (2, True)
 
 
 def test_a_cache_keyed_by_the_array_is_caught(project):

@@ -21,7 +21,7 @@ from opconform.backends.cuda.nvrtc import Nvrtc
 
 BACKEND = CupyBackend
 cuda, runtime, fibers = cupy.cuda, cupy.cuda.runtime, Fibers()
-state = SimpleNamespace(queue=[], capture=None, live={}, sources={}, jobs={}, replays=0, captures=0)
+state = SimpleNamespace(queue=[], capture=None, live={}, sources={}, jobs={}, replays=0, captures=0, moved=0)
 ILLEGAL_ADDRESS, NO_DEVICE = 700, 100
 _C_TYPES = {"bytes": bytes, "str": str, "int": int, "intptr_t": int, "size_t": int, "unsigned int": int}
 
@@ -123,9 +123,21 @@ def memset(ptr, value, size):
 
 @replaces(runtime)
 def memcpy(dst, src, size, kind):
-    require_allocated({runtime.memcpyHostToDevice: dst, runtime.memcpyDeviceToHost: src}[kind], size)
+    on_device = {runtime.memcpyHostToDevice: [dst], runtime.memcpyDeviceToHost: [src]}
+    for address in [dst, src] if kind == runtime.memcpyDeviceToDevice else on_device[kind]:
+        require_allocated(address, size)
+    state.moved += size * (kind in on_device)
     drain()
     ctypes.memmove(dst, src, size)
+
+
+def array_equal(x, y):
+    """Of vectors of bytes."""
+    assert (type(x), x.shape, x.strides, x.dtype.name) == (type(y), y.shape, (1,), "uint8")
+    drain()
+    for each in (x, y):
+        require_allocated(each.data.ptr, each.size)
+    return ctypes.string_at(x.data.ptr, x.size) == ctypes.string_at(y.data.ptr, y.size)
 
 
 @replaces(cuda.driver)
@@ -232,3 +244,4 @@ def _image(self, source, real=Nvrtc.image):
 
 
 cuda.Module, cuda.Stream, cupy.RawKernel, Nvrtc.image = Module, Stream, RawKernel, _image
+cupy.array_equal = array_equal
