@@ -4,6 +4,8 @@ from collections.abc import Callable, Sequence
 from types import SimpleNamespace
 from typing import Any
 
+import onnx
+
 from .onnx_graph import Graph, Value, element_type
 
 _UNARY = """Abs Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Erf Exp Floor IsInf IsNaN Log Reciprocal Round Sigmoid
@@ -49,7 +51,7 @@ TEMPLATES = {
     "bitwise_right_shift": "BitShift({0}, {1}, direction='RIGHT')",
     "clip": "clip({0}, {1}, {2})",
     "where": "Where({0}, {1}, {2})",
-    "astype": "Cast({0}, to=element_type({to}))",
+    "astype": "cast({0}, element_type({to}))",
     "argmax": "search(ArgMax, {0}, {axis}, {keepdims})",
     "argmin": "search(ArgMin, {0}, {axis}, {keepdims})",
     "cumulative_sum": "CumSum(only({0}, not {include_initial}, 'CumSum has no initial zero'), {axis})",
@@ -159,6 +161,14 @@ def _clip(x: Value, low: Value, high: Value) -> Value:
     return node("Clip", x, low, high) if low.rank == high.rank == 0 else node("Min", high, node("Max", x, low))
 
 
+def _cast(x: Value, to: int) -> Value:
+    """Left to itself, Cast rounds up to a power of two. Its text does not say how a float becomes a 4-bit integer."""
+    node, types = x.graph.node, onnx.TensorProto
+    if to in (types.INT4, types.UINT4) and x.dtype.kind not in "biu":
+        x = node("Cast", x, to=types.INT32)
+    return node("Cast", x, to=to, round_mode="nearest") if to == types.FLOAT8E8M0 else node("Cast", x, to=to)
+
+
 def _search(operator: Callable[..., Value], x: Value, axis: int | None, keepdims: bool) -> Value:
     """ONNX searches one axis, so all of them are made one."""
     if axis is not None:
@@ -179,7 +189,7 @@ def _windows(x: Value, size: Value, axis: int, step: int, dilation: int) -> Valu
 def names_for(graph: Graph) -> dict[str, Any]:
     """What the templates may use."""
     helpers = {"only": _only, "of_one_rank": _of_one_rank, "axes": _axes, "pads": _pads}
-    helpers |= {"clip": _clip, "search": _search, "windows": _windows}
+    helpers |= {"cast": _cast, "clip": _clip, "search": _search, "windows": _windows}
     recording = {"tensor": graph.tensor, "loop": graph.loop, "branch": graph.branch, "element_type": element_type}
     operators = graph.operators()
     return {"onnx": SimpleNamespace(**operators), **operators, **helpers, **recording}
