@@ -261,6 +261,8 @@ def _by_kind(
         at_edge = np.logical_or.reduce([is_edge(x) for x in inputs])
     else:
         classes, at_edge = np.maximum(classes_of(best), class_of_call(expected.inputs)), has_edge(expected.inputs)
+    if not np.all(at_edge):
+        at_edge = at_edge | expected.wraps(accepted.dtype, start + rejected)
     errors = accepted.errors(got, rejected)
     bands = bands_of(errors, accepted.dtype)
     ranks = of_elements(got, best, errors, accepted.limits(rejected), scale_of(accepted.best, is_pointwise), at_edge)

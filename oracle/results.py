@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from ..spec.dtypes import BOOL, FLOAT32, Array, DType, Shape, dtype_of
+from ..spec.dtypes import BOOL, FLOAT32, FLOAT64, Array, DType, Shape, dtype_of
 from ..spec.literals import show_number
 from ..spec.op import OpSpec
 from ..spec.program import Slot, slot_in_words
@@ -76,6 +76,10 @@ class Result(ABC):
     def reconsidered(self, result: DType, index: int) -> Accepted | None:
         """One element's set again, from multiprecision, if the fast tier only estimates it."""
         return None
+
+    def wraps(self, result: DType, at: Array) -> Array | bool:
+        """Whether each of these elements is an integer whose exact value is past the range, where that is known."""
+        return False
 
     def is_held_wide(self, result: DType) -> bool:
         """Whether it is in 64 bits whatever its precision, as a record or a Python number is."""
@@ -243,6 +247,18 @@ class PointResult(Result):
         if pointwise.reference.real or not pointwise.reference.precise:
             return None
         return as_declared(pointwise.accept([column[index : index + 1] for column in self.columns]), self.relaxations)
+
+    def wraps(self, result: DType, at: Array) -> Array | bool:
+        spec = self.spec
+        is_arithmetic = (spec.is_elementwise or spec.combine) and not spec.result_attribute
+        if not (is_arithmetic and result.is_integer and self.dtype.is_integer and FLOAT64 in spec.dtypes):
+            return False
+        given = [column[at] for column in self.columns] if spec.is_elementwise else self.inputs
+        inputs = [x if n in spec.signature.index_positions else x.astype(np.float64) for n, x in enumerate(given)]
+        floats = PointResult(spec, FLOAT64, inputs, self.attrs, Relaxations())
+        exact = np.concatenate([sets.best for _, sets in floats.accepted(floats.dtypes[-1])])
+        exact = exact if spec.is_elementwise else exact[at]
+        return ~((result.min <= exact) & (exact <= result.max))
 
     def rounded_once(self, result: DType) -> Array:
         if prod(self.shape) == 0:

@@ -115,7 +115,9 @@ class Failure(Struct, kw_only=True, omit_defaults=True):
             return "" if self.check == "zero_sign" else " on extreme input"
         if self.check != "value" or name not in ("large", "zero", "subnormal", "infinite", "nan"):
             return f" on {name} input" if name else ""
-        return f" on {name} input or result" if is_edge or name == "zero" else f" where the result is {name}"
+        return (
+            " where the result is subnormal" if name == "subnormal" and not is_edge else f" on {name} input or result"
+        )
 
 
 _BANDS = {

@@ -7,9 +7,12 @@ import ml_dtypes
 import numpy as np
 import pytest
 from opconform.conformance.results.model import read_results
-from opconform.oracle.comparison import error_in_words
+from opconform.oracle.arguments import evaluation_of
+from opconform.oracle.comparison import compare, error_in_words
 from opconform.oracle.severity import SEVERITIES, has_edge, of_elements, scale_of, without_edges
 from opconform.spec.dtypes import DTYPES
+from opconform.spec.loading.registry import builtin_specs
+from opconform.spec.relaxations import Relaxations
 from project import Project
 
 KERNELS = """
@@ -88,6 +91,24 @@ def severity(got, right, dtype="float32", limit=0.5, scale=1.0, at_edge=False):
 def test_an_element_is_ranked_by_its_error_and_its_true_value(arguments, expected):
     with np.errstate(all="ignore"):
         assert severity(*arguments) == expected
+
+
+@pytest.mark.parametrize(
+    ("op", "inputs", "expected"),
+    [
+        ("pow", [[2], [40]], "edge"),
+        ("pow", [[2], [20]], "serious"),
+        ("prod", [[[70000, 70000]]], "edge"),
+        ("prod", [[[7, 7]]], "serious"),
+        ("argmax", [[[7, 8]]], "serious"),
+        ("matmul", [[[70000]], [[70000]]], "edge"),
+        ("scatter_mul", [[70000], [0], [70000]], "edge"),
+    ],
+)
+def test_an_integer_that_wraps_is_at_the_end_of_the_range(op, inputs, expected):
+    (result,) = evaluation_of(builtin_specs()[op], list(map(np.int32, inputs)), {}, Relaxations()).results
+    (miss,) = compare(result, np.full(result.shape, 5, result.dtypes[-1].numpy)).misses
+    assert miss.kind.severity == expected
 
 
 def test_other_results_give_the_scale_only_where_there_are_enough():
