@@ -62,6 +62,7 @@ find("#to-failures")?.addEventListener("click", () => {
   showCauses(laneAt(grid.worst[0][0]).label);
   find("#failures").scrollIntoView();
 });
+find("#to-history")?.addEventListener("click", () => find("#history").scrollIntoView());
 control("theme").addEventListener("input", () => {
   applyTheme();
   amendStep({ theme: control("theme").value });
