@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..conformance.results.model import Results, exit_status
+from ..conformance.results.model import Results
+from ..conformance.results.status import exit_status
 from ..reports.terminal import Terminal
 from ..spec.errors import BackendUnavailable, UsageError
 

@@ -12,8 +12,8 @@ import yaml
 from ..backends.protocol import MAX_RANK
 from ..conformance.plan import DEFAULT_TIMEOUT
 from ..conformance.results.model import MAX_SHARDS
-from ..oracle.severity import SEVERITIES
 from ..spec.dtypes import Shape
+from ..spec.severities import SEVERITIES
 from ..spec.shapes import AskedShape
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]

@@ -7,8 +7,8 @@ import click
 from click.core import ParameterSource
 
 from ..conformance.results.model import read_results
-from ..oracle.severity import Severity
 from ..spec.errors import UsageError
+from ..spec.severities import Severity
 from . import options
 from .finishing import finish
 from .scoreboard import scoreboard

@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from ..backends.loading import file_source, is_file
-from ..oracle.severity import Severity
+from ..spec.severities import Severity
 from ..spec.shapes import AskedShape
 
 DEFAULT_TIMEOUT = 20.0

@@ -9,11 +9,12 @@ import numpy as np
 from ..spec.dtypes import Array, DType, dtype_of, find_dtype
 from ..spec.literals import show_number, widen
 from ..spec.program import Slot, slot_in_words
+from ..spec.severities import SEVERITIES, Severity, rank, reaches
 from .classes import INPUT_CLASSES, class_of_call, classes_of
 from .evaluation import Evaluation
 from .results import Result
 from .sets.accepted import Accepted, Allowed
-from .severity import SEVERITIES, Severity, has_edge, is_edge, of_elements, rank, reaches, scale_of
+from .severity import has_edge, is_edge, of_elements, scale_of
 
 
 class Kind(NamedTuple):

@@ -1,22 +1,14 @@
 """How much a failure matters: by the input that causes it, and by the size of its error."""
 
 from collections.abc import Callable, Iterable
-from typing import Literal, get_args
 
 import numpy as np
 
 from ..spec.dtypes import Array, DType, dtype_of
 from ..spec.literals import widen
+from ..spec.severities import SEVERITIES, Severity
 
-Severity = Literal["serious", "slight", "edge"]
-SEVERITIES: tuple[Severity, ...] = get_args(Severity)
-"""The worst first."""
 SERIOUS, SLIGHT, EDGE = range(len(SEVERITIES))
-MEANINGS: dict[Severity, str] = {
-    "serious": "a clearly wrong result, a NaN or an exception on ordinary input, or a crash, a hang or damaged memory",
-    "slight": "on ordinary input, an error that is a little past the limit, or tiny beside the other results",
-    "edge": "only at NaN, infinity, subnormals, the ends of the range, empty arrays or the sign of zero",
-}
 SMALL_FACTOR = 4
 """Times its limit, up to which an error is slight."""
 
@@ -25,15 +17,6 @@ _ORDINARY_UP_TO = 2.0**40
 """And down to its reciprocal. Past these, a cube leaves the range of float32."""
 _FEW_ULPS = 8
 _FEW_RESULTS = 16
-
-
-def rank(severity: Severity | None) -> int:
-    """Sorts the worst first, and none last."""
-    return SEVERITIES.index(severity) if severity else len(SEVERITIES)
-
-
-def reaches(severity: Severity | None, threshold: Severity | None) -> bool:
-    return rank(severity) <= rank(threshold)
 
 
 def by_kind(check: str, input_class: str, band: str) -> Severity:

@@ -8,6 +8,7 @@ import numpy as np
 from ..spec.dtypes import Array, DType, dtype_of
 from ..spec.literals import show_number, widen
 from ..spec.program import Slot, slot_in_words
+from ..spec.severities import SEVERITIES
 from .classes import INPUT_CLASSES, class_of_call
 from .comparison import BANDS, Comparison, Kind, Miss, Observer, Pooled, bands_of, compare_all, error_in_words
 from .errors.excess import CLIP, Excess
@@ -19,7 +20,7 @@ from .intervals.bounds import Unjudged
 from .numerics.reals import Float64Real, spacing
 from .results import BoundedResult
 from .sets.accepted import Intervals, either_zero
-from .severity import SEVERITIES, SMALL_FACTOR, has_edge, is_slight, of_elements, scale_of
+from .severity import SMALL_FACTOR, has_edge, is_slight, of_elements, scale_of
 
 NOISE = "noise"
 _OUTLIER = 30

@@ -4,12 +4,11 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from math import prod
 
-from ..backends.instrumentation.memory import c_strides
 from ..conformance.results.model import Cell, Failure
-from ..oracle.comparison import importance
-from ..oracle.severity import reaches
+from ..conformance.results.wording import is_contiguous
 from ..spec.loading.registry import builtin_specs
 from ..spec.program import Program, walk
+from ..spec.severities import reaches
 from .columns import Column
 
 Found = tuple[Cell, Failure]
@@ -35,7 +34,7 @@ def clearest(cell: Cell, failure: Failure) -> tuple[object, ...]:
     call = failure.calls[-1]
     elements = sum(prod(x.shape) for x in call.inputs)
     is_plain = cell.dtype == "float32", cell.mode == "eager", not failure.intermittent
-    order = bool(failure.known), *importance(failure.ranked_kind)
+    order = bool(failure.known), *failure.importance
     return *order, len(_ops_in(failure)) > 1, elements > _SMALL, -sum(is_plain), elements
 
 
@@ -84,7 +83,7 @@ def _signs(cell: Cell, failure: Failure) -> Iterator[Hashable]:
         yield "arithmetic", spec.combine or spec.reference or spec.name, failure.kind[1:], failure.got, failure.right
     # What survives shrinking is what brings the fault out, such as a length just past a block.
     inputs = failure.calls[-1].inputs
-    odd = frozenset((x.shape, x.strides) for x in inputs if prod(x.shape) > _SMALL or x.strides != c_strides(x.shape))
+    odd = frozenset((x.shape, x.strides) for x in inputs if prod(x.shape) > _SMALL or not is_contiguous(x))
     if odd and failure.check != "noise":
         yield "trigger", _family(failure), odd, failure.expected.index
 

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Any, NamedTuple
 
-from ..conformance.results.model import BackendInfo, Cell, Change, OpInfo, Results, Run, blocks
+from ..conformance.results.model import BackendInfo, Cell, Change, OpInfo, Results, Run
+from ..conformance.results.status import blocks
 from ..spec.loading.registry import builtin_specs
 from .wording import counted, declared, given_settings, percent, replaced_specs, some
 

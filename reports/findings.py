@@ -4,9 +4,10 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from ..conformance.results.model import Results, counts_against
+from ..conformance.results.model import Results
+from ..conformance.results.status import counts_against
 from ..conformance.results.wording import formula_lines, headline
-from ..oracle.severity import SEVERITIES
+from ..spec.severities import MEANINGS, SEVERITIES, Severity
 from .causes import Cause, Found, causes, clearest
 from .columns import Column
 from .wording import some, where
@@ -73,6 +74,11 @@ def formulas_once(found: Iterable[Finding]) -> Iterator[tuple[Finding, list[str]
 def by_severity(found: Iterable[Finding]) -> str:
     counts = Counter(each.cause.failure.severity for each in found)
     return ", ".join(f"{counts[each]:,} {each}" for each in SEVERITIES if counts[each])
+
+
+def meanings(found: Sequence[Finding]) -> dict[Severity, str]:
+    """Of the severities that these have."""
+    return {name: words for name, words in MEANINGS.items() if any(x.cause.failure.severity == name for x in found)}
 
 
 def on_the_threshold(results: Results) -> str:

@@ -4,18 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from ..conformance.results.model import (
-    BROKEN,
-    Cell,
-    Change,
-    Results,
-    blocks,
-    counts_against,
-    is_inconclusive,
-    worst_severity,
-)
+from ..conformance.results.model import BROKEN, Cell, Change, Results
+from ..conformance.results.status import blocks, counts_against, is_inconclusive, new_severity
 from ..conformance.results.wording import WHEN_UNAVAILABLE, failures_in_full, heading, next_step, printable
-from ..oracle.severity import Severity, rank
+from ..spec.severities import Severity, rank
 from .causes import clearest
 from .columns import Column, Labels, columns_of
 from .wording import (
@@ -187,4 +179,4 @@ def _failure_texts(cell: Cell) -> Iterator[str]:
 
 
 def _worst_first(cell: Cell) -> int:
-    return rank(worst_severity([failure for failure in cell.failures if not failure.known]))
+    return rank(new_severity(cell))

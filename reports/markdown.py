@@ -7,11 +7,11 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from ..conformance.results.model import Cell, Results, blocks
+from ..conformance.results.model import Cell, Results
+from ..conformance.results.status import blocks
 from ..conformance.results.wording import WHEN_UNAVAILABLE, failure_lines, headline, printable, step_for
-from ..oracle.severity import MEANINGS
 from .columns import Column, Labels, columns_of
-from .findings import Finding, by_severity, findings, formulas_once, on_the_threshold
+from .findings import Finding, by_severity, findings, formulas_once, meanings, on_the_threshold
 from .wording import VERDICTS, clipped, counted, reach, some, tally, where, why_inconclusive
 
 # Together these keep a summary far below the 1 MiB at which GitHub drops it.
@@ -175,12 +175,12 @@ def _coverage(columns: Sequence[Column]) -> str:
 def _failures(results: Results, whole: Sequence[Finding], folded: Sequence[Finding]) -> str:
     if not (found := [*whole, *folded]):
         return ""
-    severities = dict.fromkeys(each.cause.failure.severity or "serious" for each in found)
+    legend = [f"**{severity}**: {words}." for severity, words in meanings(found).items()]
     parts = [
         f"### Failures by cause: {by_severity(found)}",
         *(_in_full(finding, formula) for finding, formula in formulas_once(whole[:_MOST_FAILURES])),
         _list([_in_a_line(finding) for finding in (*whole[_MOST_FAILURES:], *folded)]),
-        " ".join([*(f"**{each}**: {MEANINGS[each]}." for each in severities), on_the_threshold(results)]).strip(),
+        " ".join([*legend, on_the_threshold(results)]).strip(),
     ]
     return "\n\n".join(filter(None, parts))
 

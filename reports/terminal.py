@@ -25,8 +25,9 @@ from rich.progress import (
 )
 from rich.text import Text
 
-from ..conformance.results.model import BLOCKING, BROKEN, BackendInfo, Cell, Failure, Results, worst_severity
+from ..conformance.results.model import BLOCKING, BROKEN, BackendInfo, Cell, Failure, Results
 from ..conformance.results.reproducer import FOLDER
+from ..conformance.results.status import new_severity
 from ..conformance.results.wording import (
     WHEN_UNAVAILABLE,
     failure_lines,
@@ -35,11 +36,10 @@ from ..conformance.results.wording import (
     printable,
     step_for,
 )
-from ..oracle.severity import MEANINGS
 from ..spec.dtypes import DTYPES, short_name
 from ..spec.shapes import AskedShape, show_shape
 from .columns import Labels, columns_of
-from .findings import Finding, by_severity, findings, formulas_once, on_the_threshold
+from .findings import Finding, by_severity, findings, formulas_once, meanings, on_the_threshold
 from .sweep import sweep_lines
 from .wording import clipped, declared, noise, reach, some, tally, where, with_step
 
@@ -302,8 +302,8 @@ class Terminal:
             self.say(f"Their inputs are in the report, and their reproducers in {out / FOLDER}.\n", "dim")
         if found := whole + folded:
             self.say(f"By cause: {by_severity(found)}. {on_the_threshold(results)}".strip())
-            for severity in dict.fromkeys(each.cause.failure.severity or "serious" for each in found):
-                self.say(f"  {severity}: {MEANINGS[severity]}", "dim")
+            for severity, words in meanings(found).items():
+                self.say(f"  {severity}: {words}", "dim")
 
     def replayed(self, place: str, backend: str, failures: Sequence[Failure]) -> None:
         for failure, (first, *lines) in failures_in_full(failures):
@@ -327,7 +327,7 @@ def _reproduce(results: Results, finding: Finding, out: Path) -> str:
 
 def _state(cell: Cell) -> str:
     """Its verdict, or for a failure that is not serious, how mild it is."""
-    severity = worst_severity([failure for failure in cell.failures if not failure.known])
+    severity = new_severity(cell)
     return severity if cell.verdict in BROKEN and severity in ("slight", "edge") else cell.verdict
 
 

@@ -15,10 +15,11 @@ from ...oracle.evaluation import Evaluation
 from ...oracle.results import ONLY_RESULT, PointResult, Result
 from ...oracle.screening import joined, pooled, screen
 from ...oracle.sets.accepted import Allowed
-from ...oracle.severity import of_call, rank
+from ...oracle.severity import of_call
 from ...oracle.verdict import verdict
 from ...spec.dtypes import Array, find_dtype
 from ...spec.op import OpSpec
+from ...spec.severities import rank
 from ...spec.shapes import SCATTERS
 from ..generation.calling import EvaluatedCall
 from ..results.model import Expected, Failure, PooledLimit

@@ -9,8 +9,8 @@ from math import inf
 from ...backends.calls import Observation
 from ...backends.worker.client import COMPILE_SECONDS
 from ...oracle.comparison import Kind, Miss, proves_too_little
-from ...oracle.severity import reaches
 from ...oracle.verdict import NOISE
+from ...spec.severities import reaches
 from ...spec.shapes import AskedShape, show_shape
 from ..checking.judge import Judge, ObservedFailure, kept
 from ..checking.noise import recurs

@@ -7,9 +7,9 @@ from typing import Any
 from msgspec.structs import replace
 
 from ...backends.protocol import Kernel, kernel_from_json
-from ...oracle.severity import Severity
 from ...spec.dtypes import parse_dtypes
 from ...spec.loading.registry import is_chosen
+from ...spec.severities import Severity
 from ..generation.limits import ANY_LENGTH, Limits
 from ..plan import Plan
 from .baseline import Baseline, Entry
@@ -58,7 +58,8 @@ def _broken(cell: Cell, entry: Entry | None) -> Iterator[tuple[Severity | None, 
         if not failure.regressed and not any(old.covers(failure) for old in known):
             yield failure.severity, f"new {'kind of ' * bool(known)}failure: {failure.title}"
     if entry and known and not cell.is_cut_short:
-        yield from ((cell.severity, detail) for detail in _more_failures(cell, entry))
+        for detail in _more_failures(cell, entry):
+            yield cell.severity, detail
 
 
 def _differences(cell: Cell, entry: Entry) -> Iterator[tuple[ChangeKind, str]]:

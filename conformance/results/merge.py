@@ -5,7 +5,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from ...oracle.severity import SEVERITIES
+from ...spec.severities import SEVERITIES
 from .baseline import Entry, entry_of, read_baseline
 from .changes import absent, cell_changes, missing_changes
 from .gaps import note_gaps, note_uncompared
@@ -92,7 +92,8 @@ def compare_with(results: Results, path: Path) -> None:
     if not results.gaps:
         for number, (run, entries) in enumerate(zip(results.runs, by_run, strict=True)):
             keys = [cell.key for cell in results.cells if cell.run == number]
-            results.changes += missing_changes(entries, absent(entries, run, run.backends, keys), number)
+            if len(keys) >= run.planned:  # Otherwise its time ended, and what it lacks is not lost.
+                results.changes += missing_changes(entries, absent(entries, run, run.backends, keys), number)
 
 
 def _entries(results: Results, machine: str) -> dict[Key, Entry]:

@@ -7,9 +7,10 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
 
-from ...oracle.comparison import Kind
-from ...oracle.severity import SEVERITIES, Severity, by_kind, reaches
+from ...oracle.comparison import Kind, importance
+from ...oracle.severity import by_kind
 from ...spec.errors import UsageError
+from ...spec.severities import SEVERITIES, Severity
 from ...spec.shapes import AskedShape
 from .saved import SavedCall, read_json
 
@@ -91,6 +92,11 @@ class Failure(Struct, kw_only=True, omit_defaults=True):
     @property
     def ranked_kind(self) -> Kind:
         return Kind(self.check, self.input_class, self.band, self.severity)
+
+    @property
+    def importance(self) -> tuple[int, ...]:
+        """Sorts what is most worth a person's time first."""
+        return importance(self.ranked_kind)
 
     def covers(self, other: "Failure") -> bool:
         """Whether knowing this failure excuses `other`. A race is wrong in a different way each time."""
@@ -470,27 +476,3 @@ def read_results(path: Path) -> Results:
     if stray := next((c for c in results.cells if (c.run, c.backend) not in backends or c.op not in results.ops), None):
         raise UsageError(f"{path} is damaged: the cell {' '.join(stray.key)} belongs to no run or op in it")
     return results
-
-
-def counts_against(cell: Cell, fail_on: Severity) -> bool:
-    """Whether it has a new failure that is no milder than `fail_on`."""
-    severity = worst_severity([failure for failure in cell.failures if not failure.known])
-    return cell.verdict in BROKEN and reaches(severity or "serious", fail_on)
-
-
-def is_inconclusive(cell: Cell) -> bool:
-    """A mild failure is the verdict of its cell, but does not show that there is no worse one."""
-    return cell.verdict == "inconclusive" or bool(cell.inconclusive and not cell.accepted_because)
-
-
-def blocks(change: Change, fail_on: Severity) -> bool:
-    return change.kind in BLOCKING and reaches(change.severity or "serious", fail_on)
-
-
-def exit_status(results: Results) -> int:
-    verdicts, fail_on = {cell.verdict for cell in results.cells}, results.fail_on
-    is_broken = any(counts_against(cell, fail_on) or is_inconclusive(cell) for cell in results.cells)
-    if is_broken or results.gaps or any(blocks(change, fail_on) for change in results.changes):
-        return 1
-    is_unavailable = "unavailable" in verdicts or any(info.error for run in results.runs for info in run.backends)
-    return 3 if is_unavailable or results.unchecked else 0

@@ -5,7 +5,7 @@ from itertools import zip_longest
 import numpy as np
 from msgspec.structs import replace
 
-from ...oracle.comparison import importance, proves_too_little
+from ...oracle.comparison import proves_too_little
 from ...spec.dtypes import Array
 from .model import Cell, MeasuredAccuracy, Sweep, failing_verdict, worst_severity
 
@@ -34,7 +34,7 @@ def combined(first: Cell, second: Cell) -> Cell:
     for sweep in second.sweeps:
         sweeps[sweep.kernel] = _sweeps(sweeps[sweep.kernel], sweep) if sweep.kernel in sweeps else sweep
     names, worst = {kernel["name"] for kernel in first.kernels}, {}
-    for failure in sorted(first.failures + second.failures, key=lambda each: importance(each.ranked_kind)):
+    for failure in sorted(first.failures + second.failures, key=lambda each: each.importance):
         worst.setdefault(failure.kind, failure)
     cell = replace(
         first,

@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterable, Iterator
 
 from ...backends.instrumentation.memory import c_strides
-from ...oracle.comparison import importance
 from .model import Cell, Failure
 from .saved import SavedCall, SavedOperand
 
@@ -30,6 +29,10 @@ def _operand(operand: SavedOperand, call: SavedCall) -> str:
         first, distance = operand.beside
         notes.append(f"in the buffer of {call.inputs[first].name}, {distance} element(s) past its start")
     return f"{operand.name} = {operand.shown}  ({', '.join(notes)})"
+
+
+def is_contiguous(operand: SavedOperand) -> bool:
+    return operand.strides == c_strides(operand.shape)
 
 
 def _layout(shape: tuple[int, ...], strides: tuple[int, ...], offset: int) -> Iterator[str]:
@@ -126,7 +129,7 @@ def next_step(cell: Cell, failure: Failure | None = None) -> str:
     if failure:
         return step_for(failure)
     if cell.failures:
-        return step_for(min(cell.failures, key=lambda each: (bool(each.known), importance(each.ranked_kind))))
+        return step_for(min(cell.failures, key=lambda each: (bool(each.known), each.importance)))
     if cell.accepted_because:
         return "nothing, since the baseline accepts it; once it passes, update the baseline"
     if cell.verdict == "inconclusive" or cell.inconclusive:
@@ -158,7 +161,7 @@ def step_for(failure: Failure) -> str:
 def failures_in_full(failures: Iterable[Failure], with_formula: bool = True) -> Iterator[tuple[Failure, list[str]]]:
     """The worst first, each with its lines. The first of them is its heading, and the last its next step."""
     formulas = []
-    for failure in sorted(failures, key=lambda each: (bool(each.known), importance(each.ranked_kind))):
+    for failure in sorted(failures, key=lambda each: (bool(each.known), each.importance)):
         formula = formula_lines(failure) if with_formula else []
         lines = [*(() if formula in formulas else formula), *failure_lines(failure), f"next: {step_for(failure)}"]
         formulas.append(formula)

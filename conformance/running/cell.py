@@ -13,11 +13,11 @@ from ...backends.worker.client import Client
 from ...oracle.advice import RelaxationsThatPass
 from ...oracle.comparison import Kind, Piece
 from ...oracle.results import Result
-from ...oracle.severity import reaches
 from ...oracle.verdict import NOISE
 from ...spec.dtypes import DTYPES, Array
 from ...spec.op import OpSpec
 from ...spec.program import MODES
+from ...spec.severities import reaches
 from ...spec.shapes import show_shape
 from ..checking.accuracy import ErrorMeter
 from ..checking.evidence import NO_MEMORY, SIZE_CLASSES, Evidence

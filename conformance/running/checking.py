@@ -20,14 +20,15 @@ from ...backends.tracing.shipping import write_kernel_file
 from ...backends.tracing.specs import ENTRY_KEYS
 from ...backends.worker.client import Client
 from ...oracle.api import InconclusiveError
-from ...oracle.severity import SEVERITIES, rank
 from ...spec.errors import BackendUnavailable, UsageError, unknown
 from ...spec.program import BACKWARD
 from ...spec.relaxations import RELAXATIONS
+from ...spec.severities import SEVERITIES, rank
 from ..generation.profiles import PROFILES
 from ..plan import Plan, backend_name
-from ..results.model import Cell, Results, counts_against, is_inconclusive
+from ..results.model import Cell, Results
 from ..results.reproducer import write_reproducers
+from ..results.status import counts_against, is_inconclusive
 from ..results.wording import failures_in_full, heading, headline, printable
 from .run import Runner
 from .session import Session

@@ -16,8 +16,9 @@ from ..large.check import LargeCheck
 from ..large.judging import LargeJudge
 from ..plan import Plan
 from ..results.baseline import Entry
-from ..results.model import Cell, Failure, counts_against, failing_verdict, worst_severity
+from ..results.model import Cell, Failure, failing_verdict, worst_severity
 from ..results.saved import load_call
+from ..results.status import counts_against
 from .cell import claims
 
 

@@ -25,8 +25,9 @@ from ..plan import Plan
 from ..results.baseline import Baseline
 from ..results.changes import absent, cell_changes, missing_changes
 from ..results.gaps import note_gaps
-from ..results.model import Cell, Key, OpInfo, Results, Run, counts_against
+from ..results.model import Cell, Key, OpInfo, Results, Run
 from ..results.saved import FORMAT
+from ..results.status import counts_against
 from .session import CellList, Session, unchecked_cell
 from .shipping import pack
 

@@ -10,13 +10,14 @@ from typing import Any
 import pytest
 from msgspec.structs import replace
 
-from ...oracle.severity import SEVERITIES
 from ...spec.errors import OpconformError
+from ...spec.severities import SEVERITIES
 from ..generation.profiles import PROFILES
 from ..plan import Plan, backend_name
 from ..results.baseline import read_baseline
 from ..results.changes import absent, cell_changes, missing_changes
-from ..results.model import Change, Key, blocks, counts_against, is_inconclusive
+from ..results.model import Change, Key
+from ..results.status import blocks, counts_against, is_inconclusive
 from ..results.wording import failures_in_full, heading, next_step, printable
 from .session import Session
 

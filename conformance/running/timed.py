@@ -9,11 +9,12 @@ from itertools import count
 
 from msgspec.structs import replace
 
-from ...oracle.severity import reaches
+from ...spec.severities import reaches
 from ..generation.profiles import PROFILES
 from ..plan import Plan
 from ..results.gaps import note_gaps
-from ..results.model import Cell, Key, Results, counts_against, failing_verdict
+from ..results.model import Cell, Key, Results, failing_verdict
+from ..results.status import counts_against
 from .run import Progress, Runner
 
 _COUNTS = ("cases", "elements", "declined", "dropped", "failed_cases", "seconds")

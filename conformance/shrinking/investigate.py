@@ -7,7 +7,8 @@ import numpy as np
 
 from ...oracle.classes import INPUT_CLASSES, LARGE, made_ordinary
 from ...oracle.comparison import Kind, importance
-from ...oracle.severity import has_edge, rank, reaches, without_edges
+from ...oracle.severity import has_edge, without_edges
+from ...spec.severities import rank, reaches
 from ..checking.judge import Judge, ObservedFailure, Wanted
 from ..generation.case import Case
 from ..generation.generator import CaseGenerator

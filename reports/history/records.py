@@ -13,8 +13,9 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ...conformance.results.model import BackendInfo, Cell, Failure, Results, Run, is_inconclusive
+from ...conformance.results.model import BackendInfo, Cell, Failure, Results, Run
 from ...conformance.results.saved import from_json, packed, to_json
+from ...conformance.results.status import is_inconclusive
 from ...conformance.results.wording import headline
 from ..paths import PathShortener
 from ..wording import clipped

@@ -7,8 +7,9 @@ from typing import Any
 
 import msgspec
 
-from ...conformance.results.model import Results, blocks
+from ...conformance.results.model import Results
 from ...conformance.results.reproducer import script_data, script_runtime
+from ...conformance.results.status import blocks
 from ...conformance.results.wording import WHEN_UNAVAILABLE, printable
 from ..causes import Cause
 from ..columns import Labels

@@ -1,7 +1,7 @@
 """The words that a newcomer may not know. The page explains each where it first stands in a section."""
 
-from ...oracle.severity import MEANINGS
 from ...spec.relaxations import RELAXATIONS
+from ...spec.severities import MEANINGS
 
 
 def sentence(phrase: str) -> str:

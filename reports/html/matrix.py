@@ -4,11 +4,12 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ...conformance.results.model import Cell, Results, worst_severity
-from ...oracle.severity import MEANINGS, Severity
+from ...conformance.results.model import Cell, Results
+from ...conformance.results.status import new_severity
 from ...spec.dtypes import DTYPES
 from ...spec.loading.registry import builtin_specs, is_chosen
 from ...spec.program import MODES
+from ...spec.severities import MEANINGS, Severity
 from ..columns import Column, Part, columns_of
 from .glossary import sentence
 
@@ -50,7 +51,7 @@ def _has_no_kernel(cell: Cell) -> bool:
 
 def severity_of(cell: Cell) -> Severity | None:
     """A known failure does not make a new one beside it look worse."""
-    return worst_severity([failure for failure in cell.failures if not failure.known]) or cell.severity
+    return new_severity(cell) or cell.severity
 
 
 def state_of(cell: Cell) -> str:

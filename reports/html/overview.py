@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from ...oracle.severity import SEVERITIES
+from ...spec.severities import SEVERITIES
 from ..causes import Cause, causes, clearest
 from ..columns import Column
 from ..wording import counted

@@ -9,10 +9,11 @@ import pytest
 from opconform.conformance.results.model import read_results
 from opconform.oracle.arguments import evaluation_of
 from opconform.oracle.comparison import compare, error_in_words
-from opconform.oracle.severity import SEVERITIES, has_edge, of_elements, scale_of, without_edges
+from opconform.oracle.severity import has_edge, of_elements, scale_of, without_edges
 from opconform.spec.dtypes import DTYPES
 from opconform.spec.loading.registry import builtin_specs
 from opconform.spec.relaxations import Relaxations
+from opconform.spec.severities import SEVERITIES
 from project import Project
 
 KERNELS = """

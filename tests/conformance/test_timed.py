@@ -5,7 +5,7 @@ from unittest import mock
 import pytest
 from opconform.conformance.plan import Plan
 from opconform.conformance.results.baseline import accept, entry_of
-from opconform.conformance.results.model import exit_status
+from opconform.conformance.results.status import exit_status
 from opconform.conformance.running import timed
 from opconform.conformance.running.run import Runner
 from opconform.conformance.running.session import Session
