@@ -35,7 +35,7 @@ def clearest(cell: Cell, failure: Failure) -> tuple[object, ...]:
     elements = sum(prod(x.shape) for x in call.inputs)
     is_plain = cell.dtype == "float32", cell.mode == "eager", not failure.intermittent
     order = bool(failure.known), *failure.importance
-    return *order, len(_ops_in(failure)) > 1, elements > _SMALL, -sum(is_plain), elements
+    return *order, len(_ops_in(failure)) > 1, elements > _SMALL, -sum(is_plain), len(cell.op), elements
 
 
 def causes(column: Column) -> list[Cause]:
@@ -80,7 +80,9 @@ def _signs(cell: Cell, failure: Failure) -> Iterator[Hashable]:
     if failure.passes_with and failure.severity == "edge":
         yield "declaration", failure.check, failure.input_class, *failure.passes_with
     if (spec := builtin_specs().get(cell.op)) and failure.got:
-        yield "arithmetic", spec.combine or spec.reference or spec.name, failure.kind[1:], failure.got, failure.right
+        # Sums and products have too many ways to be wrong for the kind alone to be a sign.
+        values = (spec.combine, failure.got, failure.right) if spec.combine else (spec.reference or spec.name,)
+        yield "arithmetic", failure.kind[1:], *values
     # What survives shrinking is what brings the fault out, such as a length just past a block.
     inputs = failure.calls[-1].inputs
     odd = frozenset((x.shape, x.strides) for x in inputs if prod(x.shape) > _SMALL or not is_contiguous(x))

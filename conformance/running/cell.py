@@ -228,6 +228,9 @@ class _KernelCheck:
             self.judge.narrow(self.passing_relaxations, observed.calls[-1], observed.seen)
         for failure in failures:
             failure.passes_with = [] if self.stopped else self.passing_relaxations.names
+            # An approximated function is the cause then, even where a formula's cancellation magnifies its error.
+            if failure.severity == "serious" and "approx_math" in failure.passes_with:
+                failure.severity = "slight"
         return failures
 
     def _has_siblings(self) -> bool:

@@ -153,6 +153,20 @@ def test_each_cell_is_ranked_by_what_really_causes_its_failure(mixed):
     }
 
 
+def test_an_approximation_stays_slight_where_cancellation_magnifies_it(project):
+    project.kernels(
+        """
+        def fused_sqrt_chain(x, y):
+            root = np.sqrt(x)
+            return -(y + np.where((root > 2) & (root < 1e9), np.nextafter(root, np.float32(0)), root))
+        KERNELS = {"fused_sqrt_chain": {"mode": "eager"}}
+        """
+    )
+    failures = project.check().failures
+    assert max(each.get("ulps", 0) for each in failures) > 1000
+    assert "serious" not in {each["severity"] for each in failures}
+
+
 def test_reports_lead_with_the_serious_ones_and_show_a_cause_once(mixed):
     outcome = mixed[1]
     headings = re.findall(r"^(serious|slight|edge): (\w+) float32", outcome.text, re.MULTILINE)
