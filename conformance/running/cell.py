@@ -229,7 +229,7 @@ class _KernelCheck:
         for failure in failures:
             failure.passes_with = [] if self.stopped else self.passing_relaxations.names
             # An approximated function is the cause then, even where a formula's cancellation magnifies its error.
-            if failure.severity == "serious" and "approx_math" in failure.passes_with:
+            if failure.severity == "serious" and failure.band != "special" and "approx_math" in failure.passes_with:
                 failure.severity = "slight"
         return failures
 
