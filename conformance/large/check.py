@@ -8,7 +8,7 @@ from math import inf
 
 from ...backends.calls import Observation
 from ...backends.worker.client import COMPILE_SECONDS
-from ...oracle.comparison import Kind, Miss, proves_too_little
+from ...oracle.comparison import Kind, Miss, importance, proves_too_little
 from ...oracle.verdict import NOISE
 from ...spec.severities import reaches
 from ...spec.shapes import AskedShape, show_shape
@@ -162,34 +162,33 @@ class LargeCheck:
         self._is_stopped = seen.status == "timeout" or (counts and self.plan.exit_first and not self._found)
 
     def _is_new(self, kind: Kind) -> bool:
-        """Of the wrong values that only large calls give, one of the worst is enough: each takes minutes to shrink."""
-        for failure in (*self._found, *self.failures):
-            is_alike = (failure.check, failure.input_class == FULL_SIZE) == (kind.check, kind.inputs == FULL_SIZE)
-            if is_alike and failure.band == kind.band and reaches(failure.severity, kind.severity):
-                return False
-        return True
+        """Of the failures of one check that only large calls show, the worst is enough: each is slow to shrink."""
+        earlier = [each.ranked_kind for each in (*self._found, *self.failures) if each.check == kind.check]
+        if kind.inputs == FULL_SIZE:
+            return all(importance(kind) < importance(each) for each in earlier if each.inputs == FULL_SIZE)
+        return not any(
+            x.inputs != FULL_SIZE and x.band == kind.band and reaches(x.severity, kind.severity) for x in earlier
+        )
 
     def _investigate(self, design: Design, case: Case, seen: Observation, misses: Sequence[Miss]) -> None:
-        """What the smallest size shows too is an ordinary failure. Of the rest, the worst is shrunk by its size."""
+        """What the smallest size shows too is an ordinary failure. The rest are shrunk by their size."""
         if not design.roles:
             self._report_as_ordinary(case, seen)
             return
-        smallest = design.at(design.pool_lengths)
+        smallest, shown = design.at(design.pool_lengths), set[tuple[str, str]]()
         if smallest and smallest.large.cost <= max(ORDINARY_UP_TO, 4 * design.pool.cost):
             shown = self._report_as_ordinary(built_whole(smallest, case))
-            misses = [miss for miss in misses if (miss.kind.check, miss.kind.band) not in shown]
-        for number, miss in enumerate(misses):
+        for miss in misses:
+            if (name := (miss.kind.check, miss.kind.band)) in shown or not self._is_new(miss.kind):
+                continue
             bisection = Bisection(design, ObservedFailure([case.call], seen, miss), self._sighting(case, miss.kind))
-            if not number and seen.status != "timeout":
+            if seen.status != "timeout":
                 bisection.run()
                 if bisection.design.large.cost <= ORDINARY_UP_TO:
-                    shown = self._report_as_ordinary(built_whole(bisection.design, case))
-                    if (miss.kind.check, miss.kind.band) in shown:
-                        continue
-            self.failures = [each for each in self.failures if each.ranked_kind.name != miss.kind.name]
-            self.failures.append(
-                self._confirmed(bisection.observed) if not number else self.judge.failure(bisection.observed)
-            )
+                    shown |= self._report_as_ordinary(built_whole(bisection.design, case))
+            if name not in shown:
+                self.failures = [x for x in self.failures if (x.check, x.input_class) != (miss.kind.check, FULL_SIZE)]
+                self.failures.append(self._confirmed(bisection.observed))
 
     def _sighting(self, pool: Case, kind: Kind) -> Callable[[Design], ObservedFailure | None]:
         return lambda design: self.judge.sight([pool.stretched(design.stretch).call], kind)

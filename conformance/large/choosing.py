@@ -19,8 +19,8 @@ from ..generation.noisy import on_random_data
 from ..generation.wish import Wish
 from . import maps
 from .design import Design, Role, designed, role_of, unstretchable
-from .following import Unfollowed
 from .sizing import lengths_of, resized, taken
+from .values import Unfollowed
 
 FULL_SIZES = (10_240, 128_256)
 """Of a dimension that keeps all its terms: the inner one of a large product, and a vocabulary or a long context."""

@@ -18,8 +18,9 @@ from ..generation.case import Recipe
 from ..generation.generator import CaseGenerator
 from ..generation.layouts import Layout, placement, repeated_axes
 from . import maps
-from .following import Factor, Filler, Following, Unfollowed, Value, fixed, merged
+from .following import Filler, Following
 from .sizing import lengths_of, ranks_of, resized, shapes_with, taken
+from .values import Factor, Unfollowed, Value, fixed, merged
 
 _POOL, _DEAR_POOL = 1 << 16, 1 << 21
 """Elements to which a pool grows; and to which it does so that no period is short."""

@@ -23,8 +23,8 @@ from ..generation.case import Case, Recipe
 from ..generation.domain import is_inside_domain
 from ..generation.sampling import Distribution
 from .design import Design
-from .following import Value
 from .maps import filling
+from .values import Value
 
 _DATA: tuple[Distribution, ...] = ("telling", "normal", "by_row", "wide", "one_to_two")
 _CHEAP = 1 << 18
