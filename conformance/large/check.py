@@ -35,6 +35,7 @@ _LONGEST = 15
 """Timeouts that a case may be expected to take."""
 _HANG = 20
 """Times as long as expected, from which a call has hung."""
+_LONGEST_ROW, _LONGEST_REASON = 1 << 16, 120
 _NO_MEMORY = "for want of memory"
 
 
@@ -115,12 +116,18 @@ class LargeCheck:
         if seen.status == "no_memory":
             self._too_large = min(self._too_large, design.bytes if design.roles else inf)
             return self._leave_out(design, _NO_MEMORY, ", with what the kernel itself takes")
-        if seen.status == "declined":
-            return self._leave_out(design, f"since the kernel declines them ({seen.detail[:120]})")
+        if seen.status == "declined" or (seen.status == "raised" and self._may_refuse(reached)):
+            reason = seen.detail.partition("\n")[0][:_LONGEST_REASON]
+            return self._leave_out(design, f"since the kernel declines them ({reason})")
         self._judge(reached, pool.stretched(reached.stretch), replace(recipe, stretch=reached.stretch), seen)
         if seconds:
             return self._leave_out(design, "for time, which --timeout extends", f", at about {seconds:,.0f} s")
         return True
+
+    def _may_refuse(self, design: Design) -> bool:
+        """A kernel with a reference declares nothing. If it holds a row in one block, it refuses long ones as it likes."""
+        rows = (design.large.sizes[name] for name, _ in self.generator.geometries.vector_places)
+        return self.judge.kernel.is_traced and self.generator.spec.has_rows and max(rows, default=0) > _LONGEST_ROW
 
     def _observe(self, design: Design, pool: Case) -> Observation:
         return kept(self.judge.observe([pool.stretched(design.stretch).call])[0])
@@ -135,8 +142,10 @@ class LargeCheck:
                 steps.append(step)
         for step, following in zip(steps, [*steps[1:], design], strict=False):
             started = time.perf_counter()
-            if (seen := self._observe(step, pool)).status != "ok":
-                return (step, seen, 0) if seen.status != "declined" else (None, None, 0)
+            if (seen := self._observe(step, pool)).status == "declined":
+                continue
+            if seen.status != "ok":
+                return step, seen, 0
             expected = (time.perf_counter() - started) * following.large.cost / step.large.cost
             if following is design and expected > _LONGEST * timeout:
                 return step, seen, expected

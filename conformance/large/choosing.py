@@ -7,7 +7,7 @@ from math import ceil, prod
 from random import Random
 from typing import NamedTuple
 
-from ...spec.formulas.operands import BATCH
+from ...spec.formulas.operands import BATCH, names_in
 from ...spec.growth import largest_value
 from ...spec.program import walk
 from ...spec.signature import Axis
@@ -15,7 +15,6 @@ from ..generation.case import Recipe
 from ..generation.draws import Draws
 from ..generation.far import far_apart
 from ..generation.generator import CaseGenerator
-from ..generation.noisy import on_random_data
 from ..generation.wish import Wish
 from . import maps
 from .design import Design, Role, designed, role_of, unstretchable
@@ -36,6 +35,8 @@ _MARGIN = 33 / 32
 _SIDES, _SIDE_OF_A_PRODUCT = (256, 64, 16, 8, 4, 2), 8
 """For the other dimensions. Each element of a product takes that many terms, which is dear enough at these sizes."""
 _POOL_OF_A_SIDE = 1 << 13
+_KEPT_SIDE = 1024
+"""For a dimension that keeps all its terms, in an array whose other axes are about as long."""
 _RANKS = (2, 1, 2, 3, 2, 1, 2, 2, 4, 3, 2, 2)
 
 
@@ -100,7 +101,7 @@ class Chooser:
 
     def cases(self) -> Iterator[Sizes]:
         seen = set[object]()
-        for sizes in (*self._far_apart(), *self._full_sizes(), *self._past_the_limits()):
+        for sizes in (*self._far_apart(), *self._full_sizes(), *self._by_all_its_axes(), *self._by_one_axis()):
             firsts = [*sizes.wanted, *sizes.others][:1]
             keys = {repr((x.large.shapes, x.large.attrs, x.large.layouts, x.pool.tests_noise)) for x in firsts}
             if keys - seen:
@@ -126,8 +127,8 @@ class Chooser:
         lengths = {(name, 0): min(usual) for name, usual in self.generator.spec.lengths.items()}
         return lengths if taken(self.generator, template.recipe, lengths) else {}
 
-    def _past_the_limits(self) -> Iterator[Sizes]:
-        """Each way in which each dimension can be stretched: beside rows, and alone. Then two of them together."""
+    def _by_one_axis(self) -> Iterator[Sizes]:
+        """Each way in which each dimension can be stretched: beside rows, and alone."""
         beside_rows, alone = {}, {}
         for template in self.templates:
             for (name, place), role in template.roles.items():
@@ -141,12 +142,28 @@ class Chooser:
             yield self._by_product(template, self._wide(template, [axis], is_odd=number % 2 == 1), [axis])
         for template, axis in alone.values():
             yield self._by_axis(template, axis)
-        for template in [each for each in self.templates if each.repeated[1:]][:1]:
-            pair = template.repeated[-2:]
-            recipe = self._wide(template, pair, is_odd=False)
-            yield self._by_product(template, self._transposed(recipe), pair)
-            if outer := self._outer(recipe, pair):
-                yield self._by_product(template, outer, pair)
+
+    def _by_all_its_axes(self) -> Iterator[Sizes]:
+        """Each array in turn is large, with no axis that is very long. The others stay small, and so does the work."""
+        able = [each for each in self.templates if each.repeated[1:]]
+        template = max(able, key=lambda x: (len({name for name, _ in x.repeated}), -len(x.repeated)), default=None)
+        if not template or not (probe := self._design(template, template.recipe, dict.fromkeys(template.repeated, 64))):
+            return
+        names = [{name for dim in x.dims for name in (dim, *names_in(dim))} for x in self.generator.signature.operands]
+        arrays: dict[tuple[Axis, ...], set[str]] = {}
+        for at, value in enumerate((*probe.followed.inputs, *probe.followed.outputs)):
+            if len(value.dimensions) > 1:
+                arrays.setdefault(tuple(sorted(value.dimensions)), names[at] if at < len(names) else set())
+        for long, own in arrays.items():
+            kept = [
+                x for x in lengths_of(self.generator, template.recipe) if x[0] in own and x not in template.repeated
+            ]
+            kept = [axis for axis in kept if axis[0] in self.geometries.dimensions]
+            found = (self._with_side(template, 2, dict.fromkeys(kept, side)) for side in (_KEPT_SIDE, *_SIDES))
+            recipe = next((x for x in found if x and x.cost <= 8 * _KEPT_SIDE), template.recipe)
+            yield self._by_product(template, recipe if len(arrays) > 1 else self._transposed(recipe), long)
+            if outer := self._outer(recipe, long):
+                yield self._by_product(template, outer, long)
 
     def _wide(self, template: Template, long: Sequence[Axis], is_odd: bool) -> Recipe:
         """With the other dimensions equal, so that the arrays are of one size, and as long as is cheap."""
@@ -184,7 +201,6 @@ class Chooser:
         roles = {axis: role for axis, role in template.roles.items() if axis in lengths or not role.is_sparse}
         if not (design := designed(self.generator, large, roles)) or not design.roles.keys() >= lengths.keys():
             return None
-        self._stretched.update(name for name, _ in lengths)
         # With whole periods, a wrapped offset that counts from the end reads another element too.
         whole = {axis: ceil(n / design.pool_lengths[axis]) * design.pool_lengths[axis] for axis, n in lengths.items()}
         return design.at(whole) or design
@@ -192,6 +208,7 @@ class Chooser:
     def _sizes(self, design_past: Callable[[int, bool], Design | None]) -> Sizes:
         limits = sorted(maps.LIMITS, reverse=True)
         wanted, others = ([x for n in limits if (x := design_past(n, in_bytes))] for in_bytes in (False, True))
+        self._stretched.update(name for design in (*wanted, *others) for name, _ in design.roles)
         return Sizes(wanted, [x for x in others if not wanted or x.bytes < 0.9 * wanted[-1].bytes])
 
     def _by_axis(self, template: Template, axis: Axis) -> Sizes:
@@ -231,7 +248,7 @@ class Chooser:
             for design in filter(None, (self._full_size(template, *wish) for wish in wishes)):
                 yield Sizes([design])
                 if generator.has_noise:
-                    yield Sizes([replace(design, pool=on_random_data(design.pool, "normal"))])
+                    yield Sizes([design.for_noise("normal")])
 
     def _full_wishes(self, template: Template) -> Iterator[tuple[dict[Axis, int], list[Axis], Axis | None]]:
         """Lengths; the dimensions among them that may be made shorter; and the long one."""

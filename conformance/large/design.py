@@ -17,14 +17,18 @@ from ...spec.signature import Axis, expanded
 from ..generation.case import Recipe
 from ..generation.generator import CaseGenerator
 from ..generation.layouts import Layout, placement, repeated_axes
+from ..generation.noisy import on_random_data
+from ..generation.sampling import Distribution
 from . import maps
 from .following import Filler, Following
 from .sizing import lengths_of, ranks_of, resized, shapes_with, taken
 from .values import Factor, Unfollowed, Value, fixed, merged
 
 _POOL, _DEAR_POOL = 1 << 16, 1 << 21
-"""Elements to which a pool grows; and to which it does so that no period is short."""
+"""Elements to which a pool grows; and to which it does for want of a longer period or of more results."""
 _SHORT_PERIOD = 13
+_ENOUGH_FOR_NOISE = 256
+"""Results in a pool. The noise test gains nothing from their copies."""
 _STEPS = (1, 2, 16, 128)
 """Times which the lengths of a pool are tried, where the domain asks for whole blocks."""
 _TRIED = ((13, 13 * 1024), (128, 128 * 1024))
@@ -184,6 +188,11 @@ class Design:
     def bytes(self) -> int:
         return sum(extent(x.shape, x.strides, dtype.numpy.itemsize)[1] for x, dtype in self.arrays)
 
+    def for_noise(self, data: Distribution) -> "Design":
+        """The same call as a case of the noise test."""
+        large = on_random_data(self.large, data)
+        return designed(self.generator, large, self.roles) or replace(self, pool=on_random_data(self.pool, data))
+
     def at(self, lengths: Mapping[Axis, int]) -> "Design | None":
         """The same pool at the nearest size that the kernel takes; None if that is too short, or cannot be followed."""
         if not (large := taken(self.generator, self.large, lengths)):
@@ -232,13 +241,22 @@ def _grown(generator: CaseGenerator, pool: Recipe, lengths: Mapping[Axis, int], 
         axis = min(growing, key=lambda each: (periods[each], -lengths[each]))
         longer = (n for n in maps.PERIODS if n > periods[axis] and n not in periods.values())
         period = next(longer, lengths[axis])
-        room = max(_DEAR_POOL, pool.cost) if periods[axis] < _SHORT_PERIOD else _POOL
+        is_wanting = periods[axis] < _SHORT_PERIOD or (
+            pool.tests_noise and _results(generator, pool) < _ENOUGH_FOR_NOISE
+        )
+        room = max(_DEAR_POOL, pool.cost) if is_wanting else _POOL
         found = resized(generator, pool, {axis: step * period}) if 2 * step * period <= lengths[axis] else None
         if found and found.cost <= room:
             pool, periods[axis] = found, period
         else:
             growing.remove(axis)
     return pool
+
+
+def _results(generator: CaseGenerator, recipe: Recipe) -> int:
+    """The elements of its smallest result."""
+    shapes = value_shapes(generator.spec, generator.dtype, recipe.attrs, recipe.shapes)
+    return min((prod(shapes.get(name, ())) for name in _program(generator, recipe).outputs), default=0)
 
 
 def _with_forms_that_fit(design: Design) -> Design:

@@ -7,7 +7,7 @@ from itertools import product
 
 import numpy as np
 
-from ...backends.calls import large_length
+from ...backends.calls import Stretched, large_length, pool_length
 from ...backends.instrumentation.blocks import pool_positions
 from ...backends.instrumentation.stretching import large_indices
 from ...oracle.comparison import compare_all
@@ -54,16 +54,19 @@ def pool_of(design: Design, may_choose_data: bool) -> tuple[Case, Recipe] | None
     return max(found, key=lambda each: each[0])[1:] if found else None
 
 
+def enlarged(values: Array, form: Stretched) -> Array:
+    """The whole of the large array that some values of a pool stand for."""
+    maps = [along for factors in form.axes for along in factors]
+    x = large_indices(values, form).reshape(list(map(pool_length, maps)))
+    for axis, along in enumerate(maps):
+        x = x.take(pool_positions(along, np.arange(large_length(along))), axis)
+    return x.reshape(form.shape)
+
+
 def built_whole(design: Design, pool: Case) -> Case:
     """The large case as an ordinary one."""
-    inputs = list(pool.inputs)
-    for at, form in enumerate(design.stretch.operands if design.stretch else ()):
-        maps = [along for factors in form.axes for along in factors]
-        x = _split(large_indices(inputs[at], form), design.followed.inputs[at])
-        for axis, along in enumerate(maps):
-            x = x.take(pool_positions(along, np.arange(large_length(along))), axis)
-        inputs[at] = x.reshape(form.shape)
-    return replace(pool, inputs=tuple(inputs), stretch=None, most=0)
+    assert design.stretch
+    return replace(pool, inputs=tuple(map(enlarged, pool.inputs, design.stretch.operands)), stretch=None, most=0)
 
 
 def _split(x: Array, value: Value) -> Array:
@@ -79,7 +82,7 @@ def _along(x: Array, value: Value, dimension: Axis, axes: slice = slice(None)) -
             yield np.moveaxis(_split(x, value), at, 0)
 
 
-def _best(case: Case) -> dict[Slot, Array]:
+def best_results(case: Case) -> dict[Slot, Array]:
     return {
         result.slot: np.concatenate([sets.best for _, sets in result.accepted(result.dtypes[-1])]).reshape(result.shape)
         for result in case.evaluation.results
@@ -89,7 +92,7 @@ def _best(case: Case) -> dict[Slot, Array]:
 def _share_that_differs(design: Design, case: Case) -> float:
     """Of the results, from their neighbours along each stretched dimension. Equal ones would hide a wrong offset."""
     shares = [1.0]
-    for x, value in zip(_best(case).values(), design.followed.outputs, strict=False):
+    for x, value in zip(best_results(case).values(), design.followed.outputs, strict=False):
         for dimension in value.dimensions:
             for rows in _along(np.nan_to_num(widen(x)), value, dimension):
                 shares.append(float(np.mean(rows[1:] != rows[:-1])))
@@ -193,4 +196,4 @@ def _shows_a_lost_end(design: Design, case: Case) -> bool:
         for rows in _along(inputs[at], design.followed.inputs[at], dimension):
             rows[-1] = rows[1]
     other = replace(case, inputs=tuple(inputs))
-    return not _is_valid(design, other) or not compare_all(case.evaluation, _best(other), confirm=False).conforms
+    return not _is_valid(design, other) or not compare_all(case.evaluation, best_results(other), confirm=False).conforms

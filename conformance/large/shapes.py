@@ -11,7 +11,7 @@ from ...spec.shapes import AskedShape, show_shape
 from ..generation.asked import BUILT_WHOLE, every_asked_recipe
 from ..generation.case import Recipe
 from ..generation.generator import CaseGenerator
-from ..generation.noisy import DATA, on_random_data
+from ..generation.noisy import DATA
 from ..results.saved import MAX_ELEMENTS
 from .design import Design, Role, designed, role_of, unstretchable
 from .sizing import lengths_of
@@ -34,7 +34,7 @@ def asked_designs(generator: CaseGenerator, shape: AskedShape) -> Iterator[list[
         dense = [each for each in designs if not any(role.is_sparse for role in each.roles.values())]
         for data in DATA[:3] if generator.has_noise and not number else ():
             if dense and (dense[0] is designs[0] or dense[0].pool.cost <= _AFFORDABLE):
-                yield [replace(each, pool=on_random_data(each.pool, data)) for each in dense]
+                yield [each.for_noise(data) for each in dense]
 
 
 def _designs(generator: CaseGenerator, recipe: Recipe) -> list[Design]:

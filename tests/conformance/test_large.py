@@ -7,14 +7,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from opconform.backends.instrumentation.blocks import Region, pool_positions
-from opconform.backends.instrumentation.libraries import NumpyArrays
 from opconform.backends.protocol import Kernel
 from opconform.conformance import check
 from opconform.conformance.generation.generator import CaseGenerator
 from opconform.conformance.large import check as large_check
 from opconform.conformance.large import choosing, maps
-from opconform.conformance.large.pools import built_whole, pool_of
+from opconform.conformance.large.pools import best_results, built_whole, enlarged, pool_of
 from opconform.conformance.plan import Plan
 from opconform.conformance.results.model import Cell, Results, SavedCase
 from opconform.conformance.results.saved import read_json
@@ -265,6 +263,7 @@ def test_a_gpu_builds_and_compares_most_of_a_large_array_itself(small):
         blocks._DEVICE_BLOCK_BYTES = 2**14
         ARRAYS, KERNELS = "cupy", {"identity": {"ranks": [1], "contiguous": True}}
         def identity(x):
+            if x.size < 2**16: raise NotImplementedError  # The stand-in cannot read a whole CuPy array.
             before, stand_in_gpu.state.moved = stand_in_gpu.state.moved, 0
             assert before < 2**18, "the host moved much of it"
             y = cupy.ndarray(x.shape, x.dtype, cupy.cuda.alloc(x.size))
@@ -279,28 +278,19 @@ def test_a_gpu_builds_and_compares_most_of_a_large_array_itself(small):
 
 
 def wrongly_stretched(op):
-    """The designs whose large results, by the oracle itself, are not the pool's. Also how many there were."""
+    """The designs for which the oracle refuses the pool's results, stretched. Also how many there were."""
     spec, wrong, count = load_specs([])[op], [], 0
     dtype = DTYPES["float32"] if DTYPES["float32"] in spec.dtypes else spec.dtypes[0]
     generator = CaseGenerator(spec, dtype, Kernel(op=op), "quick", 0)
     for design in (each.wanted[-1] for each in choosing.Chooser(generator).cases() if each.wanted):
         if design.roles and design.large.cost < 2**17 and (found := pool_of(design, may_choose_data=True)):
             pool, count = found[0], count + 1
-            whole = built_whole(design, pool).evaluation.results
             forms = [*design.stretch.outputs, *(design.stretch.operands[at] for at in pool.call.program.written)]
-            for large, own, form in zip(whole, pool.evaluation.results, forms, strict=False):
-                best = np.concatenate([sets.best for _, sets in large.accepted(large.dtypes[-1])]).reshape(large.shape)
-                if not all(compare(own, copy).conforms for copy in copies_of(best, form)):
-                    wrong.append(design.large.shapes)
+            pairs = zip(best_results(pool).items(), forms, strict=False)
+            got = {slot: enlarged(best, form) for (slot, best), form in pairs}
+            if not all(compare(x, got[x.slot]).conforms for x in built_whole(design, pool).evaluation.results):
+                wrong.append(design.large.shapes)
     return wrong, count
-
-
-def copies_of(array, form):
-    library = NumpyArrays()
-    firsts, extremes = Region(library, library.block_of(array), 0, array.dtype, form.axes, array.strides).folded()
-    for copy in (firsts, *(np.where(x.positions < 0, firsts, x.values) for x in extremes)):
-        copy = pool_positions(form.addresses[0], copy) if form.addresses else copy
-        yield copy.reshape(form.pool_shape)
 
 
 @pytest.fixture
