@@ -125,7 +125,7 @@ class LargeCheck:
         return True
 
     def _may_refuse(self, design: Design) -> bool:
-        """A kernel with a reference declares nothing. If it holds a row in one block, it refuses long ones as it likes."""
+        """A kernel with a reference declares nothing. One that holds a row in a block refuses long ones its own way."""
         rows = (design.large.sizes[name] for name, _ in self.generator.geometries.vector_places)
         return self.judge.kernel.is_traced and self.generator.spec.has_rows and max(rows, default=0) > _LONGEST_ROW
 
