@@ -108,7 +108,6 @@ def softmax(x: Tensor) -> Tensor:
 
 def rope(q: Tensor, k: Tensor, cos: Tensor, sin: Tensor) -> tuple[Tensor, ...]:
     """The tables have a row for each position. Liger reads only their first halves, which models repeat."""
-    assert q.shape[0] == k.shape[0]
     cos, sin = cos.chunk(2, -1)[0], sin.chunk(2, -1)[0]
     return tuple(torch.cat([a * cos - b * sin, b * cos + a * sin], -1) for a, b in (q.chunk(2, -1), k.chunk(2, -1)))
 

@@ -1,6 +1,5 @@
 """Finds what a kernel with a reference takes, by trying it, and checks the traced formula against the reference."""
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import combinations
@@ -62,35 +61,43 @@ class Fitting:
         return {name: leader for name, leader in ties_of(self.lengths, takes).items() if name in self._free()}
 
     def assumed_ties(self) -> dict[str, str]:
-        """Of unrelated dimensions: the kernel is right when they grow together, and fails when one grows alone."""
+        """Of unrelated dimensions: the kernel fails when one grows alone, as it does not when they grow together."""
         program = self.judge.spec.program_in(self.dtype, self.generator.choices[0])
-        dims = [re.findall(r"\w+", str(x["shape"])) for x in self.example.spec["operands"].values()]
         follows = {}
-        for group in unrelated(self._free(), program, dims):
-            if base := shortened(self.generator, {**self.lengths, **dict.fromkeys(group, 2)}, _ELEMENTS, group):
-                alone = (self._changed(base, name, 4) for name in group)
-                together = exactly(self.generator, {**base.sizes, **dict.fromkeys(group, 4)})
-                if any(map(self._fails, alone)) and together and not any(map(self._fails, (base, together))):
-                    follows |= dict.fromkeys(group[1:], group[0])
+        for group in unrelated(self.example, program):
+            short = 2 if self.generator.limits.dims.get(group[0], ANY_LENGTH).holds(4) else 1
+            if base := shortened(self.generator, {**self.lengths, **dict.fromkeys(group, short)}, _ELEMENTS, group):
+                together = exactly(self.generator, {**base.sizes, **dict.fromkeys(group, 2 * short)})
+                usual = self._faults(base) | self._faults(together)
+                alone = (self._changed(base, name, 2 * short) for name in reversed(group))
+                if together and any(self._is_misused(recipe, usual) for recipe in alone):
+                    follows |= {name: group[0] for name in group[1:] if name in self._free()}
         return follows
 
     def written_lengths(self) -> dict[str, int]:
-        """Those that are numbers in the kernel's code, and not by chance: it is right there, and fails at half."""
+        """Those that are numbers in the kernel's code, and not by chance: it fails at half, as it does not there."""
         own = {name: n for name, n in self._free().items() if n in self.example.written}
         if not own or not (base := shortened(self.generator, self.lengths, _ELEMENTS, own)):
             return {}
-        found = {name: n for name, n in own.items() if self._fails(self._changed(base, name, n // 2))}
-        return found if found and not self._fails(base) else {}
+        usual = self._faults(base)
+        return {name: n for name, n in own.items() if self._is_misused(self._changed(base, name, n // 2), usual)}
 
     def _free(self) -> dict[str, int]:
         """The example's lengths that nothing is declared of."""
         return {name: n for name, n in self.lengths.items() if self.kernel.dims.get(name, {}) in ({}, {"min": 1})}
 
-    def _fails(self, recipe: Recipe | None) -> bool:
+    def _faults(self, recipe: Recipe | None) -> set[str]:
+        """The checks that the kernel fails there."""
         if self.kernel.compilations or not (call := self._call(recipe)):
-            return False
+            return set()
         (seen,) = self.judge.observe([call])
-        return not self.judge.verdict(call, seen).conforms
+        return {miss.kind.check for miss in self.judge.verdict(call, seen).misses}
+
+    def _is_misused(self, recipe: Recipe | None, usual: set[str]) -> bool:
+        """Whether it has more than its `usual` faults. It may then have damaged its process, which is replaced."""
+        if found := self._faults(recipe) - usual:
+            self.judge.client.restart()
+        return bool(found)
 
     def _note_scaling(self, generator: CaseGenerator) -> None:
         recipe = largest_like(generator, self.example, of_one_case(generator))

@@ -1,7 +1,7 @@
 """Finds the dimensions that a kernel needs equal though its reference does not, as in self-attention."""
 
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from itertools import combinations
 from typing import Any
 
@@ -33,20 +33,28 @@ def ties_of(lengths: Mapping[str, int], takes: Takes) -> dict[str, str]:
     return follows
 
 
-def unrelated(lengths: Mapping[str, int], program: Program, dims: Sequence[Collection[str]]) -> Iterator[list[str]]:
+def unrelated(example: Example, program: Program) -> Iterator[list[str]]:
     """Groups of equal dimensions at one axis of operands that never meet, as the batches of a rotary q and k.
 
-    `dims` are each input's. Such a reference has no reason to tie them, though every caller does.
+    Such a reference has no reason to tie them, though every caller does.
     """
-    reached = {given.name: set(own) for given, own in zip(program.inputs, dims, strict=True)}
+    shapes = {name: x["shape"] for name, x in example.spec["operands"].items()}
+    reached = {name: _names_in(shape) for name, shape in shapes.items()}
     for node in walk(program.nodes):
-        reached |= dict.fromkeys(node.results, set[str]().union(*(reached.get(name, ()) for name in node.args)))
+        if node.op == "size" and node.args[0] in shapes:
+            reached[node.result] = _names_in(shapes[node.args[0]][dict(node.attrs)["axis"]])
+        else:
+            reached |= dict.fromkeys(node.results, set[str]().union(*(reached.get(name, ()) for name in node.args)))
     groups: dict[tuple[int, str], list[str]] = {}
-    for name, n in lengths.items():
+    for name, n in example.lengths.items():
         group = groups.setdefault((n, name.rpartition("_")[2]), [])
         if not any(name in met and not met.isdisjoint(group) for met in reached.values()):
             group.append(name)
     return (group for group in groups.values() if group[1:])
+
+
+def _names_in(lengths: Any) -> set[str]:
+    return set(re.findall(r"\w+", str(lengths)))
 
 
 def _halved(lengths: Mapping[str, int]) -> Iterator[dict[str, int]]:

@@ -20,7 +20,7 @@ def _in_one_folder(tmp_path_factory, monkeypatch):
 
 
 def both_scaled(q, k, scale):
-    return q * scale, k * scale
+    return q * scale, k * scale / q.shape[1]
 
 
 def test_equal_lengths_of_operands_that_never_meet_are_tied_if_the_kernel_needs_that():
