@@ -196,9 +196,10 @@ class CaseGenerator:
                 return False
             case.evaluation.check()
             is_valid = self.signature.as_declared(case.inputs, case.attrs) and is_inside_domain(case)
+            is_valid = is_valid and not self.spec.size_problem(self.dtype, case.inputs, case.attrs)
+            return is_valid and self.takes(case.call)
         except UsageError:
             return False
-        return is_valid and not self.spec.size_problem(self.dtype, case.inputs, case.attrs) and self.takes(case.call)
 
     def violation(self, case: Case) -> tuple[str, bool] | None:
         """Why a case is outside the contract, and whether a kernel must raise for it."""

@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
 from cells import declaration
+from opconform.backends.protocol import Kernel
+from opconform.conformance.generation.case import Case
 from opconform.conformance.generation.cases import cases
 from opconform.conformance.generation.generator import CaseGenerator
 from opconform.spec.dtypes import DTYPES
@@ -81,3 +83,15 @@ def test_a_written_operand_never_overlaps_itself():
 def test_every_input_is_tried_where_that_is_cheap():
     seen = np.concatenate([case.inputs[0].ravel().view(np.uint16) for case, _ in cases(generator("sqrt", "bfloat16"))])
     assert np.unique(seen).size == 2**16
+
+
+def test_a_cut_on_which_only_the_forward_op_is_undefined_is_refused():
+    spec, dtype = builtin_specs()["batch_norm_backward"], DTYPES["float32"]
+    kernel = Kernel(op=spec.name, mode="fused", allows=("finite_inputs",))
+    generator, attrs = CaseGenerator(spec, dtype, kernel, "quick", 0), spec.with_defaults({"training": True})
+
+    def of_batch(length):
+        inputs = (np.ones((length, 1), np.float32),) * 2 + (np.ones(1, np.float32),) * 4
+        return Case(spec, dtype, inputs, ((),) * 6, attrs, kernel.relaxations)
+
+    assert generator.admits(of_batch(2)) and not generator.admits(of_batch(1))
