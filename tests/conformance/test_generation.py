@@ -86,12 +86,12 @@ def test_every_input_is_tried_where_that_is_cheap():
 
 
 def test_a_cut_on_which_only_the_forward_op_is_undefined_is_refused():
-    spec, dtype = builtin_specs()["batch_norm_backward"], DTYPES["float32"]
+    spec, dtype = SPECS["batch_norm_backward"], DTYPES["float32"]
     kernel = Kernel(op=spec.name, mode="fused", allows=("finite_inputs",))
     generator, attrs = CaseGenerator(spec, dtype, kernel, "quick", 0), spec.with_defaults({"training": True})
 
     def of_batch(length):
-        inputs = (np.ones((length, 1), np.float32),) * 2 + (np.ones(1, np.float32),) * 4
+        inputs = tuple(np.ones((length, 1) if name in ("x", "grad") else 1, np.float32) for name in spec.inputs)
         return Case(spec, dtype, inputs, ((),) * 6, attrs, kernel.relaxations)
 
     assert generator.admits(of_batch(2)) and not generator.admits(of_batch(1))
