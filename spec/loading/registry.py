@@ -70,14 +70,14 @@ class Registry(Mapping[str, OpSpec]):
         return len(self._files)
 
     def __getitem__(self, name: str) -> OpSpec:
-        if (forward := self._forward_of(name)) and name not in self._specs:
-            is_shared = self._defers(forward)
-            self._specs[name] = (
-                builtin_specs()[name] if is_shared else backward_of(self[forward], name, builtin_specs())
-            )
-        if name in self._files and self._defers(name):
-            return builtin_specs()[name]
-        if name not in self._specs:
+        if name in self._specs:  # The oracle asks at every node.
+            return self._specs[name]
+        forward = self._forward_of(name)
+        if self._defers(forward or name):
+            self._specs[name] = builtin_specs()[name]
+        elif forward:
+            self._specs[name] = backward_of(self[forward], name, builtin_specs())
+        else:
             document, (fields, reference) = self._files[name][0], self._resolve(name, ())
             if name in self._being_checked or len(self._being_checked) > MAX_CALL_CHAIN:
                 raise document.error(
