@@ -25,7 +25,7 @@ class Profile:
 
 
 PROFILES = {
-    "quick": Profile(share=0.25, rounds=1, recipes=4, programs=5, longest=(), work=8e6, compilations=0.25),
+    "quick": Profile(share=0.25, rounds=1, recipes=4, programs=5, longest=(), work=10e6, compilations=0.25),
     "standard": Profile(
         share=1, rounds=1, recipes=8, programs=16, longest=(2**18, 2**20), work=105e6, restarts=("own",)
     ),
