@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from .classes import INPUT_CLASSES, class_of_call, classes_of
 from .evaluation import Evaluation
 from .results import Result
 from .sets.accepted import Accepted, Allowed
-from .severity import has_edge, is_edge, of_elements, scale_of
+from .severity import SERIOUS, SLIGHT, Scale, adds_up, has_edge, is_edge, of_elements, scale_of
 
 
 class Kind(NamedTuple):
@@ -256,17 +257,12 @@ def _by_kind(
     if not rejected.size:
         return
     got, best = piece[rejected], accepted.best[rejected]
-    if is_pointwise := _is_pointwise(expected):
-        inputs = [x[start + rejected] for x in expected.columns]
-        classes = np.maximum.reduce([classes_of(best), *map(classes_of, inputs)])
-        at_edge = np.logical_or.reduce([is_edge(x) for x in inputs])
+    if _is_pointwise(expected):
+        classes = np.maximum.reduce([classes_of(best), *(classes_of(x[start + rejected]) for x in expected.columns)])
     else:
-        classes, at_edge = np.maximum(classes_of(best), class_of_call(expected.inputs)), has_edge(expected.inputs)
-    if not np.all(at_edge):
-        at_edge = at_edge | expected.wraps(accepted.dtype, start + rejected)
+        classes = np.maximum(classes_of(best), class_of_call(expected.inputs))
     errors = accepted.errors(got, rejected)
-    bands = bands_of(errors, accepted.dtype)
-    ranks = of_elements(got, best, errors, accepted.limits(rejected), scale_of(accepted.best, is_pointwise), at_edge)
+    bands, ranks = bands_of(errors, accepted.dtype), _ranks(expected, start, accepted, piece, rejected, errors)
     if accepted.dtype.is_inexact:
         got, best = widen(got), widen(best)
         bands = np.where(np.isfinite(got) & np.isfinite(best), np.minimum(bands, 2), 3)
@@ -277,6 +273,23 @@ def _by_kind(
         input_class, band = divmod(code, len(BANDS))
         name = ("zero_sign", "", "") if code < 0 else ("value", INPUT_CLASSES[input_class], BANDS[band])
         yield Kind(*name, SEVERITIES[ranks[members[worst]]]), rejected[np.roll(members, -worst)]
+
+
+def _ranks(expected: Result, start: int, accepted: Accepted, piece: Array, rejected: Array, ulps: Array) -> Array:
+    """The severity of each rejected element."""
+    if is_pointwise := _is_pointwise(expected):
+        inputs = [x[start + rejected] for x in expected.columns]
+        at_edge, scale = np.logical_or.reduce([is_edge(x) for x in inputs]), Scale()
+        if expected.spec.formula:
+            scale = Scale(factors=np.maximum.reduce([np.maximum(np.abs(widen(x)), 1.0) for x in inputs]))
+    else:
+        at_edge, scale = has_edge(expected.inputs), scale_of(accepted.best)
+    if not np.all(at_edge):
+        at_edge = at_edge | expected.wraps(accepted.dtype, start + rejected)
+    ranks = of_elements(piece[rejected], accepted.best[rejected], ulps, accepted.limits(rejected), scale, at_edge)
+    if not is_pointwise and piece.size == prod(expected.shape) and np.any(is_mild := ranks == SLIGHT):
+        ranks[is_mild & adds_up(piece, accepted.best, rejected, expected.shape)] = SERIOUS
+    return ranks
 
 
 def bands_of(ulps: Array | float, dtype: DType) -> Any:

@@ -1,10 +1,11 @@
 """How much a failure matters: by the input that causes it, and by the size of its error."""
 
 from collections.abc import Callable, Iterable
+from typing import NamedTuple
 
 import numpy as np
 
-from ..spec.dtypes import Array, DType, dtype_of
+from ..spec.dtypes import Array, DType, Shape, dtype_of
 from ..spec.literals import widen
 from ..spec.severities import SEVERITIES, Severity
 
@@ -17,6 +18,8 @@ _ORDINARY_UP_TO = 2.0**40
 """And down to its reciprocal. Past these, a cube leaves the range of float32."""
 _FEW_ULPS = 8
 _FEW_RESULTS = 16
+_MOST_LOST = 1 / 32
+"""Of a result, for its error to be slight."""
 
 
 def by_kind(check: str, input_class: str, band: str) -> Severity:
@@ -81,24 +84,48 @@ def _is_at_an_end(right: Array) -> Array:
     return ~(np.abs(widen(right)) <= (dtype.max if dtype.is_storage else dtype.max / 4))
 
 
-def scale_of(results: Array, is_pointwise: bool) -> float:
-    """The size of a call's other results. It is 1 where they say nothing of this one, or are too few to tell."""
-    if is_pointwise or not dtype_of(results).is_inexact:
-        return 1
+class Scale(NamedTuple):
+    """What an error is compared with. It is 1 where the other results say nothing of an element's."""
+
+    results: float = 1
+    factors: Array | float = 1
+    """Of each element of a pointwise formula, the largest operand, which may multiply a function's error."""
+
+
+def scale_of(results: Array) -> Scale:
+    """For an op that is not pointwise. A few results are too few to tell by."""
+    if not dtype_of(results).is_inexact:
+        return Scale()
     sizes = np.abs(widen(results))
-    return float(sizes.max(where=np.isfinite(sizes), initial=1 if results.size < _FEW_RESULTS else 0))
+    return Scale(float(sizes.max(where=np.isfinite(sizes), initial=1 if results.size < _FEW_RESULTS else 0)))
 
 
-def is_slight(errors: Array, right: Array, ulps: Array, limits: Array | float, scale: float, dtype: DType) -> Array:
+def adds_up(got: Array, right: Array, wrong: Array, shape: Shape) -> Array:
+    """Whether each of the `wrong` elements lies in a line, along any axis, whose errors together are not slight.
+
+    Each term that a softmax drops may be tiny beside the largest, and still its row sums to a half.
+    """
+    sizes, errors = np.abs(widen(right)).astype(np.float64), np.zeros(right.size)
+    errors[wrong] = np.abs(widen(got[wrong]) - widen(right[wrong]))
+    sizes, errors = (np.where(np.isfinite(x), x, 0).reshape(shape) for x in (sizes, errors))
+    found = np.zeros(shape, bool)
+    for axis in (None, *range(len(shape))):
+        lost, whole = (x.sum(axis, keepdims=True) for x in (errors, sizes))
+        is_long = sizes.size >= _FEW_RESULTS * whole.size
+        found |= is_long & (lost > _MOST_LOST * np.maximum(whole, 1))
+    return found.reshape(-1)[wrong]
+
+
+def is_slight(errors: Array, right: Array, ulps: Array, limits: Array | float, scale: Scale, dtype: DType) -> Array:
     """Whether each error of a float is one step, a little past its limit in ULP, or tiny beside `scale`."""
-    part, size = dtype.component, np.maximum(np.abs(right), scale)
+    part, size = dtype.component, np.maximum(np.abs(right), scale.results)
     # The second term is what an approximated exp or tanh leaves, however small the results are.
-    tiny = np.maximum(min(16 * part.eps, 2.0**-8) * size, min(16 * part.eps, 2.0**-19))
-    is_near_limit = (ulps <= np.maximum(SMALL_FACTOR * limits, limits + _FEW_ULPS)) & (errors <= size / 32)
+    tiny = np.maximum(min(16 * part.eps, 2.0**-8) * size, min(16 * part.eps, 2.0**-19) * scale.factors)
+    is_near_limit = (ulps <= np.maximum(SMALL_FACTOR * limits, limits + _FEW_ULPS)) & (errors <= _MOST_LOST * size)
     return np.isfinite(errors) & ((ulps <= 1.5) | is_near_limit | (errors <= tiny))
 
 
-def of_elements(got: Array, right: Array, ulps: Array, limits: Array, scale: float, at_edge: Array | bool) -> Array:
+def of_elements(got: Array, right: Array, ulps: Array, limits: Array, scale: Scale, at_edge: Array | bool) -> Array:
     """The rank of each wrong element. `at_edge` says where its inputs are."""
     dtype, at_edge = dtype_of(right), at_edge | _is_at_an_end(right)
     if not dtype.is_inexact:

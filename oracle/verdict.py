@@ -20,7 +20,7 @@ from .intervals.bounds import Unjudged
 from .numerics.reals import Float64Real, spacing
 from .results import BoundedResult
 from .sets.accepted import Intervals, either_zero
-from .severity import SMALL_FACTOR, has_edge, is_slight, of_elements, scale_of
+from .severity import SMALL_FACTOR, Scale, has_edge, is_slight, of_elements, scale_of
 
 NOISE = "noise"
 _OUTLIER = 30
@@ -118,7 +118,7 @@ def _of_excess(excess: Excess, got: Array) -> Miss:
     words = excess_in_words(excess, slot_in_words(excess.slot))
     dtype, right, values = dtype_of(got), truth[excess.where], got[excess.where]
     errors = np.abs(widen(values) - right)
-    is_small = is_slight(errors, right, errors / spacing(right, dtype), 0.5, scale_of(truth, False), dtype).all()
+    is_small = is_slight(errors, right, errors / spacing(right, dtype), 0.5, scale_of(truth), dtype).all()
     is_near = pooled._replace(clip=None).figure(got) <= SMALL_FACTOR * excess.limit
     kind, worst = Kind(NOISE, severity="slight" if is_small or is_near else "serious"), int(np.argmax(errors))
     miss = Miss(kind, words, got=show_number(values[worst], dtype), wrong=errors.size, slot=excess.slot, pooled=pooled)
@@ -207,7 +207,7 @@ def _of_part(
     truth, shown = np.array([step.value.flat[index]]), show_number(got.flat[index], dtype)
     ulps = float(abs(errors.flat[index]) / spacing(truth, dtype)[0])
     value, right, limit = got.flat[index : index + 1], _rounded(truth, dtype), ulps * reach / total
-    scale = scale_of(step.value, evaluation.spec.is_pointwise(evaluation.dtype))
+    scale = Scale() if evaluation.spec.is_pointwise(evaluation.dtype) else scale_of(step.value)
     (rank,) = of_elements(value, right, np.array([ulps]), np.array([limit]), scale, has_edge(evaluation.inputs))
     band = BANDS[min(bands_of(ulps, dtype), 2)]
     kind = Kind("value", INPUT_CLASSES[class_of_call(evaluation.inputs)], band, SEVERITIES[rank])

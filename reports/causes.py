@@ -1,8 +1,9 @@
 """Groups a backend's failures by their likely cause, since one fault shows in many dtypes, modes and ops."""
 
+from cmath import isfinite
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
-from math import prod
+from math import log10, prod
 
 from ..conformance.results.model import Cell, Failure
 from ..conformance.results.wording import is_contiguous
@@ -34,8 +35,22 @@ def clearest(cell: Cell, failure: Failure) -> tuple[object, ...]:
     call = failure.calls[-1]
     elements = sum(prod(x.shape) for x in call.inputs)
     is_plain = cell.dtype == "float32", cell.mode == "eager", not failure.intermittent
-    order = bool(failure.known), *failure.importance
+    severity, *kind = failure.importance
+    order = bool(failure.known), severity, -_harm(failure), *kind
     return *order, len(_ops_in(failure)) > 1, elements > _SMALL, -sum(is_plain), len(cell.op), elements
+
+
+def _harm(failure: Failure) -> float:
+    """About the logarithm of its error, up to 0 for one as large as the result. A NaN or damage is past that."""
+    try:
+        got, right = complex(failure.got), complex(failure.right)
+    except ValueError:
+        return 2 if failure.check in ("crash", "timeout", "guard") else -20 if failure.check == "zero_sign" else 0
+    if not isfinite(right):  # Nobody uses such a result, so another failure says more.
+        return -20
+    if not isfinite(got):
+        return 1
+    return min(round(log10(max(abs(got - right) / max(abs(right), 1), 1e-30))), 0)
 
 
 def causes(column: Column) -> list[Cause]:

@@ -42,8 +42,10 @@ class Finding:
         return "; ".join(parts)
 
     def also(self) -> Iterator[str]:
-        """Where else it shows, then the clearest of each other severity and check, which may be a second bug."""
-        lead = self.cause.failure
+        """How often and where else it shows, then the clearest of each other severity and check."""
+        lead, cell = self.cause.failure, self.cause.cell
+        if cell.failed_cases and not cell.sweeps:
+            yield f"in all, {cell.failed_cases:,} of this cell's {cell.cases:,} cases fail"
         groups: dict[tuple[object, str], list[Found]] = {}
         for cell, failure in sorted(self.cause.others, key=lambda pair: clearest(*pair)):
             groups.setdefault((failure.severity, failure.check), []).append((cell, failure))

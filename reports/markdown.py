@@ -199,7 +199,7 @@ def _in_a_line(finding: Finding) -> str:
 
 def _in_full(finding: Finding, formula: Sequence[str]) -> str:
     failure = finding.cause.failure
-    lines = [*formula[:_MOST_LINES], *failure_lines(failure)[: 2 * _MOST_LINES], *finding.also()]
+    lines = [*failure_lines(failure)[: 2 * _MOST_LINES], *formula[:_MOST_LINES], *finding.also()]
     if failure.reproducer:
         lines.append(f"reproducer: {failure.reproducer}")
     lines.append(f"next: {step_for(failure)}")

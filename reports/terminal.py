@@ -27,7 +27,7 @@ from rich.text import Text
 
 from ..conformance.results.model import BLOCKING, BROKEN, BackendInfo, Cell, Failure, Results
 from ..conformance.results.reproducer import FOLDER
-from ..conformance.results.status import new_severity
+from ..conformance.results.status import blocks, new_severity
 from ..conformance.results.wording import (
     WHEN_UNAVAILABLE,
     failure_lines,
@@ -158,8 +158,10 @@ class Terminal:
 
     def _changes(self, results: Results) -> None:
         groups: dict[tuple[str, ...], list[str]] = defaultdict(list)
-        for change in sorted(results.changes, key=lambda change: change.kind not in BLOCKING):
-            groups[change.kind, where(change.backend, change.mode), change.op, change.detail].append(change.dtype)
+        for change in sorted(results.changes, key=lambda change: not blocks(change, results.fail_on)):
+            is_let_pass = change.kind in BLOCKING and not blocks(change, results.fail_on)
+            detail = f"{change.detail}; it is {change.severity}, and does not block" if is_let_pass else change.detail
+            groups[change.kind, where(change.backend, change.mode), change.op, detail].append(change.dtype)
         if groups:
             self.say(f"Against {results.compared_with}:", "bold")
         for (kind, backend, op, detail), dtypes in list(groups.items())[:_CHANGES_LISTED]:
@@ -255,6 +257,7 @@ class Terminal:
             name for name in dtypes if any(row.get(name, "unsupported") != "unsupported" for row in rows.values())
         ]:
             dtypes = checked
+        rows = {op: row for op, row in rows.items() if row.keys() & dtypes or set(row.values()) != {"unsupported"}}
         folded = {}
         if len(rows) > _ROWS_LISTED:
             absent = [op for op, row in rows.items() if set(row.values()) == {"unsupported"}]
@@ -284,7 +287,7 @@ class Terminal:
             failure = finding.cause.failure
             self.say(_heading(finding), _STYLES[failure.severity])
             got = [headline(failure)] if failure.got else []
-            for line in (*got, *formula, *failure_lines(failure), *finding.also()):
+            for line in (*got, *failure_lines(failure), *formula, *finding.also()):
                 self.say(f"  {line}")
             if words := _reproduce(results, finding, out):
                 self.say(f"  reproduce: {words}", "dim")

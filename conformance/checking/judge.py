@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -17,7 +18,9 @@ from ...oracle.screening import joined, pooled, screen
 from ...oracle.sets.accepted import Allowed
 from ...oracle.severity import of_call
 from ...oracle.verdict import verdict
-from ...spec.dtypes import Array, find_dtype
+from ...spec.dtypes import Array, dtype_of, find_dtype
+from ...spec.errors import UsageError
+from ...spec.literals import show_number
 from ...spec.op import OpSpec
 from ...spec.severities import rank
 from ...spec.shapes import SCATTERS
@@ -29,6 +32,7 @@ HANG_SECONDS = 1.0
 """Once a kernel is known to hang, a call that runs this long counts as another hang."""
 _INTERMITTENT_TRIES = 50
 _SETS_SAVED = 32
+_EXACT_UP_TO = 128
 _POOLED_UP_TO = 4096
 """Elements of a scatter. A larger one is faster alone, where it keeps its rows."""
 
@@ -211,13 +215,25 @@ class Judge:
             kernel=self.kernel.name,
             message=miss.message,
             got=miss.got,
-            right=miss.right,
+            right=_exactly_right(self.evaluation(call), miss) if miss.right and allowed else miss.right,
             allowed=allowed.words if allowed else "",
             ulps=miss.ulps if miss.ulps is not None and math.isfinite(miss.ulps) else None,
             intermittent=intermittent,
             calls=[save_call(each) for each in observed.calls],
             expected=expected,
         )
+
+
+def _exactly_right(evaluation: Evaluation, miss: Miss) -> str:
+    """Where a formula's bounds are wide, their best value is only an estimate. A small case can be worked out."""
+    program, spans = evaluation.program, miss.allowed.spans if miss.allowed else ()
+    slots = [(0, program.label(at), "") for at in range(len(program.outputs))]
+    if program.formula and miss.slot in slots and sum(x.size for x in evaluation.inputs) <= _EXACT_UP_TO:
+        with suppress(UsageError):
+            x = evaluation.rounded_once()[slots.index(miss.slot)]
+            if dtype_of(x).is_real and any(low <= float(x.flat[miss.index]) <= high for low, high in spans):
+                return show_number(x.flat[miss.index], dtype_of(x))
+    return miss.right
 
 
 def _of_form(result: Result, index: int | None = None) -> Expected:

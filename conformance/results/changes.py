@@ -14,7 +14,7 @@ from ..generation.limits import ANY_LENGTH, Limits
 from ..plan import Plan
 from .baseline import Baseline, Entry
 from .contracts import loosenings
-from .model import BackendInfo, Cell, Change, ChangeKind, Key, Run
+from .model import BackendInfo, Cell, Change, ChangeKind, Failure, Key, Run, worst_severity
 from .regression import has_grown, regressions
 
 
@@ -54,9 +54,8 @@ def cell_changes(cell: Cell, entry: Entry | None) -> list[Change]:
 def _broken(cell: Cell, entry: Entry | None) -> Iterator[tuple[Severity | None, str]]:
     """Counts do not say which known failure has spread, so more of them is as bad as the worst."""
     known = entry.failures if entry else []
-    for failure in cell.failures:
-        if not failure.regressed and not any(old.covers(failure) for old in known):
-            yield failure.severity, f"new {'kind of ' * bool(known)}failure: {failure.title}"
+    if new := [x for x in cell.failures if not x.regressed and not any(old.covers(x) for old in known)]:
+        yield worst_severity(new), f"new {'kind of ' * bool(known)}failure: {_titles(new)}"
     if entry and known and not cell.is_cut_short:
         for detail in _more_failures(cell, entry):
             yield cell.severity, detail
@@ -68,10 +67,10 @@ def _differences(cell: Cell, entry: Entry) -> Iterator[tuple[ChangeKind, str]]:
         yield "lost", f"was {entry.verdict}, is now {'inconclusive' if is_inconclusive else cell.verdict}"
         return
     if len(cell.kernels) < len(entry.kernels):
-        gone = {kernel["name"] for kernel in entry.kernels} - {kernel["name"] for kernel in cell.kernels}
+        lost = {kernel["name"] for kernel in entry.kernels} - {kernel["name"] for kernel in cell.kernels}
         yield (
             "lost",
-            f"has {len(cell.kernels)} of its {len(entry.kernels)} kernels, without {', '.join(sorted(gone)) or 'one'}",
+            f"has {len(cell.kernels)} of its {len(entry.kernels)} kernels, without {', '.join(sorted(lost)) or 'one'}",
         )
     same_cases = cell.digest == entry.digest
     narrowings = [*_narrowings(entry.kernels, cell.kernels), *loosenings(entry.contract, cell)]
@@ -83,12 +82,15 @@ def _differences(cell: Cell, entry: Entry) -> Iterator[tuple[ChangeKind, str]]:
     narrowings += [f"declines the input of a known failure: {title}" for title in cell.dodged]
     for detail in narrowings:
         yield "narrowed", detail
+    gone: dict[str, list[Failure]] = {}
     for old in entry.failures:
         still_there = any(kernel["name"] == old.kernel for kernel in cell.kernels)
         stretch = old.calls[-1].stretch
         was_tried = not cell.is_cut_short and (not stretch or stretch.elements <= cell.largest_array)
         if still_there and was_tried and not narrowings and not any(old.covers(failure) for failure in cell.failures):
-            yield "fixed", f"{'not seen this time' if old.intermittent else 'no longer fails'}: {old.title}"
+            gone.setdefault("not seen this time" if old.intermittent else "no longer fails", []).append(old)
+    for words, failures in gone.items():
+        yield "fixed", f"{words}: {_titles(failures)}"
     if cell.verdict == entry.verdict == "pass" and cell.accuracy and entry.worst_ulp is not None:
         # Other cases find another worst error, so between those only a doubling counts.
         threshold = max(entry.worst_ulp, 0.5) * (1.02 if same_cases else 2)
@@ -97,6 +99,12 @@ def _differences(cell: Cell, entry: Entry) -> Iterator[tuple[ChangeKind, str]]:
     is_compared = cell.verdict == entry.verdict == "pass"
     if is_compared and cell.noise and entry.noise and cell.noise > entry.noise * (1.1 if same_cases else 1.3) + 0.05:
         yield "less_accurate", f"{cell.noise:g} times the expected rounding error, was {entry.noise:g}"
+
+
+def _titles(failures: Sequence[Failure]) -> str:
+    """One bug shows in many kinds, so only the worst is named."""
+    more = f", and {len(failures) - 1} more kind(s)" if failures[1:] else ""
+    return min(failures, key=lambda failure: failure.importance).title + more
 
 
 def _more_failures(cell: Cell, entry: Entry) -> Iterator[str]:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from ...spec.shapes import show_shape
 from .model import Cell, Key, Results, Run
 
-_SHARDS_NAMED = 4
+_SHARDS_NAMED, _OPS_NAMED = 4, 8
 
 
 def note_gaps(results: Results, expect_all_shards: bool = True) -> None:
@@ -55,7 +55,10 @@ def _unfinished(run: Run, cells: Sequence[Cell]) -> Iterator[str]:
 def unchecked(run: Run, cells: Sequence[Cell]) -> Iterator[str]:
     """A part of a run, such as one shard, can tell only what has no kernel. The whole also tells what was declined."""
     if run.minutes and not run.interrupted and (left := run.planned - sum(not x.is_cut_short for x in cells)):
-        yield f"the time of {_name(run)} ended with {left:,} of {run.planned:,} cells unchecked; give it more minutes"
+        reached = {cell.op for cell in cells if cell.cases and not cell.is_cut_short}
+        ops = list(dict.fromkeys(op for info in run.backends for op in info.ops or () if op not in reached))
+        named = f", among them all of {', '.join(ops[:_OPS_NAMED])}" if ops and run.shard_count == 1 else ""
+        yield f"the time of {_name(run)} ended before {left:,} cell(s) had a whole check{named}; give it more minutes"
     if any(info.error for info in run.backends) or any(cell.verdict == "unavailable" for cell in cells):
         return
     is_whole = len(run.shards) == run.shard_count and len(cells) >= run.planned

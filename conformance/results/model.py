@@ -110,7 +110,10 @@ class Failure(Struct, kw_only=True, omit_defaults=True):
     def title(self) -> str:
         if self.check == "dtype" and self.message.startswith("the kernel returned None for the gradient"):
             return "missing gradient"
-        band = f" ({_BANDS.get(self.band, self.band)})" if self.band else ""
+        words = _BANDS.get(self.band, self.band)
+        if self.band == "special":
+            words = "it gives NaN" if "nan" in self.got else "it gives infinity" if "inf" in self.got else words
+        band = f" ({words})" if words else ""
         return f"{_CHECKS.get(self.check, self.check)}{self._input_in_words}{band}"
 
     @property
@@ -128,9 +131,9 @@ class Failure(Struct, kw_only=True, omit_defaults=True):
 
 _BANDS = {
     "slight": "by a few ULP",
-    "moderate": "in the later digits",
-    "gross": "in the leading digits",
-    "special": "with a NaN or infinity",
+    "moderate": "in its last digits",
+    "gross": "in most of its digits",
+    "special": "it should not be finite",
 }
 _CHECKS = {
     "timeout": "hang",

@@ -7,6 +7,9 @@ from ...backends.instrumentation.memory import c_strides
 from .model import Cell, Failure
 from .saved import SavedCall, SavedOperand
 
+_SHORT = 16
+"""The length of an axis that is no clue."""
+
 
 def printable(text: str) -> str:
     """Control characters as escapes, so that users' text cannot drive a terminal or break XML."""
@@ -117,8 +120,7 @@ _STEPS = {
     "shape": "return what the contract asks for",
     "noise": "look for a sum or an intermediate in a narrow dtype, or a slightly wrong constant",
 }
-_STEPS_BY_SEVERITY = {
-    "serious": "fix the kernel",
+_STEPS_BY_SEVERITY: dict[str | None, str] = {
     "slight": "compute it more accurately, if an error of this size matters to you",
     "edge": "handle such input, if it can reach the kernel",
 }
@@ -154,8 +156,22 @@ def step_for(failure: Failure) -> str:
         return "look for a race, or for state that an earlier call leaves behind"
     if failure.calls[-1].stretch:
         return "look for an index or an offset of 32 bits, or for a path that only this size takes"
-    step = _STEPS.get(failure.check) or _STEPS_BY_SEVERITY[failure.severity or "serious"]
+    step = _STEPS.get(failure.check) or _STEPS_BY_SEVERITY.get(failure.severity) or _where_to_look(failure)
     return f"{step}; if it is by design, declare {failure.passes_with[0]}" if failure.passes_with else step
+
+
+def _where_to_look(failure: Failure) -> str:
+    """What shrinking could not take away is what the fault needs."""
+    inputs = failure.calls[-1].inputs
+    if any(x.same_as is not None or x.beside for x in inputs):
+        return "look at what the kernel does with operands that share memory"
+    if not all(is_contiguous(x) and not x.offset for x in inputs):
+        return "look at how the kernel uses strides and alignment, or declare that it takes only contiguous arrays"
+    if any(length > _SHORT for x in inputs for length in x.shape):
+        return "it needs about this size, so look at the last block, and at the dtype in which it accumulates"
+    if failure.band == "special":
+        return "look for an intermediate that overflows, a 0 / 0, or an element that is never written"
+    return "step through the kernel on this input"
 
 
 def failures_in_full(failures: Iterable[Failure], with_formula: bool = True) -> Iterator[tuple[Failure, list[str]]]:
@@ -163,7 +179,7 @@ def failures_in_full(failures: Iterable[Failure], with_formula: bool = True) -> 
     formulas = []
     for failure in sorted(failures, key=lambda each: (bool(each.known), each.importance)):
         formula = formula_lines(failure) if with_formula else []
-        lines = [*(() if formula in formulas else formula), *failure_lines(failure), f"next: {step_for(failure)}"]
+        lines = [*failure_lines(failure), *(() if formula in formulas else formula), f"next: {step_for(failure)}"]
         formulas.append(formula)
         yield failure, [heading(failure), *(f"  {line}" for line in lines)]
 

@@ -49,4 +49,7 @@ class Gate:
         accepted = [change for change in results.changes if change.kind in BLOCKING]
         results.changes = [change for change in results.changes if change.kind not in BLOCKING]
         narrowed = [f"Accepted: {c.op} {c.dtype} {c.detail}" for c in accepted if c.kind != "broken"]
-        return [*narrowed[:20], f"Updated {self.path}, accepting {len(accepted)} change(s)."]
+        serious = [
+            f"Accepted, though serious: {c.op} {c.dtype} {c.detail}" for c in accepted if c.severity == "serious"
+        ]
+        return [*narrowed[:20], *serious[:20], f"Updated {self.path}, accepting {len(accepted)} change(s)."]

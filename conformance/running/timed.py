@@ -44,7 +44,7 @@ def run_for(runner: Runner, minutes: float, progress: Progress) -> Results:
             got[cell.key].append(f"part of {plan.profile}" if cell.is_cut_short else plan.profile)
     for key, profiles in got.items():
         times = (name if n == 1 else f"{name} with {n} seeds" for name, n in Counter(profiles).items())
-        cells[key].notes.append(f"in the time, it had {', '.join(times)}")
+        cells[key].notes.append(f"profiles run: {', '.join(times)}")
     run.minutes, run.seconds = minutes, round(time.perf_counter() - started, 2)
     results.cells = list(cells.values())
     runner.compare(results)

@@ -9,7 +9,7 @@ import pytest
 from opconform.conformance.results.model import read_results
 from opconform.oracle.arguments import evaluation_of
 from opconform.oracle.comparison import compare, error_in_words
-from opconform.oracle.severity import has_edge, of_elements, scale_of, without_edges
+from opconform.oracle.severity import Scale, has_edge, of_elements, scale_of, without_edges
 from opconform.spec.dtypes import DTYPES
 from opconform.spec.loading.registry import builtin_specs
 from opconform.spec.relaxations import Relaxations
@@ -62,7 +62,7 @@ def severity(got, right, dtype="float32", limit=0.5, scale=1.0, at_edge=False):
     got, right = (np.array([x]).astype(kind.numpy) for x in (got, right))
     step = float(np.abs(np.spacing(right))[0]) if kind.is_inexact else 1
     ulps = np.abs(got.astype(float) - right.astype(float)) / step
-    return SEVERITIES[of_elements(got, right, ulps, np.array([limit]), scale, at_edge)[0]]
+    return SEVERITIES[of_elements(got, right, ulps, np.array([limit]), Scale(scale), at_edge)[0]]
 
 
 @pytest.mark.parametrize(
@@ -113,8 +113,28 @@ def test_an_integer_that_wraps_is_at_the_end_of_the_range(op, inputs, expected):
 
 
 def test_other_results_give_the_scale_only_where_there_are_enough():
-    assert [scale_of(np.float32([0.25] * n + [np.inf]), False) for n in (2, 40)] == [1, 0.25]
-    assert scale_of(np.full(40, 1e30, np.float32), True) == 1
+    assert [scale_of(np.float32([0.25] * n + [np.inf])).results for n in (2, 40)] == [1, 0.25]
+
+
+def worst(op, inputs, got, **attrs):
+    (result,) = evaluation_of(builtin_specs()[op], inputs, attrs, Relaxations(mode="fused")).results
+    return min((miss.kind.severity for miss in compare(result, got).misses), key=SEVERITIES.index)
+
+
+@pytest.mark.parametrize(("gap", "expected"), [(6, "serious"), (14, "slight")])
+@pytest.mark.parametrize("axis", [0, 1])
+def test_tiny_errors_are_serious_if_they_add_up(gap, expected, axis):
+    x, pruned = (np.zeros((40, 900), ml_dtypes.bfloat16) for _ in range(2))
+    x[:, 0], x[1:, 1:] = gap, -60
+    pruned[:] = np.exp(x.astype(float)) / np.exp(x.astype(float)).sum(1, keepdims=True)
+    pruned[0, 1:] = 0
+    x, pruned = (np.ascontiguousarray(each if axis else each.T) for each in (x, pruned))
+    assert worst("softmax", [x], pruned, axis=axis) == expected
+
+
+def test_an_operand_that_multiplies_a_tiny_error_does_not_make_it_serious():
+    assert worst("swiglu", [np.float32([-20]), np.float32([4e5])], np.float32([0])) == "slight"
+    assert worst("swiglu", [np.float32([-9]), np.float32([4e5])], np.float32([0])) == "serious"
 
 
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float64", "complex64", "int8", "uint64", "float8_e5m2"])

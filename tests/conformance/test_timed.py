@@ -44,7 +44,7 @@ def test_every_op_comes_before_a_second_dtype_and_the_rest_is_unchecked(project,
     checked = {cell.key[1:3]: cell.verdict for cell in results.cells if cell.verdict != "unsupported"}
     assert checked == {("abs", "float32"): "pass", ("floor", "float32"): "pass"}
     assert (exit_status(results), results.gaps) == (3, [])
-    assert "2 of" in results.unchecked[0]
+    assert "2 cell(s)" in results.unchecked[0]
 
 
 @pytest.mark.power
@@ -52,7 +52,7 @@ def test_spare_time_finds_what_a_quick_run_misses(project, run_for):
     project.kernels(KERNELS % "1 if x.size > 2**19 else -0.0")
     results, begun = run_for(9, ops=("floor",), dtypes=("float32",))
     assert [each[2] for each in begun] == ["quick", "standard"]
-    assert (exit_status(results), results.cells[0].notes) == (1, ["in the time, it had quick, standard"])
+    assert (exit_status(results), results.cells[0].notes) == (1, ["profiles run: quick, standard"])
 
 
 def test_after_the_deepest_profile_come_new_seeds():

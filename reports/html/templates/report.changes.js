@@ -26,7 +26,10 @@ function changeGroup(words, changes) {
 
 function drawChanges() {
   for (const [kind, words] of Object.entries(CHANGE_WORDS)) {
-    const changes = grid.changes.filter((change) => change.kind === kind);
-    if (changes.length) find("#changes").append(changeGroup(words, changes));
+    for (const blocking of [true, false]) {
+      const changes = grid.changes.filter((change) => change.kind === kind && change.blocking === blocking);
+      const heading = kind === "broken" && !blocking ? `${words}, too mildly to fail the gate` : words;
+      if (changes.length) find("#changes").append(changeGroup(heading, changes));
+    }
   }
 }
