@@ -11,6 +11,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from itertools import product
 from pathlib import Path
 
 import ml_dtypes
@@ -77,14 +78,15 @@ def large_cases(cell: dict) -> int:
 def shapes(kernels: Path) -> bool:
     """The runs come first, since a child's peak counts the memory of its parent at the fork."""
     runs, is_missed = {}, False
-    for op in PLAIN:
-        cell = "run", "-b", str(kernels), "--op", op, "--dtype", "bfloat16", "--profile", "quick", "-j1"
-        runs[op] = command(*cell), command(*cell, "--shape", "x".join(map(str, SHAPE)))
-    for op, (without, timed) in runs.items():
+    for (name, backend), op in product({"in blocks": str(kernels), "numpy": "numpy"}.items(), PLAIN):
+        cell = "run", "-b", backend, "--op", op, "--dtype", "bfloat16", "--profile", "quick", "-j1"
+        cell += ("--mode", "eager") if name == "numpy" else ()
+        runs[op, name] = command(*cell), command(*cell, "--shape", "x".join(map(str, SHAPE)))
+    for (op, name), (without, timed) in runs.items():
         (seconds, megabytes), cases = in_float64(op), large_cases(timed.cells[0])
         each = (timed.cpu - without.cpu) / cases
         print(
-            f"{op}: {each:.2f} s for each of {cases} cases, {each / seconds:.1f}x float64 (target {MOST_TIME}x); "
+            f"{op}, {name}: {each:.2f} s x {cases} cases, {each / seconds:.1f}x float64 (target {MOST_TIME}x); "
             f"{timed.megabytes:,.0f} MB, {timed.megabytes / megabytes:.1f}x input and output (target {MOST_MEMORY}x)"
         )
         is_missed |= each > MOST_TIME * seconds or timed.megabytes > MOST_MEMORY * megabytes

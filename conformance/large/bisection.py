@@ -6,6 +6,7 @@ from math import prod
 
 from ...spec.signature import Axis
 from ..checking.judge import ObservedFailure
+from . import maps
 from .design import Design
 
 _BUDGET = 12
@@ -16,7 +17,11 @@ _NEAR = (-1, 0, 1, 2)
 
 
 class Bisection:
-    """One stretched dimension after the other, the shortest first."""
+    """One stretched dimension after the other, the shortest first.
+
+    Plain bisection would take thirty dear calls, so it first tries the lengths at which an array passes the lower
+    limit, or any power of two.
+    """
 
     def __init__(
         self, design: Design, observed: ObservedFailure, fails: Callable[[Design], ObservedFailure | None]
@@ -27,15 +32,17 @@ class Bisection:
     def run(self) -> None:
         for axis in sorted(self.design.lengths, key=self.design.lengths.__getitem__):
             passing = self._search(axis, self.design.pool_lengths[axis] - 1, [self.design.pool_lengths[axis]])
-            passing = self._search(axis, passing, self._likely_lengths(axis))
+            units = self._units(axis)
+            passing = self._search(axis, passing, [min(maps.LIMITS) // max(units) + max(_NEAR)])
+            likely = {-(-(2**bits) // unit) + step for bits in range(8, 40) for unit in units for step in _NEAR}
+            passing = self._search(axis, passing, sorted(likely))
             self._search(axis, passing, range(self.design.lengths[axis]))
 
-    def _likely_lengths(self, axis: Axis) -> list[int]:
-        """Where the dimension or an array reaches a power of two. Plain bisection would take thirty dear calls."""
+    def _units(self, axis: Axis) -> set[int]:
+        """The elements that each array has for one position, and 1 for the dimension itself."""
         length, followed = self.design.lengths[axis], self.design.followed
         values = (x for x in (*followed.inputs, *followed.outputs) if axis in x.dimensions)
-        units = {1, *(prod(factor.large for own in x.axes for factor in own) // length for x in values)}
-        return sorted({-(-(2**bits) // unit) + step for bits in range(8, 40) for unit in units for step in _NEAR})
+        return {1, *(prod(factor.large for own in x.axes for factor in own) // length for x in values)}
 
     def _search(self, axis: Axis, passing: int, lengths: list[int] | range) -> int:
         """Among those between one that passes and the one that fails. Returns the longest that passed."""

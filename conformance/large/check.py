@@ -21,7 +21,7 @@ from ..plan import Plan
 from ..results.model import Cell, Failure
 from ..shrinking.investigate import FirstFailure, Investigator
 from .bisection import Bisection
-from .choosing import Chooser
+from .choosing import Chooser, Sizes
 from .design import Design
 from .judging import FULL_SIZE, LargeJudge
 from .pools import built_whole, pool_of
@@ -61,14 +61,20 @@ class LargeCheck:
             self._run_shape(shape)
         if self.plan.large:
             chooser = Chooser(self.generator)
-            for wanted, others in chooser.cases():
-                is_thorough, has_run = self.generator.profile.share >= 1, False
-                for design in wanted:
-                    has_run |= (is_thorough or not has_run) and self._ran(design, is_asked=False)
-                any(has_run or self._ran(design, is_asked=False) for design in others)
+            for sizes in chooser.cases():
+                self._run_sizes(sizes)
             self._note(chooser.notes())
         self._note(self._notes())
         self.judge.limit = None
+
+    def _run_sizes(self, sizes: Sizes) -> None:
+        """The quick profile takes only the largest that it can."""
+        has_run = False
+        for design in sizes.wanted:
+            if not has_run or self.generator.profile.share >= 1:
+                has_run |= self._ran(design, is_asked=False)
+        for design in sizes.others:
+            has_run = has_run or self._ran(design, is_asked=False)
 
     def _run_shape(self, shape: AskedShape) -> None:
         cell, before = self.cell, len(self._left_out.get(_NO_MEMORY, ()))
@@ -115,7 +121,7 @@ class LargeCheck:
             reached, seen = design, self._observe(design, pool)
         if seen.status == "no_memory":
             self._too_large = min(self._too_large, design.bytes if design.roles else inf)
-            return self._leave_out(design, _NO_MEMORY, ", with what the kernel itself takes")
+            return self._leave_out(design, _NO_MEMORY, ", which ran out of it")
         if seen.status == "declined" or (seen.status == "raised" and self._may_refuse(reached)):
             reason = seen.detail.partition("\n")[0][:_LONGEST_REASON]
             return self._leave_out(design, f"since the kernel declines them ({reason})")

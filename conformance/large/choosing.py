@@ -7,6 +7,7 @@ from math import ceil, prod
 from random import Random
 from typing import NamedTuple
 
+from ...spec.axes import Unfollowed
 from ...spec.formulas.operands import BATCH, names_in
 from ...spec.growth import largest_value
 from ...spec.program import walk
@@ -19,7 +20,6 @@ from ..generation.wish import Wish
 from . import maps
 from .design import Design, Role, designed, role_of, unstretchable
 from .sizing import lengths_of, resized, taken
-from .values import Unfollowed
 
 FULL_SIZES = (10_240, 128_256)
 """Of a dimension that keeps all its terms: the inner one of a large product, and a vocabulary or a long context."""

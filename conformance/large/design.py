@@ -8,8 +8,10 @@ from typing import NamedTuple
 
 from ...backends.calls import Map, Stretch, Stretched
 from ...backends.instrumentation.memory import extent
+from ...spec.axes import Factor, Unfollowed, Value, fixed, merged
 from ...spec.dtypes import DTYPES, INT64, DType
 from ...spec.errors import UsageError
+from ...spec.following import Filler, Following
 from ...spec.formulas.operands import names_in
 from ...spec.growth import value_shapes
 from ...spec.program import Program
@@ -20,9 +22,7 @@ from ..generation.layouts import Layout, placement, repeated_axes
 from ..generation.noisy import on_random_data
 from ..generation.sampling import Distribution
 from . import maps
-from .following import Filler, Following
 from .sizing import lengths_of, ranks_of, resized, shapes_with, taken
-from .values import Factor, Unfollowed, Value, fixed, merged
 
 _POOL, _DEAR_POOL = 1 << 16, 1 << 21
 """Elements to which a pool grows; and to which it does for want of a longer period or of more results."""

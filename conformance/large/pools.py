@@ -14,6 +14,7 @@ from ...oracle.comparison import compare_all
 from ...oracle.finite import is_left_out
 from ...oracle.intervals.bounds import Bounds
 from ...oracle.severity import has_edge, without_edges
+from ...spec.axes import Value
 from ...spec.dtypes import Array, dtype_of
 from ...spec.errors import UsageError
 from ...spec.literals import widen
@@ -24,7 +25,6 @@ from ..generation.domain import is_inside_domain
 from ..generation.sampling import Distribution
 from .design import Design
 from .maps import filling
-from .values import Value
 
 _DATA: tuple[Distribution, ...] = ("telling", "normal", "by_row", "wide", "one_to_two")
 _CHEAP = 1 << 18

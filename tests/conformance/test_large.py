@@ -66,7 +66,7 @@ def test_a_wrapped_offset_is_caught_and_its_twin_passes(small, monkeypatch, op):
     monkeypatch.setenv("WRAP_BITS", "20")
     failure = large_cases(op, exit_first=True).failures[0]
     assert (failure.check, failure.input_class, failure.severity) == ("value", "full-size", "serious")
-    assert LIMIT < np.prod(shapes_of(failure)[0]) < 1.01 * LIMIT
+    assert LIMIT < np.prod(shapes_of(failure)[0]) < 1.1 * LIMIT
 
 
 @pytest.mark.slow
@@ -75,6 +75,7 @@ def test_a_wrapped_offset_is_caught_and_its_twin_passes(small, monkeypatch, op):
 def test_a_wrap_at_2_to_the_31_is_caught_and_its_twin_passes(project, op):
     shutil.copy(KERNELS / "wrapping.py", project.folder / "kernels.py")
     run = "run", "-b", "kernels.py", "--op", op, "--dtype", "int8", "--profile", "quick", "--large", "-x"
+    run += "--timeout", "5"  # It leaves out the full-sized product, which NumPy takes minutes for in int8.
     twin = project(*run, WRAP_BITS="64", OPCONFORM_MEMORY_GB="7.5")
     assert twin.status == 0
     if twin.results["cells"][0]["largest_array"] <= 2**31:
@@ -274,7 +275,7 @@ def test_a_gpu_builds_and_compares_most_of_a_large_array_itself(small):
         """
     )
     (failure,) = large_cases("identity").failures
-    assert (failure.check, shapes_of(failure)) == ("value", [(2**20 + 1,)])
+    assert (failure.check, 0 < shapes_of(failure)[0][0] - 2**20 < 5) == ("value", True)
 
 
 def wrongly_stretched(op):

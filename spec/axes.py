@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from math import prod
 from typing import NamedTuple
 
-from ...spec.signature import Axis
+from .signature import Axis
 
 BY_POSITION = "results depend on the positions along it"
 PAIRED = "it is paired with another axis"

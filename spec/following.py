@@ -10,13 +10,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from ...spec.dtypes import Shape
-from ...spec.op import OpSpec
-from ...spec.primitives import PRIMITIVES
-from ...spec.program import Node, Program
-from ...spec.shapes import SCATTERS, reduced_axes
-from ...spec.signature import Axis
-from .values import (
+from .axes import (
     BY_POSITION,
     PAIRED,
     Factors,
@@ -32,6 +26,12 @@ from .values import (
     require,
     stretched,
 )
+from .dtypes import Shape
+from .op import OpSpec
+from .primitives import PRIMITIVES
+from .program import Node, Program
+from .shapes import SCATTERS, reduced_axes
+from .signature import Axis
 
 _NEUTRAL = {"plus": 0, "minus": 0, "times": 1, "over": 1}
 _IDEMPOTENT = ("larger", "smaller", "last")
