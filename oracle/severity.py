@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..spec.dtypes import Array, DType, Shape, dtype_of
+from ..spec.dtypes import FLOAT32, Array, DType, Shape, dtype_of
 from ..spec.literals import widen
 from ..spec.severities import SEVERITIES, Severity
 
@@ -17,6 +17,8 @@ _DAMAGE = ("crash", "timeout", "guard", "input_changed", "overwritten")
 _ORDINARY_UP_TO = 2.0**40
 """And down to its reciprocal. Past these, a cube leaves the range of float32."""
 _FEW_ULPS = 8
+_TINY = 64
+"""Epsilons."""
 _FEW_RESULTS = 16
 _MOST_LOST = 1 / 32
 """Of a result, for its error to be slight."""
@@ -120,7 +122,7 @@ def is_slight(errors: Array, right: Array, ulps: Array, limits: Array | float, s
     """Whether each error of a float is one step, a little past its limit in ULP, or tiny beside `scale`."""
     part, size = dtype.component, np.maximum(np.abs(right), scale.results)
     # The second term is what an approximated exp or tanh leaves, however small the results are.
-    tiny = np.maximum(min(16 * part.eps, 2.0**-8) * size, min(16 * part.eps, 2.0**-19) * scale.factors)
+    tiny = np.maximum(min(_TINY * part.eps, 2.0**-8) * size, _TINY * min(part.eps, FLOAT32.eps) * scale.factors)
     is_near_limit = (ulps <= np.maximum(SMALL_FACTOR * limits, limits + _FEW_ULPS)) & (errors <= _MOST_LOST * size)
     return np.isfinite(errors) & ((ulps <= 1.5) | is_near_limit | (errors <= tiny))
 

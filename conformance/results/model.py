@@ -110,7 +110,7 @@ class Failure(Struct, kw_only=True, omit_defaults=True):
     def title(self) -> str:
         if self.check == "dtype" and self.message.startswith("the kernel returned None for the gradient"):
             return "missing gradient"
-        words = _BANDS.get(self.band, self.band)
+        words = "" if self.got.lstrip("-").isdigit() else _BANDS.get(self.band, self.band)
         if self.band == "special":
             words = "it gives NaN" if "nan" in self.got else "it gives infinity" if "inf" in self.got else words
         band = f" ({words})" if words else ""
