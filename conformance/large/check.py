@@ -2,13 +2,13 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from math import inf
 
 from ...backends.calls import Observation
 from ...backends.worker.client import COMPILE_SECONDS
-from ...oracle.comparison import Kind, Miss, importance, proves_too_little
+from ...oracle.comparison import Kind, Miss, proves_too_little
 from ...oracle.verdict import NOISE
 from ...spec.severities import reaches
 from ...spec.shapes import AskedShape, show_shape
@@ -180,7 +180,7 @@ class LargeCheck:
         """Of the failures of one check that only large calls show, the worst is enough: each is slow to shrink."""
         earlier = [each.ranked_kind for each in (*self._found, *self.failures) if each.check == kind.check]
         if kind.inputs == FULL_SIZE:
-            return all(importance(kind) < importance(each) for each in earlier if each.inputs == FULL_SIZE)
+            return not any(each.inputs == FULL_SIZE and reaches(each.severity, kind.severity) for each in earlier)
         return not any(
             x.inputs != FULL_SIZE and x.band == kind.band and reaches(x.severity, kind.severity) for x in earlier
         )
@@ -194,19 +194,33 @@ class LargeCheck:
         if smallest and smallest.large.cost <= max(ORDINARY_UP_TO, 4 * design.pool.cost):
             shown = self._report_as_ordinary(built_whole(smallest, case))
         for miss in misses:
-            if (name := (miss.kind.check, miss.kind.band)) in shown or not self._is_new(miss.kind):
+            if (miss.kind.check, miss.kind.band) in shown or not self._is_new(miss.kind):
                 continue
-            bisection = Bisection(design, ObservedFailure([case.call], seen, miss), self._sighting(case, miss.kind))
+            bisection = Bisection(
+                design, ObservedFailure([case.call], seen, miss), self._sighting(case, miss.kind, shown)
+            )
             if seen.status != "timeout":
                 bisection.run()
                 if bisection.design.large.cost <= ORDINARY_UP_TO:
                     shown |= self._report_as_ordinary(built_whole(bisection.design, case))
-            if name not in shown:
+            if (miss.kind.check, bisection.observed.miss.kind.band) not in shown:
                 self.failures = [x for x in self.failures if (x.check, x.input_class) != (miss.kind.check, FULL_SIZE)]
                 self.failures.append(self._confirmed(bisection.observed))
 
-    def _sighting(self, pool: Case, kind: Kind) -> Callable[[Design], ObservedFailure | None]:
-        return lambda design: self.judge.sight([pool.stretched(design.stretch).call], kind)
+    def _sighting(
+        self, pool: Case, kind: Kind, ordinary: Collection[tuple[str, str]]
+    ) -> Callable[[Design], ObservedFailure | None]:
+        """How far off a misplaced value is depends on the size, so any band will do that is not an ordinary one."""
+
+        def is_alike(other: Kind) -> bool:
+            is_same = other.check == kind.check and (other.band == kind.band or kind.check == "value")
+            return is_same and reaches(other.severity, kind.severity) and (other.check, other.band) not in ordinary
+
+        def sighting(design: Design) -> ObservedFailure | None:
+            found = self.judge.replay([pool.stretched(design.stretch).call], False, is_alike)
+            return found[0] if found else None
+
+        return sighting
 
     def _confirmed(self, observed: ObservedFailure) -> Failure:
         """In a fresh process, as a reproducer has."""

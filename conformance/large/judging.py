@@ -1,6 +1,6 @@
 """Judges a large call by its pool, in the large call's own positions."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,6 +11,7 @@ from ...backends.instrumentation.blocks import first_positions, pool_positions
 from ...backends.instrumentation.stretching import POSITIONS, copies_in
 from ...oracle.comparison import Comparison, Kind, Miss, Observer, compare, importance
 from ...oracle.sets.accepted import Allowed
+from ...oracle.severity import has_edge
 from ...spec.dtypes import Array
 from ...spec.program import Slot
 from ..checking.judge import Judge, ObservedFailure, Wanted
@@ -66,8 +67,9 @@ class LargeJudge(Judge):
                 misses = compare(result, copy[result.slot], confirm=confirm).misses
                 found += ((number, replace(miss, slot=result.slot)) for miss in misses)
         worst: dict[object, Miss] = {}
-        for number, miss in sorted(found, key=lambda each: importance(each[1].kind)):
-            if wanted(kind := miss.kind._replace(inputs=FULL_SIZE)) and kind.name not in worst:
+        named = [(_full_size(call, miss, first), number, miss) for number, miss in found]
+        for kind, number, miss in sorted(named, key=lambda each: importance(each[0])):
+            if wanted(kind) and kind.name not in worst:
                 worst[kind.name] = _in_large(miss, kind, forms, seen, number)
         comparison.misses, comparison.conforms = list(worst.values()), not found
         return comparison
@@ -78,11 +80,20 @@ class LargeJudge(Judge):
         forms = _forms(call)
         first = {slot: _in_pool(x, forms[slot]) for slot, x in copies_in(observed.seen.results)[0].items()}
         failure = super().failure(replace(observed, seen=replace(observed.seen, results=first)), intermittent)
+        if failure.check == "value":  # How far off a misplaced value is says nothing, so it is no part of the name.
+            failure.band = ""
         if any(form.addresses for form in forms.values()):
             failure.expected.others = []
         if failure.expected.seconds:
             failure.expected.seconds = self.limit or failure.expected.seconds
         return failure
+
+
+def _full_size(call: Call, miss: Miss, results: Mapping[Slot, Array]) -> Kind:
+    """An integer result that overflows counts as an edge, but here the size is the cause, and most long sums do."""
+    is_whole = miss.kind.check == "value" and miss.slot in results and results[miss.slot].dtype.kind in "iu"
+    is_serious = is_whole and not has_edge(x.values for x in call.operands)
+    return miss.kind._replace(inputs=FULL_SIZE, severity="serious" if is_serious else miss.kind.severity)
 
 
 def _forms(call: Call) -> dict[Slot, Stretched]:

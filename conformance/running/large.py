@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator
+from itertools import islice
 
 from msgspec.structs import replace
 
@@ -76,4 +77,4 @@ def _still_known(old: Failure, judge: Judge, generator: CaseGenerator, cell: Cel
     else:
         cell.largest_array = max(cell.largest_array, saved.stretch.elements)
         found = (large.failure(ObservedFailure([call], seen, x)) for x in large.verdict(call, seen).misses)
-        yield from (replace(each, known=old.known) for each in found if old.covers(each))
+        yield from islice((replace(each, known=old.known) for each in found if old.covers(each)), 1)

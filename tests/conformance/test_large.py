@@ -275,7 +275,7 @@ def test_a_gpu_builds_and_compares_most_of_a_large_array_itself(small):
         """
     )
     (failure,) = large_cases("identity").failures
-    assert (failure.check, 0 < shapes_of(failure)[0][0] - 2**20 < 5) == ("value", True)
+    assert (failure.check, shapes_of(failure)) == ("value", [(2**20 + 1,)])
 
 
 def wrongly_stretched(op):
