@@ -15,6 +15,7 @@ It returns the result, a sequence of them if the node has several, or a summary'
 
 def op_by_op(program: Program, function_for: FunctionFor) -> Callable[..., Sequence[Any]]:
     functions = {id(node): function_for(node) for node in walk(program.nodes) if not node.blocks}
+    dead = _dead_after(program)
 
     def run_block(nodes: Sequence[Node], values: dict[str, Any], records: list[Any]) -> None:
         for node in nodes:
@@ -33,6 +34,9 @@ def op_by_op(program: Program, function_for: FunctionFor) -> Callable[..., Seque
                     values.update(zip(node.results, made, strict=True))
                 else:
                     values[node.result] = made
+                del made
+            for name in dead.get(id(node), ()):
+                values.pop(name, None)
 
     def run(*inputs: Any) -> Sequence[Any]:
         values = {given.name: as_array(value, given) for given, value in zip(program.inputs, inputs, strict=True)}
@@ -40,6 +44,15 @@ def op_by_op(program: Program, function_for: FunctionFor) -> Callable[..., Seque
         return returned(program, [values[name] for name in program.outputs], records)
 
     return run
+
+
+def _dead_after(program: Program) -> dict[int, list[str]]:
+    """By a node's id, the values that nothing after it needs. Keeping them all would multiply a large call's memory."""
+    last = {name: id(node) for node in program.nodes for inner in walk([node]) for name in inner.args}
+    dead: dict[int, list[str]] = {}
+    for name in last.keys() - set(program.outputs):
+        dead.setdefault(last[name], []).append(name)
+    return dead
 
 
 def returned(program: Program, outputs: Sequence[Any], records: list[Any]) -> tuple[Any, ...]:

@@ -11,7 +11,7 @@ def astype(x: Array, to: str) -> Array:
         x = x.astype(np.float32 if source.is_inexact else np.int8)
     if target.is_inexact and not target.is_in_numpy and source.precision > 24:
         x = _to_odd_float32(x)
-    return np.array(x).astype(target.numpy)
+    return np.asarray(x).astype(target.numpy)
 
 
 def _to_odd_float32(x: Array) -> Array:
