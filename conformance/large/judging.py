@@ -91,7 +91,7 @@ class LargeJudge(Judge):
 
 def _full_size(call: Call, miss: Miss, results: Mapping[Slot, Array]) -> Kind:
     """An integer result that overflows counts as an edge, but here the size is the cause, and most long sums do."""
-    is_whole = miss.kind.check == "value" and miss.slot in results and results[miss.slot].dtype.kind in "iu"
+    is_whole = miss.kind.check == "value" and miss.slot and results[miss.slot].dtype.kind in "iu"
     is_serious = is_whole and not has_edge(x.values for x in call.operands)
     return miss.kind._replace(inputs=FULL_SIZE, severity="serious" if is_serious else miss.kind.severity)
 
