@@ -244,6 +244,6 @@ class LargeCheck:
             found = Investigator(judge, self.generator, lambda: iter(()), None, earlier, self.plan.is_brief).failures(
                 firsts
             )
-            self.failures += [each for each in found if all(each.ranked_kind.name != x.name for x in earlier)]
+            self.failures += [each for each in found if not any(map(each.ranked_kind.is_shown_by, earlier))]
             judge.limit = limit
         return {(miss.kind.check, miss.kind.band) for miss in misses}

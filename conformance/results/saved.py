@@ -187,7 +187,11 @@ def load_call(saved: SavedCall, spec: OpSpec, relaxations: Relaxations) -> Call:
         return replace(make_call(evaluation, operands, saved.poison, outs), stretch=saved.stretch)
     if saved.wraps:
         evaluation = replace(evaluation, inputs=with_indices_wrapped(spec, program, inputs))
-    given = program, operands, tuple(kept.outputs), outs, saved.poison, tuple(kept.variables), kept.repeats
+    # Earlier releases counted outputs from 1.
+    outputs = [
+        x._replace(label=program.label(at)) if at < len(program.outputs) else x for at, x in enumerate(kept.outputs)
+    ]
+    given = program, operands, tuple(outputs), outs, saved.poison, tuple(kept.variables), kept.repeats
     return EvaluatedCall(*given, saved.invalid, saved.must_raise, saved.wraps, evaluation=evaluation)
 
 
