@@ -21,6 +21,7 @@ from .intervals.bounds import Bounds, Invalid, Unjudged
 from .intervals.choices import Origin, picks_in
 from .intervals.extents import Oversized, too_large
 from .intervals.interpreter import Interpreter, Record
+from .intervals.nominal import NominalInterpreter
 from .intervals.ordering import Picks
 from .intervals.rounding import Rounding, stored, within_ulps
 from .intervals.sparse import Csr
@@ -241,10 +242,10 @@ class Evaluation:
             return [_retyped(x, dtype if dtype.kind != "unsigned" or x.high.max(initial=0) >> 63 else INT64)]
         return [_retyped(x, dtype) for dtype in INDEX_DTYPES] if is_index else [x]
 
-    def rounded_once(self) -> list[Any]:
+    def rounded_once(self, in_float64: bool = False) -> list[Any]:
         """Each output's true value, or each variable's if there is no output. A CSR value is a list of its parts."""
         with np.errstate(all="ignore"):
-            return self._interpreted_once() if self.spec.formula else [self._point_once()]
+            return self._interpreted_once(in_float64) if self.spec.formula else [self._point_once()]
 
     def _point_once(self) -> Array:
         self.check()
@@ -254,11 +255,11 @@ class Evaluation:
             raise Unjudged(f"{self.spec.name} is only defined for floats that {to} can hold")
         return point.rounded_once(to)
 
-    def _interpreted_once(self) -> list[Any]:
+    def _interpreted_once(self, in_float64: bool) -> list[Any]:
         from .intervals.exact import ExactInterpreter, rounded_once
 
-        program, is_small = self.program, max(x.size for x in self.inputs) <= PRECISE_UP_TO
-        run = (ExactInterpreter if is_small else Interpreter)(
+        program, is_small = self.program, not in_float64 and max(x.size for x in self.inputs) <= PRECISE_UP_TO
+        run = (ExactInterpreter if is_small else NominalInterpreter)(
             program, self.spec.ops, Rounding(Relaxations(mode="fused"))
         )
         run.run([Bounds.of(x) for x in self.inputs])

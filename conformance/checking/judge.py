@@ -32,7 +32,6 @@ HANG_SECONDS = 1.0
 """Once a kernel is known to hang, a call that runs this long counts as another hang."""
 _INTERMITTENT_TRIES = 50
 _SETS_SAVED = 32
-_EXACT_UP_TO = 128
 _POOLED_UP_TO = 4096
 """Elements of a scatter. A larger one is faster alone, where it keeps its rows."""
 
@@ -215,7 +214,9 @@ class Judge:
             kernel=self.kernel.name,
             message=miss.message,
             got=miss.got,
-            right=_exactly_right(self.evaluation(call), miss) if miss.right and allowed else miss.right,
+            right=_exactly_right(self.evaluation(call), miss)
+            if miss.right and allowed and not call.stretch
+            else miss.right,
             allowed=allowed.words if allowed else "",
             ulps=miss.ulps if miss.ulps is not None and math.isfinite(miss.ulps) else None,
             intermittent=intermittent,
@@ -225,12 +226,12 @@ class Judge:
 
 
 def _exactly_right(evaluation: Evaluation, miss: Miss) -> str:
-    """Where a formula's bounds are wide, their best value is only an estimate. A small case can be worked out."""
+    """Where a formula's bounds are wide, their best value is only an estimate."""
     program, spans = evaluation.program, miss.allowed.spans if miss.allowed else ()
     slots = [(0, program.label(at), "") for at in range(len(program.outputs))]
-    if program.formula and miss.slot in slots and sum(x.size for x in evaluation.inputs) <= _EXACT_UP_TO:
+    if program.formula and miss.slot in slots:
         with suppress(UsageError):
-            x = evaluation.rounded_once()[slots.index(miss.slot)]
+            x = evaluation.rounded_once(in_float64=True)[slots.index(miss.slot)]
             if dtype_of(x).is_real and any(low <= float(x.flat[miss.index]) <= high for low, high in spans):
                 return show_number(x.flat[miss.index], dtype_of(x))
     return miss.right

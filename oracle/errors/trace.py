@@ -1,7 +1,7 @@
 """One run of a program in float64 with no rounding, as a list of steps that know their derivatives."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
 
@@ -14,9 +14,9 @@ from ...spec.relaxations import Relaxations
 from ...spec.shapes import SCATTERS, reduced_axes, result_shape
 from ..intervals.bounds import Bounds, Unjudged
 from ..intervals.interpreter import Interpreter
+from ..intervals.nominal import as_point
 from ..intervals.pointwise import comparison
 from ..intervals.rounding import Rounding
-from ..intervals.sparse import Csr
 from ..intervals.terms import accumulator_for
 from ..numerics.reals import spacing
 from ..references.slopes import SLOPES
@@ -97,10 +97,6 @@ def true_result(spec: OpSpec, operands: Sequence[Array]) -> Array:
     return values.reshape(whole[0].shape)
 
 
-def _as_point(x: Operand) -> Operand:
-    return replace(x, values=_as_point(x.values)) if isinstance(x, Csr) else Bounds.of(x.nominal, x.dtype)  # type: ignore[arg-type]
-
-
 class Trace(Interpreter):
     """The interpreter's own rules move the values, and work out whatever is no float."""
 
@@ -176,7 +172,7 @@ class Trace(Interpreter):
         if gives.kind == "float" and (value := self._in_float64(node, args)) is not None:
             return [Bounds.of(np.asarray(value, np.float64), gives)]
         made = super().node(node, args)
-        return list(map(_as_point, made if node.later_results else [made]))
+        return list(map(as_point, made if node.later_results else [made]))
 
     def _rerun(self, node: Node, at: int, args: Sequence[Operand]) -> Array:
         made = super().node(node, args)

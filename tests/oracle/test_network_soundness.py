@@ -137,3 +137,13 @@ def test_the_exact_evaluator_gives_the_true_values_of_the_network_formulas():
         inputs = operands(random, spec, program, "ordinary")
         (got,) = Exact(program).run(inputs).values()
         np.testing.assert_allclose(got, evaluate(spec.name, *inputs, **program.attributes), rtol=1e-5, atol=1e-6)
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "float32"])
+def test_evaluate_is_true_past_the_size_for_multiprecision(dtype):
+    rng, kind = np.random.default_rng(0), DTYPES[dtype].numpy
+    q, k, v = ((rng.standard_normal((n, 64)) * size).astype(kind) for n, size in ((1100, 6), (50, 6), (50, 1)))
+    scores = q.astype(float) @ k.astype(float).T / 8
+    weights = np.exp(scores - scores.max(1, keepdims=True))
+    truth = weights / weights.sum(1, keepdims=True) @ v.astype(float)
+    assert np.mean(evaluate("attention", q, k, v) != truth.astype(kind)) < 1e-3
