@@ -13,7 +13,7 @@ from ..spec.severities import reaches
 from .columns import Column
 
 Found = tuple[Cell, Failure]
-_OF_VALUES = ("value", "noise", "zero_sign")
+_VALUES = "value", ""
 _SMALL = 16
 """Elements."""
 
@@ -58,7 +58,12 @@ def causes(column: Column) -> list[Cause]:
     found = sorted(((cell, x) for cell in column.cells for x in cell.failures), key=lambda pair: clearest(*pair))
     by_op: dict[Hashable, list[Found]] = {}
     for cell, failure in found:
-        by_op.setdefault((cell.op, failure.kernel, _family(failure), failure.known), []).append((cell, failure))
+        of_values = by_op.get((cell.op, failure.kernel, _VALUES, failure.known))
+        # A kernel that gives wrong numbers gives wrong zeros too. Otherwise their signs are a fault of their own.
+        if failure.check == "zero_sign" and of_values and of_values[0][1].severity == "serious":
+            of_values.append((cell, failure))
+        else:
+            by_op.setdefault((cell.op, failure.kernel, _family(failure), failure.known), []).append((cell, failure))
     # A plain file has a function for each op. Other backends run a formula by the ops in it.
     runs_programs = column.backend.origin.keys().isdisjoint({"file", "module"})
     result: list[Cause] = []
@@ -78,7 +83,7 @@ def causes(column: Column) -> list[Cause]:
 
 def _family(failure: Failure) -> tuple[str, str]:
     """A kernel that computes the wrong thing fails every check of values, on every class of input."""
-    return ("value", "") if failure.check in _OF_VALUES else (failure.check, failure.band)
+    return _VALUES if failure.check in ("value", "noise") else (failure.check, failure.band)
 
 
 def _ops_in(failure: Failure) -> list[str]:

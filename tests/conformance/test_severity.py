@@ -173,6 +173,7 @@ def test_each_cell_is_ranked_by_what_really_causes_its_failure(mixed):
     }
 
 
+@pytest.mark.power
 def test_an_approximation_stays_slight_where_cancellation_magnifies_it(project):
     project.kernels(
         """
@@ -212,6 +213,7 @@ def test_fail_on_sets_the_exit_status_and_the_junit_outcome(mixed):
     assert project("report", "opconform-out", "--out", "again").status == 1
 
 
+@pytest.mark.power
 def test_a_gate_lets_a_new_mild_failure_pass_but_no_loss(project):
     project.kernels("def negative(x): return -x\ndef abs(x): return np.abs(x)")
     gate = "--baseline", "baseline.json", "-j", "1"
@@ -222,6 +224,7 @@ def test_a_gate_lets_a_new_mild_failure_pass_but_no_loss(project):
     assert project.check(*gate, "--fail-on", "serious").status == 1
 
 
+@pytest.mark.power
 def test_cell_tests_expect_the_mild_ones_to_fail(mixed):
     project = mixed[0]
     project.write(

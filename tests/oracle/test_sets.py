@@ -120,7 +120,7 @@ def test_field_case(op, dtype, inputs, wrong, right):
 def test_message_names_the_element_the_distance_and_the_relaxation():
     with pytest.raises(AssertionError) as caught:
         assert_accepted("floor", [f32([[2.5, -1e-45]])], f32([[2, -0.0]]))
-    for part in ("result[0, 1]", "x=-1e-45", "is -0.0", "allowed: -1.0", "ULP", "flush_subnormals"):
+    for part in ("result[0, 1]", "x=-1e-45", "is -0.0", "allowed: -1.0", "off by 100%", "flush_subnormals"):
         assert part in str(caught.value)
 
 

@@ -231,7 +231,7 @@ def test_a_replaced_contract_is_shown_for_its_backend_alone(show):
 def test_a_known_cell_shows_that_it_is_inconclusive_and_what_was_dropped(show):
     page = show(results([cell("known", inconclusive=LONG_REASON, declined=30, dropped=4, reason="too long")]))
     mark(page, "add float32").click()
-    expect(page.locator("#detail")).to_contain_text(f"Inconclusive: {LONG_REASON.replace('; ', '; next: ')}")
+    expect(page.locator("#detail")).to_contain_text(f"Inconclusive: {LONG_REASON}")
     expect(page.locator("#detail")).to_contain_text("Declined: too long")
     expect(page.locator(".counts div").filter(has_text="dropped")).to_have_text("dropped4")
 

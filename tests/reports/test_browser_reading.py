@@ -29,7 +29,7 @@ def test_a_phones_first_screen_has_the_worst_bug_and_its_cell_opens_on_that(show
     mark(page, "exp float32 on mine, eager: serious failure").click()
     expect(page.locator("#detail .failure .tag")).to_have_text(["serious", "edge"])
     expect(page.locator("#detail .failure[open] .got")).to_have_text("nan")
-    expect(page.locator("#detail .failure[open] .next")).to_contain_text("fix the kernel")
+    expect(page.locator("#detail .failure[open] .next")).to_contain_text("look for an intermediate that overflows")
 
 
 def test_serious_causes_come_in_full_and_the_rest_a_line_each(show):
