@@ -60,7 +60,7 @@ def test_each_kind_is_reported_reproduced_and_replayed(project):
     outcome = project.check()
     assert outcome.status == 1
     assert "\x1b" not in outcome.text
-    for part in ("wrong value", "wrong sign of zero", "x = [0.0]", "allowed: -0.0", "ULP"):
+    for part in ("wrong value", "wrong sign of zero", "x = [0.0]", "allowed: -0.0", "off by 200%"):
         assert part in outcome.text
     project.kernels("def negative(x): return -x", "fixed.py")
     for failure in outcome.failures:
