@@ -215,8 +215,8 @@ class _KernelCheck:
             self.judge, self.generator, self._all_cases, self.passing, known.replayed, self.plan.is_brief
         )
         if self.first_failures or known.replayed:
-            names = {kind.name for kind in known.replayed}
-            failures = investigator.failures([x for kind, x in self.first_failures.items() if kind.name not in names])
+            firsts = [x for kind, x in self.first_failures.items() if not any(map(kind.is_shown_by, known.replayed))]
+            failures = investigator.failures(firsts)
             for failure in failures:
                 failure.known = known.reason_for(failure)
         if all(failure.known for failure in failures) and (first := known.regression(self.log.record())):

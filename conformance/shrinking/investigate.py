@@ -98,15 +98,14 @@ class Investigator:
         found: dict[object, Pair] = {}
         for first, simplest in sorted(pairs, key=lambda x: (x[1].is_classed_by_call, rank(x[1].kind.severity))):
             kinds = [*(each.kind for _, each in found.values()), *self.known]
-            if _is_covered(simplest.kind, kinds, fields=3) and _is_covered(
-                simplest.kind._replace(severity="serious"), kinds, fields=2
-            ):
-                continue
+            at_worst = simplest.kind._replace(severity="serious")
+            if any(map(simplest.kind.is_shown_by, kinds)) and _is_covered(at_worst, kinds):
+                continue  # No other values could make it news.
             plainer = self._with_ordinary_values(simplest) if simplest.is_classed_by_call else simplest
             is_of_one_element = simplest.case.spec.is_pointwise(simplest.case.dtype) and simplest.kind.check == "value"
             if not is_of_one_element or all(kind.severity == "edge" for kind in kinds):
                 plainer = self._without_edges(plainer)
-            if plainer is not simplest and not _is_covered(plainer.kind, kinds, fields=2):
+            if plainer is not simplest and not _is_covered(plainer.kind, kinds):
                 _keep(found, (plainer, plainer))
             if plainer is simplest or (is_of_one_element and not simplest.is_classed_by_call):
                 _keep(found, (first, simplest))
@@ -226,9 +225,9 @@ def _keep(found: dict[object, Pair], pair: Pair) -> None:
         found[kind.name] = pair
 
 
-def _is_covered(kind: Kind, others: Iterable[Kind], fields: int) -> bool:
-    """Whether another that is no milder agrees with it in its check and class, or in its band too."""
-    return any(other[:fields] == kind[:fields] and reaches(other.severity, kind.severity) for other in others)
+def _is_covered(kind: Kind, others: Iterable[Kind]) -> bool:
+    """Whether another that is no milder agrees with it in its check and class."""
+    return any(other[:2] == kind[:2] and reaches(other.severity, kind.severity) for other in others)
 
 
 def _program_of(case: Case) -> str:

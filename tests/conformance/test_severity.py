@@ -225,6 +225,17 @@ def test_a_gate_lets_a_new_mild_failure_pass_but_no_loss(project):
 
 
 @pytest.mark.power
+def test_a_known_slight_failure_does_not_excuse_a_serious_one_of_its_kind(project):
+    kernel = "def expm1(x): return np.where((2 < x) & (x < %s), x, np.exp(x.astype(float)).astype(x.dtype) - 1)"
+    gate = "--baseline", "baseline.json", "--fail-on", "serious"
+    project.kernels(kernel % 2)
+    assert project.check(*gate, "--update-baseline", "--reason", "tiny").status == 0
+    assert project.check(*gate).status == 0
+    project.kernels(kernel % 2.5)
+    assert project.check(*gate).status == 1
+
+
+@pytest.mark.power
 def test_cell_tests_expect_the_mild_ones_to_fail(mixed):
     project = mixed[0]
     project.write(
