@@ -114,9 +114,10 @@ def gate(session: nox.Session) -> None:
     install(session)
     quick, dtypes = ("-b", "numpy", "--profile", "quick"), sampled(session)
     run_gate(session, "numpy", *quick, "--op", ",".join(f"!{op}" for op in dtypes))
+    jobs = "-j", str(os.cpu_count() or 1)  # These cells are few, but much dearer than the default assumes.
     for dtype in sorted(set(dtypes.values())):
         ops = ",".join(op for op in dtypes if dtypes[op] == dtype)
-        run_gate(session, f"numpy-{dtype}", *quick, "--op", ops, "--dtype", dtype, "--mode", "eager")
+        run_gate(session, f"numpy-{dtype}", *quick, *jobs, "--op", ops, "--dtype", dtype, "--mode", "eager")
 
 
 @nox.session

@@ -90,6 +90,7 @@ def test_numpy_avoids_the_vector_loops_that_pass_the_limit(op, x, right):
     assert FUNCTIONS[op](np.float32([x])) == np.float32(right)
 
 
+@pytest.mark.slow
 def test_a_large_case_of_loose_results_leaves_a_cell_conclusive(project):
     """The variance of a lone term is 0, with a set that has some width."""
     cell = "--op", "var", "--dtype", "float32", "--mode", "eager"
@@ -98,11 +99,13 @@ def test_a_large_case_of_loose_results_leaves_a_cell_conclusive(project):
 
 
 @pytest.mark.parametrize("op", ["min", "max"])
+@pytest.mark.slow
 def test_extremes_in_low_precision_are_conclusive(op):
     with Session(Plan(backends=["numba"])) as session:
         assert session.check(("numba", op, "float32", "low_precision")).verdict == "pass"
 
 
+@pytest.mark.slow
 def test_extremes_in_low_precision_meet_long_rows_past_the_range_of_float16(tmp_path):
     (file := tmp_path / "kernels.py").write_text("""
 import numpy as np

@@ -95,6 +95,7 @@ def test_one_stray_byte_shows_wherever_it_is(stride):
 
 
 @pytest.mark.parametrize("op", ["sqrt", "scatter_add", "softmax"])
+@pytest.mark.slow
 def test_a_cell_that_takes_over_its_siblings_cases_ends_as_it_would_alone(op):
     def last_cell(*modes):
         with Session(Plan(modes=modes, profile="quick", in_process=True)) as session:

@@ -36,6 +36,7 @@ def test_a_compiling_backend_is_unavailable(project, unwritable, backend):
     assert f"cannot keep compiled code in {unwritable}" in cell["reason"] and "OPCONFORM_CACHE" in cell["reason"]
 
 
+@pytest.mark.slow
 def test_finding_and_shrinking_need_no_cache(project, unwritable, monkeypatch):
     monkeypatch.delenv("HYPOTHESIS_STORAGE_DIRECTORY", raising=False)
     project.kernels("def add(x, y): return x + y + (np.size(x) > 3)")

@@ -85,6 +85,7 @@ def test_a_slow_first_call_is_not_a_hang(project):
 
 @posix_only
 @pytest.mark.parametrize(("jobs", "stop"), [("1", "SIGINT"), ("2", "SIGINT"), ("1", "SIGTERM"), ("1", "SIGKILL")])
+@pytest.mark.slow
 def test_stopping_a_run_keeps_finished_cells_and_leaves_nothing(project, jobs, stop):
     project.kernels(
         """
@@ -156,6 +157,7 @@ def test_in_process_runs_the_kernel_here(project):
     assert (project.check("--in-process").status, project.check().status) == (0, 1)
 
 
+@pytest.mark.slow
 def test_a_failure_that_needs_an_earlier_exception_is_saved_with_that_call(project):
     project.kernels(
         """

@@ -74,6 +74,7 @@ def test_each_op_is_declared_in_its_modes():
         "tensor_summary('before', v, count); v += y; histogram_summary('after', v, 7)",
     ],
 )
+@pytest.mark.slow
 def test_programs_agree_with_numpy(code):
     program, expected_inputs = formula(code), operands()
     expected = NumpyBackend().compile(program, Kernel(op=""))(*expected_inputs)

@@ -26,6 +26,7 @@ def negative(x): return _negated(np.array(x).ravel()).reshape(x.shape)
 """
 
 
+@pytest.mark.slow
 def test_numbas_cache_is_neither_spoiled_nor_trusted(project):
     project.kernels(JITTED, "mylib/kern.py")
     project.write("mylib/signs.py", "import numba\n@numba.njit\ndef flipped(x): return 0 - x")
@@ -48,6 +49,7 @@ def test_numbas_cache_is_neither_spoiled_nor_trusted(project):
         (["pkg/__init__.py"], "pkg.k", "pkg.k"),
     ],
 )
+@pytest.mark.slow
 def test_a_file_in_a_package_has_its_own_name_in_runs_reproducers_and_replays(project, files, backend, name):
     for file in files:
         project.write(file, "")
@@ -64,6 +66,7 @@ def test_a_file_in_a_package_has_its_own_name_in_runs_reproducers_and_replays(pr
 
 
 @pytest.mark.parametrize("name", ["my-kernels.py", "random.py"])
+@pytest.mark.slow
 def test_a_spawned_pool_finds_the_file(project, name):
     project.kernels(
         """
@@ -95,6 +98,7 @@ def test_stale_bytecode_is_not_run(project):
     assert project.python(outcome.out / outcome.failures[0]["reproducer"]).returncode == 1
 
 
+@pytest.mark.slow
 def test_a_stale_reference_is_not_run(project):
     project.kernels("def f(x): return -x")
     project.write("f.yaml", "{op: f, like: negative, reference: 'truth.py:f'}")
@@ -167,6 +171,7 @@ def test_a_shard_gets_whole_groups_of_siblings(project):
 @needs_gcc
 @pytest.mark.parametrize("use", ["a lazy import", "a library"])
 @pytest.mark.parametrize("is_edited", [False, True])
+@pytest.mark.slow
 def test_a_sweep_resumes_only_over_the_same_code(project, use, is_edited):
     code, write = USES[use]
     project.kernels(
@@ -220,6 +225,7 @@ def test_files_that_the_kernels_write_are_no_change_of_code(project):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")
 @pytest.mark.parametrize("jobs", [1, 2])
+@pytest.mark.slow
 def test_a_folder_whose_name_is_not_utf_8(project, jobs):
     inside = Project(project.folder / os.fsdecode(b"caf\xe9"))
     inside.kernels("def negative(x): return 0 - x\ndef floor(x): raise ValueError(__file__)")

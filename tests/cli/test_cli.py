@@ -106,6 +106,7 @@ def test_shape_adds_the_users_size(project):
     assert (project.check().status, project.check("--shape", "123x457").status) == (0, 1)
 
 
+@pytest.mark.slow
 def test_thorough_reaches_offsets_past_2_to_the_31(project):
     project.kernels(
         """
@@ -123,6 +124,7 @@ def test_exit_first_stops_early(project):
     assert (outcome.status, list(outcome.verdicts)) == (1, [("floor", "float32")])
 
 
+@pytest.mark.slow
 def test_modules_entry_points_and_settings(project):
     project.write("site/mylib/__init__.py", "")
     project.kernels("SETTINGS = {'bias': 0}\ndef negative(x): return -x - SETTINGS['bias']", "site/mylib/ops.py")
@@ -134,6 +136,7 @@ def test_modules_entry_points_and_settings(project):
     assert outcome.status == project.python(outcome.out / outcome.failures[0]["reproducer"], **path).returncode == 1
 
 
+@pytest.mark.slow
 def test_a_backend_with_modes_of_its_own(project):
     project.kernels(
         """
@@ -154,6 +157,7 @@ def test_a_backend_with_modes_of_its_own(project):
     assert "FAILS" in project.python(outcome.out / outcome.failures[0]["reproducer"]).stderr
 
 
+@pytest.mark.slow
 def test_workers_ignore_the_users_pytest_setup(project):
     project.write("pytest.ini", "[pytest]\naddopts = --no-such-flag\n")
     project.write("conftest.py", "raise SystemExit(9)")

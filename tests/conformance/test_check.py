@@ -92,6 +92,7 @@ def test_a_kernel_that_takes_nothing_does_not_pass():
         quick(absent, scaled, X)
 
 
+@pytest.mark.slow
 def test_an_assertion_on_the_example_itself_is_a_failure():
     def broken(x):
         assert x is None
@@ -100,6 +101,7 @@ def test_an_assertion_on_the_example_itself_is_a_failure():
         quick(broken, scaled, X)
 
 
+@pytest.mark.slow
 def test_a_crash_fails_one_check_and_a_worker_serves_many():
     with pytest.raises(AssertionError, match="SIGABRT"):
         quick(lambda x: os.abort(), scaled, X)
@@ -115,6 +117,7 @@ def test_a_crash_fails_one_check_and_a_worker_serves_many():
     assert len(list(seen.iterdir())) == 1
 
 
+@pytest.mark.slow
 def test_special_values_come_only_if_the_example_has_them_or_they_are_asked_for():
     def relu(x):
         return np.maximum(x, 0)

@@ -39,6 +39,7 @@ def test_each_deviation_needs_its_own_declaration(project, op, code, needed):
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float16"])
+@pytest.mark.slow
 def test_a_softmax_for_finite_inputs(project, dtype):
     cell = checked_cell(project, "softmax", dtype, SOFTMAX, **FINITE)
     assert (cell.verdict, cell.dropped) == ("pass", 0)
@@ -56,6 +57,7 @@ def test_a_softmax_for_finite_inputs(project, dtype):
         ("tanh", "def kernel(x): return np.expm1(2 * x) / (np.expm1(2 * x) + 2)"),
     ],
 )
+@pytest.mark.slow
 def test_finite_inputs_still_meets_large_small_and_zero_values(project, op, code):
     assert checked_cell(project, op, "float32", code, **FINITE).verdict == "fail"
 
@@ -111,6 +113,7 @@ def test_shrinking_replay_and_the_baseline_stay_inside_finite_inputs(project):
     assert replayed.status == 3 and "leaves this case out" in replayed.text
 
 
+@pytest.mark.slow
 def test_abs_error_is_shown_gated_and_reproduced(project):
     def run(error, *arguments):
         project.kernels(f"{CANCELLING}\nKERNELS = {{'kernel': {{'op': 'tanh', 'abs_error': {error}}}}}")
@@ -134,6 +137,7 @@ def test_abs_error_is_shown_gated_and_reproduced(project):
         ("tanh", "np.where(abs(x) < 1e-4, x * 0, np.tanh(x))", {"abs_error": 1e-4}),
     ],
 )
+@pytest.mark.slow
 def test_a_sweep_heeds_them(project, op, body, declared):
     for own, status in ((declared, 0), ({}, 1)):
         project.kernels(f"def {op}(x): return ({body}).astype(x.dtype)\nKERNELS = {{{op!r}: {own}}}")

@@ -229,6 +229,7 @@ def test_a_shape_that_no_kernel_admits_is_refused(project, op, declared, shape):
     assert (outcome.status, f"--shape {shape} fits none" in outcome.text, outcome.out.exists()) == (2, True, False)
 
 
+@pytest.mark.slow
 def test_a_shape_reaches_the_kernels_that_admit_it_unchanged_and_no_other(project):
     project.kernels(
         """
@@ -289,6 +290,7 @@ FLUSHING = "def negative(x): return np.where(abs(x) < 2.0**-126, np.copysign(0, 
     [(OVERFLOWING, []), (FLUSHING, ["flush_subnormals"]), (FLUSHING + " * np.float32(1 + (x.size == 33))", [])],
     ids=["overflows", "flushes", "flushes and more"],
 )
+@pytest.mark.slow
 def test_a_relaxation_is_named_only_if_it_explains_the_whole_cell(project, text, advice):
     project.kernels(text)
     outcome = project(
@@ -356,6 +358,7 @@ class BACKEND:
 @pytest.mark.parametrize(
     ("condition", "verdict"), [("(indices == -2**31).any()", "pass"), ("indices.size == 1 and x.size == 1", "crash")]
 )
+@pytest.mark.slow
 def test_a_device_side_assert_is_a_refusal_of_invalid_input_alone(project, condition, verdict):
     project.kernels(ON_A_DEVICE.format(condition=condition))
     outcome = project("run", "-b", "kernels.py", "--dtype", "int8", "--invalid")

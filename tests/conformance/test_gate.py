@@ -147,6 +147,7 @@ def essence(outcome):
     return [{key: value for key, value in cell.items() if key != "seconds"} for cell in cells]
 
 
+@pytest.mark.slow
 def test_jobs_and_shards_change_nothing_and_a_missing_shard_shows(project):
     project.kernels(NEGATIVE + SLIGHTLY_OFF + "floor = np.trunc\nadd = np.add")
     whole = project.check("-j", "1")

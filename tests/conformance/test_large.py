@@ -225,6 +225,7 @@ def test_an_asked_shape_gets_the_noise_test(small):
     assert [failure.check for failure in cell.failures] == ["noise"]
 
 
+@pytest.mark.slow
 def test_check_takes_large(small):
     def kernel(x, weight):
         result = x * weight

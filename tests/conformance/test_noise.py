@@ -68,6 +68,7 @@ def test_a_noise_failure_is_shrunk_reproduced_replayed_and_known(project):
     assert project(*RUN, "--baseline", "base.json").changes == {("rms_norm", "fixed")}
 
 
+@pytest.mark.slow
 def test_a_passing_cell_shows_its_figure_and_the_gate_sees_it_grow(project):
     project.kernels(norm())
     first = project(*RUN, "--baseline", "base.json", "--update-baseline", "--reason", "first")
@@ -81,6 +82,7 @@ def test_a_passing_cell_shows_its_figure_and_the_gate_sees_it_grow(project):
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.slow
 def test_a_kernel_is_held_to_the_precision_that_it_declares(project):
     def verdict_of(normal):
         code = norm(normal).replace("\n    ", "\n") + "\nkernel = rms_norm\ndel rms_norm"
@@ -89,6 +91,7 @@ def test_a_kernel_is_held_to_the_precision_that_it_declares(project):
     assert (verdict_of("normal"), verdict_of(LLAMA)) == ("pass", "fail")
 
 
+@pytest.mark.slow
 def test_a_run_of_many_ops_names_its_noisiest_cell(project):
     outcome = project(
         "run", "--op", "sum,mean,abs,sign,floor", "--dtype", "f16", "--mode", "eager", "--profile", "quick"

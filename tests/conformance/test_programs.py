@@ -81,6 +81,7 @@ def generated(op, dtype, mode="fused", profile="standard"):
 
 
 @pytest.mark.parametrize("dtype", ["bfloat16", "float32"])
+@pytest.mark.slow
 def test_one_dropped_term_shows_in_every_class_of_sizes(dtype):
     """Past any size, in either parity, some result leaves its accepted set whichever term is left out."""
     sizes, proven = set(), set()
@@ -214,6 +215,7 @@ def csr_make(indptr, indices, values, shape):
 """
 
 
+@pytest.mark.slow
 def test_invalid_input_is_tried_only_when_asked_for(project):
     project.kernels(INVALID)
     arguments = "run", "-b", "kernels.py", "--dtype", "int16", "--profile", "quick", "-j1"

@@ -59,6 +59,7 @@ def tanh(x):
 
 
 @pytest.mark.parametrize("where", ["x < -3", "(x < -1e-6) & (x > -1e-3)"])
+@pytest.mark.slow
 def test_a_wrong_sign_is_red_beside_a_known_inaccuracy(project, where):
     project.kernels(TANH.format(False))
     assert (project.check(*ACCEPT).status, project.check(*GATE).status) == (0, 0)
@@ -199,6 +200,7 @@ def test_other_settings_are_narrowed(project):
 
 
 @pytest.mark.parametrize("change", ["np.argmin(x, axis).astype('i4')", "None"])
+@pytest.mark.slow
 def test_a_known_wrong_dtype_hides_no_other_bug(project, change):
     project.kernels("def argmax(x, axis): return np.argmax(x, axis).astype('i4')")
     assert (project.check(*ACCEPT).status, project.check(*GATE).status) == (0, 0)

@@ -16,6 +16,8 @@ from opconform.spec.relaxations import Relaxations
 from opconform.spec.severities import SEVERITIES
 from project import Project
 
+pytestmark = pytest.mark.xdist_group("severity")
+
 KERNELS = """
 def add(x, y):  # Two ops share a loop that drops its tail.
     return _without_tail(np.add(x, y))

@@ -65,6 +65,7 @@ def test_the_histogram_and_the_worst_error_are_those_of_every_input(project):
     assert cell["accuracy"]["worst"] == pytest.approx(errors.max(), rel=1e-7)
 
 
+@pytest.mark.slow
 def test_the_histogram_counts_blocks_in_which_no_error_is_finite(project):
     # In the first block every result underflows, and in the second every result is wrong.
     project.write("nans.py", "import numpy as np\ndef exp(x): return np.where(x > 0, np.nan, x * -0.0)")
@@ -73,6 +74,7 @@ def test_the_histogram_counts_blocks_in_which_no_error_is_finite(project):
         assert (outcome.status, cell_of(outcome)["accuracy"]["histogram"]) == (status, histogram)
 
 
+@pytest.mark.slow
 def test_shards_on_two_processes_merge_into_the_whole(project):
     project.write("clip.py", CLIP)
     parts = [project(*CLIPS, "--shard", f"{n}/2", "-j", str(n), "--out", f"part{n}") for n in (1, 2)]
@@ -112,6 +114,7 @@ def test_a_killed_sweep_resumes_unless_the_kernel_changed(project, how, edited):
     assert not list(outcome.out.glob("sweep-*"))
 
 
+@pytest.mark.slow
 def test_a_crash_is_cut_down_to_its_input_and_ends_the_sweep(project):
     project.write("dies.py", "import os\ndef negative(x): return os.abort() if (x == 1000).any() else -x")
     outcome = project("sweep", "-b", "dies.py", *HALF)

@@ -192,6 +192,7 @@ def test_a_layer_may_not_lose_half_of_a_sum(op):
     assert not is_accepted(op, row, normalised(op, row, chain))
 
 
+@pytest.mark.slow
 def test_a_norm_that_divides_its_own_sum_is_held_to_the_same_depth(tmp_path):
     (tmp_path / "norm.yaml").write_text(
         "op: own_norm\nsummary: a norm\noperands: {x: [..., n]}\ndtypes: [float32]\n"

@@ -95,6 +95,7 @@ def test_a_files_own_imports_are_not_its_kernels(project):
     assert "erf, floor, log" in outcome.text
 
 
+@pytest.mark.slow
 def test_cells_that_share_cases_find_what_each_would_alone(project):
     project.kernels(
         """

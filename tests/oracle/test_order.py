@@ -52,6 +52,7 @@ def conforms(tmp_path):
     return conforms
 
 
+@pytest.mark.slow
 def test_top_k_takes_just_the_orders_that_the_values_allow(conforms):
     x = f32([1, 7, 3, 7, 3])
     passing = [

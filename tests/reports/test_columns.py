@@ -31,6 +31,7 @@ def two_runs(**fields):
     return results([cell(), cell("fail", "sum", run=1)], one_machine=True, **fields)
 
 
+@pytest.mark.slow
 def test_a_file_whose_kernels_all_pass_scores_100_in_one_column_however_it_is_run(project):
     project.kernels(GOOD)
     whole = project.check("-j", "1")

@@ -6,6 +6,7 @@ import random
 import re
 from html.parser import HTMLParser
 
+import pytest
 from opconform.conformance.results.model import BackendInfo
 from opconform.reports.html.glossary import TERMS
 from opconform.reports.html.matrix import STATES, Matrix
@@ -181,6 +182,7 @@ def test_a_huge_input_is_left_to_its_file():
     assert list(unpacked(page, "scripts")["scripts"]) == ["0.1"]
 
 
+@pytest.mark.slow
 def test_20000_cells_with_thousands_failing_fit_in_5_mb():
     made = large(ops=180, backends=8)
     page = render_html(made)

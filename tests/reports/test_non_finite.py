@@ -1,6 +1,7 @@
 """Wrong results that have no finite error: how they are counted, added up and put in words."""
 
 import numpy as np
+import pytest
 from opconform.conformance.checking.accuracy import ErrorMeter
 from opconform.conformance.results.model import Sweep
 from opconform.conformance.results.sweeps import combined
@@ -59,6 +60,7 @@ def test_the_parts_of_a_sweep_add_up_by_band():
     ]
 
 
+@pytest.mark.slow
 def test_a_run_counts_the_nans_of_elementwise_ops_reductions_and_formulas(project):
     project.kernels("""
         def exp(x): return np.where(x == 1, np.float32(np.nan), np.exp(x))

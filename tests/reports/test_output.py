@@ -28,6 +28,7 @@ def test_a_file_that_is_not_ours_is_refused_before_any_work(project, name, comma
     assert (outcome.status, f"holds {name}" in outcome.text, contents(project.folder)) == (2, True, before)
 
 
+@pytest.mark.slow
 def test_only_reproducers_of_the_same_check_are_replaced(project):
     project.kernels(BAD)
     project.kernels(BAD, "other.py")
@@ -77,6 +78,7 @@ main()
         (BAD, ("--baseline", "b.json", "--update-baseline", "--reason", "zeros"), 1, "cannot update b.json"),
     ],
 )
+@pytest.mark.slow
 def test_a_full_disk_shows_the_verdicts_and_leaves_no_green_report(project, text, more, status, words):
     project.kernels(GOOD)
     out = project.check().out
@@ -111,6 +113,7 @@ HARD_TO_REPRODUCE = {
 
 
 @pytest.mark.parametrize("fault", HARD_TO_REPRODUCE)
+@pytest.mark.slow
 def test_every_reproducer_fails_until_the_kernel_is_fixed(project, fault):
     project.kernels(HARD_TO_REPRODUCE[fault])
     outcome = project("run", "-b", "kernels.py", "--dtype", "int8", "--timeout", "0.5")

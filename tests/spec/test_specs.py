@@ -147,6 +147,7 @@ def softplus(project):
     return project
 
 
+@pytest.mark.slow
 def test_a_new_primitive_is_listed_explained_and_judged(softplus):
     assert "softplus(x, beta=1)" in softplus("list", "--spec", "ops").text
     assert "Within 4 ULP" in softplus("explain", "softplus", "--spec", "ops").text
