@@ -4,8 +4,8 @@ primitives.py and docs/programs.md list the nodes that are not ops with a spec o
 """
 
 import json
-from collections.abc import Iterable, Iterator
-from dataclasses import asdict, dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, fields
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -89,13 +89,13 @@ class Node:
     is_detached: bool = False
     """On an `astype` to the same dtype: no gradient flows through it."""
 
-    @property
+    @cached_property
     def results(self) -> tuple[str, ...]:
         """The names of all its results."""
         return tuple(self.result_dtypes)
 
-    @property
-    def result_dtypes(self) -> dict[str, str]:
+    @cached_property
+    def result_dtypes(self) -> Mapping[str, str]:
         """The dtype of each result, by name and in order."""
         if not self.result:
             return {}
@@ -193,19 +193,20 @@ class Program:
     @cached_property
     def text(self) -> str:
         """JSON that `parse` reads back."""
-        return json.dumps(asdict(self, dict_factory=_written_fields))
+        return json.dumps(self, default=_written_fields)
 
     @staticmethod
-    @lru_cache(maxsize=64)
+    @lru_cache(maxsize=256)
     def parse(text: str) -> "Program":
-        fields = json.loads(text)
-        inputs = tuple(Input(**given) for given in fields["inputs"])
-        rest = {key: frozen(value) for key, value in fields.items() if key not in ("inputs", "nodes")}
-        return Program(inputs, _nodes(fields["nodes"]), **rest)
+        written = json.loads(text)
+        inputs = tuple(Input(**given) for given in written["inputs"])
+        rest = {key: frozen(value) for key, value in written.items() if key not in ("inputs", "nodes")}
+        return Program(inputs, _nodes(written["nodes"]), **rest)
 
 
-def _written_fields(fields: list[tuple[str, Any]]) -> dict[str, Any]:
-    return {key: value for key, value in fields if value or key not in _RARE_FIELDS}
+def _written_fields(part: Program | Input | Node) -> dict[str, Any]:
+    values = {field.name: getattr(part, field.name) for field in fields(part)}
+    return {key: value for key, value in values.items() if value or key not in _RARE_FIELDS}
 
 
 def _nodes(listed: list[dict[str, Any]]) -> tuple[Node, ...]:

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import product
+from itertools import groupby, product
 from typing import Any
 
 from msgspec import Struct
@@ -176,9 +176,11 @@ class Session:
 
         Making one checks that its kernel's `dims` suit the op, so those are made even with no shape to check.
         """
-        for backend, op, dtype, mode in keys:
-            for kernel in (described := self.client(backend).description).kernels:
-                if claims(kernel, op, dtype, mode) and (kernel.dims or self.plan.shapes):
+        for backend, own in groupby(keys, lambda key: key[0]):
+            described = self.client(backend).description
+            kernels = [kernel for kernel in described.kernels if kernel.dims or self.plan.shapes]
+            for (_, op, dtype, mode), kernel in product(own, kernels):
+                if claims(kernel, op, dtype, mode):
                     generator = CaseGenerator(self.specs[op], DTYPES[dtype], kernel, self.plan.profile, self.plan.seed)
                     yield generator, described.device_bytes.get(kernel.arrays)
 

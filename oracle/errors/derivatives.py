@@ -19,6 +19,8 @@ from ..sets.groups import target_elements
 
 _COPYING_NODES = ("where", "csr_make", "csr_copy", "csr_attribute", "csr_to_dense")
 _COPYING_OPS = ("identity", "positive", "conj", "real", "assign")
+_TINY = 2.0**-60
+"""In float32, a product of two numbers below this may be subnormal."""
 
 Operand = Bounds | Csr
 
@@ -134,7 +136,9 @@ def _picking(position: int, shape: Shape, numbers: Array) -> Link:
     """`numbers` says which of the operand's elements each result is, from 1; 0 is none of them."""
 
     def push(change: Array) -> Array:
-        return np.append(_like(0, change), np.broadcast_to(change, shape)).take(numbers)
+        listed = np.zeros(prod(shape) + 1, change.dtype)
+        listed[1:].reshape(shape)[...] = change
+        return listed.take(numbers)
 
     def pull(weights: Array) -> Array:
         return np.bincount(numbers.ravel(), weights.ravel(), prod(shape) + 1)[1:].reshape(shape)
@@ -222,10 +226,17 @@ def _of_matmul(applied: Application) -> Derivative:
         return pulled if y.ndim > 1 else pulled[..., 0]
 
     links = [
-        Link(0, lambda change: np.broadcast_to(change, x.shape) @ second.beside(change), pull_left),
-        Link(1, lambda change: first.beside(change) @ np.broadcast_to(change, y.shape), pull_right),
+        Link(0, lambda change: _product(np.broadcast_to(change, x.shape), second.beside(change)), pull_left),
+        Link(1, lambda change: _product(first.beside(change), np.broadcast_to(change, y.shape)), pull_right),
     ]
     return Derivative(links, summation=Summation(x.shape[-1], np.matmul, is_of_products=True))
+
+
+def _product(x: Array, y: Array) -> Array:
+    """In float64 where float32 would meet subnormals, as under a mask. Those make it fifty times as slow."""
+    if x.dtype == np.float32 and any(np.any((np.abs(each) < _TINY) & (each != 0)) for each in (x, y)):
+        return np.asarray(x.astype(np.float64) @ y.astype(np.float64), np.float32)
+    return x @ y
 
 
 def _added_at(targets: Array, terms: Array, shape: Shape) -> Array:

@@ -4,7 +4,7 @@ Rounding is a function of the value, so equal and nearby values err alike, and t
 Each run therefore rounds for real, on a grid that it scales at random. The errors follow the program's derivatives.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -51,7 +51,8 @@ class _Source:
         sizes, widths = self._prepared
         bits = np.asarray(sizes * np.float32(rng.uniform(0.7, 1.4))).view(np.int32)
         bits <<= 32 - max(FLOAT32.precision - self.grid.precision, 10)
-        errors = np.multiply(bits, np.float32(2**-32), dtype=np.float32)  # First, or a small width would underflow.
+        errors = bits.astype(np.float32)
+        errors *= np.float32(2**-32)  # First, or a small width would underflow.
         errors *= widths
         return errors
 
@@ -159,7 +160,7 @@ class Noise:
         rounded = 0.0 if step.dtype.is_storage else _gap(size, grid)  # A step function's radius is all its error.
         if not np.all(np.abs(lean) <= rounded / 64):
             self._leans[step] = np.where(np.isfinite(value), lean, 0).astype(np.float32)
-        self._sources[step] = _Source(value, grid, *(np.where(np.isfinite(value), x, 0) for x in (rounded, own)))
+        self._sources[step] = _Source(value, grid, *_where_finite(value, rounded, own))
 
     def _note_running_sum(self, step: Step) -> None:
         """Steps that are alike round one way, turn after turn, so all the later additions of a chain share a sign."""
@@ -187,10 +188,8 @@ class Noise:
         node, value = step.applied.node, step.value
         sources = [(link, self._sources[x]) for link, x in step.links if x in self._sources]
         grid = min([x.grid for _, x in sources], key=lambda each: each.precision, default=step.grid)
-        rounded, own = (
-            sum(link.push(np.asarray(getattr(x, name), np.float32)) for link, x in sources)
-            for name in ("rounded", "own")
-        )
+        rounded = sum(link.push(np.asarray(x.rounded, np.float32)) for link, x in sources)
+        own = sum(link.push(np.asarray(x.own, np.float32)) for link, x in sources if np.any(x.own))
         if node.input_ulp and step.rounding.is_wide:
             own = own + _WIDTH * _OF_A_LIMIT * node.input_ulp * spacing(value, step.rounding.working(step.dtype))
         elif (node.op == "astype" or node.in_place) and step.grid.precision < grid.precision:
@@ -201,7 +200,7 @@ class Noise:
             own = own + np.where(self.trace.bounds[condition].uncertain, _WIDTH * self.trace.radius(step), 0)
         elif any(x.dtype.is_integer and not x.is_exact and self.trace.bounds[x].uncertain.any() for x in step.operands):
             own = own + _WIDTH * self.trace.radius(step)
-        return _Source(value, grid, *(np.where(np.isfinite(value), x, 0) for x in (rounded, own)))
+        return _Source(value, grid, *_where_finite(value, rounded, own))
 
 
 def _corrections(steps: list[Step]) -> set[Step]:
@@ -214,8 +213,16 @@ def _corrections(steps: list[Step]) -> set[Step]:
     return {x for x in sums if (spec := x.operands[0].spec) and spec.reference == "multiply"}
 
 
+def _where_finite(value: Array, *widths: Any) -> Sequence[Any]:
+    """0 elsewhere. The results may still need broadcasting."""
+    is_finite = np.isfinite(value)
+    return widths if is_finite.all() else [np.where(is_finite, x, 0) for x in widths]
+
+
 def _in_quadrature(x: Array | float, y: Array | float) -> Array:
-    """As `np.hypot`, which is slower."""
+    """As `np.hypot`, which is slower. Most steps have no error of their own, and then `y` is 0."""
+    if not np.any(y):
+        return np.abs(np.asarray(x, np.float64))
     return np.asarray(np.sqrt(np.square(x, dtype=np.float64) + np.square(y, dtype=np.float64)))
 
 
@@ -227,7 +234,7 @@ def _total(parts: list[Any]) -> Any:
 def _gap(size: Array, grid: DType) -> Array:
     """The width of a value's rounding error; NaN near the end of the range, where it may overflow."""
     gap = np.maximum(_TYPICAL_GAP * grid.eps * size, np.minimum(_WIDTH * size, grid.smallest_subnormal))
-    return np.where(size < grid.max / 2, gap, np.nan)
+    return gap if size.max(initial=0) < grid.max / 2 else np.where(size < grid.max / 2, gap, np.nan)
 
 
 def _of_subnormal_reciprocal(x: Array, y: Array) -> Array | float:

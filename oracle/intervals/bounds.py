@@ -101,6 +101,8 @@ class Bounds:
 
 def _identical(x: Array, y: Array) -> bool:
     bits = f"u{x.itemsize}"
+    if x.size and x.flat[0] < y.flat[0]:
+        return False
     return bool((x.view(bits) == y.view(bits)).all())
 
 
