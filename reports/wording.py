@@ -45,7 +45,9 @@ def reach(cells: Sequence[Cell]) -> str:
             shares.append(f"{percent(*min(possible, key=lambda pair: pair[0] / pair[1]))} of {words}")
     names = dict.fromkeys(name for x in found for name in x.largest)
     lengths = largest_lengths({name: min(x.largest[name] for x in found if name in x.largest) for name in names})
-    return "; ".join(filter(None, [", ".join(shares), lengths and f"up to {lengths}", noise(cells)]))
+    elements = min((cell.largest_array for cell in cells if cell.cases), default=0)
+    stretched = f"an array of {elements:,} elements" if elements else ""
+    return "; ".join(filter(None, [", ".join(shares), lengths and f"up to {lengths}", stretched, noise(cells)]))
 
 
 def noise(cells: Iterable[Cell]) -> str:

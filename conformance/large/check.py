@@ -33,6 +33,8 @@ _REHEARSALS = (256, 16)
 """How many times smaller the calls are by which a kernel's speed is found."""
 _LONGEST = 15
 """Timeouts that a case may be expected to take."""
+_LONGEST_UNASKED = 1
+"""Likewise, for the case of a profile."""
 _HANG = 20
 """Times as long as expected, from which a call has hung."""
 _LONGEST_ROW, _LONGEST_REASON = 1 << 16, 120
@@ -56,7 +58,9 @@ class LargeCheck:
         self._last_pool: tuple[str, tuple[Case, Recipe] | None] = "", None
         self._counts, self._largest, self._is_stopped = Counter[str](), 0, False
 
-    def run(self) -> None:
+    def run(self, is_model_sized: bool) -> None:
+        if is_model_sized and (design := Chooser(self.generator).model_sized()):
+            self._ran(design, _LONGEST_UNASKED)
         for shape in self.plan.shapes:
             self._run_shape(shape)
         if self.plan.large:
@@ -72,16 +76,16 @@ class LargeCheck:
         has_run = False
         for design in sizes.wanted:
             if not has_run or self.generator.profile.share >= 1:
-                has_run |= self._ran(design, is_asked=False)
+                has_run |= self._ran(design, _LONGEST)
         for design in sizes.others:
-            has_run = has_run or self._ran(design, is_asked=False)
+            has_run = has_run or self._ran(design, _LONGEST)
 
     def _run_shape(self, shape: AskedShape) -> None:
         cell, before = self.cell, len(self._left_out.get(_NO_MEMORY, ()))
         for designs in asked_designs(self.generator, shape):
             fitting = [each for each in designs if not lack_of_room(each, self._device_bytes)] or designs[:1]
             design = next((x for x in fitting[:-1] if not x.is_combined or pool_of(x, False)), fitting[-1])
-            if self._ran(design, is_asked=True) and shape not in cell.shapes:
+            if self._ran(design, None) and shape not in cell.shapes:
                 cell.shapes.append(shape)
         if shape not in cell.shapes and len(self._left_out.get(_NO_MEMORY, ())) > before:
             self.shapes_with_no_memory.add(show_shape(shape))
@@ -91,7 +95,7 @@ class LargeCheck:
 
     def _notes(self) -> Iterator[str]:
         dtype = self.cell.dtype
-        if ran := self._counts["ran"]:
+        if (ran := self._counts["ran"]) and (self.plan.large or self.plan.shapes):
             loose = f"; {self._counts['loose']} proved little" if self._counts["loose"] else ""
             yield f"{ran} large case(s) in {dtype}, with arrays of up to {self._largest:,} elements{loose}"
         for reason, cases in self._left_out.items():
@@ -102,8 +106,8 @@ class LargeCheck:
         self._left_out.setdefault(reason, []).append((design.large.cost, f"{shapes}{figure}"))
         return False
 
-    def _ran(self, design: Design, is_asked: bool) -> bool:
-        """Whether the kernel took it."""
+    def _ran(self, design: Design, timeouts: float | None) -> bool:
+        """Whether the kernel took it. It may be expected to take that many `timeouts`; None for a user's own shape."""
         self.cell.is_cut_short |= self.plan.is_late
         if self._is_stopped or self.cell.is_cut_short:
             return False
@@ -112,11 +116,13 @@ class LargeCheck:
         if design.roles and design.bytes >= self._too_large:
             return self._leave_out(design, _NO_MEMORY)
         if self._last_pool[0] != (key := repr(design.pool)):
-            self._last_pool = key, pool_of(design, may_choose_data=not (is_asked or design.pool.tests_noise))
+            self._last_pool = key, pool_of(design, may_choose_data=bool(timeouts) and not design.pool.tests_noise)
         if not (found := self._last_pool[1]):
             return self._leave_out(design, "for want of valid values that repeat without changing a sum")
         (pool, recipe), self.judge.limit = found, None
-        reached, seen, seconds = self._rehearsed(design, pool) if design.roles and not is_asked else (None, None, 0)
+        reached, seen, seconds = (
+            self._rehearsed(design, pool, timeouts) if design.roles and timeouts else (None, None, 0)
+        )
         if not (reached and seen):
             reached, seen = design, self._observe(design, pool)
         if seen.status == "no_memory":
@@ -138,7 +144,9 @@ class LargeCheck:
     def _observe(self, design: Design, pool: Case) -> Observation:
         return kept(self.judge.observe([pool.stretched(design.stretch).call])[0])
 
-    def _rehearsed(self, design: Design, pool: Case) -> tuple[Design | None, Observation | None, float]:
+    def _rehearsed(
+        self, design: Design, pool: Case, timeouts: float
+    ) -> tuple[Design | None, Observation | None, float]:
         """Runs it smaller, to set the time limit. Returns any run to stop at, and any seconds that are too many."""
         long = [axis for axis, n in design.lengths.items() if n >= max(design.lengths.values()) ** 0.75]
         timeout, steps = self.plan.timeout, []
@@ -153,8 +161,8 @@ class LargeCheck:
             if seen.status != "ok":
                 return step, seen, 0
             expected = (time.perf_counter() - started) * following.large.cost / step.large.cost
-            if following is design and expected > _LONGEST * timeout:
-                return step, seen, expected
+            if expected > timeouts * timeout and (following is design or step is not steps[0]):  # The first compiles.
+                return step, seen, expected * design.large.cost / following.large.cost
             self.judge.limit = timeout + max(COMPILE_SECONDS, 2 * timeout) + _HANG * expected
         return None, None, 0
 

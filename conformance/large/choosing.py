@@ -1,8 +1,9 @@
-"""The cases of `--large` for one kernel in one cell, from the op's signature and program alone."""
+"""The stretched cases of one kernel in one cell, from the op's signature and program alone."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import product
+from functools import cached_property, partial
+from itertools import islice, product
 from math import ceil, prod
 from random import Random
 from typing import NamedTuple
@@ -34,10 +35,14 @@ _MARGIN = 33 / 32
 """Past a limit, so that many rows lie beyond it."""
 _SIDES, _SIDE_OF_A_PRODUCT = (256, 64, 16, 8, 4, 2), 8
 """For the other dimensions. Each element of a product takes that many terms, which is dear enough at these sizes."""
+_MODEL_WIDTH = 4096
+MOST_MODEL_WORK = 4
+"""Times the profile's model size."""
 _POOL_OF_A_SIDE = 1 << 13
 _KEPT_SIDE = 1024
 """For a dimension that keeps all its terms, in an array whose other axes are about as long."""
 _RANKS = (2, 1, 2, 3, 2, 1, 2, 2, 4, 3, 2, 2)
+_USUAL_TEMPLATES = 3
 
 
 class Sizes(NamedTuple):
@@ -64,14 +69,19 @@ class Chooser:
         self._reasons: dict[str, str] = {}
         self._stretched: set[str] = set()
         self._is_limited = False
-        self.templates = [] if unstretchable(generator) or not generator.choices else list(self._templates())
+
+    @cached_property
+    def templates(self) -> list[Template]:
+        return list(self._templates())
 
     def _templates(self) -> Iterator[Template]:
         """Small calls of several ranks and attributes. The first few have the defaults, which kernels are made for."""
         generator, attributes, seen = self.generator, self.geometries.attributes, set[str]()
+        if unstretchable(generator) or not generator.choices:
+            return
         draws = Draws(Random(generator.seed).random)
         for number, rank in enumerate(_RANKS):
-            attrs = attributes.undrawn(generator.choices[0]) if number < 3 else {}
+            attrs = attributes.undrawn(generator.choices[0]) if number < _USUAL_TEMPLATES else {}
             attrs |= attributes.along(-1) if not number else attributes.along(0) if number == 2 else {}
             if not (
                 found := generator.factors.draw(draws, Wish(64, attrs=attrs, rank=rank, shortest=2, is_regular=True))
@@ -107,6 +117,17 @@ class Chooser:
             if keys - seen:
                 yield sizes
             seen |= keys
+
+    def model_sized(self) -> Design | None:
+        """One call with an array just past the profile's model size, by a dimension that is not summed."""
+        size, is_odd = self.generator.profile.model_size, self.generator.seed % 2 == 1
+        for template in islice(self._templates(), _USUAL_TEMPLATES):
+            for axis in (axis for axis, role in template.roles.items() if not role.is_combined):
+                recipe = self._wide(template, [axis], is_odd, (_MODEL_WIDTH, *_SIDES))
+                design = self._past(template, recipe, [axis], size, False)
+                if design and design.large.cost <= MOST_MODEL_WORK * size:
+                    return design
+        return None
 
     def _far_apart(self) -> Iterator[Sizes]:
         """Small cases whose rows lie far apart, in memory that is never touched."""
@@ -165,11 +186,11 @@ class Chooser:
             if outer := self._outer(recipe, long):
                 yield self._by_product(template, outer, long)
 
-    def _wide(self, template: Template, long: Sequence[Axis], is_odd: bool) -> Recipe:
+    def _wide(self, template: Template, long: Sequence[Axis], is_odd: bool, sides: Sequence[int] = _SIDES) -> Recipe:
         """With the other dimensions equal, so that the arrays are of one size, and as long as is cheap."""
         spec, program = self.generator.spec, self.generator.spec.program_in(self.generator.dtype, template.recipe.attrs)
         has_product = any((op := spec.node_op(node)) and op.shape == "matmul" for node in walk(program.nodes))
-        for side in (n + is_odd for n in _SIDES if n <= _SIDE_OF_A_PRODUCT or not has_product):
+        for side in (n + is_odd for n in sides if n <= _SIDE_OF_A_PRODUCT or not has_product):
             if recipe := self._with_side(template, side, {}):
                 slender = resized(self.generator, recipe, dict.fromkeys(long, 2)) or recipe
                 if slender.cost <= _POOL_OF_A_SIDE:
@@ -221,24 +242,25 @@ class Chooser:
         )
 
     def _by_product(self, template: Template, recipe: Recipe, long: Sequence[Axis]) -> Sizes:
+        return self._sizes(partial(self._past, template, recipe, long))
+
+    def _past(
+        self, template: Template, recipe: Recipe, long: Sequence[Axis], limit: int, in_bytes: bool
+    ) -> Design | None:
         """Every array that is at least a quarter as large as the largest is past the limit."""
         if not (probe := self._design(template, recipe, dict.fromkeys(long, 256))):
-            return Sizes([])
+            return None
         positions = prod(probe.lengths[axis] for axis in long)
-
-        def design_past(limit: int, in_bytes: bool) -> Design | None:
-            values = (*probe.followed.inputs, *probe.followed.outputs)
-            units = [
-                prod(form.shape) * (dtype.numpy.itemsize if in_bytes else 1) / positions
-                for (form, dtype), value in zip(probe.arrays, values, strict=False)
-                if value.dimensions >= set(long)
-            ]
-            if not units:
-                return None
-            length: float = (limit * _MARGIN / min(x for x in units if 4 * x >= max(units))) ** (1 / len(long))
-            return self._design(template, recipe, dict.fromkeys(long, ceil(length)))
-
-        return self._sizes(design_past)
+        values = (*probe.followed.inputs, *probe.followed.outputs)
+        units = [
+            prod(form.shape) * (dtype.numpy.itemsize if in_bytes else 1) / positions
+            for (form, dtype), value in zip(probe.arrays, values, strict=False)
+            if value.dimensions >= set(long)
+        ]
+        if not units:
+            return None
+        length: float = (limit * _MARGIN / min(x for x in units if 4 * x >= max(units))) ** (1 / len(long))
+        return self._design(template, recipe, dict.fromkeys(long, ceil(length)))
 
     def _full_sizes(self) -> Iterator[Sizes]:
         """The dimensions that are combined keep all their terms, at the lengths of real models."""

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator
 from itertools import islice
+from math import inf
 
 from msgspec.structs import replace
 
@@ -13,7 +14,9 @@ from ...spec.op import OpSpec
 from ..checking.evidence import Evidence
 from ..checking.judge import Judge, ObservedFailure
 from ..generation.generator import CaseGenerator
+from ..generation.profiles import PROFILES
 from ..large.check import LargeCheck
+from ..large.choosing import MOST_MODEL_WORK
 from ..large.judging import LargeJudge
 from ..plan import Plan
 from ..results.baseline import Entry
@@ -22,26 +25,29 @@ from ..results.saved import load_call
 from ..results.status import counts_against
 from .cell import claims
 
+_BUILD_FORMULAS = ("numpy", "numba", "cupy", "cuda-host")
+
 
 def add_large_cases(client: Client, spec: OpSpec, cell: Cell, plan: Plan, entry: Entry | None) -> None:
     """They count in nothing that a baseline compares but the failures, so runs with and without them compare."""
     known = [each for each in entry.failures if each.calls[-1].stretch] if entry else []
-    started = time.perf_counter()
-    if not (known or plan.large or plan.shapes):
+    started, model_size = time.perf_counter(), _model_size(spec, cell, plan)
+    if not (known or plan.large or plan.shapes or model_size):
         return
     has_died = any(each.check in ("crash", "timeout") and not each.known for each in cell.failures)
     is_stopped = (has_died and not plan.past_deaths) or (plan.exit_first and counts_against(cell, plan.fail_on))
-    is_asked, count = bool(plan.large or plan.shapes) and not (is_stopped or cell.is_cut_short), len(cell.failures)
+    is_asked, count = not (is_stopped or cell.is_cut_short), len(cell.failures)
     for number, kernel in enumerate(client.description.kernels):
         if not claims(kernel, *cell.key[1:]):
             continue
         judge = Judge(client, number, spec)
         generator = CaseGenerator(spec, DTYPES[cell.dtype], kernel, plan.profile, plan.seed)
         for old in (each for each in known if each.kernel == kernel.name):
-            cell.failures += _still_known(old, judge, generator, cell, is_asked and plan.large)
+            most = inf if plan.large else MOST_MODEL_WORK * model_size
+            cell.failures += _still_known(old, judge, generator, cell, most if is_asked else 0)
         if is_asked:
             check = LargeCheck(judge, generator, plan, cell, [x for x in cell.failures if x.kernel == kernel.name])
-            check.run()
+            check.run(is_model_sized=bool(model_size) and not kernel.compilations)
             cell.failures += (replace(x, known=entry.reason_for(x) if entry else "") for x in check.failures)
             if shapes := check.shapes_with_no_memory:
                 cell.inconclusive = cell.inconclusive or Evidence("", shapes_with_no_memory=shapes).shortfall(False)
@@ -57,10 +63,18 @@ def add_large_cases(client: Client, spec: OpSpec, cell: Cell, plan: Plan, entry:
         failure.passes_with = []  # That speaks for all of a kernel's failures, and these were not tried so.
 
 
-def _still_known(old: Failure, judge: Judge, generator: CaseGenerator, cell: Cell, may_run: bool) -> Iterator[Failure]:
-    """One that is not tried again stays as it is, so that nothing calls it fixed, and no update drops it."""
+def _model_size(spec: OpSpec, cell: Cell, plan: Plan) -> int:
+    """0 for a formula on a backend that builds it from single ops, which meet that size in their own cells."""
+    if cell.verdict == "unsupported" or (spec.formula and cell.backend in _BUILD_FORMULAS):
+        return 0
+    return PROFILES[plan.profile].model_size
+
+
+def _still_known(old: Failure, judge: Judge, generator: CaseGenerator, cell: Cell, most: float) -> Iterator[Failure]:
+    """One of more work than `most` stays as it is, so that nothing calls it fixed, and no update drops it."""
     (saved,), large = old.calls, LargeJudge(judge, old.expected.seconds)
     assert saved.stretch
+    may_run = saved.stretch.work <= most
     try:
         call = load_call(saved, judge.spec, judge.relaxations)
     except Unjudged:

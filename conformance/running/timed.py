@@ -88,7 +88,7 @@ def _deepened(earlier: Cell, later: Cell) -> Cell:
         verdict=failing_verdict(list(failures.values())) or base.verdict,
         failures=list(failures.values()),
         shapes=earlier.shapes,
-        largest_array=earlier.largest_array,
+        largest_array=max(earlier.largest_array, later.largest_array),
         notes=list(dict.fromkeys(earlier.notes + later.notes)),
         digest="",
     )
