@@ -9,7 +9,7 @@ from random import Random
 from typing import NamedTuple
 
 from ...spec.axes import Unfollowed
-from ...spec.formulas.operands import BATCH, names_in
+from ...spec.formulas.operands import BATCH, DeclaredOperand, names_in
 from ...spec.growth import largest_value
 from ...spec.program import walk
 from ...spec.signature import Axis
@@ -61,6 +61,10 @@ class Template(NamedTuple):
     @property
     def repeated(self) -> list[Axis]:
         return [axis for axis, role in self.roles.items() if not role.is_sparse]
+
+
+def _names_of(operand: DeclaredOperand) -> set[str]:
+    return {name for dim in operand.dims for name in (dim, *names_in(dim))}
 
 
 class Chooser:
@@ -119,11 +123,15 @@ class Chooser:
             seen |= keys
 
     def model_sized(self) -> Design | None:
-        """One call with an array just past the profile's model size, by a dimension that is not summed."""
+        """One call with an array just past the profile's model size, as a large batch makes one.
+
+        Its long dimension is one of the first operand's, and is not summed.
+        """
+        own = _names_of(self.generator.signature.operands[0])
         size, is_odd = self.generator.profile.model_size, self.generator.seed % 2 == 1
         for template in islice(self._templates(), _USUAL_TEMPLATES):
-            for axis in (axis for axis, role in template.roles.items() if not role.is_combined):
-                recipe = self._wide(template, [axis], is_odd, (_MODEL_WIDTH, *_SIDES))
+            for axis in (axis for axis, role in template.roles.items() if axis[0] in own and not role.is_combined):
+                recipe = self._wide(template, axis, [n + is_odd for n in (_MODEL_WIDTH, *_SIDES)])
                 design = self._past(template, recipe, [axis], size, False)
                 if design and design.large.cost <= MOST_MODEL_WORK * size:
                     return design
@@ -160,7 +168,8 @@ class Chooser:
             for axis, role in template.roles.items():
                 alone.setdefault((axis[0], role.is_sparse), (template, axis))
         for number, (template, axis) in enumerate(beside_rows.values()):
-            yield self._by_product(template, self._wide(template, [axis], is_odd=number % 2 == 1), [axis])
+            sides = [n + number % 2 for n in _SIDES if n <= _SIDE_OF_A_PRODUCT or not self._has_product(template)]
+            yield self._by_product(template, self._wide(template, axis, sides), [axis])
         for template, axis in alone.values():
             yield self._by_axis(template, axis)
 
@@ -170,7 +179,7 @@ class Chooser:
         template = max(able, key=lambda x: (len({name for name, _ in x.repeated}), -len(x.repeated)), default=None)
         if not template or not (probe := self._design(template, template.recipe, dict.fromkeys(template.repeated, 64))):
             return
-        names = [{name for dim in x.dims for name in (dim, *names_in(dim))} for x in self.generator.signature.operands]
+        names = list(map(_names_of, self.generator.signature.operands))
         arrays: dict[tuple[Axis, ...], set[str]] = {}
         for at, value in enumerate((*probe.followed.inputs, *probe.followed.outputs)):
             if len(value.dimensions) > 1:
@@ -186,13 +195,15 @@ class Chooser:
             if outer := self._outer(recipe, long):
                 yield self._by_product(template, outer, long)
 
-    def _wide(self, template: Template, long: Sequence[Axis], is_odd: bool, sides: Sequence[int] = _SIDES) -> Recipe:
-        """With the other dimensions equal, so that the arrays are of one size, and as long as is cheap."""
+    def _has_product(self, template: Template) -> bool:
         spec, program = self.generator.spec, self.generator.spec.program_in(self.generator.dtype, template.recipe.attrs)
-        has_product = any((op := spec.node_op(node)) and op.shape == "matmul" for node in walk(program.nodes))
-        for side in (n + is_odd for n in sides if n <= _SIDE_OF_A_PRODUCT or not has_product):
+        return any((op := spec.node_op(node)) and op.shape == "matmul" for node in walk(program.nodes))
+
+    def _wide(self, template: Template, long: Axis, sides: Sequence[int]) -> Recipe:
+        """With the other dimensions equal, so that the arrays are of one size, at the first side that is cheap."""
+        for side in sides:
             if recipe := self._with_side(template, side, {}):
-                slender = resized(self.generator, recipe, dict.fromkeys(long, 2)) or recipe
+                slender = resized(self.generator, recipe, {long: 2}) or recipe
                 if slender.cost <= _POOL_OF_A_SIDE:
                     return recipe
         return template.recipe
