@@ -1,6 +1,6 @@
 """A checked spec, in the form that the oracle and the generator use."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from math import prod
@@ -92,7 +92,7 @@ class OpSpec:
     """Between these values, the op is monotonic in each operand; None if its spec does not say."""
     domain: Mapping[DType, Sequence[Expression]]
     edges: Mapping[DType, Sequence[Edge]]
-    examples: Mapping[DType, Sequence[WorkedExample]]
+    read_examples: Callable[[], Mapping[DType, Sequence[WorkedExample]]]
     formula: Formula | None = None
     effort: float = 1
     is_builtin: bool = False
@@ -113,6 +113,11 @@ class OpSpec:
     """If given, the operands whose gradients autograd may ask for. Its backward pass then returns its results too."""
     forward: "OpSpec | None" = None
     """Of a backward pass: the op whose gradients it gives."""
+
+    @cached_property
+    def examples(self) -> Mapping[DType, Sequence[WorkedExample]]:
+        """Read on first use, since a formula's need its program in every dtype."""
+        return self.read_examples()
 
     @cached_property
     def signature(self) -> OpSignature:

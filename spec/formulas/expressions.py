@@ -6,7 +6,7 @@ import math
 import operator
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import reduce
+from functools import cache, reduce
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
@@ -71,6 +71,7 @@ _SPELLED_OUT = {
 MAX_ITEMS = 64
 """Of a tuple that a formula works out."""
 _TORCH_KEYWORDS = {"dim": "axis", "keepdim": "keepdims"}
+_signature = cache(inspect.signature)
 
 
 def refusal(node: ast.AST) -> UsageError:
@@ -289,10 +290,10 @@ class Expressions:
             function = functions.FUNCTIONS[name]
             if name == "where" and len(args) == 3 and all(map(is_number, args[1:])):
                 args = [args[0], *self.build.together(args[1:], self.dtype)]
+            if name == "reshape":
+                keywords = keywords | {"like": self.batched}
             try:
-                bound = inspect.signature(function).bind(
-                    self.build, *args, **keywords | ({"like": self.batched} if name == "reshape" else {})
-                )
+                bound = _signature(function).bind(self.build, *args, **keywords)
             except TypeError as error:
                 raise UsageError(f"{name}(): {error}") from None
             return function(*bound.args, **bound.kwargs)

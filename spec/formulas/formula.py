@@ -32,7 +32,9 @@ VARIANT = "variant"
 """The attribute that chooses among a spec's formulas. For a random program it is the code itself."""
 
 
-def parse(text: str) -> list[ast.stmt]:
+@lru_cache(maxsize=1024)
+def parse(text: str) -> tuple[ast.stmt, ...]:
+    """Callers share the nodes, and must not change them."""
     if len(text) > MAX_LENGTH:
         raise UsageError(f"a formula is limited to {MAX_LENGTH:,} characters")
     try:
@@ -47,7 +49,7 @@ def parse(text: str) -> list[ast.stmt]:
         level = [child for node in level for child in ast.iter_child_nodes(node)]
     if level or not tree.body:
         raise UsageError(f"a formula is limited to {MAX_NESTING} levels" if level else "the formula is empty")
-    return tree.body
+    return tuple(tree.body)
 
 
 @lru_cache(maxsize=1024)

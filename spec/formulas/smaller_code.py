@@ -69,7 +69,7 @@ def _replacements(node: Any, parent: ast.AST, leaves: list[str]) -> Iterator[Any
 
 def _edits(code: str, leaves: list[str]) -> Iterator[str]:
     """Not all of them are well typed. `leaves` are names that can stand in for any expression."""
-    tree = ast.Module(parse(code), [])
+    tree = ast.Module(list(parse(code)), [])
     for number, (parent, name, at) in enumerate(list(_places(tree))):
         node = getattr(parent, name) if at is None else getattr(parent, name)[at]
         for replacement in _replacements(node, parent, leaves):

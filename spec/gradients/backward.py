@@ -91,7 +91,7 @@ def _backward_of(spec: OpSpec, name: str, builtins: Mapping[str, OpSpec]) -> OpS
         fixed_dtypes={},
         slow_dtypes=(),
         domain={dtype: [*ordinary, *spec.domain[dtype]] for dtype in dtypes},
-        examples=dict.fromkeys(dtypes, ()),
+        read_examples=lambda: dict.fromkeys(dtypes, ()),
         formula=formula,
         forward=spec,
     )

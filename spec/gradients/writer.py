@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from ..dtypes import FLOAT32, DType, Shape
@@ -17,7 +16,6 @@ if TYPE_CHECKING:
 ShapePairs = Sequence[tuple[Shape, Shape]]
 """Of an operand and of what it is broadcast to, in each of some sample calls."""
 
-_parsed = cache(parse)
 _MACROS = {
     "spread": "where(full_like(y, True, bool), x, x)",
     "reversed_sums": "slice(cumulative_sum(slice(x, None, None, -1, y), y), None, None, -1, y)",
@@ -34,7 +32,7 @@ class _Rule(Statements):
             self.build.nodes[-1] = replace(self.build.nodes[-1], is_kink=True)
             return args[0]
         if name in _MACROS:
-            return replace(self, names=dict(zip("xy", args, strict=True))).body(_parsed(_MACROS[name]))
+            return replace(self, names=dict(zip("xy", args, strict=True))).body(parse(_MACROS[name]))
         return super()._call(name, args, keywords)
 
 
@@ -44,7 +42,7 @@ class Writer:
         self.build, self.ops = build, ops
 
     def __call__(self, code: str, g: Value, **names: Any) -> Value:
-        return _Rule(self.build, self.ops, g.dtype, {"g": g, "wide": wide(g.dtype), **names}).body(_parsed(code))
+        return _Rule(self.build, self.ops, g.dtype, {"g": g, "wide": wide(g.dtype), **names}).body(parse(code))
 
     def numbers(self, x: Value) -> Value:
         """Each element's place in C order."""

@@ -3,7 +3,6 @@
 import keyword
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import replace
 from itertools import chain, product
 from math import prod
 from typing import Any
@@ -122,14 +121,16 @@ class Checker:
             domain=domain,
             size_domain=size_domain,
             edges=self.edges(),
-            examples={},
+            read_examples=lambda: self.examples(spec),
             effort=fields.effort or 1,
             is_builtin=self.document.is_builtin,
             extras=extras,
             fixed_dtypes=self.fixed,
             result_attribute=fields.result if isinstance(fields.result, str) else "",
         )
-        return replace(spec, examples=self.examples(spec))
+        if not self.document.is_builtin:  # The tests read the built-in ones.
+            self.examples(spec)
+        return spec
 
     def check_signature(self) -> None:
         fields, inputs, attrs = self.fields, self.signature.inputs, self.signature.attrs

@@ -109,7 +109,8 @@ class _FormulaChecker(Checker):
         self.require(not clashes, "operands", f"{', '.join(clashes)} names both an operand and a dimension")
         self.check_lengths()
         self.check_operands()
-        self.check_variants()
+        if not document.is_builtin:  # The tests try the built-in ones, which are too many for every start.
+            self.check_variants()
 
     def tables(self) -> dict[str, tuple[str, Shape, str]]:
         found = {}
@@ -215,10 +216,6 @@ class _FormulaChecker(Checker):
                     refusals[variant, dtype] = self.located(variant, error, f"in {dtype}, ")
                 except UsageError as error:
                     raise self.located(variant, error) from None
-                else:
-                    # The built-in specs are many, and their dtypes are tried by the tests.
-                    if self.document.is_builtin:
-                        break
         for (variant, dtype), error in refusals.items():
             in_no_dtype = all((variant, other) in refusals for other in self.dtypes)
             if in_no_dtype or all((other, dtype) in refusals for other in self.formula.texts):

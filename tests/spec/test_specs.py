@@ -6,8 +6,9 @@ import pytest
 from opconform.reports.catalog import explanation
 from opconform.spec.dtypes import BOOL
 from opconform.spec.errors import SpecError, UsageError
-from opconform.spec.loading.registry import BUILTIN_FOLDER, builtin_specs, load_specs
-from opconform.spec.loading.yaml_reader import read_documents
+from opconform.spec.loading.formula_checking import check_formula
+from opconform.spec.loading.registry import BUILTIN_FOLDER, builtin_specs, load_specs, spec_files
+from opconform.spec.loading.yaml_reader import BUILTIN_FOLDER, read_documents
 from opconform.spec.schema import json_schema
 
 SOFTPLUS = """\
@@ -209,3 +210,13 @@ def test_a_glob_with_an_exclamation_mark_leaves_ops_out():
     assert set(specs) - set(specs.matching(["!conv?d"])) == {"conv1d", "conv2d", "conv3d"}
     with pytest.raises(UsageError, match="unknown op 'cnv1d'"):
         specs.matching(["!cnv1d"])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("file", spec_files(BUILTIN_FOLDER), ids=lambda file: file.stem)
+def test_the_built_in_formulas_pass_the_checks_that_only_a_users_gets_on_loading(file):
+    for document in read_documents(file):
+        fields, _ = builtin_specs()._resolve(document.data["op"], ())
+        if fields.formula is not None:
+            document.is_builtin = False
+            assert check_formula(document, fields, builtin_specs(), frozenset()).examples
