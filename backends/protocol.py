@@ -47,6 +47,8 @@ class Signature:
     """A plain function gets the first few inputs as one list."""
     upstream: int = 0
     """Of a backward pass: how many of the first inputs are upstream gradients. Its programs have those last."""
+    has_variants: bool = False
+    """Its spec has several formulas, each of which uses only some of `uses`."""
 
     def is_covered_by(self, op: str, names: Collection[str]) -> bool:
         """Whether a backend that implements the built-in ops `names` can run `op`."""

@@ -90,8 +90,8 @@ class Adapter(ABC):
             has_function = op in self.composites and not signature.is_custom
             # An exact op is no fusion of others, so the library's function is its only kernel.
             is_replaced = has_function and signature.plain_mode == "eager"
-            # A formula is claimed even if the library lacks one of its ops, which only some variants may need.
-            names = {*ops, *CLAIMED_PRIMITIVES} if signature.is_program else templates
+            # Each variant is a program of its own, so the library may lack an op that only some of them need.
+            names = {*ops, *CLAIMED_PRIMITIVES} if signature.has_variants else templates
             if signature.is_covered_by(op, names) and not is_replaced and not any(family in op for family in lacking):
                 for mode, compilations in self.modes.items():
                     # A formula may have a dozen variants, each a program of its own.

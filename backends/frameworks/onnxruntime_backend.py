@@ -78,8 +78,6 @@ class OnnxRuntimeBackend(Adapter):
             types = _kernel_types(self.settings["provider"]).get(operator[1])
             wanted = {_TYPE_NAMES.get(dtype, dtype), "float" if dtype == "float16" else ""}
             return not types or not wanted.isdisjoint(types)
-        if kernel.op in self.composites and not set(signature.uses) <= set(TEMPLATES):
-            return False
         # Even unoptimised, it runs most float16 nodes in float32 and does not round between them, as `eager` must.
         return (dtype, kernel.mode, signature.plain_mode) != ("float16", "eager", "fused")
 

@@ -158,6 +158,7 @@ class Registry(Mapping[str, OpSpec]):
                 "defaults": {key: attribute.default for key, attribute in signature.attrs.items()},
                 "in_place": fields.mutates is not None,
                 "is_program": is_program,
+                "has_variants": isinstance(fields.formula, dict),
                 "uses": sorted({op for op, _ in uses}),
                 "is_custom": any(is_custom for _, is_custom in uses) if is_program else not document.is_builtin,
                 "plain_mode": self.plain_mode(name),

@@ -326,3 +326,13 @@ def test_a_module_as_old_as_cupy_13_fails_no_op_for_its_age(monkeypatch):
     assert np.array_equal(compiled(backend, "pow")(X, X * 0 + 2)[0], X * X)
     with pytest.raises(NotImplementedError, match="has no transpose"):
         compiled(backend, "rearranging", variant="transposing")
+
+
+@pytest.mark.parametrize(
+    ("name", "lacking", "offered"),
+    [("array-api:numpy", "gelu", "silu"), ("onnxruntime", "mx_quantize", "scatter_then_read")],
+)
+def test_a_formula_is_offered_only_if_the_library_has_its_ops_or_it_has_variants(name, lacking, offered):
+    backend = adapter(name)
+    assert kernels_of(backend, offered)
+    assert not kernels_of(backend, lacking)
