@@ -71,11 +71,11 @@ def _mismatch(function: Callable[..., Any], operands: int, keywords: Iterable[st
 
 def _op_meant_by(name: str, value: Any, ops: Collection[str], implemented: set[Any]) -> str | None:
     """An op that it misspells, or one with no kernel that is a word of its name, as in `my_exp`."""
-    if is_from_a_library(value):
+    words = f"_{name.lower()}_"
+    is_part = any(f"_{op}_" in words for op in implemented)  # Of that kernel, as `exp_kernel` is.
+    if is_part or is_from_a_library(value):
         return None
-    within = [op for op in ops if op not in implemented and f"_{op}_" in f"_{name.lower()}_"]
-    if any(f"_{op}_" in f"_{name.lower()}_" for op in implemented):  # A part of that kernel, such as `exp_kernel`.
-        return None
+    within = [op for op in ops if f"_{op}_" in words]
     return max(within, key=len, default=None) or nearest(name, ops, 0.8)
 
 
@@ -103,7 +103,7 @@ class PlainBackend:
         if not isinstance(declared, Mapping) or not all(isinstance(d, Mapping) for d in declared.values()):
             raise UsageError('KERNELS maps function names to dicts, like {"fast_add": {"op": "add"}}')
         if all(hasattr(self.module, name) for name in _OF_KERNELBENCH):
-            from .tracing.scaling import kernelbench_entry
+            from .tracing.kernelbench import kernelbench_entry
 
             return {**declared, "ModelNew": kernelbench_entry(self.module) | dict(declared.get("ModelNew", {}))}
         return declared
@@ -127,10 +127,11 @@ class PlainBackend:
     def kernels(self, ops: Mapping[str, Signature]) -> Iterator[Kernel]:
         declared = self._declared
         allows = parse_allows(getattr(self.module, "ALLOWS", ()))
-        borrowed = borrowed_names(self.module) & (ops.keys() - declared.keys())
-        named = {op: {} for op in ops if callable(getattr(self.module, op, None)) and op not in borrowed}
+        imported = borrowed_names(self.module)
+        borrowed = imported & (ops.keys() - declared.keys())
         references = [entry["reference"] for entry in declared.values() if "reference" in entry]
-        named = {op: {} for op in named if not any(getattr(self.module, op) is each for each in references)}
+        found = {op: getattr(self.module, op, None) for op in ops if op not in borrowed}
+        named = {op: {} for op, x in found.items() if callable(x) and not any(x is each for each in references)}
         if "ModelNew" in declared:  # Such a file's other functions are parts of its model.
             named, borrowed = {}, set[str]()
         if borrowed:
@@ -147,7 +148,7 @@ class PlainBackend:
         if references:  # Their names are the user's own, and a hint for each helper would be noise.
             return
         implemented = {*named, *(entry.get("op") for entry in declared.values() if isinstance(entry.get("op"), str))}
-        self.hints += self._near_misses(ops, {*declared, *borrowed_names(self.module)}, implemented)
+        self.hints += self._near_misses(ops, {*declared, *imported}, implemented)
 
     def _near_misses(self, ops: Collection[str], accounted_for: set[str], implemented: set[Any]) -> Iterator[str]:
         """Names that look as if they were meant to be read, and are not."""

@@ -134,8 +134,13 @@ def _dimension_limits(name: str, limits: Any) -> dict[str, int] | tuple[int, ...
     return {key: limits[key] for key in _RANGE_KEYS if key in limits}
 
 
+def _listed(given: Any) -> Collection[Any]:
+    """One item may stand for a list of it."""
+    return given if isinstance(given, list | tuple | set | frozenset) else [given]
+
+
 def _out_kinds(given: Any) -> tuple[str, ...]:
-    kinds = given if isinstance(given, list | tuple | set | frozenset) else [given]
+    kinds = _listed(given)
     for kind in kinds:
         if kind not in OUT_KINDS:
             raise UsageError(unknown('kind of "out"', kind, OUT_KINDS))
@@ -143,7 +148,7 @@ def _out_kinds(given: Any) -> tuple[str, ...]:
 
 
 def _lacking(given: Any, signature: Signature) -> tuple[str, ...]:
-    names = given if isinstance(given, list | tuple | set | frozenset) else [given]
+    names = _listed(given)
     optional = signature.inputs[len(signature.inputs) - signature.optional :]
     for name in names:
         if name not in optional:
@@ -180,8 +185,7 @@ def _checked(kernel: Kernel, ops: Mapping[str, Signature]) -> Kernel:
             raise UsageError(f"the attribute {name} takes a number, text or a tuple of them, not {value!r}")
     changes: dict[str, Any] = {}
     if kernel.dtypes is not None:
-        listed = kernel.dtypes if isinstance(kernel.dtypes, list | tuple | set | frozenset) else [kernel.dtypes]
-        names = (getattr(dtype, "__name__", None) or str(dtype) for dtype in listed)
+        names = (getattr(dtype, "__name__", None) or str(dtype) for dtype in _listed(kernel.dtypes))
         changes["dtypes"] = tuple(dtype.name for dtype in parse_dtypes(names))
     if kernel.without:
         changes["without"] = _lacking(kernel.without, ops[kernel.op])

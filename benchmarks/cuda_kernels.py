@@ -81,7 +81,7 @@ def main() -> int:
     print(f"{'':18}{'ms':>8}{'GB/s':>8}{'of copy':>9}{'of ' + found['stock']:>10}")
     for row in found["rows"]:
         figures = f"{row['ms']:8.3f}{row['GB/s']:8.0f}{row['of copy']:9.0%}{row['of stock']:9.2f}x"
-        print(f"{row['op']:18}{figures}{'  below target' * (row['meets target'] is False)}")
+        print(f"{row['op']:18}{figures}{'  below target' if row['meets target'] is False else ''}")
     if asked.json:
         asked.json.write_text(json.dumps(found, indent=1))
     return any(row["meets target"] is False for row in found["rows"])

@@ -118,10 +118,8 @@ def joined(out: Path, runs: Mapping[Key, str], plan: Plan, cell_list: CellList) 
     ops = {op: info for piece in pieces.values() for op, info in piece.ops.items()}
     cells = [cell for run, piece in pieces.items() for cell in piece.cells if runs.get(cell.key) == run]
     changes = [each for run, piece in pieces.items() for each in piece.changes if runs.get(each.key) == run]
-    first, others = (
-        next(iter(pieces.values())),
-        [cell_list.unchecked(key) for key in cell_list.others() if key[1] in ops],
-    )
+    first = next(iter(pieces.values()))
+    others = [cell_list.unchecked(key) for key in cell_list.others() if key[1] in ops]
     whole = replace(
         first.runs[0],
         ops=[*plan.ops],

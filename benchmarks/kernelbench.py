@@ -77,7 +77,7 @@ def _checked(session: Session, key: Key) -> Outcome:
 def changes_the_result(source: str) -> bool:
     """On the problem's own inputs, scaled down, or with normal values in those and in the parameters."""
     import torch
-    from opconform.backends.tracing.scaling import kernelbench_entry
+    from opconform.backends.tracing.kernelbench import kernelbench_entry
 
     exec(source, vars(module := ModuleType("problem")))
     entry = kernelbench_entry(module)

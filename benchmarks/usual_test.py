@@ -82,12 +82,16 @@ def _single(spec: OpSpec, dtype: str, limits: Limits, rng: np.random.Generator) 
 
     for shape in filter(admits, map(rounded_up, SHAPES)):
         if spec.is_elementwise:
-            others = (shape, (), *[shape[-1:]] * (spec.shape == "broadcast")) if spec.inputs[1:] else (shape,)
+            others = [shape]
+            if len(spec.inputs) > 1:
+                others += [(), shape[-1:]] if spec.shape == "broadcast" else [()]
             for other in filter(admits, others):
                 operands = normal(shape, *[other] * (len(spec.inputs) - 1))
                 yield [rng.random(shape) < 0.5 if at in spec.fixed_dtypes else x for at, x in enumerate(operands)], {}
         elif spec.index_position is None:
-            for axis in (*[None] * (spec.shape != "scan"), *range(len(shape))):
+            if spec.shape != "scan":
+                yield normal(shape), {"axis": None}
+            for axis in range(len(shape)):
                 yield normal(shape), {"axis": axis}
         elif spec.shape == "take":
             for axis, length in enumerate(shape):

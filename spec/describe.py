@@ -39,7 +39,9 @@ def accuracy_in_words(spec: OpSpec, dtype: DType) -> str:
     words = _real_accuracy(spec, dtype)
     if results != (dtype,):
         words += f" The result is {' or '.join(map(str, results))}."
-    return " ".join(filter(None, [words, "Each component is judged alone." * (dtype.kind == "complex"), accuracy.note]))
+    if dtype.kind == "complex":
+        words += " Each component is judged alone."
+    return f"{words} {accuracy.note}" if accuracy.note else words
 
 
 def _derived_accuracy(spec: OpSpec, dtype: DType) -> str:
@@ -48,38 +50,42 @@ def _derived_accuracy(spec: OpSpec, dtype: DType) -> str:
         return "Exact, with the sign of zero; any NaN for a NaN."
     if not dtype.is_inexact:
         return "Each op keeps its own contract: integers are exact and wrap."
-    smaller = f" smaller than {accuracy.moved_below:g}" if accuracy.moved_below else ""
-    words = [
-        "Whatever the formula's ops may give, each within its own limit. In fused, intermediates may also stay wider.",
-        f"Intermediates are {accuracy.intermediates} or wider." * bool(accuracy.intermediates),
-        f"Statistics are {accuracy.statistics} or wider." * bool(accuracy.statistics),
-        f"In fused, each input{smaller} may move by {accuracy.input_ulp:g} ULP." * bool(accuracy.input_ulp),
-        "A zero may have either sign." * accuracy.any_zero_sign,
-    ]
-    return " ".join(filter(None, [*words, accuracy.note]))
+    words = "Whatever the formula's ops may give, each within its own limit."
+    words += " In fused, intermediates may also stay wider."
+    if accuracy.intermediates:
+        words += f" Intermediates are {accuracy.intermediates} or wider."
+    if accuracy.statistics:
+        words += f" Statistics are {accuracy.statistics} or wider."
+    if accuracy.input_ulp:
+        smaller = f" smaller than {accuracy.moved_below:g}" if accuracy.moved_below else ""
+        words += f" In fused, each input{smaller} may move by {accuracy.input_ulp:g} ULP."
+    if accuracy.any_zero_sign:
+        words += " A zero may have either sign."
+    return f"{words} {accuracy.note}" if accuracy.note else words
 
 
 def _real_accuracy(spec: OpSpec, dtype: DType) -> str:
     accuracy, half = spec.accuracy, dtype.kind == "float" and dtype.bits == 16
+    unit, rounded = ("ULP of float32", ", then rounded") if half else ("ULP", "")
     if accuracy.kind == "exact":
         return "Exact, with the sign of zero; any NaN for a NaN."
     if accuracy.kind == "correctly_rounded":
         return "The true value rounded once, ties to even, with the sign of zero; any NaN for a NaN."
     if accuracy.kind == "ulp":
         limit = "1 ULP of the rounded true value" if half else f"{accuracy.ulp:g} ULP of the true value"
-        plus = f", plus {accuracy.extra['always']} ULP{' of float32' * half}" if "always" in accuracy.extra else ""
+        plus = f", plus {accuracy.extra['always']} {unit}" if "always" in accuracy.extra else ""
         return f"Within {limit}{plus}." + (f" Exact where {accuracy.special}." if accuracy.special else "")
     if accuracy.kind == "conditioned":
         return (
-            f"Within {accuracy.ulp:g} ULP{' of float32' * half}, plus what moving each input by "
-            f"{accuracy.input_ulp:g} ULP does to the true value{', then rounded' * half}. "
+            f"Within {accuracy.ulp:g} {unit}, plus what moving each input by "
+            f"{accuracy.input_ulp:g} ULP does to the true value{rounded}. "
             "A true value below the smallest normal accepts anything from 0 to that normal."
         )
     accumulator = spec.accumulator(dtype)
     if spec.combine in _STATISTICS:
         return f"Accumulated in {accumulator} or wider: {_STATISTICS[spec.combine]}."
     if spec.shape == "matmul":
-        bound = f"within {'2 ' * half}n u sum(|x y|)"
+        bound = "within 2 n u sum(|x y|)" if half else "within n u sum(|x y|)"
     elif spec.combine in ("times", "over"):
         bound = "within a factor of (1 + u)^(n - 1), and not judged where some order leaves the normal range"
     else:

@@ -135,7 +135,8 @@ class Expression:
                 return
             case ast.Subscript():
                 children = [node.value, node.slice]
-                self.indexed |= {node.value.id} if isinstance(node.value, ast.Name) else set()
+                if isinstance(node.value, ast.Name):
+                    self.indexed.add(node.value.id)
             case ast.Compare(ops=[ast.Eq() | ast.NotEq()], comparators=[ast.Constant(value=str() | None)]):
                 children = [node.left]
             case ast.Name(id=name):

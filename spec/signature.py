@@ -13,6 +13,7 @@ from .shapes import GATHERS, SCATTERS, ShapeRule
 
 Axis = tuple[str, int]
 """A dimension as it is written, and 0; or a group, and the place of one of its axes from the end."""
+AxisCount = Literal["one", "one or all", "any"]
 
 
 class AxisAttribute(NamedTuple):
@@ -20,7 +21,7 @@ class AxisAttribute(NamedTuple):
 
     name: str
     operand: int
-    takes: Literal["one", "one or all", "any"] = "one"
+    takes: AxisCount = "one"
 
 
 class ShapedAttribute(NamedTuple):
@@ -167,7 +168,7 @@ class OpSignature:
         return replace(self, axis_attributes=axes, shaped_attributes=tuple(shaped), rank_of=self.rank_of or after)
 
 
-_KINDS_OF_AXES: dict[Takes | None, Any] = {None: "one", "axis or all": "one or all", "axes": "any"}
+_KINDS_OF_AXES: dict[Takes | None, AxisCount] = {None: "one", "axis or all": "one or all", "axes": "any"}
 
 
 def expanded(dims: Sequence[str], ranks: Mapping[str, int]) -> Iterator[Axis]:
@@ -195,7 +196,7 @@ _PRESETS: dict[str, tuple[tuple[str, ...], ...]] = {
 }
 """By shape rule, the dimensions of each operand. In the other rules, every operand is [...]."""
 _ADDRESSED = {"take": "length", "scatter": "rows", "gather_nd": "...addressed", "scatter_nd": "...addressed"}
-_AXES: dict[str, Any] = {"reduce": "any", "search": "one or all", "scan": "one"}
+_AXES: dict[str, AxisCount] = {"reduce": "any", "search": "one or all", "scan": "one"}
 
 
 def preset(rule: ShapeRule, names: Sequence[str], attributes: Sequence[str], fixed: Mapping[int, DType]) -> OpSignature:
@@ -207,7 +208,8 @@ def preset(rule: ShapeRule, names: Sequence[str], attributes: Sequence[str], fix
     ]
     if rule in (*GATHERS, *SCATTERS):
         operands[1] = replace(operands[1], dtype=INDEX, below=(_ADDRESSED[rule],))
-    every, may_differ = tuple(range(len(names))), len(names) > 1
+    every = tuple(range(len(names)))
+    varying = every if len(names) > 1 else ()
     rank_of = {"take": ("...outer", "axis"), **dict.fromkeys(("gather_nd", "scatter_nd"), ("...addressed", "depth"))}
     return OpSignature(
         tuple(operands),
@@ -215,8 +217,8 @@ def preset(rule: ShapeRule, names: Sequence[str], attributes: Sequence[str], fix
         axis_attributes=(AxisAttribute("axis", 0, _AXES[rule]),) if rule in _AXES and "axis" in attributes else (),
         switches=tuple(name for name in ("keepdims", "include_initial") if name in attributes and rule in _AXES),
         ranked=tuple(at for at in every if not operands[at].below),
-        broadcasting=every if rule in ("broadcast", "matmul") and may_differ else (),
-        scalars=every[rule == "same_or_scalar" :] if rule in ("broadcast", "same_or_scalar") and may_differ else (),
+        broadcasting=varying if rule in ("broadcast", "matmul") else (),
+        scalars={"broadcast": varying, "same_or_scalar": varying[1:]}.get(rule, ()),
         optional=("m", "n") if rule == "matmul" else (),
         rank_of=(rank_of[rule],) if rule in rank_of else (),
         may_alias_written=rule == "same_or_scalar",

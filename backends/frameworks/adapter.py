@@ -95,7 +95,7 @@ class Adapter(ABC):
             if signature.is_covered_by(op, names) and not is_replaced and not any(family in op for family in lacking):
                 for mode, compilations in self.modes.items():
                     # A formula may have a dozen variants, each a program of its own.
-                    budget = compilations and compilations * (1 + signature.is_program)
+                    budget = 2 * compilations if compilations and signature.is_program else compilations
                     yield Kernel(op=op, mode=mode, dtypes=dtypes, compilations=budget)
             if has_function:
                 yield from self._own_function(op, signature)
@@ -176,7 +176,7 @@ class Adapter(ABC):
             (dict(node.attrs)["tag"], int(step), self.recorded(node))
             for node, step in zip(summaries, returned, strict=True)
         ]
-        return (*outputs, *[records] * program.records)
+        return (*outputs, records) if program.records else tuple(outputs)
 
     def output(self, value: Any, form: str) -> Any:
         if form == "csr":

@@ -82,7 +82,8 @@ class JaxBackend(Adapter):
 
     def declared(self, kernel: Kernel) -> Kernel:
         # JAX documents that XLA flushes subnormals, and that the order of updates to one index is not defined.
-        return replace(kernel, allows=["flush_subnormals", *["unordered_scatter"] * kernel.op.startswith("scatter")])
+        unordered = ["unordered_scatter"] if kernel.op.startswith("scatter") else []
+        return replace(kernel, allows=["flush_subnormals", *unordered])
 
     def dialect_for(self, kernel: Kernel) -> Dialect:
         return replace(self.dialect, traces_control_flow=kernel.mode == "fused")

@@ -113,7 +113,7 @@ class MindSporeBackend(Adapter):
         # ScatterUpdate is documented to take updates to one index in no fixed order.
         is_unordered = kernel.op in ("scatter_update", "scatter_then_read")
         fixed = {"include_initial": False} if kernel.op == "cumulative_sum" else {}
-        return replace(kernel, allows=["unordered_scatter"] * is_unordered, attrs=fixed)
+        return replace(kernel, allows=["unordered_scatter"] if is_unordered else [], attrs=fixed)
 
     def compiled(self, function: Function, kernel: Kernel) -> Function:
         self._enter(kernel.mode)

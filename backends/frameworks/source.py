@@ -213,11 +213,9 @@ class Source:
 
 def as_one_call(program: Program, template: str, dialect: Dialect, without: Collection[str] = ()) -> str:
     """The text of `program` as `Source` would return it, for a library that has one function for the whole op."""
-    dtypes = {given.name: given.dtype for given in program.inputs}
-    for node in walk(program.nodes):
-        dtypes |= node.result_dtypes
+    names = (*(x.name for x in program.inputs), *program.outputs)
     # This also declines an operand or an output in a dtype that the library lacks.
-    spelt = {name: dialect.dtype(dtypes[name]) for name in (*(x.name for x in program.inputs), *program.outputs)}
+    spelt = {name: dialect.dtype(program.dtypes[name]) for name in names}
     parameters = [f"v{at}" for at in range(len(program.inputs))]
     operands = ["None" if x.name in without else name for x, name in zip(program.inputs, parameters, strict=True)]
     if program.listed:

@@ -148,7 +148,7 @@ class TorchBackend(Adapter):
             return replace(kernel, attrs={"output_dtype": "float8_e4m3fn"})
         # index_put_ is documented as undefined for an index that occurs twice, unless it accumulates.
         is_unordered = kernel.op.startswith("scatter") and kernel.op.endswith(("update", "read"))
-        return replace(kernel, allows=["unordered_scatter"] * is_unordered)
+        return replace(kernel, allows=["unordered_scatter"] if is_unordered else [])
 
     def dialect_for(self, kernel: Kernel) -> Dialect:
         return replace(self.dialect, traces_control_flow=kernel.mode == "fused")

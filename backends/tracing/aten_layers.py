@@ -271,7 +271,7 @@ def _attention(
     lengths.tie(key.shape[-2], value.shape[-2])
     tensors = [x.reshape([*[1] * (max(rank, 4) - x.rank), *x.shape]) for x in (query, key, value)]
     batch = lengths.broadcast(*(x.shape[:-3] for x in tensors))
-    (shared,) = lengths.broadcast(*(x.shape[-3:-2] for x in tensors[enable_gqa:]))
+    (shared,) = lengths.broadcast(*(x.shape[-3:-2] for x in (tensors[1:] if enable_gqa else tensors)))
     heads = tensors[0].shape[-3] if enable_gqa else shared
     lengths.divided(heads, shared)
 
@@ -279,10 +279,12 @@ def _attention(
         return x.broadcast_to([*batch, *last]).reshape([math.prod(batch), *last])
 
     q, k, v = (four_axes(x, n, *x.shape[-2:]) for x, n in zip(tensors, (heads, shared, shared), strict=True))
-    options = ", is_causal=True" * is_causal + (f", scale={scale}" if scale is not None else "")
+    options = ", is_causal=True" if is_causal else ""
+    if scale is not None:
+        options += f", scale={scale}"
     if mask is not None:
         mask = four_axes(mask if mask.dtype == "bool" else mask.astype(q.dtype), heads, q.shape[2], k.shape[2])
-        options = ", {3}" + options + ", mask_dtype='dtype'" * mask.is_float
+        options = ", {3}" + options + (", mask_dtype='dtype'" if mask.is_float else "")
     shape = q.with_length(-1, v.shape[-1])
     result = q.then(f"scaled_dot_product_attention({{0}}, {{1}}, {{2}}{options})", k, v, mask, shape=shape)
     return result.reshape([*batch, *shape[1:]][-rank:])

@@ -79,7 +79,8 @@ def _spread(op: str, with_mean: bool) -> Rule:
     return rule
 
 
-rules.update({op + "_mean" * both: _spread(op, both) for op in ("var", "std") for both in (False, True)})
+rules.update(var=_spread("var", False), var_mean=_spread("var", True))
+rules.update(std=_spread("std", False), std_mean=_spread("std", True))
 
 
 @rules.of("linalg_vector_norm norm")

@@ -5,6 +5,7 @@ import keyword
 import re
 import sys
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -106,9 +107,9 @@ def _parts(holder: Any) -> Iterator[tuple[str, Any]]:
     elif inspect.ismethod(holder):
         yield "", holder.__self__
     elif inspect.isfunction(holder):
-        yield from zip(
-            holder.__code__.co_freevars, (cell.cell_contents for cell in holder.__closure__ or ()), strict=True
-        )
+        for key, cell in zip(holder.__code__.co_freevars, holder.__closure__ or (), strict=True):
+            with suppress(ValueError):  # The enclosing function has not set that name.
+                yield key, cell.cell_contents
         yield from ((key, holder.__globals__[key]) for key in holder.__code__.co_names if key in holder.__globals__)
         yield from (("default", x) for x in holder.__defaults__ or ())
 

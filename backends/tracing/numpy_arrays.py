@@ -18,6 +18,7 @@ from .traced import Untraceable
 RULES: dict[Any, Callable[..., Any]] = {}
 """By NumPy's function, a ufunc's name, or that and its method. A rule has the arguments that it can translate."""
 MAY_BE_VIEWS = set[Any]()
+SHAPE_FROM_VALUES = "the shape of what a mask selects depends on values; use np.where"
 _METHODS = """
     all any argmax argmin argsort clip copy cumprod cumsum diagonal dot max mean min prod ravel repeat round squeeze
     std sum swapaxes take trace var
@@ -274,9 +275,14 @@ def _translated(key: Any, args: Sequence[Any], keywords: dict[str, Any]) -> Any:
     return RULES[key](*args, **keywords)
 
 
-def _into(out: Any, result: Any, where: Any) -> Any:
-    if type(out) is not Tensor:
+def writable(x: Any) -> Any:
+    if type(x) is not Tensor:
         raise Untraceable("it writes a computed value into an array of constants; make that with np.zeros")
+    return x
+
+
+def _into(out: Any, result: Any, where: Any) -> Any:
+    out = writable(out)
     if where is not True:
         result = np.where(where, result.astype(out.dtype), out)
     out[...] = result
@@ -315,7 +321,7 @@ def tensor(x: Any) -> Any:
     if type(x) is Tensor:
         return x
     if hasattr(type(x), "selects"):
-        raise Untraceable("the shape of what a mask selects depends on values; use np.where")
+        raise Untraceable(SHAPE_FROM_VALUES)
     if type(x) is Number:
         return cast(x, np.asarray(x.example).dtype)
     if any(type(each) is Tensor for each in leaves(x)):

@@ -18,7 +18,7 @@ def _wider(item: Any) -> Any:
     """float64 for a float dtype that is no storage format, and anything else as it is."""
     if isinstance(item, type | np.dtype) or (isinstance(item, str) and item in _FLOAT_NAMES):
         found = find_dtype(np.dtype(item))
-        if found and found.kind == "float" and not found.is_storage:
+        if found and found.is_real:
             return np.dtype(np.float64)
     return item
 

@@ -1,6 +1,5 @@
 """The values that a reference has computed, and the formula that they make."""
 
-import ast
 import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
@@ -13,7 +12,7 @@ import numpy as np
 
 from ...spec.dtypes import Array
 from .numpy_dimensions import Dimensions, Polynomial, dimension
-from .traced import Untraceable
+from .traced import Untraceable, tidied
 
 _MOST_NODES = 5000
 _WIDTH = 60
@@ -92,11 +91,6 @@ class Graph:
         elif writes:
             lines.append("return")
         return "\n".join(lines) + "\n"
-
-
-def tidied(code: str) -> str:
-    """Without needless brackets."""
-    return ast.unparse(ast.parse(code))
 
 
 def names_in(code: str) -> set[str]:

@@ -10,7 +10,20 @@ from typing import Any
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from .numpy_arrays import RULES, Tensor, broadcast_shape, cast, emit, moved, name, rule, tensor, with_item
+from .numpy_arrays import (
+    RULES,
+    SHAPE_FROM_VALUES,
+    Tensor,
+    broadcast_shape,
+    cast,
+    emit,
+    moved,
+    name,
+    rule,
+    tensor,
+    with_item,
+    writable,
+)
 from .numpy_graph import active
 from .numpy_moves import along, arange, broadcast_to, flat_or_axis, moveaxis, replaced, reshape, taken
 from .numpy_numbers import code, example, is_same, plain, whole
@@ -18,7 +31,6 @@ from .numpy_patches import users_line
 from .traced import Untraceable
 
 _ALL = slice(None)
-SHAPE_FROM_VALUES = "the shape of what a mask selects depends on values; use np.where"
 
 
 class Selection(NDArrayOperatorsMixin):
@@ -134,8 +146,9 @@ def _indices(given: Any, length: Any) -> Any:
         if not _is_array(given):
             return cast(_place(given, length), np.int64)
         if type(given := np.asarray(given)) is not Tensor:
-            for end in (given.min(), given.max()) if given.size else ():
-                _place(end, length)
+            if given.size:
+                _place(given.min(), length)
+                _place(given.max(), length)
             if (given >= 0).all():
                 return tensor(given.astype(np.int64))
     x, graph = tensor(given), active()
@@ -279,24 +292,18 @@ def _with_block(x: Any, spans: Sequence[tuple[Any, Any, int]], value: Any, axis:
     return np.where(is_written, taken(block, places, axis), x)
 
 
-def _written(x: Any) -> Any:
-    if type(x) is not Tensor:
-        raise Untraceable("it writes a computed value into an array of constants; make that with np.zeros")
-    return x
-
-
 @rule("ufunc.at")
 def _add_at(ufunc: np.ufunc, x: Any, key: Any, value: Any) -> None:
     if ufunc is not np.add or not any(map(_is_array, _items(x, key))):
         raise Untraceable("a formula has only np.add.at, with arrays of indices")
-    rows, flat, value = _scattering(_written(x), key, value)
+    rows, flat, value = _scattering(writable(x), key, value)
     text = f"scatter_non_aliasing_add({name(rows)}, {name(flat[:, None])}, {name(value)})"
     x.write(reshape(emit(text, rows.shape, x.dtype), x.shape))
 
 
 @rule(np.put_along_axis)
 def _put_along_axis(arr: Any, indices: Any, values: Any, axis: int) -> None:
-    x, indices = moveaxis(_written(arr), axis, -1), _indices(indices, arr.shape[axis])
+    x, indices = moveaxis(writable(arr), axis, -1), _indices(indices, arr.shape[axis])
     indices = broadcast_to(indices, replaced(arr.shape, axis % arr.ndim, indices.shape[axis]))
     values = moveaxis(_fitted(values, indices.shape, x.dtype), axis, -1)
     last = _last_writer(moveaxis(indices, axis, -1), x.shape[-1])
@@ -305,9 +312,9 @@ def _put_along_axis(arr: Any, indices: Any, values: Any, axis: int) -> None:
 
 @rule(np.fill_diagonal)
 def _fill_diagonal(a: Any, val: Any) -> None:
-    if _written(a).ndim != 2 or tensor(val).ndim:
+    if writable(a).ndim != 2 or tensor(val).ndim:
         raise Untraceable("a formula fills the diagonal of a matrix with one number")
     a.write(np.where(arange(a.shape[0])[:, None] == arange(a.shape[1]), cast(val, a.dtype), a))
 
 
-RULES[np.copyto] = lambda dst, src: _written(dst).__setitem__(..., src)
+RULES[np.copyto] = lambda dst, src: writable(dst).__setitem__(..., src)

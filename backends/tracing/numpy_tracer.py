@@ -14,14 +14,14 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from . import numpy_math
-from .numpy_arrays import RULES, Tensor, call, dtype_name, emit, leaves, name, tensor
+from .numpy_arrays import RULES, SHAPE_FROM_VALUES, Tensor, call, dtype_name, emit, leaves, name, tensor
 from .numpy_dimensions import dimension
 from .numpy_float64 import in_float64, widened
-from .numpy_graph import ACTIVE, Graph, Node, names_in, tidied
-from .numpy_indexing import SHAPE_FROM_VALUES, Selection
+from .numpy_graph import ACTIVE, Graph, Node, names_in
+from .numpy_indexing import Selection
 from .numpy_numbers import Number, is_symbolic, plain, polynomial
 from .numpy_patches import CONVERTERS, MAKERS, TAKE_LISTS, is_users, patched, users_line
-from .traced import Flat, Traced, Untraceable
+from .traced import Flat, Traced, Untraceable, tidied
 
 __all__ = ["in_float64", "trace", "widened"]
 

@@ -32,7 +32,8 @@ class TracedOp:
         """`entry` is from KERNELS, and `taken` has the names of the other ops."""
         self.name, self.entry, self.subject = name, entry, subject
         self.op = free_name(entry.get("op", name), ())
-        self.op += "_traced" * (self.op in taken)
+        if self.op in taken:
+            self.op += "_traced"
         self.traced = subject.traced()
         self.values = {key: np.asarray(from_torch(x)) for key, x in subject.examples.items()}
         dtypes = list(map(dtype_of, self.values.values()))
@@ -88,7 +89,8 @@ class TracedOp:
                 wide = widen(x)
                 largest = max(ORDINARY_SIZE, 1.01 * float(np.abs(wide).max(initial=0, where=np.isfinite(wide))))
                 others = [f"{name} == {end}" for end in (-np.inf, np.inf) if np.any(wide == end)]
-                others += [f"isnan({name})"] if np.isnan(wide).any() else []
+                if np.isnan(wide).any():
+                    others.append(f"isnan({name})")
                 yield " or ".join([ordinary_size(name, largest), *others])
 
     def signatures(self) -> dict[str, Signature]:

@@ -92,7 +92,7 @@ class Subject:
         finfo = library.finfo
 
         def chosen(*dtype: Any) -> Any:
-            is_librarys = sys._getframe(1).f_globals["__name__"].partition(".")[0] in _LIBRARIES
+            is_librarys = sys._getframe(1).f_globals.get("__name__", "").partition(".")[0] in _LIBRARIES
             return finfo(*dtype) if is_librarys else stand_in(*dtype)
 
         library.finfo = chosen
@@ -161,17 +161,18 @@ class Subject:
         operands: Sequence[Any],
         mode: Callable[[], Any] = nullcontext,
     ) -> Sequence[Any]:
-        side, count = function is self.kernel, len(self.arguments)
+        is_kernel, count = function is self.kernel, len(self.arguments)
         with self._holding(operands[count:]), mode():
             if not program.upstream:
                 with self._without_gradients():
                     results = self.flat(function, *operands[:count])
-                if side and results:
+                if is_kernel and results:
                     _check_count(len(results), len(program.outputs))
                 return tuple(results) or (None,) * len(program.outputs)
-            wanted, held = program.attributes[REQUIRES_GRAD], {name: x[side] for name, x in self.held.items()}
-            found = autograd.gradients(partial(self.flat, function), program, operands, held, side, self.is_strict)
-        if side:
+            wanted = program.attributes[REQUIRES_GRAD]
+            held = {name: twin if is_kernel else x for name, (x, twin) in self.held.items()}
+            found = autograd.gradients(partial(self.flat, function), program, operands, held, is_kernel, self.is_strict)
+        if is_kernel:
             _check_count(len(found) - len(wanted), len(program.outputs) - len(wanted))
         lacking = [at for at in range(len(wanted)) if found[at] is None]
         if lacking and function is not self.reference:  # That is right only where the reference has none either.

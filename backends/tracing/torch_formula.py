@@ -1,6 +1,5 @@
 """Collects what a reference takes and writes, and turns its terms into a formula."""
 
-import ast
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -11,7 +10,7 @@ from typing import Any
 from ...spec.dtypes import Array
 from .torch_lengths import Length, Lengths, is_symbolic
 from .torch_terms import Indices, Term, Unsayable
-from .traced import Traced
+from .traced import Traced, tidied
 
 _LONG = 70
 """Characters, past which a value gets a statement of its own."""
@@ -24,11 +23,6 @@ class _Use:
     below: Length
     sentinel: int | None
     is_filtered: bool
-
-
-def _tidy(text: str) -> str:
-    """Without the parentheses that it does not need."""
-    return ast.unparse(ast.parse(text))
 
 
 def _terms_in(item: Any) -> Iterator[Term]:
@@ -129,13 +123,13 @@ class Draft:
         return found
 
     def _dimension(self, length: Length) -> int | str:
-        text = _tidy(self.lengths.text(length))
+        text = tidied(self.lengths.text(length))
         return int(text) if text.isdecimal() else text
 
     def finished(self, results: Sequence[Term], finals: dict[str, Term]) -> Traced:
         """`finals` has what each operand holds in the end. A result that is one of those is that operand itself."""
         bounds = {name: self._bounds(name) for name in self._uses}
-        conditions = [_tidy(text) for text in self.lengths.conditions()]
+        conditions = [tidied(text) for text in self.lengths.conditions()]
         operands = {}
         for name, term in self.operands.items():
             operands[name] = {"shape": [self._dimension(n) for n in term.shape], "dtype": term.dtype}
@@ -163,7 +157,7 @@ class Draft:
         texts: dict[Term, str] = {}
         lines = []
         for term in sorted(uses, key=lambda term: term.order):
-            text = _tidy(term.template.format(*(self._text(arg, texts) for arg in term.args)))
+            text = tidied(term.template.format(*(self._text(arg, texts) for arg in term.args)))
             if term in changing:
                 text = f"identity({text})"
             is_shared = term in named or term in changing or uses[term] > 1

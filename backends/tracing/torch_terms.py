@@ -204,7 +204,9 @@ class Term:
         shape = [1 if axis in chosen else n for axis, n in enumerate(self.shape) if keepdims or axis not in chosen]
         named = tuple(axis - self.rank for axis in chosen)
         text = "" if len(chosen) == self.rank != 1 else f", axis={named[0] if len(named) == 1 else named}"
-        return self.then(f"{op}({{}}{text}{', keepdims=True' * bool(keepdims)}{more})", shape=shape, dtype=dtype)
+        if keepdims:
+            text += ", keepdims=True"
+        return self.then(f"{op}({{}}{text}{more})", shape=shape, dtype=dtype)
 
     def spelled(self, axis: int) -> int:
         """An axis from the end, which is how the oracle knows the last one."""

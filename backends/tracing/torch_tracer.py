@@ -15,7 +15,8 @@ from pathlib import Path
 from types import FrameType
 from typing import Any
 
-from ...spec.dtypes import DTYPES, Array
+from ...spec.dtypes import DTYPES
+from ...spec.returned import from_torch
 from ...spec.tables import MAX_ELEMENTS
 from . import aten_elementwise, aten_indexing, aten_layers, aten_moves, aten_reductions, aten_windows
 from .aten import Call, Rule, Updating
@@ -59,15 +60,8 @@ def _untraceable(what: str, frames: Iterable[tuple[FrameType, int]]) -> Untracea
         if frame.f_code is _traced.__code__:
             break
         if not (file := frame.f_code.co_filename).startswith(_OURS):
-            places.append(
-                (
-                    file.startswith(_TORCH),
-                    file.startswith(_TORCH) and frame.f_code.co_name != "forward",
-                    len(places),
-                    file,
-                    line,
-                )
-            )
+            is_torchs = file.startswith(_TORCH)
+            places.append((is_torchs, is_torchs and frame.f_code.co_name != "forward", len(places), file, line))
     if not places:
         return Untraceable(f"cannot trace {what}")
     *_, file, line = min(places)
@@ -153,21 +147,6 @@ def _meta_like(tensor: Any) -> Any:
     return torch.empty_strided(tensor.shape, tensor.stride(), dtype=tensor.dtype, device="meta")
 
 
-def _values(tensor: Any) -> Array:
-    dtype = DTYPES[_dtype_name(tensor.dtype)].numpy
-    return (
-        tensor.detach()
-        .cpu()
-        .contiguous()
-        .reshape(-1)
-        .view(torch.uint8)
-        .numpy()
-        .view(dtype)
-        .reshape(tensor.shape)
-        .copy()
-    )
-
-
 def _shares_memory(x: Any, y: Any) -> bool:
     return x.untyped_storage()._cdata == y.untyped_storage()._cdata
 
@@ -193,11 +172,8 @@ class _Recorder(_DispatchMode):
         if id(tensor) not in self.real:
             if tensor.numel() > MAX_ELEMENTS:
                 raise Unsayable(f"it reads a tensor of over {MAX_ELEMENTS:,} elements that is no argument or parameter")
-            values = _values(tensor)
-            if values.ndim:
-                term = self.draft.table(values)
-            else:
-                term = full(self.draft.lengths, (), values.item(), values.dtype.name)
+            dtype, values = _dtype_name(tensor.dtype), from_torch(tensor)
+            term = self.draft.table(values) if values.ndim else full(self.draft.lengths, (), values.item(), dtype)
             self.real[id(tensor)] = tensor, _Variable(term, _meta_like(tensor))
         return self.real[id(tensor)][1]
 
@@ -385,15 +361,12 @@ class _InFloat64(torch.overrides.TorchFunctionMode):
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if func in (torch.Tensor.float, torch.Tensor.half, torch.Tensor.bfloat16):
             func = torch.Tensor.double
-        if (
-            func in (torch.rms_norm, torch.nn.functional.rms_norm)
-            and (args[3:] or [(kwargs or {}).get("eps")])[0] is None
-        ):
-            args, kwargs = (
-                args[:3],
-                {**(kwargs or {}), "eps": torch.finfo(torch.float32).eps},
-            )  # As in the narrow dtypes.
-        return func(*_mapped(self._widened, args), **_mapped(self._widened, kwargs or {}))
+        kwargs = kwargs or {}
+        if func in (torch.rms_norm, torch.nn.functional.rms_norm):
+            eps = args[3] if len(args) > 3 else kwargs.get("eps")
+            if eps is None:  # It keeps the default of the narrow dtypes.
+                args, kwargs = args[:3], kwargs | {"eps": torch.finfo(torch.float32).eps}
+        return func(*_mapped(self._widened, args), **_mapped(self._widened, kwargs))
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """What a tracer makes of a reference. Each library has a module with the two functions of `Tracer`."""
 
+import ast
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
@@ -10,6 +11,11 @@ from ...spec.errors import UsageError
 
 Flat = Callable[..., Sequence[Any]]
 """Takes arrays by position, and returns a sequence of arrays."""
+
+
+def tidied(code: str) -> str:
+    """Without needless brackets."""
+    return ast.unparse(ast.parse(code))
 
 
 class Untraceable(UsageError):

@@ -8,7 +8,7 @@ from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, reduce
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..dtypes import BOOL, DTYPES, FLOAT64, INT64, DType
 from ..errors import UsageError, nearest, unknown
@@ -21,16 +21,28 @@ from .builder import Builder, Value, WrongDtype, common_dims, is_literal, is_num
 if TYPE_CHECKING:
     from ..op import OpSpec
 
-OPERATORS: dict[type, tuple[str, str, str, Callable[..., Any]]] = {
-    ast.Add: ("+", "add", "assign_add", operator.add),
-    ast.Sub: ("-", "subtract", "assign_sub", operator.sub),
-    ast.Mult: ("*", "multiply", "assign_mul", operator.mul),
-    ast.Div: ("/", "divide", "assign_div", operator.truediv),
-    ast.Mod: ("%", "remainder", "assign_mod", operator.mod),
-    ast.FloorDiv: ("//", "floor_divide", "assign_floordiv", operator.floordiv),
-    ast.Pow: ("**", "pow", "assign_pow", lambda x, y: x**y if 0 <= y <= 64 and y == int(y) else math.pow(x, y)),
+
+class Operator(NamedTuple):
+    sign: str
+    op: str
+    in_place: str
+    on_literals: Callable[..., Any]
+
+
+def _power(x: float, y: float) -> float:
+    """A large whole exponent would make a huge integer."""
+    return x**y if 0 <= y <= 64 and y == int(y) else math.pow(x, y)
+
+
+OPERATORS: dict[type, Operator] = {
+    ast.Add: Operator("+", "add", "assign_add", operator.add),
+    ast.Sub: Operator("-", "subtract", "assign_sub", operator.sub),
+    ast.Mult: Operator("*", "multiply", "assign_mul", operator.mul),
+    ast.Div: Operator("/", "divide", "assign_div", operator.truediv),
+    ast.Mod: Operator("%", "remainder", "assign_mod", operator.mod),
+    ast.FloorDiv: Operator("//", "floor_divide", "assign_floordiv", operator.floordiv),
+    ast.Pow: Operator("**", "pow", "assign_pow", _power),
 }
-"""The spelling, the op, its in-place form, and what it does to literals."""
 _COMPARISONS: dict[type, tuple[str, Callable[..., Any]]] = {
     ast.Lt: ("less", operator.lt),
     ast.LtE: ("less_equal", operator.le),

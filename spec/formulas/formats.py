@@ -7,6 +7,7 @@ from typing import Any
 
 from ..dtypes import BOOL, DTYPES, FLOAT32, FLOAT64, INT64, DType, Specials, parse_dtype
 from ..errors import UsageError, unknown
+from ..primitives import COMPARISONS
 from . import movement
 from .builder import Builder, Value, WrongDtype, is_literal, what
 
@@ -26,7 +27,7 @@ def _real_dtype(function: str, given: Any) -> DType:
 
 def _op(build: Builder, op: str, *items: Any) -> Value:
     args = build.together(items)
-    is_test = op in ("less", "less_equal", "greater", "greater_equal", "signbit")
+    is_test = op in (*COMPARISONS, "signbit")
     return build.emit(op, args, args[0].dtype, gives=BOOL if is_test else None)
 
 

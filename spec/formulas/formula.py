@@ -64,8 +64,9 @@ def _called_ops(text: str) -> Iterator[str]:
             case ast.Call(func=ast.Name(id=name) | ast.Attribute(attr=name)):
                 yield name
             case ast.BinOp(op=op) | ast.AugAssign(op=op) if type(op) in OPERATORS:
-                yield OPERATORS[type(op)][1]
-                yield from ("assign", OPERATORS[type(op)][2]) if isinstance(node, ast.AugAssign) else ()
+                yield OPERATORS[type(op)].op
+                if isinstance(node, ast.AugAssign):
+                    yield from ("assign", OPERATORS[type(op)].in_place)
             case ast.MatMult():
                 yield "matmul"
             case ast.For():
@@ -255,7 +256,9 @@ def translated(
     result = formula.translate(build, items, attrs, dtype)
     written = {node.args[0] for node in walk(build.nodes) if node.in_place}
     taken, outputs = {given.name for given in inputs} - written, []
-    for item in result if isinstance(result, tuple) else () if result is None else (result,):
+    if not isinstance(result, tuple):
+        result = () if result is None else (result,)
+    for item in result:
         if not isinstance(item, Value):
             if not is_number(item):
                 raise UsageError(f"a formula cannot return {what(item)}")
@@ -264,9 +267,16 @@ def translated(
             item = build.emit("carry", [item], item.dtype, form=item.form)
         taken.add(item.name)
         outputs.append(item.name)
-    code, listed = formula.text(attrs).strip(), attrs.get(formula.passes_list, 0)
-    calling = formula.implied, listed, formula.returns_list
-    program = Program(tuple(inputs), tuple(build.nodes), tuple(outputs), code, tuple(attrs.items()), *calling)
+    program = Program(
+        tuple(inputs),
+        tuple(build.nodes),
+        tuple(outputs),
+        formula=formula.text(attrs).strip(),
+        attrs=tuple(attrs.items()),
+        implied=formula.implied,
+        listed=attrs.get(formula.passes_list, 0),
+        returns_list=formula.returns_list,
+    )
     if not (outputs or program.written or program.records):
         raise UsageError("the formula has no result; end it with an expression or with 'return'")
     return program

@@ -43,7 +43,7 @@ def reshape_like(build: Builder, x: Any, other: Any) -> Value:
 
 def transpose(build: Builder, x: Any, *order: Any, axes: Any = None) -> Value:
     listed = [fixed_axis(axis) for axis in _listed(order or [axes or ()])]
-    permutation = tuple(axis + len(listed) * (axis < 0) for axis in listed)
+    permutation = tuple(axis + len(listed) if axis < 0 else axis for axis in listed)
     if sorted(permutation) != list(range(len(listed))):
         raise UsageError(f"{tuple(listed)} is not an order of the last {len(listed)} axes")
     return build.emit("transpose", [build.typed(x, "tensor")], x.dtype, {"axes": permutation or None})

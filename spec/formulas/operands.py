@@ -65,10 +65,10 @@ class DeclaredOperand:
         return attrs[self.sentinel] if isinstance(self.sentinel, str) else self.sentinel
 
     def shape(self, sizes: Sizes) -> Shape:
-        return tuple(n for dim in self.dims for n in (sizes[dim] if is_group(dim) else [length(dim, sizes)]))
+        return _lengths(self.dims, sizes)
 
     def lengths_below(self, sizes: Sizes) -> Shape:
-        return tuple(n for dim in self.below for n in (sizes[dim] if is_group(dim) else [length(dim, sizes)]))
+        return _lengths(self.below, sizes)
 
     def bounds(self, sizes: Sizes) -> Array:
         """What `below` comes to, in a shape that broadcasts against the operand."""
@@ -84,8 +84,12 @@ class DeclaredOperand:
         """Each dimension with its axis, which counts from the end after a group, and is None between two."""
         for at, dim in enumerate(self.dims):
             before, after = any(map(is_group, self.dims[:at])), any(map(is_group, self.dims[at:]))
-            if not is_group(dim):
-                yield dim, None if before and after else at - len(self.dims) * before
+            if is_group(dim):
+                continue
+            if not before:
+                yield dim, at
+            else:
+                yield dim, None if after else at - len(self.dims)
 
     @property
     def entries(self) -> str:
@@ -109,8 +113,10 @@ class DeclaredOperand:
         shape = "" if self.form in ("number", "tuple", "string") else f"[{', '.join(self.dims)}]"
         shape = "in the shape of the result" if self.is_upstream else shape
         words = [self.dtype, "" if self.form == "tensor" else self.form, shape]
+        if self.least:
+            words.append(f"from {self.least}")
         if self.below:
-            words.append(f"from {self.least} " * bool(self.least) + f"below {', '.join(self.below)}")
+            words.append(f"below {', '.join(self.below)}")
         if self.sentinel is not None:
             words.append(f"or {self.sentinel}")
         if self.holds:
@@ -134,6 +140,10 @@ def length(dim: str, sizes: Sizes) -> int:
     if dim in sizes or dim.isdecimal():
         return int(sizes.get(dim, dim))
     return int(as_expression(dim)(INT64, sizes))
+
+
+def _lengths(dims: Sequence[str], sizes: Sizes) -> Shape:
+    return tuple(n for dim in dims for n in (sizes[dim] if is_group(dim) else [length(dim, sizes)]))
 
 
 def solving_order(
@@ -190,8 +200,18 @@ def declared(
         raise UsageError("a formula cannot take complex numbers")
     if any(map(is_group, bounds)) or (len(bounds) > 1 and dims[-1:] != (str(len(bounds)),)):
         raise UsageError(f"'below' is one dimension, or one for each item of a last axis of length {len(bounds)}")
-    kinds = written.least, written.sentinel, written.holds, written.default, written.parameter
-    operand = DeclaredOperand(name, form, dims, dtype, bounds, None, *kinds)
+    operand = DeclaredOperand(
+        name,
+        form,
+        dims,
+        dtype,
+        below=bounds,
+        least=written.least,
+        sentinel=written.sentinel,
+        holds=written.holds,
+        default=written.default,
+        is_parameter=written.parameter,
+    )
     _check_values(operand, attributes)
     return operand
 

@@ -17,11 +17,8 @@ def broken_promise(operand: DeclaredOperand, x: Array, sizes: Sizes) -> str:
     """Empty if the values are as the operand is declared."""
     if not (operand.below or operand.holds) or not x.size:
         return ""
-    name, bounds, is_real = (
-        operand.name,
-        operand.bounds(sizes) if operand.below else 0,
-        is_real_index(operand, x, sizes),
-    )
+    name, is_real = operand.name, is_real_index(operand, x, sizes)
+    bounds = operand.bounds(sizes) if operand.below else 0
     if operand.below and np.any(is_real & ((x < operand.least) | (x >= bounds))):
         return f"{name} must be from {operand.least} to under {bounds}"
     if operand.holds in ("ascending", "offsets") and x.ndim:

@@ -121,7 +121,8 @@ def _upstream_operands(spec: OpSpec, inner: Formula, dtypes: Sequence[DType]) ->
     is_alike = spec.is_pointwise(dtypes[0]) and not (signature.scalars or signature.broadcasting)
     for number, (first, last) in enumerate(results):
         name = f"grad_{number + 1}" if results[1:] else "grad"
-        name += "_output" * (name in (*spec.inputs, *signature.dimensions, *spec.attrs))
+        if name in (*spec.inputs, *signature.dimensions, *spec.attrs):
+            name += "_output"
         dtype = first.name if first is last and (first, last) != (dtypes[0], dtypes[-1]) else ""
         shaped = {} if is_alike else {"dims": (), "is_upstream": True}
         operands.append(DeclaredOperand(name, dtype=dtype, **shaped))

@@ -20,7 +20,7 @@ from .writer import ShapePairs, Writer, is_unbroadcast
 if TYPE_CHECKING:
     from ..op import OpSpec
 
-_OUT_OF_PLACE = {in_place: op for _, op, in_place, _ in OPERATORS.values()}
+_OUT_OF_PLACE = {each.in_place: each.op for each in OPERATORS.values()}
 _ORDERINGS = ("less", "less_equal", "greater", "greater_equal")
 _CORNERS = {"add": "maximum", "subtract": "minimum"}
 _GATHERS = ("slice", "take", "take_along", "window_view", "gather_nd")

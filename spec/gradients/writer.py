@@ -101,9 +101,11 @@ def is_unbroadcast(pairs: ShapePairs) -> bool:
 
 def _summed_axes(pairs: ShapePairs) -> tuple[int, ...] | None:
     """Those along which the operand is broadcast in every sample, counted from the end or else from the start."""
+    if not pairs:
+        return None
     padded = [((1,) * (len(whole) - len(own)) + own, whole) for own, whole in pairs]
-    lowest = min((len(whole) for _, whole in pairs), default=0)
-    for places in (range(-lowest, 0), range(lowest)) if pairs else ():
+    lowest = min(len(whole) for _, whole in pairs)
+    for places in (range(-lowest, 0), range(lowest)):
         units = [at for at in places if all(own[at] == 1 for own, _ in padded)]
         axes = tuple(at for at in units if any(whole[at] != 1 for _, whole in padded))
         if all(_with_units(whole, axes) == own for own, whole in padded):

@@ -177,8 +177,10 @@ class Checker:
             self.require(fixed, "mutates", "an in-place elementwise op needs 'shape: same_or_scalar'")
         if fields.combine not in (None, "last"):
             kinds = {"bool"} if fields.combine in ("plus", "minus") else {"bool", "complex"}
-            kinds |= {"signed", "unsigned"} if fields.combine in ("mean", "variance") else set()
-            kinds |= {"complex"} if self.shape in ("scan", "matmul") else set()
+            if fields.combine in ("mean", "variance"):
+                kinds |= {"signed", "unsigned"}
+            if self.shape in ("scan", "matmul"):
+                kinds.add("complex")
             unfit = [dtype.name for dtype in self.dtypes if dtype.kind in kinds]
             self.require(not unfit, "dtypes", f"'{fields.combine}' cannot combine {', '.join(unfit)}")
 
@@ -238,7 +240,9 @@ class Checker:
         results: dict[DType, tuple[DType, ...]] = {
             dtype: (INT64 if self.shape == "search" else dtype,) for dtype in self.dtypes
         }
-        for group, dtypes, names in () if isinstance(self.fields.result, str) else self.by_dtype("result"):
+        if isinstance(self.fields.result, str):
+            return results
+        for group, dtypes, names in self.by_dtype("result"):
             results |= dict.fromkeys(dtypes, self.parse_dtypes(names, "result", group))
             keeps = self.fields.mutates or (self.fields.combine and self.shape != "search")
             self.require(not (keeps and dtypes), "result", "an op that mutates or combines keeps its dtype")
@@ -281,9 +285,8 @@ class Checker:
                 for dtype in dtypes:
                     (size_domain if on_sizes else domain)[dtype].append(condition)
         for name, attribute in self.signature.attrs.items():
-            if attribute.range and (
-                within := self.size_condition("{1} <= {0} and {0} <= {2}".format(name, *attribute.range))
-            ):
+            ends = attribute.range
+            if ends and (within := self.size_condition(f"{ends[0]} <= {name} and {name} <= {ends[1]}")):
                 for dtype in self.dtypes:
                     size_domain[dtype].append(within)
         if self.shape == "matmul":  # Its operands' elements do not pair up.

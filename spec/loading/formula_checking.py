@@ -1,6 +1,6 @@
 """Checks a spec that has a formula."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import product
 from math import prod
@@ -14,7 +14,7 @@ from ..formulas.builder import WrongDtype
 from ..formulas.formula import VARIANT, Formula
 from ..formulas.operands import MAX_FIXED_LENGTH, DeclaredOperand, declared, is_group, names_in
 from ..literals import to_widened
-from ..op import OpSpec, Setting, WorkedExample
+from ..op import FileReference, OpSpec, Setting, WorkedExample
 from ..primitives import PRIMITIVES
 from ..program import Program, frozen, is_attribute_value, walk
 from ..schema import Accuracy, Attribute, Example, OpFile, SignatureFields
@@ -24,7 +24,7 @@ from .checking import Checker
 from .yaml_reader import Document
 
 _MOST_SETTINGS = 64
-
+_ACCURACY_KEYS = ("input_ulp", "moved_below", "intermediates", "statistics", "any_zero_sign", "narrows")
 _NOT_WITH_A_FORMULA = ("result", "mutates", "combine", "reference", "slow_reference", "monotonic")
 
 
@@ -76,10 +76,8 @@ class _FormulaChecker(Checker):
         is_real = all(dtype.kind != "complex" for dtype in self.dtypes)
         self.require(is_real or accuracy.kind == "exact", "dtypes", "only an exact formula can take complex numbers")
         self.require(not fields.random or isinstance(texts, dict), "random", "random programs follow named formulas")
-        key, named = (
-            ("statistics" if accuracy.statistics else "intermediates"),
-            accuracy.statistics or accuracy.intermediates,
-        )
+        key = "statistics" if accuracy.statistics else "intermediates"
+        named = accuracy.statistics or accuracy.intermediates
         self.require(
             not (accuracy.statistics and accuracy.intermediates), "accuracy", "'intermediates' covers 'statistics'"
         )
@@ -90,18 +88,18 @@ class _FormulaChecker(Checker):
             operands,
             texts if isinstance(texts, dict) else {"": texts},
             ops,
-            bool(fields.random),
-            wide,
-            accuracy.input_ulp,
-            accuracy.moved_below,
-            bool(accuracy.statistics),
-            accuracy.any_zero_sign,
-            users_ops,
-            tuple(name for name, each in signature.attrs.items() if each.implied),
-            signature.passes_list,
-            signature.returns_list,
-            accuracy.narrows,
-            self.tables(),
+            random=bool(fields.random),
+            intermediates=wide,
+            input_ulp=accuracy.input_ulp,
+            moved_below=accuracy.moved_below,
+            only_statistics=bool(accuracy.statistics),
+            any_zero_sign=accuracy.any_zero_sign,
+            users_ops=users_ops,
+            implied=tuple(name for name, each in signature.attrs.items() if each.implied),
+            passes_list=signature.passes_list,
+            returns_list=signature.returns_list,
+            narrows=accuracy.narrows,
+            tables=self.tables(),
         )
         own = fields.signature.attrs if fields.signature else {}
         self.require(VARIANT not in own, "signature", f"{VARIANT!r} is reserved for the name of a formula")
@@ -127,14 +125,11 @@ class _FormulaChecker(Checker):
         given = self.fields.accuracy
         if given == "exact":
             return Accuracy(kind="exact")
-        self.require(isinstance(given, Accuracy), "accuracy", "a formula's accuracy is derived, or else exact")
-        assert isinstance(given, Accuracy)
-        own = {"input_ulp": 0, "moved_below": 0, "intermediates": "", "statistics": "", "any_zero_sign": False}
-        own["narrows"] = False
-        rest = msgspec.structs.replace(given, note="", **own)
-        keys = f"{', '.join(map(repr, own))} and 'note'"
-        cause = f"a formula's accuracy is derived; it takes only {keys}"
-        self.require(rest == Accuracy(), "accuracy", cause)
+        if not isinstance(given, Accuracy):
+            raise self.document.error(("accuracy",), "a formula's accuracy is derived, or else exact")
+        own = Accuracy(note=given.note, **{key: getattr(given, key) for key in _ACCURACY_KEYS})
+        keys = f"{', '.join(map(repr, _ACCURACY_KEYS))} and 'note'"
+        self.require(given == own, "accuracy", f"a formula's accuracy is derived; it takes only {keys}")
         return given
 
     def check_lengths(self) -> None:
@@ -164,12 +159,15 @@ class _FormulaChecker(Checker):
             fits = all(count in range(1, len(operands) + 1) for count in counts)
             self.require(fits, "signature", f"'passes_list' names an attribute that is from 1 to {len(operands)}")
 
+    def require_known(self, field: str, what: str, known: Sequence[str]) -> None:
+        for name in getattr(self.fields, field) or ():
+            if name not in known:
+                raise self.document.error((field,), unknown(what, name, known))
+
     def settings(self) -> list[Setting]:
         dimensions = [name for name in self.op_signature().dimensions if not is_group(name)]
         attrs, found = self.signature.attrs, []
-        with self.at("lengths"):
-            for name in set(self.fields.lengths or ()).difference(dimensions):
-                raise UsageError(unknown("dimension", name, dimensions))
+        self.require_known("lengths", "dimension", dimensions)
         for index, entry in enumerate(self.fields.common or ()):
             own = {name: frozen(value) for name, value in entry.items() if name in attrs}
             equal = {name: other for name, other in entry.items() if name in dimensions and other in dimensions}
@@ -236,18 +234,20 @@ class _FormulaChecker(Checker):
 
     def located(self, variant: str, error: UsageError, prefix: str = "") -> SpecError:
         text, number = self.formula.texts[variant], error.formula_line
-        line = self.document.line(("formula", variant)) + number * ("\n" in text)
+        line = self.document.line(("formula", variant)) + (number if "\n" in text else 0)
         shown = "".join(f"\n    {code.strip()[:100]}" for code in text.splitlines()[number - 1 : number])
         return SpecError(self.document.file, line, f"{prefix}{error}{shown}")
 
-    def spec(self, reference: Any) -> OpSpec:
-        own: dict[str, Any] = {"lengths": self.fields.lengths or {}, "common": tuple(self.settings())}
-        own["gradients"] = tuple(self.fields.gradients or ())
-        with self.at("gradients"):
-            for name in set(own["gradients"]).difference(self.signature.inputs):
-                raise UsageError(unknown("operand", name, self.signature.inputs))
+    def spec(self, reference: str | FileReference) -> OpSpec:
+        common = tuple(self.settings())
+        self.require_known("gradients", "operand", self.signature.inputs)
         return replace(
-            super().spec(reference), formula=self.formula, broadcasts=self.fields.shape == "broadcast", **own
+            super().spec(reference),
+            formula=self.formula,
+            broadcasts=self.fields.shape == "broadcast",
+            lengths=self.fields.lengths or {},
+            common=common,
+            gradients=tuple(self.fields.gradients or ()),
         )
 
     def example(

@@ -35,7 +35,7 @@ MAX_LIKE_CHAIN = 32
 MAX_CALL_CHAIN = 4
 
 _NEVER_INHERITED = ("op", "format", "summary", "like", "examples")
-_IN_SYNTAX = {*RANDOM_OPS, *(op for _, *ops, _ in OPERATORS.values() for op in ops)}
+_IN_SYNTAX = {*RANDOM_OPS, *(op for each in OPERATORS.values() for op in (each.op, each.in_place))}
 """Operators and random programs stand for these, so no spec can take their names."""
 
 
@@ -211,7 +211,8 @@ class Registry(Mapping[str, OpSpec]):
         functions = {name for name in names if is_function(name, self._users_ops)}
         called = {op for op in names - functions if op in self and op not in PRIMITIVES}
         called.update(op for function in functions for op in USES.get(function, ()))
-        called.update(["table"] if fields.tables else [])
+        if fields.tables:
+            called.add("table")
         attributes = fields.signature.attrs if fields.signature else ()
         called |= dimensions.ops_used(declared_operands(self._files[name][0], fields), attributes)
         is_copied = isinstance(given := fields.accuracy, Accuracy) and (
@@ -220,7 +221,9 @@ class Registry(Mapping[str, OpSpec]):
         single = (used for op in called for used, _ in self._uses(op) if used in self)
         if is_copied and any(self._resolve(used, ())[0].mutates for used in single):
             called.add("assign")  # It stores the widened or moved copy of a written operand.
-        return {used for op in called.union(RANDOM_OPS if fields.random else ()) for used in self._uses(op)}
+        if fields.random:
+            called.update(RANDOM_OPS)
+        return {used for op in called for used in self._uses(op)}
 
     def _resolve(self, name: str, children: tuple[str, ...]) -> tuple[OpFile, str | FileReference]:
         if self._defers(name):
@@ -241,10 +244,8 @@ class Registry(Mapping[str, OpSpec]):
                 raise document.error(("like",), f"'like' goes in a circle or past {MAX_LIKE_CHAIN} steps")
             else:
                 parent, inherited = self._resolve(fields.like, (*children, name))
-            fields, reference = (
-                _inherit(document, fields, parent, reference is not None),
-                reference or inherited,
-            )
+            fields = _inherit(document, fields, parent, reference is not None)
+            reference = reference or inherited
         if not reference and not (fields.combine or fields.formula is not None or document.is_builtin):
             raise document.error((), "a new op needs 'formula', 'reference: file.py:function', 'like' or 'combine'")
         return fields, reference or name

@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 from opconform.backends.tracing.numpy_tracer import in_float64, trace, widened
+from opconform.backends.tracing.subject import Subject
 from opconform.backends.tracing.traced import Untraceable
 from opconform.oracle.evaluation import Evaluation
 from opconform.spec.dtypes import dtype_of
@@ -365,3 +366,11 @@ def test_in_float64_undoes_narrowing_but_not_quantization():
     with in_float64():
         total, whole, stored = reference(widened(x))
     assert (total.tolist(), float(whole), stored.dtype) == ((2 * x).tolist(), x.sum(), ml_dtypes.float8_e4m3fn)
+
+
+def test_a_reference_may_close_over_a_name_that_is_not_set_yet():
+    def reference(x, is_scaled=False):
+        return x * scale if is_scaled else -x
+
+    assert Subject(reference, reference, [np.ones(3)]).traced().formula == "return -x\n"
+    scale = 2

@@ -8,6 +8,7 @@ from opconform.spec.errors import UsageError
 pytestmark = [pytest.mark.frameworks, pytest.mark.xdist_group("frameworks")]
 torch = pytest.importorskip("torch")
 scaling = pytest.importorskip("opconform.backends.tracing.scaling")
+kernelbench_entry = pytest.importorskip("opconform.backends.tracing.kernelbench").kernelbench_entry
 nn = torch.nn
 
 PROBLEM = """
@@ -43,7 +44,7 @@ def problem(**sizes):
 
 
 def test_a_problem_of_terabytes_is_built_small_and_alike_each_time():
-    entry, again = (scaling.kernelbench_entry(problem(batch=4096, channels=8192, groups=512, side=9999)) for _ in "12")
+    entry, again = (kernelbench_entry(problem(batch=4096, channels=8192, groups=512, side=9999)) for _ in "12")
     kernel, reference, (x,) = entry["kernel"], entry["reference"], entry["example"]
     conv, norm, _ = reference.layers
     assert scaling.PARAMETERS // 2 < sum(p.numel() for p in reference.parameters()) <= scaling.PARAMETERS
@@ -56,14 +57,14 @@ def test_a_problem_of_terabytes_is_built_small_and_alike_each_time():
 
 
 def test_a_problem_that_fits_keeps_its_sizes():
-    entry = scaling.kernelbench_entry(problem(batch=5, channels=6, groups=3, side=12))
+    entry = kernelbench_entry(problem(batch=5, channels=6, groups=3, side=12))
     assert (entry["example"][0].shape, len(entry["notes"])) == ((5, 3, 12, 12), 1)
 
 
 def test_a_constant_of_the_kernel_keeps_its_value_beside_an_equal_size():
     module = problem(batch=5, channels=1024, groups=4, side=12)
     module.BLOCK = 1024
-    scaling.kernelbench_entry(module)
+    kernelbench_entry(module)
     assert module.channels < module.BLOCK == 1024
 
 
@@ -71,7 +72,7 @@ def test_a_file_without_a_part_is_refused():
     module = problem(batch=5, channels=6, groups=3, side=12)
     del module.ModelNew
     with pytest.raises(UsageError, match="also needs ModelNew"):
-        scaling.kernelbench_entry(module)
+        kernelbench_entry(module)
 
 
 class Block(nn.Module):
@@ -138,11 +139,11 @@ def with_extension(folder, number, **sizes):
 
 
 def test_a_size_in_the_source_of_an_extension_is_kept_but_not_one_in_a_comment_or_of_a_block(tmp_path):
-    entry = scaling.kernelbench_entry(with_extension(tmp_path, "48.0f", batch=4096, channels=512, groups=4, side=48))
+    entry = kernelbench_entry(with_extension(tmp_path, "48.0f", batch=4096, channels=512, groups=4, side=48))
     batch, _, side, _ = entry["example"][0].shape
     assert (entry["written"], side, batch < 4096) == ([48], 48, True)
 
 
 def test_one_that_is_too_large_to_keep_is_named(tmp_path):
     with pytest.raises(UsageError, match="ModelNew has 9999 in its code"):
-        scaling.kernelbench_entry(with_extension(tmp_path, 9999, batch=4096, channels=512, groups=4, side=9999))
+        kernelbench_entry(with_extension(tmp_path, 9999, batch=4096, channels=512, groups=4, side=9999))

@@ -7,7 +7,7 @@ from opconform.reports.catalog import explanation
 from opconform.spec.dtypes import BOOL
 from opconform.spec.errors import SpecError, UsageError
 from opconform.spec.loading.formula_checking import check_formula
-from opconform.spec.loading.registry import BUILTIN_FOLDER, builtin_specs, load_specs, spec_files
+from opconform.spec.loading.registry import builtin_specs, load_specs, spec_files
 from opconform.spec.loading.yaml_reader import BUILTIN_FOLDER, read_documents
 from opconform.spec.schema import json_schema
 
