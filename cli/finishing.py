@@ -30,9 +30,8 @@ def finish(
     try:
         notes = [*notes, *write_reports(results, out, inputs, history)]
     except OSError as error:
-        problem = (
-            f"cannot write the reports in {out}: {error.strerror}{f': {error.filename}' if error.filename else ''}"
-        )
+        file = f": {error.filename}" if error.filename else ""
+        problem = f"cannot write the reports in {out}: {error.strerror}{file}"
     except UsageError as error:
         problem = str(error)
     Terminal().results(results, out, notes, is_written=not problem)

@@ -21,8 +21,10 @@ from ..spec.errors import OpconformError, UsageError
 from ..spec.loading.registry import load_specs
 from ..spec.paths import cache_folder
 from ..spec.program import MODES
-from . import options, reporting
+from . import options
 from .finishing import INTERRUPTED, finish
+from .reporting import report
+from .scoreboard import scoreboard
 from .settings import project_defaults, sweep_target
 
 
@@ -111,8 +113,8 @@ def run(
         )
     asked["profile"] = profile or ("quick" if minutes else "standard")
     check_output_folder(out, kept=[Path(baseline)] if baseline else [])
-    if update_baseline:
-        check_writable(Path(str(baseline)).parent)
+    if baseline and update_baseline:
+        check_writable(Path(baseline).parent)
     plan = Plan(backends=tuple(dict.fromkeys(map(backend_name, backends))), past_deaths=update_baseline, **asked)
     gate = Gate(Path(baseline), plan.backends, reason) if baseline else None
     runner = Runner(plan, jobs, gateways, send, shard, gate.entries if gate else None)
@@ -215,8 +217,8 @@ def replay(
     return status
 
 
-for command in reporting.COMMANDS:
-    cli.add_command(command)
+cli.add_command(report)
+cli.add_command(scoreboard)
 
 
 def main() -> None:

@@ -1,4 +1,4 @@
-"""The commands that make reports of results."""
+"""`opconform report`: merges results, and makes reports of them."""
 
 import re
 from pathlib import Path
@@ -11,7 +11,6 @@ from ..spec.errors import UsageError
 from ..spec.severities import Severity
 from . import options
 from .finishing import finish
-from .scoreboard import scoreboard
 
 
 def _record_name(_context: click.Context, _parameter: click.Parameter, name: str | None) -> str | None:
@@ -86,6 +85,3 @@ def report(
         except OSError as error:
             unwritten.append(f"cannot add a record to {history_folder}: {error.strerror}")
     return finish(results, out, history.notes, unwritten, inputs=[file for file, _ in parts], history=section)
-
-
-COMMANDS = (report, scoreboard)

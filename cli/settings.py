@@ -60,8 +60,7 @@ def _value(option: click.Parameter, value: Any, folder: Path) -> Any:
         raise UsageError(f"takes one value, not {value!r}")
     items = [str(item) for item in (value if isinstance(value, list) else [value])]
     if option.name in (*_PATHS, "backends", "python"):
-        is_path = (lambda _: True) if option.name in _PATHS else is_file
-        items = [_from_here(folder, item) if is_path(item) else item for item in items]
+        items = [_from_here(folder, item) if option.name in _PATHS or is_file(item) else item for item in items]
     for item in items:
         option.type.convert(item, option, None)
     return items if option.multiple else items[0]

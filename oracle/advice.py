@@ -5,7 +5,6 @@ follows the advice.
 """
 
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import replace
 from math import ceil, floor, log10
 
@@ -14,9 +13,9 @@ import numpy as np
 from ..spec.dtypes import FLOAT32, Array, DType, dtype_of, find_dtype
 from ..spec.literals import widen
 from ..spec.op import OpSpec
-from ..spec.program import Slot
+from ..spec.program import Slot, walk
 from ..spec.relaxations import RELAXATIONS, Relaxations
-from .comparison import Piece, compare, compare_all, pieces, proves_too_little
+from .comparison import Miss, Piece, compare, compare_all, pieces, proves_too_little
 from .evaluation import Evaluation
 from .finite import outside_normal_range
 from .intervals.bounds import Unjudged
@@ -99,11 +98,7 @@ class RelaxationsThatPass:
         """For a result that is inside its intervals. fast_math would pass it only by not looking."""
         self._ulps = self._abs_error = None
         left = {name: wider for name, wider in self._left.items() if name not in _NO_ADVICE_ON_ERRORS}
-        self._left = {}
-        for name, wider in left.items():
-            with suppress(Unjudged):
-                if verdict(_under(evaluation, name, wider), got, judge_only=judge_only, is_thorough=True).conforms:
-                    self._left[name] = wider
+        self._left = {name: x for name, x in left.items() if _conforms(_under(evaluation, name, x), got, judge_only)}
 
     def _inside_range(self, evaluation: Evaluation, got: BySlot, missed: BySlot) -> BySlot:
         """The wrong elements that `finite_inputs` would not leave out."""
@@ -142,6 +137,47 @@ class RelaxationsThatPass:
             return None
         wider = replace(self._relaxations, ulp={**self._relaxations.ulp, self._spec.name: ceil(worst)})
         return ceil(worst) if _passes("ulp", replace(evaluation, relaxations=wider), got, missed) else None
+
+
+def with_approximations_slight(
+    misses: list[Miss], evaluation: Evaluation, got: BySlot, judge_only: Array | None
+) -> list[Miss]:
+    """A result that `approx_math` would accept is slight at worst, unless it is a NaN or an infinity.
+
+    An approximated function is the cause then, even where a formula's cancellation magnifies its error.
+    """
+
+    def is_too_harsh(miss: Miss) -> bool:
+        return miss.kind.severity == "serious" and miss.kind.band != "special"
+
+    if not any(map(is_too_harsh, misses)) or not _is_approximation(evaluation, got, judge_only):
+        return misses
+    return [replace(x, kind=x.kind._replace(severity="slight")) if is_too_harsh(x) else x for x in misses]
+
+
+def _is_approximation(evaluation: Evaluation, got: BySlot, judge_only: Array | None) -> bool:
+    relaxations = evaluation.relaxations
+    if "approx_math" in relaxations.allows or not _has_fast_form(evaluation):
+        return False
+    wider = replace(evaluation, relaxations=replace(relaxations, allows=relaxations.allows | {"approx_math"}))
+    with np.errstate(all="ignore"):
+        if (missed := _missed(evaluation, got, judge_only)) is None:
+            return False
+        if any(at.size for at in missed.values()):
+            return _passes("approx_math", wider, got, missed)
+        return _conforms(wider, got, judge_only)
+
+
+def _has_fast_form(evaluation: Evaluation) -> bool:
+    ops = filter(None, map(evaluation.spec.node_op, walk(evaluation.program.nodes)))
+    return evaluation.dtype.component.bits <= 32 and any("approx_math" in (*x.accuracy.wider, *x.extras) for x in ops)
+
+
+def _conforms(wider: Evaluation, got: BySlot, judge_only: Array | None) -> bool:
+    try:
+        return verdict(wider, got, judge_only=judge_only, is_thorough=True).conforms
+    except Unjudged:
+        return False
 
 
 def _under(evaluation: Evaluation, name: str, wider: Relaxations) -> Evaluation:

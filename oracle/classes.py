@@ -1,6 +1,6 @@
 """Classes of input, by which failures are told apart: one on NaN or 2e38 is not one on ordinary numbers."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 
 import numpy as np
@@ -64,16 +64,20 @@ def class_of_call(inputs: Sequence[Array]) -> int:
     return max((int(_unusual(x).max(initial=0)) for x in inputs if dtype_of(x).is_inexact), default=ORDINARY)
 
 
-def made_ordinary(values: Array, first_class: int) -> Array:
-    """With the floats from one class on moved to between 1 and 2. A finite one keeps its sign and digits."""
+def is_from_class(first_class: int, values: Array) -> Array:
+    """Which are floats of that class or a later one."""
+    return (_unusual(values) >= first_class) & dtype_of(values).is_inexact
+
+
+def made_ordinary(values: Array, is_unusual: Callable[[Array], Array]) -> Array:
+    """With each unusual integer made small, and each such float moved to between 1 and 2 with its sign and digits."""
     dtype = dtype_of(values)
     if dtype.kind == "complex":
         whole = np.empty_like(values)
-        whole.real, whole.imag = made_ordinary(values.real, first_class), made_ordinary(values.imag, first_class)
+        whole.real, whole.imag = made_ordinary(values.real, is_unusual), made_ordinary(values.imag, is_unusual)
         return whole
-    if dtype.kind != "float":
-        return values
     wide = widen(values)
-    ordinary = np.where(np.isfinite(wide), 2 * np.frexp(wide)[0], 1)
-    ordinary = ordinary if dtype.has_sign else np.abs(ordinary)
-    return np.where(_unusual(values) >= first_class, ordinary, wide).astype(values.dtype)
+    if dtype.kind != "float":
+        return np.where(is_unusual(values), np.fmod(wide, 97).astype(values.dtype), values)
+    ordinary = np.where(np.isfinite(wide), 2 * np.frexp(wide)[0] + 0.0, 1)  # The sum turns -0 into +0.
+    return np.where(is_unusual(values), ordinary, wide).astype(values.dtype)

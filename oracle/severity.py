@@ -62,20 +62,6 @@ def has_edge(inputs: Iterable[Array]) -> bool:
     return any(is_edge(x).any() for x in inputs)
 
 
-def without_edges(values: Array) -> Array:
-    """With an ordinary value in place of each that is not. A finite float keeps its sign and digits."""
-    dtype = dtype_of(values)
-    if dtype.kind == "complex":
-        whole = np.empty_like(values)
-        whole.real, whole.imag = without_edges(values.real), without_edges(values.imag)
-        return whole
-    wide = widen(values)
-    if dtype.kind != "float":
-        return np.where(is_edge(values), np.fmod(wide, 97).astype(values.dtype), values)
-    ordinary = np.where(np.isfinite(wide), 2 * np.frexp(wide)[0] + 0.0, 1)
-    return np.where(is_edge(values), ordinary, wide).astype(values.dtype)
-
-
 def _is_at_an_end(right: Array) -> Array:
     """Of true results. One that is merely large or small, such as exp(50), comes of ordinary input."""
     dtype = dtype_of(right)

@@ -62,7 +62,7 @@ def explanation(spec: OpSpec) -> Iterator[str]:
     yield from ("\noperands", *(f"  {operand}" for operand in spec.signature.operands))
     if spec.formula:
         for name, text in spec.formula.texts.items():
-            yield f"\nformula{f' (variant={name!r})' * bool(name)}\n{indent(text.strip(), '  ')}"
+            yield f"\nformula{f' (variant={name!r})' if name else ''}\n{indent(text.strip(), '  ')}"
     else:
         written = f"{spec.inputs[0]}, and returns it" if spec.in_place else "nothing; the result is new memory"
         yield from (f"\nshape: {RULES_IN_WORDS[spec.shape]}", f"writes: {written}")

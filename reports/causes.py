@@ -1,7 +1,8 @@
 """Groups a backend's failures by their likely cause, since one fault shows in many dtypes, modes and ops."""
 
 from cmath import isfinite
-from collections.abc import Hashable, Iterator
+from collections import Counter
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from math import log10, prod
 
@@ -9,10 +10,10 @@ from ..conformance.results.model import Cell, Failure
 from ..conformance.results.wording import is_contiguous
 from ..spec.loading.registry import builtin_specs
 from ..spec.program import Program, walk
-from ..spec.severities import reaches
+from ..spec.severities import SEVERITIES, reaches
 from .columns import Column
 
-Found = tuple[Cell, Failure]
+CellFailure = tuple[Cell, Failure]
 _VALUES = "value", ""
 _SMALL = 16
 """Elements."""
@@ -23,10 +24,10 @@ class Cause:
     cell: Cell
     failure: Failure
     """The clearest of its failures."""
-    others: list[Found] = field(default_factory=list)
+    others: list[CellFailure] = field(default_factory=list)
 
     @property
-    def members(self) -> list[Found]:
+    def members(self) -> list[CellFailure]:
         return [(self.cell, self.failure), *self.others]
 
 
@@ -56,7 +57,7 @@ def _harm(failure: Failure) -> float:
 def causes(column: Column) -> list[Cause]:
     """The worst first. A failure joins another only on a sign that the two share code, and is still listed there."""
     found = sorted(((cell, x) for cell in column.cells for x in cell.failures), key=lambda pair: clearest(*pair))
-    by_op: dict[Hashable, list[Found]] = {}
+    by_op: dict[Hashable, list[CellFailure]] = {}
     for cell, failure in found:
         of_values = by_op.get((cell.op, failure.kernel, _VALUES, failure.known))
         # A kernel that gives wrong numbers gives wrong zeros too. Otherwise their signs are a fault of their own.
@@ -79,6 +80,11 @@ def causes(column: Column) -> list[Cause]:
         for sign in (*signs, (("op", cell.op, _family(failure)), failure.known)):
             by_sign.setdefault(sign, cause)
     return sorted(result, key=lambda cause: clearest(cause.cell, cause.failure))
+
+
+def by_severity(found: Iterable[Cause]) -> str:
+    counts = Counter("known" if cause.failure.known else cause.failure.severity for cause in found)
+    return ", ".join(f"{counts[name]:,} {name}" for name in (*SEVERITIES, "known") if counts[name])
 
 
 def _family(failure: Failure) -> tuple[str, str]:

@@ -178,7 +178,7 @@ class Labels:
 
 
 def _score(cells: Sequence[Cell], ops: Mapping[str, OpInfo]) -> Score:
-    checked = [cell for cell in cells if cell.verdict not in ("unsupported", "unavailable")]
+    checked = [cell for cell in cells if cell.is_checked]
     covered = {(cell.op, cell.dtype) for cell in checked}
     own = {cell.op for cell in cells if cell.op not in builtin_specs()}
     # A spec that replaces a built-in op may add dtypes to it, and those are among the covered.

@@ -1,14 +1,13 @@
 """A run's failures by cause, in the words that the terminal and the Markdown share."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from ..conformance.results.model import Results
 from ..conformance.results.status import counts_against
-from ..conformance.results.wording import formula_lines, headline
+from ..conformance.results.wording import formula_lines, headline, title
 from ..spec.severities import MEANINGS, SEVERITIES, Severity
-from .causes import Cause, Found, causes, clearest
+from .causes import Cause, CellFailure, causes, clearest
 from .columns import Column
 from .wording import some, where
 
@@ -32,7 +31,7 @@ class Finding:
     def backend(self) -> str:
         return where(self.label, self.cause.cell.mode)
 
-    def elsewhere(self, found: Sequence[Found] | None = None) -> str:
+    def elsewhere(self, found: Sequence[CellFailure] | None = None) -> str:
         """The other ops, dtypes and modes in which it shows."""
         lead, cells = self.cause.cell, [cell for cell, _ in (self.cause.others if found is None else found)]
         parts = []
@@ -46,14 +45,14 @@ class Finding:
         lead, cell = self.cause.failure, self.cause.cell
         if cell.failed_cases and not cell.sweeps:
             yield f"in all, {cell.failed_cases:,} of this cell's {cell.cases:,} cases fail"
-        groups: dict[tuple[object, str], list[Found]] = {}
+        groups: dict[tuple[object, str], list[CellFailure]] = {}
         for cell, failure in sorted(self.cause.others, key=lambda pair: clearest(*pair)):
             groups.setdefault((failure.severity, failure.check), []).append((cell, failure))
         if places := self.elsewhere(groups.pop((lead.severity, lead.check), [])):
             yield f"also in {places}"
         for (cell, failure), *others in groups.values():
             more = f" (and {len(others)} more)" if others else ""
-            yield f"also {failure.severity}: {cell.op} {cell.dtype}: {failure.title}: {headline(failure)}{more}"
+            yield f"also {failure.severity}: {cell.op} {cell.dtype}: {title(failure)}: {headline(failure)}{more}"
 
 
 def findings(columns: Iterable[Column]) -> tuple[list[Finding], list[Finding]]:
@@ -71,11 +70,6 @@ def formulas_once(found: Iterable[Finding]) -> Iterator[tuple[Finding, list[str]
         formula = formula_lines(finding.cause.failure)
         yield finding, [] if formula in shown else formula
         shown.append(formula)
-
-
-def by_severity(found: Iterable[Finding]) -> str:
-    counts = Counter(each.cause.failure.severity for each in found)
-    return ", ".join(f"{counts[each]:,} {each}" for each in SEVERITIES if counts[each])
 
 
 def meanings(found: Sequence[Finding]) -> dict[Severity, str]:

@@ -12,7 +12,8 @@ from .causes import clearest
 from .columns import Column, Labels, columns_of
 from .wording import (
     clipped,
-    coverage,
+    compilations,
+    crossings,
     decisive_by_size,
     declared,
     given_settings,
@@ -116,17 +117,13 @@ def _cell_properties(cell: Cell, column: Column) -> dict[str, str]:
         "dropped": str(cell.dropped or ""),
         "declared": "; ".join(declarations),
         "inconclusive": why_inconclusive(cell, _LONGEST_REASON),
-        "covered": coverage(cell),
+        "covered": compilations(cell),
         "noise": "" if cell.noise is None else f"{cell.noise:g}",
         "notes": "; ".join(cell.notes),
         "exhaustive": "true" if cell.exhaustive else "",
     }
     if reached := cell.coverage:
-        for name, (met, possible) in {
-            "pairs of factors": reached.pairs,
-            "triples with a size": reached.triples,
-        }.items():
-            properties[name] = f"{met} of {possible}" if possible else ""
+        properties |= {name: f"{met} of {possible}" for name, (met, possible) in crossings(reached).items()}
         properties["largest"] = largest_lengths(reached.largest)
     by_size = (f"{sizes} elements: {share}" for sizes, _, share in decisive_by_size(cell) if share)
     properties |= {"decisive by size": "; ".join(by_size), "undecided": cell.undecided}

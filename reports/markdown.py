@@ -9,9 +9,10 @@ from collections.abc import Sequence
 
 from ..conformance.results.model import Cell, Results
 from ..conformance.results.status import blocks
-from ..conformance.results.wording import WHEN_UNAVAILABLE, failure_lines, headline, printable, step_for
+from ..conformance.results.wording import WHEN_UNAVAILABLE, failure_lines, headline, printable, step_for, title
+from .causes import by_severity
 from .columns import Column, Labels, columns_of
-from .findings import Finding, by_severity, findings, formulas_once, meanings, on_the_threshold
+from .findings import Finding, findings, formulas_once, meanings, on_the_threshold
 from .wording import VERDICTS, clipped, counted, reach, some, tally, where, why_inconclusive
 
 # Together these keep a summary far below the 1 MiB at which GitHub drops it.
@@ -79,7 +80,7 @@ def render_markdown(results: Results) -> str:
 def _code(text: str, most: int = _LONGEST_TEXT) -> str:
     line = clipped(" ".join(printable(text).split()), most)
     fence = "`" * (1 + max(map(len, re.findall("`+", line)), default=0))
-    padding = " " * ("`" in line)
+    padding = " " if "`" in line else ""
     return f"{fence}{padding}{line}{padding}{fence}" if line else ""
 
 
@@ -140,13 +141,13 @@ def _list(items: Sequence[str]) -> str:
     return "\n".join(f"- {item}" for item in items[:_MOST_ITEMS]) + _rest(len(items) - _MOST_ITEMS)
 
 
-def _section(title: str, items: Sequence[str]) -> str:
-    return f"### {title}\n\n{_list(items)}" if items else ""
+def _section(heading: str, items: Sequence[str]) -> str:
+    return f"### {heading}\n\n{_list(items)}" if items else ""
 
 
 def _changes(results: Results, labels: Labels) -> str:
     items = [
-        f"**{words}**{' (blocking)' * blocks(change, results.fail_on)}: "
+        f"**{words}**{' (blocking)' if blocks(change, results.fail_on) else ''}: "
         f"{_place(labels.of(change.run, change.backend), *change.key[1:])}: {_code(change.detail)}"
         for kind, words in _CHANGES.items()
         for change in results.changes
@@ -177,7 +178,7 @@ def _failures(results: Results, whole: Sequence[Finding], folded: Sequence[Findi
         return ""
     legend = [f"**{severity}**: {words}." for severity, words in meanings(found).items()]
     parts = [
-        f"### Failures by cause: {by_severity(found)}",
+        f"### Failures by cause: {by_severity(each.cause for each in found)}",
         *(_in_full(finding, formula) for finding, formula in formulas_once(whole[:_MOST_FAILURES])),
         _list([_in_a_line(finding) for finding in (*whole[_MOST_FAILURES:], *folded)]),
         " ".join([*legend, on_the_threshold(results)]).strip(),
@@ -188,7 +189,7 @@ def _failures(results: Results, whole: Sequence[Finding], folded: Sequence[Findi
 def _heading(finding: Finding) -> str:
     failure = finding.cause.failure
     place = f"{_code(finding.place)} on {_code(finding.backend)}"
-    return f"**{failure.severity}**: {place}: {_code(failure.title)}: {_code(headline(failure))}"
+    return f"**{failure.severity}**: {place}: {_code(title(failure))}: {_code(headline(failure))}"
 
 
 def _in_a_line(finding: Finding) -> str:

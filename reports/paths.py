@@ -10,14 +10,12 @@ import posixpath
 import re
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from ..conformance.results.model import Results, Run
-
-T = TypeVar("T")
 
 _DATA = ("calls", "expected", "failing", "coverage", "by_size", "accuracy")
 """Fields that hold numbers, packed bytes and programs. A reproducer needs them to the letter."""
@@ -66,17 +64,14 @@ class PathShortener:
             self._names[name] = short
         return self._names[name]
 
-    def within(self, value: T) -> T:
+    def within(self, value: Any) -> Any:
         """A copy of nested structs, lists and dicts, with each text shortened."""
-        return self._within(value)
-
-    def _within(self, value: Any) -> Any:
         if isinstance(value, str):
             return self.text(value)
         if isinstance(value, list):
-            return [self._within(each) for each in value]
+            return [self.within(each) for each in value]
         if isinstance(value, dict):
-            return {self._within(key): self._within(each) for key, each in value.items()}
+            return {self.within(key): self.within(each) for key, each in value.items()}
         if isinstance(value, Struct):
             fields = ((name, getattr(value, name)) for name in value.__struct_fields__ if name not in _DATA)
             return replace(value, **{name: self._field(name, each) for name, each in fields if each})
@@ -89,7 +84,7 @@ class PathShortener:
             return [self.name(each) for each in value]
         if field == "origin":
             return {key: "." if key == "folder" else self.name(each) for key, each in value.items()}
-        return self._within(value)
+        return self.within(value)
 
     def _short(self, spelled: str) -> str:
         path = _plain(spelled)
@@ -119,7 +114,7 @@ def _is_below_root(folder: str) -> bool:
 
 def without_paths(results: Results) -> Results:
     """A copy to make reports of. Its reproducers look for the project in the current folder."""
-    public = PathShortener(results.runs).within(results)
+    public: Results = PathShortener(results.runs).within(results)
     # Two projects can each have a kernels.py, and only their folders told them apart.
     origins: list[dict[str, str]] = []
     for run, public_run in zip(results.runs, public.runs, strict=True):

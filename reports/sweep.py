@@ -22,8 +22,10 @@ def sweep_lines(cell: Cell) -> Iterator[str]:
 def _kernel_lines(sweep: Sweep) -> Iterator[str]:
     attrs = "".join(f", {name}={value}" for name, value in sweep.attrs.items())
     counts = [f"judged {sweep.judged:,} of {sweep.inputs:,} inputs"]
-    counts += [f"{sweep.outside:,} are outside the domain"] * bool(sweep.outside)
-    counts += [f"{sweep.declined:,} were declined"] * bool(sweep.declined)
+    if sweep.outside:
+        counts.append(f"{sweep.outside:,} are outside the domain")
+    if sweep.declined:
+        counts.append(f"{sweep.declined:,} were declined")
     yield f"{sweep.kernel}{attrs}: {'; '.join(counts)}; {sweep.bad:,} wrong"
     for first, last, count in sweep.ranges:
         share = "all " if count == last - first + 1 else ""

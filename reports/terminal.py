@@ -5,11 +5,12 @@ import shlex
 import subprocess
 import sys
 import time
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -35,13 +36,17 @@ from ..conformance.results.wording import (
     headline,
     printable,
     step_for,
+    title,
 )
 from ..spec.dtypes import DTYPES, short_name
-from ..spec.shapes import AskedShape, show_shape
+from ..spec.severities import Severity
+from ..spec.shapes import AskedShape
+from .causes import by_severity
 from .columns import Labels, columns_of
-from .findings import Finding, by_severity, findings, formulas_once, meanings, on_the_threshold
+from .findings import Finding, findings, formulas_once, meanings, on_the_threshold
+from .notes import note_lines
 from .sweep import sweep_lines
-from .wording import clipped, declared, noise, reach, some, tally, where, with_step
+from .wording import clipped, noise, reach, some, tally, where
 
 _MARKS = {
     "pass": ("ok", "green"),
@@ -55,15 +60,9 @@ _MARKS = {
     "unsupported": ("-", "dim"),
     "unavailable": ("n/a", "yellow"),
 }
-_STYLES: dict[str | None, str] = {"serious": "bold red", "slight": "bold yellow", "edge": "bold yellow"}
-_LEGEND = {
-    "-": "unsupported",
-    "?": "inconclusive",
-    "kn": "known",
-    "n/a": "unavailable",
-    "DIED": "crash",
-    "HUNG": "timeout",
-}
+_STYLES: dict[Severity | None, str] = {"serious": "bold red", "slight": "bold yellow", "edge": "bold yellow"}
+_EXPLAINED = ("unsupported", "inconclusive", "known", "unavailable", "crash", "timeout")
+"""The verdicts whose marks need a legend."""
 _SWEEP_LOG_SECONDS = 15
 _RUN_LOG_SECONDS = 60
 """Between lines of progress in a log, since some CI services stop a job that stays silent."""
@@ -107,8 +106,9 @@ class Terminal:
 
             def advance(cell: Cell | None, total: int) -> None:
                 nonlocal done, broken, logged
-                done *= bool(cell)  # A run that is given a time goes over its cells again.
-                done, broken = done + bool(cell), broken + bool(cell and cell.verdict in BROKEN)
+                done = done + 1 if cell else 0  # A run that is given a time goes over its cells again.
+                if cell and cell.verdict in BROKEN:
+                    broken += 1
                 if time.monotonic() > logged + _RUN_LOG_SECONDS and not self.console.is_terminal:
                     logged = time.monotonic()
                     self.say(f"{done:,} of {total:,} cells, {broken:,} failing")
@@ -184,54 +184,8 @@ class Terminal:
                 f"{backend.name} has no kernel for the chosen ops and dtypes; `opconform list` shows them.",
                 "yellow",
             )
-        notes: dict[str, dict[str, None]] = defaultdict(dict)
-        exhausted: dict[str, dict[str, None]] = defaultdict(dict)
-        for cell in cells:
-            for line in sweep_lines(cell):
-                self.say(f"  {line}")
-            for kernel in cell.kernels:
-                if words := declared(kernel):
-                    notes[f"declared {words}"][kernel["name"]] = None
-            place = where(f"{cell.op} {cell.dtype}", cell.mode)
-            if cell.inconclusive:
-                notes[f"inconclusive, {with_step(cell.inconclusive, cell)}"][place] = None
-            elif cell.verdict in ("inconclusive", "unavailable"):
-                notes[f"{cell.verdict}, {with_step(cell.reason, cell)}"][place] = None
-            elif cell.reason and not cell.declined:
-                notes[f"{cell.verdict}, {cell.reason}"][place] = None
-            if cell.undecided:
-                notes[f"undecided, {cell.undecided}"][place] = None
-            for name, spec in cell.contract.specs.items() if cell.contract else ():
-                if spec.replaces:
-                    notes[f"judged by {spec.file} in place of the built-in {name}"][cell.op] = None
-            for shape in shapes:
-                if cell.cases and shape not in cell.shapes:
-                    notes[f"not run at {show_shape(shape)}, which the op or its kernel does not take"][place] = None
-            if cell.exhaustive and not cell.sweeps:
-                exhausted[cell.op][short_name(cell.dtype)] = None
-            if cell.compilations:
-                notes[f"the compilations covered: {', '.join(cell.covered) or 'plain cases'}"][cell.op] = None
-            for failure in cell.failures:
-                if failure.known:
-                    notes[f"known, {failure.known}; next: {step_for(failure)}"][cell.op] = None
-        for op, dtypes in exhausted.items():
-            notes[f"every input was tried in {', '.join(dtypes)}"][op] = None
-        for op in dict.fromkeys(cell.op for cell in cells if cell.declined and not cell.inconclusive):
-            partly = [cell for cell in cells if cell.op == op and cell.declined]
-            declined, ran = (
-                sum(cell.declined for cell in partly),
-                sum(cell.cases for cell in cells if cell.op == op),
-            )
-            why = f" ({partly[0].reason})" if partly[0].reason else ""
-            notes[f"declined {declined:,} of {declined + ran:,} cases{why}"][op] = None
-        checked = Counter(cell.op for cell in cells if cell.cases)
-        noted = Counter((cell.op, note) for cell in cells for note in cell.notes)
-        for cell in cells:
-            for note in cell.notes:
-                is_of_op = noted[cell.op, note] >= checked[cell.op]
-                notes[note][cell.op if is_of_op else where(f"{cell.op} {cell.dtype}", cell.mode)] = None
-        for note, names in notes.items():
-            self.say(f"  {some(list(names))}: {note}")
+        for line in chain(*map(sweep_lines, cells), note_lines(cells, shapes)):
+            self.say(f"  {line}")
         self._coverage(cells)
         for hint in backend.hints:
             self.say(f"  hint: {hint}", "yellow")
@@ -258,11 +212,10 @@ class Terminal:
         ]:
             dtypes = checked
         rows = {op: row for op, row in rows.items() if row.keys() & dtypes or set(row.values()) != {"unsupported"}}
-        folded = {}
+        absent = []
         if len(rows) > _ROWS_LISTED:
             absent = [op for op, row in rows.items() if set(row.values()) == {"unsupported"}]
             rows = {op: row for op, row in rows.items() if op not in absent}
-            folded = {"unsupported": absent} if absent else {}
         width = max(map(len, ["", *rows]))
         widest = max([4, *(len(_MARKS[state][0]) for row in rows.values() for state in row.values())])
         room = {name: max(widest, len(short_name(name))) + 1 for name in dtypes}
@@ -275,10 +228,10 @@ class Terminal:
                 line.append(mark.rjust(room[name]), style)
             line.rstrip()
             self.console.print(line)
-        for verdict, ops in folded.items():
-            self.say(f"  {verdict}: {some(ops)}", "dim")
+        if absent:
+            self.say(f"  unsupported: {some(absent)}", "dim")
         used = {row.get(name) for row in rows.values() for name in dtypes}
-        if legend := [f"{mark} {verdict}" for mark, verdict in _LEGEND.items() if verdict in used]:
+        if legend := [f"{_MARKS[verdict][0]} {verdict}" for verdict in _EXPLAINED if verdict in used]:
             self.say(f"  ({', '.join(legend)})", "dim")
 
     def _failures(self, results: Results, out: Path) -> None:
@@ -301,10 +254,13 @@ class Terminal:
             self.console.print(line)
         if more := [finding.cause.cell.op for finding in rest[_FAILURES_IN_A_LINE:]]:
             self.say(f"{len(more)} more are in the report, for {some(list(dict.fromkeys(more)))}.")
+        if rest and (words := _reproduce(results, rest[0], out)):
+            self.say(f"Their inputs are in the report, and their reproducers in {out / FOLDER} by op and dtype.", "dim")
+            self.say(f"For the first: {words}", "dim")
         if rest:
-            self.say(f"Their inputs are in the report, and their reproducers in {out / FOLDER}.\n", "dim")
+            self.say()
         if found := whole + folded:
-            self.say(f"By cause: {by_severity(found)}. {on_the_threshold(results)}".strip())
+            self.say(f"By cause: {by_severity(each.cause for each in found)}. {on_the_threshold(results)}".strip())
             for severity, words in meanings(found).items():
                 self.say(f"  {severity}: {words}", "dim")
 
@@ -316,7 +272,7 @@ class Terminal:
 
 def _heading(finding: Finding) -> str:
     failure = finding.cause.failure
-    return f"{failure.severity}: {finding.place}: {failure.title}  [{finding.backend}]"
+    return f"{failure.severity}: {finding.place}: {title(failure)}  [{finding.backend}]"
 
 
 def _reproduce(results: Results, finding: Finding, out: Path) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from ..conformance.results.model import Cell
+from ..conformance.results.model import Cell, Coverage
 from ..conformance.results.wording import next_step
 
 VERDICTS = ("pass", "known", "fail", "crash", "timeout", "inconclusive", "unsupported", "unavailable")
@@ -18,7 +18,7 @@ def tally(cells: Iterable[Cell]) -> str:
     return ", ".join(f"{counts[verdict]:,} {verdict}" for verdict in VERDICTS if counts[verdict]) or "no cells"
 
 
-def coverage(cell: Cell) -> str:
+def compilations(cell: Cell) -> str:
     """What a budget of compilations left of a cell's cases."""
     if not cell.compilations:
         return ""
@@ -35,14 +35,20 @@ def largest_lengths(largest: Mapping[str, int]) -> str:
     return " ".join(f"{name}={length:,}" for name, length in largest.items())
 
 
+def crossings(coverage: Coverage) -> dict[str, tuple[int, int]]:
+    """How many were met and how many are possible, of each sort that the cell has."""
+    counts = {"pairs of factors": coverage.pairs, "triples with a size": coverage.triples}
+    return {words: (met, possible) for words, (met, possible) in counts.items() if possible}
+
+
 def reach(cells: Sequence[Cell]) -> str:
     """What the cases crossed, how long they got and how noisy, in one line. Each figure is the worst cell's."""
     found = [cell.coverage for cell in cells if cell.coverage]
-    crossings = {"pairs of factors": [x.pairs for x in found], "triples with a size": [x.triples for x in found]}
-    shares = []
-    for words, counts in crossings.items():
-        if possible := [pair for pair in counts if pair[1]]:
-            shares.append(f"{percent(*min(possible, key=lambda pair: pair[0] / pair[1]))} of {words}")
+    counts: dict[str, list[tuple[int, int]]] = {}
+    for coverage in found:
+        for words, pair in crossings(coverage).items():
+            counts.setdefault(words, []).append(pair)
+    shares = [f"{percent(*min(pairs, key=lambda x: x[0] / x[1]))} of {words}" for words, pairs in counts.items()]
     names = dict.fromkeys(name for x in found for name in x.largest)
     lengths = largest_lengths({name: min(x.largest[name] for x in found if name in x.largest) for name in names})
     elements = min((cell.largest_array for cell in cells if cell.cases), default=0)

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...spec.dtypes import Array
 from ..calls import Map, large_length, pool_length
 from .libraries import Library
 
@@ -19,13 +20,13 @@ _BLOCK_BYTES, _DEVICE_BLOCK_BYTES = 1 << 20, 8 << 20
 """On the host a block stays in the cache. On a device it is worth a launch."""
 
 
-def first_positions(along: Map) -> Any:
+def first_positions(along: Map) -> Array:
     """Where each of the pool's positions first appears."""
     starts = np.cumsum([0, *(large for _, large in along)], dtype=np.int64)
     return np.concatenate([start + np.arange(pool) for (pool, _), start in zip(along, starts, strict=False)])
 
 
-def pool_positions(along: Map, positions: Any) -> Any:
+def pool_positions(along: Map, positions: Array) -> Array:
     """The pool's position that each of these shows. One that is off either end stays off that end."""
     pool, large = np.cumsum([(0, 0), *along, (1, 1)], axis=0, dtype=np.int64).T
     segment = np.maximum(np.searchsorted(large[:-1], positions, "right") - 1, 0)
@@ -36,8 +37,8 @@ class _Cut(NamedTuple):
     """Stretches of one axis that show the same positions of the pool."""
 
     starts: range
-    shown: Any
-    new: Any
+    shown: Array
+    new: Array
     """The places in the first stretch at which a position appears for the first time."""
 
 
@@ -61,13 +62,13 @@ def _cuts(along: Map, step: int) -> Iterator[_Cut]:
         first, start = first + period, end
 
 
-def _gathered(pool: Any, indices: Sequence[Any]) -> Any:
+def _gathered(pool: Array, indices: Sequence[Array]) -> Array:
     for axis in sorted(range(pool.ndim), key=lambda each: indices[each].size / pool.shape[each]):
         pool = pool.take(indices[axis], axis)
     return pool
 
 
-def _order_keys(values: Any) -> list[Any]:
+def _order_keys(values: Array) -> list[Array]:
     """For each component, int64s in the order of its values, with -0 below 0 and any NaN on top."""
     if values.dtype.kind == "c":
         return [*_order_keys(values.real), *_order_keys(values.imag)]
@@ -81,12 +82,12 @@ def _order_keys(values: Any) -> list[Any]:
 class Extreme:
     """For each element of the pool, the least by some key of its copies that differ from the first."""
 
-    def __init__(self, size: int, dtype: Any) -> None:
+    def __init__(self, size: int, dtype: np.dtype) -> None:
         self.keys, self.values = np.zeros(size, np.int64), np.zeros(size, dtype)
         self.positions = np.full(size, -1, np.int64)
         """In the flattened large array; -1 where no copy differs."""
 
-    def add(self, elements: Any, keys: Any, values: Any, positions: Any) -> None:
+    def add(self, elements: Array, keys: Array, values: Array, positions: Array) -> None:
         less = np.flatnonzero((keys < self.keys[elements]) | (self.positions[elements] < 0))
         less = less[np.argsort(keys[less], kind="stable")]
         own, firsts = np.unique(elements[less], return_index=True)
@@ -97,7 +98,13 @@ class Region:
     """A large array in a block of a library's memory. Each factor of an axis is an axis of its own here."""
 
     def __init__(
-        self, library: Library, block: Any, offset: int, dtype: Any, axes: Sequence[Sequence[Map]], strides: Any
+        self,
+        library: Library,
+        block: Any,
+        offset: int,
+        dtype: np.dtype,
+        axes: Sequence[Sequence[Map]],
+        strides: Sequence[int],
     ) -> None:
         """The offset, which is that of the first element, and the strides are in bytes."""
         self.library, self.block, self.offset, self.dtype = library, block, offset, dtype
@@ -125,12 +132,12 @@ class Region:
         places = ((x, lowest + sum(map(int.__mul__, x, self._strides))) for x in corners)
         return self.dtype.itemsize + sum(map(abs, reaches)), places
 
-    def _elements(self, memory: Any, group: Sequence[_Cut]) -> Any:
+    def _elements(self, memory: Array, group: Sequence[_Cut]) -> Array:
         shape = [cut.shown.size for cut in group]
         below = -sum(min(stride * (n - 1), 0) for stride, n in zip(self._strides, shape, strict=True))
         return np.ndarray(shape, self._raw, memory, below, self._strides)
 
-    def fill(self, pool: Any) -> None:
+    def fill(self, pool: Array) -> None:
         """Leaves any bytes between the elements as they are."""
         pool = np.ascontiguousarray(pool).reshape(self._pool_shape).view(self._raw)
         for group in self._groups():
@@ -146,7 +153,7 @@ class Region:
                 self._elements(memory, group)[...] = contents
                 self.library.upload(self.block, first := start, memory)
 
-    def folded(self) -> tuple[Any, list[Extreme]]:
+    def folded(self) -> tuple[Array, list[Extreme]]:
         """The first copy of each element of the pool, flattened; and the extremes of any that differ from it."""
         firsts, extremes = np.empty(self._pool_shape, self._raw), list[Extreme]()
         for group in self._groups():
@@ -167,7 +174,9 @@ class Region:
                     self._note(extremes, found, np.nonzero(differs), group, corner)
         return firsts.reshape(-1).view(self.dtype), extremes
 
-    def _note(self, extremes: list[Extreme], found: Any, at: Any, group: Sequence[_Cut], corner: Any) -> None:
+    def _note(
+        self, extremes: list[Extreme], found: Array, at: Sequence[Array], group: Sequence[_Cut], corner: Sequence[int]
+    ) -> None:
         elements = np.ravel_multi_index([cut.shown[x] for cut, x in zip(group, at, strict=True)], self._pool_shape)
         positions = np.ravel_multi_index([x + start for x, start in zip(at, corner, strict=True)], self._shape)
         values = found[at].view(self.dtype)

@@ -12,6 +12,8 @@ from typing import Any
 
 import numpy as np
 
+from ...spec.dtypes import Array
+from ...spec.program import Slot
 from ...spec.returned import Faults, numpy_dtype, read_array
 from ..calls import Call, Output, Stretched
 from .blocks import Region, first_positions
@@ -27,16 +29,16 @@ _FRESH_FROM = 64 << 20
 _ON_THE_HOST = NumpyArrays()
 
 
-def copies_in(results: Mapping[tuple[int, str, str], Any]) -> list[dict[tuple[int, str, str], Any]]:
+def copies_in(results: Mapping[Slot, Array]) -> list[dict[Slot, Array]]:
     """The results of a large call as several of its pool's: the first copies, then each kind of extreme."""
-    copies: list[dict[tuple[int, str, str], Any]] = [{} for _ in range(1 + max((x[0] for x in results), default=0))]
+    copies: list[dict[Slot, Array]] = [{} for _ in range(1 + max((x[0] for x in results), default=0))]
     for (number, label, part), values in results.items():
         if part != POSITIONS:
             copies[number][0, label, part] = values
     return copies
 
 
-def large_indices(values: Any, form: Stretched) -> Any:
+def large_indices(values: Array, form: Stretched) -> Array:
     """An operand's values, with those that are positions in the pool moved to where these first appear."""
     moved = values.copy() if form.addresses else values
     for at, along in enumerate(form.addresses):
@@ -48,7 +50,7 @@ def large_indices(values: Any, form: Stretched) -> Any:
 
 
 class _LargeOperand:
-    def __init__(self, bridge: Bridge, form: Stretched, dtype: Any, offset: int, poison: int, values: Any) -> None:
+    def __init__(self, bridge: Bridge, form: Stretched, dtype: np.dtype, offset: int, poison: int, values: Any) -> None:
         """Without `values`, the elements are poisoned too."""
         library = self.library = bridge.library
         self.form, self.values, self.byte = form, values, POISONS[poison % len(POISONS)]
@@ -127,7 +129,7 @@ def _large_call(
     run: Callable[[], Any], library: Library, named: Mapping[str, _LargeOperand], call: Call, outputs: Sequence[Output]
 ) -> Outcome:
     assert call.stretch
-    results: dict[tuple[int, str, str], Any] = {}
+    results: dict[Slot, Array] = {}
     faults: Faults = []
     returned = run()
     if not isinstance(returned, tuple | list) or len(returned) != len(outputs):

@@ -205,7 +205,7 @@ class LargeCheck:
             if (miss.kind.check, miss.kind.band) in shown or not self._is_new(miss.kind):
                 continue
             bisection = Bisection(
-                design, ObservedFailure([case.call], seen, miss), self._sighting(case, miss.kind, shown)
+                design, ObservedFailure([case.call], seen, miss), self._failing_alike(case, miss.kind, shown)
             )
             if seen.status != "timeout":
                 bisection.run()
@@ -215,7 +215,7 @@ class LargeCheck:
                 self.failures = [x for x in self.failures if (x.check, x.input_class) != (miss.kind.check, FULL_SIZE)]
                 self.failures.append(self._confirmed(bisection.observed))
 
-    def _sighting(
+    def _failing_alike(
         self, pool: Case, kind: Kind, ordinary: Collection[tuple[str, str]]
     ) -> Callable[[Design], ObservedFailure | None]:
         """How far off a misplaced value is depends on the size, so any band will do that is not an ordinary one."""
@@ -224,11 +224,11 @@ class LargeCheck:
             is_same = other.check == kind.check and (other.band == kind.band or kind.check == "value")
             return is_same and reaches(other.severity, kind.severity) and (other.check, other.band) not in ordinary
 
-        def sighting(design: Design) -> ObservedFailure | None:
+        def fails(design: Design) -> ObservedFailure | None:
             found = self.judge.replay([pool.stretched(design.stretch).call], False, is_alike)
             return found[0] if found else None
 
-        return sighting
+        return fails
 
     def _confirmed(self, observed: ObservedFailure) -> Failure:
         """In a fresh process, as a reproducer has."""

@@ -86,10 +86,10 @@ class Chooser:
         draws = Draws(Random(generator.seed).random)
         for number, rank in enumerate(_RANKS):
             attrs = attributes.undrawn(generator.choices[0]) if number < _USUAL_TEMPLATES else {}
-            attrs |= attributes.along(-1) if not number else attributes.along(0) if number == 2 else {}
-            if not (
-                found := generator.factors.draw(draws, Wish(64, attrs=attrs, rank=rank, shortest=2, is_regular=True))
-            ):
+            if number in (0, 2):
+                attrs |= attributes.along(0 if number else -1)
+            wish = Wish(64, attrs=attrs, rank=rank, shortest=2, is_regular=True)
+            if not (found := generator.factors.draw(draws, wish)):
                 continue
             recipe = replace(found[0], index_dtype="int32", out=(), out_in=None, seed=number)
             lengths = lengths_of(generator, recipe)
@@ -140,7 +140,7 @@ class Chooser:
     def _far_apart(self) -> Iterator[Sizes]:
         """Small cases whose rows lie far apart, in memory that is never touched."""
         generator, found = self.generator, {}
-        for template, rows in ((each, rows) for each in self.templates for rows in (5, 3)):
+        for template, rows in product(self.templates, (5, 3)):
             if recipe := self._with_side(template, rows, {}):
                 for at, far in far_apart(generator, recipe):
                     found.setdefault((at, rows), Design(generator, far, far, {}))
@@ -276,9 +276,10 @@ class Chooser:
     def _full_sizes(self) -> Iterator[Sizes]:
         """The dimensions that are combined keep all their terms, at the lengths of real models."""
         generator = self.generator
-        templates = (each for each in self.templates if generator.spec.has_rows and each.repeated)
-        for template, wishes in [(x, own) for x in templates if (own := list(self._full_wishes(x)))][:1]:
-            for design in filter(None, (self._full_size(template, *wish) for wish in wishes)):
+        if not generator.spec.has_rows:
+            return
+        if template := next((each for each in self.templates if each.repeated and any(self._full_wishes(each))), None):
+            for design in filter(None, (self._full_size(template, *wish) for wish in self._full_wishes(template))):
                 yield Sizes([design])
                 if generator.has_noise:
                     yield Sizes([design.for_noise("normal")])
@@ -295,8 +296,9 @@ class Chooser:
         repeated = [axis for axis in template.repeated if not (sequences and axis in vectors)]
         kept = [x for x in axes if x not in template.repeated and not (x in roles and roles[x].is_addressed)]
         named, grouped = [axis for axis in repeated if not axis[1]], [axis for axis in repeated if axis[1]]
-        wide = sequences[:1] or [*grouped[-1:], *named][-2:]
-        for axis, length in product(([x for x in kept if x in sequences] or kept)[-1:] if wide else (), FULL_SIZES):
+        if not (wide := sequences[:1] or [*grouped[-1:], *named][-2:]):
+            return
+        for axis, length in product(([x for x in kept if x in sequences] or kept)[-1:], FULL_SIZES):
             lengths = dict.fromkeys(axes, 1) | dict.fromkeys(vectors, _HEAD) | dict.fromkeys(wide, FULL_WIDTH)
             yield self._shortest(template) | lengths | {axis: length}, [x for x in wide if x != axis], axis
 
@@ -304,11 +306,8 @@ class Chooser:
         self, template: Template, lengths: dict[Axis, int], others: Sequence[Axis], long: Axis | None
     ) -> Design | None:
         """The `others` are halved until the call and its pool are affordable, and after those the long one."""
-        generator, roles, most = (
-            self.generator,
-            {axis: template.roles[axis] for axis in template.repeated},
-            _MOST_OF_A_POOL,
-        )
+        generator, most = self.generator, _MOST_OF_A_POOL
+        roles = {axis: template.roles[axis] for axis in template.repeated}
         while large := taken(generator, template.recipe, lengths):
             largest = largest_value(generator.spec, generator.dtype, large.attrs, large.sizes)
             is_affordable = large.cost <= FULL_WORK and largest <= _MOST_OF_A_FULL_SIZE

@@ -181,7 +181,8 @@ class Design:
         written = {node.result for node in program.nodes if node.in_place}
         named = [*zip(self.stretch.operands, (x.dtype for x in program.inputs), strict=True)]
         for form, name in zip(self.stretch.outputs, program.outputs, strict=True):
-            named += [] if name in written else [(form, results[-1].name if results else program.dtypes[name])]
+            if name not in written:
+                named.append((form, results[-1].name if results else program.dtypes[name]))
         return [(form, DTYPES[dtype]) for form, dtype in named]
 
     @property
@@ -207,8 +208,10 @@ class Design:
 
     @property
     def is_sound(self) -> bool:
-        if not self.roles or any(self.lengths[axis] < n for axis, n in self.pool_lengths.items()):
-            return not self.roles
+        if not self.roles:
+            return True
+        if any(self.lengths[axis] < n for axis, n in self.pool_lengths.items()):
+            return False
         try:
             indices = zip(self.followed.inputs, _program(self.generator, self.pool).inputs, strict=True)
         except Unfollowed:

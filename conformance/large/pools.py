@@ -10,10 +10,11 @@ import numpy as np
 from ...backends.calls import Stretched, large_length, pool_length
 from ...backends.instrumentation.blocks import pool_positions
 from ...backends.instrumentation.stretching import large_indices
+from ...oracle.classes import made_ordinary
 from ...oracle.comparison import compare_all
 from ...oracle.finite import is_left_out
 from ...oracle.intervals.bounds import Bounds
-from ...oracle.severity import has_edge, without_edges
+from ...oracle.severity import has_edge, is_edge
 from ...spec.axes import Value
 from ...spec.dtypes import Array, dtype_of
 from ...spec.errors import UsageError
@@ -45,7 +46,7 @@ def pool_of(design: Design, may_choose_data: bool) -> tuple[Case, Recipe] | None
         for each in recipes:
             case = design.generator.build(each)
             if case and may_choose_data and has_edge(case.inputs):
-                ordinary = replace(case, inputs=tuple(map(without_edges, case.inputs)))
+                ordinary = replace(case, inputs=tuple(made_ordinary(x, is_edge) for x in case.inputs))
                 case = ordinary if _is_valid(design, ordinary) else case
             if case and (case := _with_sparse_values(design, case)):
                 found.append((_share_that_differs(design, case) if recipes[1:] else 1, case, each))

@@ -32,9 +32,13 @@ def asked_designs(generator: CaseGenerator, shape: AskedShape) -> Iterator[list[
         designs = _designs(generator, replace(recipe, seed=number))
         yield designs
         dense = [each for each in designs if not any(role.is_sparse for role in each.roles.values())]
-        for data in DATA[:3] if generator.has_noise and not number else ():
-            if dense and (dense[0] is designs[0] or dense[0].pool.cost <= _AFFORDABLE):
+        if number == 0 and generator.has_noise and dense and (dense[0] is designs[0] or _is_affordable(dense[0])):
+            for data in DATA[:3]:
                 yield [each.for_noise(data) for each in dense]
+
+
+def _is_affordable(design: Design) -> bool:
+    return design.pool.cost <= _AFFORDABLE
 
 
 def _designs(generator: CaseGenerator, recipe: Recipe) -> list[Design]:
@@ -44,7 +48,7 @@ def _designs(generator: CaseGenerator, recipe: Recipe) -> list[Design]:
     found = {axis: role_of(generator, recipe, axis) for axis, n in lengths_of(generator, recipe).items() if n > 1}
     roles = {axis: role for axis, role in found.items() if isinstance(role, Role)}
     dense = designed(generator, recipe, {axis: role for axis, role in roles.items() if not role.is_combined}) or whole
-    if dense.pool.cost <= _AFFORDABLE or not (sparse := designed(generator, recipe, roles)):
+    if _is_affordable(dense) or not (sparse := designed(generator, recipe, roles)):
         return [dense, whole]
     return [sparse, dense, whole]
 

@@ -64,7 +64,7 @@ Baseline = Mapping[Key, Entry]
 
 def entry_of(cell: Cell) -> Entry | None:
     """None for a cell that was not checked."""
-    if cell.verdict in ("unsupported", "unavailable"):
+    if not cell.is_checked:
         return None
     # Paths and tracebacks differ between machines, and would make every update a large diff.
     failures: dict[tuple[str, ...], Failure] = {}

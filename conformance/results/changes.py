@@ -4,8 +4,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from math import sqrt
 from typing import Any
 
-from msgspec.structs import replace
-
 from ...backends.protocol import Kernel, kernel_from_json
 from ...spec.dtypes import parse_dtypes
 from ...spec.loading.registry import is_chosen
@@ -16,6 +14,7 @@ from .baseline import Baseline, Entry
 from .contracts import loosenings
 from .model import BackendInfo, Cell, Change, ChangeKind, Failure, Key, Run, worst_severity
 from .regression import has_grown, regressions
+from .wording import title
 
 
 def absent(baseline: Baseline, run: Run | Plan, infos: Iterable[BackendInfo], planned: Iterable[Key]) -> list[Key]:
@@ -33,9 +32,9 @@ def absent(baseline: Baseline, run: Run | Plan, infos: Iterable[BackendInfo], pl
     ]
 
 
-def _change(key: Key, kind: ChangeKind, detail: str, run: int) -> Change:
+def _change(key: Key, kind: ChangeKind, detail: str, run: int, severity: Severity | None = None) -> Change:
     backend, op, dtype, mode = key
-    return Change(backend=backend, op=op, dtype=dtype, mode=mode, kind=kind, detail=detail, run=run)
+    return Change(backend=backend, op=op, dtype=dtype, mode=mode, kind=kind, detail=detail, severity=severity, run=run)
 
 
 def missing_changes(baseline: Baseline, keys: Iterable[Key], run: int = 0) -> list[Change]:
@@ -45,17 +44,17 @@ def missing_changes(baseline: Baseline, keys: Iterable[Key], run: int = 0) -> li
 def cell_changes(cell: Cell, entry: Entry | None) -> list[Change]:
     if cell.verdict == "unavailable":
         return []
-    broken = [
-        replace(_change(cell.key, "broken", x, cell.run), severity=severity) for severity, x in _broken(cell, entry)
-    ]
-    return broken + [_change(cell.key, *each, cell.run) for each in (_differences(cell, entry) if entry else ())]
+    changes = [_change(cell.key, "broken", detail, cell.run, severity) for severity, detail in _broken(cell, entry)]
+    if entry:
+        changes += [_change(cell.key, kind, detail, cell.run) for kind, detail in _differences(cell, entry)]
+    return changes
 
 
 def _broken(cell: Cell, entry: Entry | None) -> Iterator[tuple[Severity | None, str]]:
     """Counts do not say which known failure has spread, so more of them is as bad as the worst."""
     known = entry.failures if entry else []
     if new := [x for x in cell.failures if not x.regressed and not any(old.covers(x) for old in known)]:
-        yield worst_severity(new), f"new {'kind of ' * bool(known)}failure: {_titles(new)}"
+        yield worst_severity(new), f"{'new kind of failure' if known else 'new failure'}: {_titles(new)}"
     if entry and known and not cell.is_cut_short:
         for detail in _more_failures(cell, entry):
             yield cell.severity, detail
@@ -79,7 +78,7 @@ def _differences(cell: Cell, entry: Entry) -> Iterator[tuple[ChangeKind, str]]:
     chance = 0 if same_cases else 4 * sqrt(old_share * (1 - old_share) / max(entry.cases + entry.declined, 1))
     if share > old_share + chance and not cell.is_cut_short:
         narrowings.append(f"declines {cell.declined:,} cases ({share:.1%}), was {entry.declined:,} ({old_share:.1%})")
-    narrowings += [f"declines the input of a known failure: {title}" for title in cell.dodged]
+    narrowings += [f"declines the input of a known failure: {words}" for words in cell.dodged]
     for detail in narrowings:
         yield "narrowed", detail
     gone: dict[str, list[Failure]] = {}
@@ -91,20 +90,26 @@ def _differences(cell: Cell, entry: Entry) -> Iterator[tuple[ChangeKind, str]]:
             gone.setdefault("not seen this time" if old.intermittent else "no longer fails", []).append(old)
     for words, failures in gone.items():
         yield "fixed", f"{words}: {_titles(failures)}"
-    if cell.verdict == entry.verdict == "pass" and cell.accuracy and entry.worst_ulp is not None:
-        # Other cases find another worst error, so between those only a doubling counts.
+    if cell.verdict == entry.verdict == "pass":
+        for detail in _larger_errors(cell, entry):
+            yield "less_accurate", detail
+
+
+def _larger_errors(cell: Cell, entry: Entry) -> Iterator[str]:
+    """Other cases find another worst error, so between those only a large rise counts."""
+    same_cases = cell.digest == entry.digest
+    if cell.accuracy and entry.worst_ulp is not None:
         threshold = max(entry.worst_ulp, 0.5) * (1.02 if same_cases else 2)
         if cell.accuracy.worst > threshold:
-            yield "less_accurate", f"worst error {cell.accuracy.worst:g} ULP, was {entry.worst_ulp:g}"
-    is_compared = cell.verdict == entry.verdict == "pass"
-    if is_compared and cell.noise and entry.noise and cell.noise > entry.noise * (1.1 if same_cases else 1.3) + 0.05:
-        yield "less_accurate", f"{cell.noise:g} times the expected rounding error, was {entry.noise:g}"
+            yield f"worst error {cell.accuracy.worst:g} ULP, was {entry.worst_ulp:g}"
+    if cell.noise and entry.noise and cell.noise > entry.noise * (1.1 if same_cases else 1.3) + 0.05:
+        yield f"{cell.noise:g} times the expected rounding error, was {entry.noise:g}"
 
 
 def _titles(failures: Sequence[Failure]) -> str:
     """One bug shows in many kinds, so only the worst is named."""
     more = f", and {len(failures) - 1} more kind(s)" if failures[1:] else ""
-    return min(failures, key=lambda failure: failure.importance).title + more
+    return title(min(failures, key=lambda failure: failure.importance)) + more
 
 
 def _more_failures(cell: Cell, entry: Entry) -> Iterator[str]:

@@ -106,52 +106,6 @@ class Failure(Struct, kw_only=True, omit_defaults=True):
             both_race or self.kind == other.kind or (is_lumped and self.kernel == other.kernel)
         )
 
-    @property
-    def title(self) -> str:
-        if self.check == "dtype" and self.message.startswith("the kernel returned None for the gradient"):
-            return "missing gradient"
-        words = "" if self.got.lstrip("-").isdigit() else _BANDS.get(self.band, self.band)
-        if self.band == "special":
-            words = "it gives NaN" if "nan" in self.got else "it gives infinity" if "inf" in self.got else words
-        band = f" ({words})" if words else ""
-        return f"{_CHECKS.get(self.check, self.check)}{self._input_in_words}{band}"
-
-    @property
-    def _input_in_words(self) -> str:
-        """Classes are fixed by the baselines that hold them, and draw the line elsewhere than severities do."""
-        name, is_edge = self.input_class, self.severity == "edge"
-        if is_edge and name in ("", "ordinary", "negative"):
-            return "" if self.check == "zero_sign" else " on extreme input"
-        if self.check != "value" or name not in ("large", "zero", "subnormal", "infinite", "nan"):
-            return f" on {name} input" if name else ""
-        return (
-            " where the result is subnormal" if name == "subnormal" and not is_edge else f" on {name} input or result"
-        )
-
-
-_BANDS = {
-    "slight": "by a few ULP",
-    "moderate": "in its last digits",
-    "gross": "in most of its digits",
-    "special": "it should not be finite",
-}
-_CHECKS = {
-    "timeout": "hang",
-    "value": "wrong value",
-    "zero_sign": "wrong sign of zero",
-    "noise": "more error than rounding makes",
-    "dtype": "wrong dtype",
-    "shape": "wrong shape",
-    "guard": "write out of bounds",
-    "input_changed": "input changed",
-    "in_place": "not in place",
-    "aliasing": "result aliases an input",
-    "overwritten": "earlier result overwritten",
-    "raised": "exception",
-    "summary": "wrong records",
-    "no_error": "no exception",
-}
-
 
 def worst_severity(failures: Sequence[Failure]) -> Severity | None:
     return next((each for each in SEVERITIES if any(failure.severity == each for failure in failures)), None)
@@ -334,9 +288,23 @@ class Cell(Struct, kw_only=True):
     def __post_init__(self) -> None:
         self.severity = worst_severity(self.failures)
 
+    def conclude(self) -> None:
+        """Sets what follows from its failures and from `inconclusive`. With neither, its verdict stands."""
+        self.__post_init__()
+        if verdict := failing_verdict(self.failures):
+            self.verdict = verdict
+        elif self.inconclusive and not self.accepted_because:
+            self.verdict, self.reason = "inconclusive", self.inconclusive
+        elif (self.failures or self.accepted_because) and self.verdict != "unavailable":
+            self.verdict = "known"
+
     @property
     def key(self) -> Key:
         return self.backend, self.op, self.dtype, self.mode
+
+    @property
+    def is_checked(self) -> bool:
+        return self.verdict not in ("unsupported", "unavailable")
 
 
 class BackendInfo(Struct, kw_only=True):

@@ -100,8 +100,10 @@ def script_data(cell: Cell, failure: Failure, backend: BackendInfo, in_place: bo
         inputs = "".join(f"        {_dict(msgspec.to_builtins(x), ' ' * 8)},\n" for x in call.inputs)
         attrs = {name: frozen(value) for name, value in call.attr_values.items()}
         rest = f"'attrs': {attrs!r}, 'poison': {call.poison!r}"
-        rest += f", 'invalid': {call.invalid!r}, 'must_raise': {call.must_raise!r}" * bool(call.invalid)
-        rest += ", 'wraps': True" * call.wraps
+        if call.invalid:
+            rest += f", 'invalid': {call.invalid!r}, 'must_raise': {call.must_raise!r}"
+        if call.wraps:
+            rest += ", 'wraps': True"
         if call.outs:
             rest += f", 'outs': {msgspec.to_builtins(call.outs)!r}"
         if call.stretch:
@@ -172,7 +174,8 @@ def _name_and_mark(results: Results, cell: Cell) -> tuple[str, str]:
     """How the names of a cell's files start, and the start of their digest."""
     run, backend = results.runs[cell.run], _backend_of(results, cell)
     options = run.profile, run.seed, run.shapes, run.invalid, sorted(backend.given.items()), run.specs
-    options += ("large",) if run.large else ()
+    if run.large:
+        options += ("large",)
     blocks = [(sweep.attrs, run.shards, run.shard_count) for sweep in cell.sweeps]
     name = re.sub(r"[^a-z0-9_]+", "-", f"{cell.op} {cell.dtype}".lower())[:80].lstrip("-")
     return name, _digest(backend.origin.get("backend", cell.backend), cell.key[1:], options, blocks)[:6]

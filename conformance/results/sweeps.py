@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from ...oracle.comparison import proves_too_little
 from ...spec.dtypes import Array
-from .model import Cell, MeasuredAccuracy, Sweep, failing_verdict, worst_severity
+from .model import Cell, MeasuredAccuracy, Sweep
 
 MOST_RANGES = 32
 _COUNTS = ("cases", "elements", "declined", "dropped", "failed_cases", "judged", "decisive", "seconds")
@@ -50,14 +50,14 @@ def combined(first: Cell, second: Cell) -> Cell:
 
 
 def with_verdict(cell: Cell) -> Cell:
-    cell.severity = worst_severity(cell.failures)
     """A sweep cannot choose its inputs, so only all of it, and not one shard, can be inconclusive."""
     is_over = all(sweep.judged + sweep.outside + sweep.declined == sweep.inputs for sweep in cell.sweeps)
     shortfall = cell.inconclusive or (_shortfall(cell) if is_over and cell.cases else "")
-    unfailed = "unsupported" if not cell.cases else "inconclusive" if shortfall else "pass"
     is_whole = all(sweep.judged + sweep.outside == sweep.inputs for sweep in cell.sweeps)
-    verdict, reason = failing_verdict(cell.failures) or unfailed, shortfall or cell.reason
-    return replace(cell, verdict=verdict, reason=reason, inconclusive=shortfall, exhaustive=is_whole, programs=1)
+    cell = replace(cell, reason=shortfall or cell.reason, inconclusive=shortfall, exhaustive=is_whole, programs=1)
+    cell.verdict = "pass" if cell.cases else "unsupported"
+    cell.conclude()
+    return cell
 
 
 def _shortfall(cell: Cell) -> str:

@@ -4,16 +4,74 @@ import re
 from collections.abc import Iterable, Iterator
 
 from ...backends.instrumentation.memory import c_strides
+from ...spec.program import Program
+from ...spec.severities import Severity
 from .model import Cell, Failure
 from .saved import SavedCall, SavedOperand
 
 _SHORT = 16
 """The length of an axis that is no clue."""
+_BANDS = {
+    "slight": "by a few ULP",
+    "moderate": "in its last digits",
+    "gross": "in most of its digits",
+    "special": "it should not be finite",
+}
+_CHECKS = {
+    "timeout": "hang",
+    "value": "wrong value",
+    "zero_sign": "wrong sign of zero",
+    "noise": "more error than rounding makes",
+    "dtype": "wrong dtype",
+    "shape": "wrong shape",
+    "guard": "write out of bounds",
+    "input_changed": "input changed",
+    "in_place": "not in place",
+    "aliasing": "result aliases an input",
+    "overwritten": "earlier result overwritten",
+    "raised": "exception",
+    "summary": "wrong records",
+    "no_error": "no exception",
+}
 
 
 def printable(text: str) -> str:
     """Control characters as escapes, so that users' text cannot drive a terminal or break XML."""
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]", lambda c: ascii(c[0])[1:-1], text)
+
+
+def title(failure: Failure) -> str:
+    if _lacks_a_gradient(failure):
+        return "missing gradient"
+    check, band = _CHECKS.get(failure.check, failure.check), _band_in_words(failure)
+    return f"{check}{_input_in_words(failure)}" + (f" ({band})" if band else "")
+
+
+def _lacks_a_gradient(failure: Failure) -> bool:
+    """An array of a wrong dtype has its slot, so a backward pass that fails this check with none gave no array."""
+    call = failure.calls[-1]
+    if failure.check != "dtype" or failure.expected.slot or call.invalid or not call.program:
+        return False
+    return Program.parse(call.program.nodes).upstream > 0
+
+
+def _band_in_words(failure: Failure) -> str:
+    if failure.band == "special" and "nan" in failure.got:
+        return "it gives NaN"
+    if failure.band == "special" and "inf" in failure.got:
+        return "it gives infinity"
+    is_integer = failure.got.lstrip("-").isdigit()
+    return "" if is_integer else _BANDS.get(failure.band, failure.band)
+
+
+def _input_in_words(failure: Failure) -> str:
+    """Classes are fixed by the baselines that hold them, and draw the line elsewhere than severities do."""
+    name, is_edge = failure.input_class, failure.severity == "edge"
+    if is_edge and name in ("", "ordinary", "negative"):
+        return "" if failure.check == "zero_sign" else " on extreme input"
+    if failure.check != "value" or name not in ("large", "zero", "subnormal", "infinite", "nan"):
+        return f" on {name} input" if name else ""
+    return " where the result is subnormal" if name == "subnormal" and not is_edge else f" on {name} input or result"
 
 
 def _operand(operand: SavedOperand, call: SavedCall) -> str:
@@ -120,33 +178,26 @@ _STEPS = {
     "shape": "return what the contract asks for",
     "noise": "look for a sum or an intermediate in a narrow dtype, or a slightly wrong constant",
 }
-_STEPS_BY_SEVERITY: dict[str | None, str] = {
+_STEPS_BY_SEVERITY: dict[Severity | None, str] = {
     "slight": "compute it more accurately, if an error of this size matters to you",
     "edge": "handle such input, if it can reach the kernel",
 }
+WHEN_UNAVAILABLE = "install or mend what the error names, and run it again"
+_WHEN_INCONCLUSIVE = "declare fewer relaxations, a stricter mode or shorter dimensions, so that more can be judged"
 
 
-def next_step(cell: Cell, failure: Failure | None = None) -> str:
-    """What to do about a failure, or about a cell that has none. Empty for a pass."""
-    if failure:
-        return step_for(failure)
+def next_step(cell: Cell) -> str:
+    """Empty for a pass."""
     if cell.failures:
         return step_for(min(cell.failures, key=lambda each: (bool(each.known), each.importance)))
     if cell.accepted_because:
         return "nothing, since the baseline accepts it; once it passes, update the baseline"
     if cell.verdict == "inconclusive" or cell.inconclusive:
         _, has_advice, advice = (cell.inconclusive or cell.reason).rpartition("; ")
-        return (
-            advice
-            if has_advice
-            else "declare fewer relaxations, a stricter mode or shorter dimensions, so that more can be judged"
-        )
+        return advice if has_advice else _WHEN_INCONCLUSIVE
     if cell.verdict == "unavailable":
         return WHEN_UNAVAILABLE
     return "nothing, unless the backend is meant to take it" if cell.verdict == "unsupported" else ""
-
-
-WHEN_UNAVAILABLE = "install or mend what the error names, and run it again"
 
 
 def step_for(failure: Failure) -> str:
@@ -185,4 +236,4 @@ def failures_in_full(failures: Iterable[Failure], with_formula: bool = True) -> 
 
 
 def heading(failure: Failure) -> str:
-    return f"{failure.severity}: {failure.title}" + (f": {headline(failure)}" if failure.got else "")
+    return f"{failure.severity}: {title(failure)}" + (f": {headline(failure)}" if failure.got else "")

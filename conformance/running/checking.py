@@ -29,7 +29,7 @@ from ..plan import Plan, backend_name
 from ..results.model import Cell, Results
 from ..results.reproducer import write_reproducers
 from ..results.status import counts_against, is_inconclusive
-from ..results.wording import failures_in_full, heading, headline, printable
+from ..results.wording import failures_in_full, heading, headline, printable, title
 from .run import Runner
 from .session import Session
 
@@ -78,7 +78,10 @@ class _Worker:
         return self.client
 
 
-_worker = cache(lambda process: _Worker())
+@cache
+def _worker(process: int) -> _Worker:
+    """One for each process, since a fork must not talk to its parent's."""
+    return _Worker()
 
 
 class _KeptSession(Session):
@@ -97,8 +100,8 @@ def run_check(entry: Mapping[str, Any], caller: str, **asked: Any) -> Checked:
     for keyword, choices in {"profile": PROFILES, "fail_on": SEVERITIES}.items():
         if asked[keyword] not in choices:
             raise UsageError(unknown(keyword, asked[keyword], choices))
-    for keyword in entry.keys() - {*_KEYWORDS, *ENTRY_KEYS}:
-        raise UsageError(_wrong_keyword(keyword))
+    if wrong := entry.keys() - {*_KEYWORDS, *ENTRY_KEYS}:
+        raise UsageError(_wrong_keyword(min(wrong)))
     function = getattr(entry["kernel"], "func", entry["kernel"])
     name = free_name(getattr(function, "__name__", type(function).__name__).replace("<lambda>", "kernel"), ())
     file = Path(_worker(os.getpid()).folder.name, f"check_{name}_{token_hex(4)}.py")
@@ -114,7 +117,9 @@ def run_check(entry: Mapping[str, Any], caller: str, **asked: Any) -> Checked:
             for suffix in (".py", ".pickle"):
                 kept.with_suffix(suffix).unlink(missing_ok=True)
     except UsageError as error:
-        raise type(error)(str(error).replace(f"{file}: ", "")) if type(error) is UsageError else error from None
+        if type(error) is UsageError:
+            raise UsageError(str(error).replace(f"{file}: ", "")) from None
+        raise error from None
     finally:
         for each in (file, file.with_suffix(".pickle")):
             each.unlink()
@@ -177,7 +182,7 @@ def _of_cell(cell: Cell, unwritten: str) -> Iterator[str]:
     if not cell.failures:
         yield from ("", f"{side}: {cell.verdict}" + (f": {cell.reason}" if cell.reason else ""))
     for failure, (_, *lines, step) in failures_in_full(cell.failures, with_formula=False):
-        yield from ("", f"{side}, {cell.dtype}: {failure.title} [{failure.severity}]")
+        yield from ("", f"{side}, {cell.dtype}: {title(failure)} [{failure.severity}]")
         yield from [f"  {headline(failure)}", *lines] if failure.got else lines
         yield from (f"  {unwritten or f'reproduce: python {(OUT / failure.reproducer).as_posix()}'}", step)
 

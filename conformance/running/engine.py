@@ -144,7 +144,12 @@ class Workers:
         """Asks the first worker, since this machine may lack what the backends need."""
         answers: list[bytes] = []
         count, _, rest = self.gateways[0].partition("*")
-        self._run(None, [rest if count.isdigit() else self.gateways[0]], lambda answer: not answers.append(answer))
+
+        def keep(answer: bytes) -> bool:
+            answers.append(answer)
+            return True
+
+        self._run(None, [rest if count.isdigit() else self.gateways[0]], keep)
         return from_json(answers[0], CellList)
 
     def check(self, tasks: list[Task], finished: Finished) -> None:

@@ -195,17 +195,19 @@ def _rule(taken: Mapping[int, bool]) -> Lengths:
     """The plainest one that parts the lengths that a kernel took from those that it declined."""
     good, bad = (sorted(n for n, is_taken in taken.items() if is_taken == side) for side in (True, False))
     step = gcd(*good)
-    rule = (
-        Lengths(good[0], good[-1], step)
-        if any(n > good[-1] and not n % step for n in bad)
-        else Lengths(good[0], step=step)
-    )
+    has_top = any(n > good[-1] and not n % step for n in bad)
+    rule = Lengths(good[0], good[-1], step) if has_top else Lengths(good[0], step=step)
     return Lengths.declared(good) if len(good) == 1 or any(map(rule.holds, bad)) else rule
 
 
 def _in_words(lengths: Lengths) -> str:
     if lengths.listed:
         return " or ".join(map(str, lengths.listed))
-    words = [f"a multiple of {lengths.step}"] if lengths.step > 1 else []
-    words += [f"from {lengths.low}"] if lengths.low > lengths.step else []
-    return " ".join([*words, *([f"up to {lengths.high}"] if lengths.high < ANY_LENGTH.high else [])])
+    words = []
+    if lengths.step > 1:
+        words.append(f"a multiple of {lengths.step}")
+    if lengths.low > lengths.step:
+        words.append(f"from {lengths.low}")
+    if lengths.high < ANY_LENGTH.high:
+        words.append(f"up to {lengths.high}")
+    return " ".join(words)

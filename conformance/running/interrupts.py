@@ -4,7 +4,6 @@ import os
 import signal
 import sys
 import threading
-from typing import Any
 
 _RETRY_SECONDS = 0.05
 
@@ -20,7 +19,7 @@ def repeat_lost_interrupts() -> None:
     """Python prints and drops a KeyboardInterrupt that lands in a finalizer, and Hypothesis runs many of those."""
     usual = sys.unraisablehook
 
-    def hook(lost: Any) -> None:
+    def hook(lost: "sys.UnraisableHookArgs") -> None:
         if issubclass(lost.exc_type, KeyboardInterrupt):
             threading.Timer(_RETRY_SECONDS, _interrupt).start()
         else:

@@ -10,6 +10,7 @@ from ..results.baseline import Entry
 from ..results.model import FailingCases, Failure
 from ..results.regression import failed_bits
 from ..results.saved import load_call
+from ..results.wording import title
 from ..shrinking.investigate import FirstFailure
 
 _SHOWN_WHOLE = 16
@@ -23,9 +24,8 @@ def _is_like(old: Failure, kind: Kind) -> bool:
 class KnownFailures:
     def __init__(self, judge: Judge, label: str, entry: Entry | None) -> None:
         self._judge, self._entry = judge, entry
-        self.failures = (
-            [x for x in entry.failures if x.kernel == judge.kernel.name and not x.calls[-1].stretch] if entry else []
-        )
+        failures = entry.failures if entry else []
+        self.failures = [x for x in failures if x.kernel == judge.kernel.name and not x.calls[-1].stretch]
         """Without those of large calls, which come after the cell's others."""
         self.replayed: dict[Kind, Failure] = {}
         self.observed_failures: list[ObservedFailure] = []
@@ -51,7 +51,7 @@ class KnownFailures:
             if len(calls) > 1 or old is self.failures[0]:
                 judge.client.restart()
             if (observed_failures := judge.replay(calls, old.intermittent, partial(_is_like, old))) is None:
-                declined.append(old.title)
+                declined.append(title(old))
             for observed in observed_failures or ():
                 failure = judge.failure(observed, old.intermittent)
                 if old.covers(failure):

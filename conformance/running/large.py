@@ -20,9 +20,10 @@ from ..large.choosing import MOST_MODEL_WORK
 from ..large.judging import LargeJudge
 from ..plan import Plan
 from ..results.baseline import Entry
-from ..results.model import Cell, Failure, failing_verdict, worst_severity
+from ..results.model import Cell, Failure
 from ..results.saved import load_call
 from ..results.status import counts_against
+from ..results.wording import title
 from .cell import claims
 
 _BUILD_FORMULAS = ("numpy", "numba", "cupy", "cuda-host")
@@ -52,15 +53,11 @@ def add_large_cases(client: Client, spec: OpSpec, cell: Cell, plan: Plan, entry:
             if shapes := check.shapes_with_no_memory:
                 cell.inconclusive = cell.inconclusive or Evidence("", shapes_with_no_memory=shapes).shortfall(False)
     client.note_loaded_code()
-    if verdict := failing_verdict(cell.failures):
-        cell.verdict = verdict
-    elif cell.inconclusive and not cell.accepted_because:
-        cell.verdict, cell.reason = "inconclusive", cell.inconclusive
-    elif cell.failures:
-        cell.verdict = "known"
-    cell.severity, cell.seconds = worst_severity(cell.failures), round(cell.seconds + time.perf_counter() - started, 3)
-    for failure in cell.failures if len(cell.failures) > count else ():
-        failure.passes_with = []  # That speaks for all of a kernel's failures, and these were not tried so.
+    if len(cell.failures) > count:
+        for failure in cell.failures:
+            failure.passes_with = []  # That speaks for all of a kernel's failures, and these were not tried so.
+    cell.conclude()
+    cell.seconds = round(cell.seconds + time.perf_counter() - started, 3)
 
 
 def _model_size(spec: OpSpec, cell: Cell, plan: Plan) -> int:
@@ -84,10 +81,10 @@ def _still_known(old: Failure, judge: Judge, generator: CaseGenerator, cell: Cel
     (seen,) = large.observe([call]) if call and may_run else (None,)
     if not call or not seen or seen.status == "no_memory":
         cause = "it takes --large" if not may_run else "there is not enough memory" if call else "the op has changed"
-        cell.notes.append(f"a known failure in {cell.dtype} was not tried again, since {cause}: {old.title}")
+        cell.notes.append(f"a known failure in {cell.dtype} was not tried again, since {cause}: {title(old)}")
         yield replace(old)
     elif seen.status == "declined":
-        cell.dodged.append(old.title)
+        cell.dodged.append(title(old))
     else:
         cell.largest_array = max(cell.largest_array, saved.stretch.elements)
         found = (large.failure(ObservedFailure([call], seen, x)) for x in large.verdict(call, seen).misses)

@@ -122,15 +122,20 @@ class Runner:
             session.close()
             self._workers(self.gateways or [f"{jobs}*popen"]).check(tasks, finished)
         else:
-            all(finished(session.check(key, entry), session.code(key[0])) for key, entry in tasks)
+            for key, entry in tasks:
+                if not finished(session.check(key, entry), session.code(key[0])):
+                    break
 
 
 def run_record(plan: Plan, cell_list: CellList, shard: tuple[int, int], planned: int, *more: object) -> Run:
     """`more` is whatever else the shards of one run must agree on."""
     dtypes = [dtype.name for dtype in parse_dtypes(plan.dtypes)]
     asked = plan.backends, sorted(plan.ops), dtypes, sorted(plan.modes), plan.profile, plan.seed, plan.shapes
-    asked += ("invalid", *more) if plan.invalid else more
-    asked += ("large",) if plan.large else ()
+    if plan.invalid:
+        asked += ("invalid",)
+    asked += more
+    if plan.large:
+        asked += ("large",)
     where = platform.system(), platform.machine(), sorted(plan.settings.items())
     return Run(
         version=version("opconform"),

@@ -33,7 +33,10 @@ def _needed(plan: Plan, extra: Iterable[Path]) -> Iterator[Path]:
         yield from backend_sources(backend)
     yield from spec_sources(plan.specs, load_specs(plan.specs))
     for path in extra:
-        yield from (file for file in path.rglob("*") if file.is_file()) if path.is_dir() else [path]
+        if path.is_dir():
+            yield from filter(Path.is_file, path.rglob("*"))
+        else:
+            yield path
 
 
 def pack(plan: Plan, extra: Iterable[Path]) -> FileBundle:

@@ -16,7 +16,7 @@ from ..generation.profiles import PROFILES
 from ..plan import Plan, backend_name
 from ..results.baseline import read_baseline
 from ..results.changes import absent, cell_changes, missing_changes
-from ..results.model import Change, Key
+from ..results.model import Cell, Change, Key
 from ..results.status import blocks, counts_against, is_inconclusive
 from ..results.wording import failures_in_full, heading, next_step, printable
 from .session import Session
@@ -61,7 +61,9 @@ def make_tests(
         pytest.fail(f"opconform: {name} has no kernel for {', '.join(named)} in the chosen dtypes", pytrace=False)
     keys = [key for key in cell_list.keys if key in cell_list.claimed or key in entries] + gone
 
-    checked = cache(lambda key: session.check(key, entries.get(key)))
+    @cache
+    def checked(key: Key) -> Cell:
+        return session.check(key, entries.get(key))
 
     def is_all_declined(op: str) -> bool:
         """Of an op that is named in full, or else of the whole backend."""

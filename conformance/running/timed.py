@@ -13,7 +13,7 @@ from ...spec.severities import reaches
 from ..generation.profiles import PROFILES
 from ..plan import Plan
 from ..results.gaps import note_gaps
-from ..results.model import Cell, Key, Results, failing_verdict
+from ..results.model import Cell, Key, Results
 from ..results.status import counts_against
 from .run import Progress, Runner
 
@@ -82,13 +82,14 @@ def _deepened(earlier: Cell, later: Cell) -> Cell:
         if not old or (old.known and not failure.known) or not reaches(old.severity, failure.severity):
             failures[failure.kind] = failure
     base = earlier if later.is_cut_short else later
-    return replace(
+    cell = replace(
         base,
         **{name: round(getattr(earlier, name) + getattr(later, name), 3) for name in _COUNTS},
-        verdict=failing_verdict(list(failures.values())) or base.verdict,
         failures=list(failures.values()),
         shapes=earlier.shapes,
         largest_array=max(earlier.largest_array, later.largest_array),
         notes=list(dict.fromkeys(earlier.notes + later.notes)),
         digest="",
     )
+    cell.conclude()
+    return cell

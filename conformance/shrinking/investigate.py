@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
-from ...oracle.classes import INPUT_CLASSES, LARGE, made_ordinary
+from ...oracle.classes import INPUT_CLASSES, LARGE, is_from_class, made_ordinary
 from ...oracle.comparison import Kind, importance
-from ...oracle.severity import has_edge, without_edges
+from ...oracle.severity import has_edge, is_edge
+from ...spec.dtypes import Array
 from ...spec.severities import rank, reaches
 from ..checking.judge import Judge, ObservedFailure, Wanted
 from ..generation.case import Case
@@ -113,31 +115,31 @@ class Investigator:
 
     def _without_edges(self, first: FirstFailure) -> FirstFailure:
         """A failure is one of the edges only if it goes away with them."""
-        kind = first.kind
-        if kind.severity != "edge" or kind.check == "zero_sign" or first.case.call.invalid:
+        kind, case = first.kind, first.case
+        if kind.severity != "edge" or kind.check == "zero_sign" or case.call.invalid or not has_edge(case.inputs):
             return first
-        with np.errstate(all="ignore"):
-            case = replace(first.case, inputs=tuple(map(without_edges, first.case.inputs))).settled()
-            if not has_edge(first.case.inputs) or not self.generator.admits(case):
-                return first
-        return self._failing(case, first, lambda other: other.check == kind.check and other.severity != "edge") or first
-
-    def _failing(self, case: Case, first: FirstFailure, wanted: Wanted) -> FirstFailure | None:
-        (seen,) = self.judge.observe([case.call])
-        misses = self.judge.verdict(case.call, seen, wanted).misses
-        return FirstFailure(ObservedFailure([case.call], seen, misses[0]), case, first.number) if misses else None
+        return self._failing_without(first, is_edge, lambda x: x.check == kind.check and x.severity != "edge") or first
 
     def _with_ordinary_values(self, first: FirstFailure) -> FirstFailure:
         """In the plainest class of input in which it still fails."""
         own = INPUT_CLASSES.index(first.kind.inputs)
         for first_class in range(LARGE, own + 1):
-            with np.errstate(all="ignore"):
-                case = replace(first.case, inputs=tuple(made_ordinary(x, first_class) for x in first.case.inputs))
-                if not self.generator.admits(case):
-                    continue
-            if plainer := self._failing(case, first, lambda kind: kind.inputs in INPUT_CLASSES[:own]):
+            is_unusual = partial(is_from_class, first_class)
+            if plainer := self._failing_without(first, is_unusual, lambda kind: kind.inputs in INPUT_CLASSES[:own]):
                 return plainer
         return first
+
+    def _failing_without(
+        self, first: FirstFailure, is_unusual: Callable[[Array], Array], wanted: Wanted
+    ) -> FirstFailure | None:
+        """The same call with its unusual values made ordinary, if that fails too."""
+        with np.errstate(all="ignore"):
+            case = replace(first.case, inputs=tuple(made_ordinary(x, is_unusual) for x in first.case.inputs)).settled()
+            if not self.generator.admits(case):
+                return None
+        (seen,) = self.judge.observe([case.call])
+        misses = self.judge.verdict(case.call, seen, wanted).misses
+        return FirstFailure(ObservedFailure([case.call], seen, misses[0]), case, first.number) if misses else None
 
     def _can_share_a_process(self, observed_failures: Sequence[ObservedFailure]) -> bool:
         """Whether none needs another's call, which two processes show if they run them in opposite orders."""

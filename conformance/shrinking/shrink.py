@@ -2,7 +2,7 @@
 
 import time
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import combinations
 from typing import Any
@@ -117,6 +117,12 @@ class Shrinker:
         self.case, self.observed, self.history = case, observed, history
         return True
 
+    def _keep_first(self, cases: Iterable[Case | None], always: bool = False) -> None:
+        """The first that fails in the same way, if any does."""
+        for case in cases:
+            if self.attempt(case, always):
+                return
+
     def _simple_attributes(self) -> None:
         def tried(attrs: Mapping[str, Any]) -> bool:
             self.attributes_left -= 1
@@ -139,7 +145,7 @@ class Shrinker:
             alone = Case(case.spec, case.dtype, inputs, ((),) * len(inputs), case.attrs, case.relaxations)
             if self.attempt(alone, always=True):
                 return
-        any(self.attempt(window, always=True) for window in windows(case, miss.slot, miss.index))
+        self._keep_first(windows(case, miss.slot, miss.index), always=True)
 
     def _plain_layouts(self) -> None:
         case = self.case
@@ -148,7 +154,7 @@ class Shrinker:
                 self.attempt(replace(self.case, **{name: plain}))
         if (sharing := self.case.sharing) and sharing.positions[2:]:
             pairs = (sharing._replace(positions=pair) for pair in combinations(sharing.positions, 2))
-            any(self.attempt(replace(self.case, sharing=pair)) for pair in pairs)
+            self._keep_first(replace(self.case, sharing=pair) for pair in pairs)
         for position, layout in enumerate(case.layouts):
             for trait in layout:
                 layouts = list(self.case.layouts)
@@ -160,12 +166,16 @@ class Shrinker:
             while self.kind.check == "timeout" and self._keep_a_slice(number):
                 pass
             # Steps that are powers of two keep a length's remainder modulo a vector width for as long as possible.
-            step = 1 << max(self._length(number) - 1, 1).bit_length() - 1
+            step = 1 << (max(self._length(number) - 1, 1).bit_length() - 1)
             if self._length(number) > 4:
-                any(self._keep(number, np.arange(short)) for short in (1, 2, 3))
+                for short in (1, 2, 3):
+                    if self._keep(number, np.arange(short)):
+                        break
             while step and not self.spent:
                 length = self._length(number)
-                starts = [length - step, 0, *(range(step, length - step, step) if length <= 8 * step else ())]
+                starts = [length - step, 0]
+                if length <= 8 * step:
+                    starts += range(step, length - step, step)
                 gaps = (np.delete(np.arange(length), slice(start, start + step)) for start in starts)
                 if step >= length or not any(self._keep(number, keep) for keep in gaps):
                     step //= 2

@@ -4,9 +4,8 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Literal
 
 import msgspec
 
@@ -87,7 +86,7 @@ def _files(folder: Path, problems: list[str]) -> Iterator[Path]:
             yield from sorted(filter(Path.is_file, paths), key=Path.is_symlink)
 
 
-def _natural(name: str) -> list[Any]:
+def _natural(name: str) -> list[int | str]:
     """So that run-9 comes before run-10."""
     return [int(part) if at % 2 else part for at, part in enumerate(re.split(r"([0-9]+)", name))]
 
@@ -120,10 +119,10 @@ def _read(file: Path, name: str) -> list[Found]:
     return found
 
 
-def _kind(file: Path, text: bytes) -> str:
-    """The key that marks it as ours: "runs" or "history". A file that is too damaged to tell counts as results."""
+def _kind(file: Path, text: bytes) -> Literal["runs", "history", ""]:
+    """The key that marks it as ours. A file that is too damaged to tell counts as results."""
     if marked := _OURS.search(text, 0, 1000):
-        return marked[1].decode()
+        return "runs" if marked[1] == b"runs" else "history"
     try:
         keys = msgspec.json.decode(text.removeprefix(b"\xef\xbb\xbf"), type=dict[str, msgspec.Raw]).keys()
     except msgspec.ValidationError:
@@ -150,7 +149,9 @@ def add_record(folder: Path, name: str, records: Sequence[Record]) -> Path:
     """Never in place of another file: a name that is taken gets a number."""
     content = to_json(RecordFile(format=FORMAT, history=list(records))) + b"\n"
     folder.mkdir(parents=True, exist_ok=True)
-    for number in count(1):
+    number = 0
+    while True:
+        number += 1
         file = folder / (f"{name}.json" if number == 1 else f"{name}-{number}.json")
         if file.is_file() and file.read_bytes() == content:
             return file
@@ -164,4 +165,3 @@ def add_record(folder: Path, name: str, records: Sequence[Record]) -> Path:
             file.unlink()
             raise
         return file
-    raise AssertionError("count never ends")

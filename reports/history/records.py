@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from ...conformance.results.model import BackendInfo, Cell, Failure, Results, Run
 from ...conformance.results.saved import from_json, packed, to_json
 from ...conformance.results.status import is_inconclusive
-from ...conformance.results.wording import headline
+from ...conformance.results.wording import headline, title
 from ..paths import PathShortener
 from ..wording import clipped
 
@@ -27,8 +27,8 @@ Place = tuple[str, str, str]
 """Op, dtype and mode."""
 
 
-class Sighting(Struct, kw_only=True, omit_defaults=True):
-    """One serious failure in one run."""
+class SeriousFailure(Struct, kw_only=True, omit_defaults=True):
+    """As one run showed it."""
 
     place: Place
     kernel: str
@@ -109,10 +109,10 @@ def _brief(info: BackendInfo) -> BackendInfo:
 
 
 def _findings(cells: Sequence[Cell], paths: PathShortener) -> Findings:
-    checked = [cell for cell in cells if cell.verdict not in ("unsupported", "unavailable")]
+    checked = [cell for cell in cells if cell.is_checked]
     checked.sort(key=lambda cell: (cell.op, cell.mode, cell.dtype))
     serious = [
-        _sighting(cell, failure, paths)
+        _serious_failure(cell, failure, paths)
         for cell in checked
         for failure in cell.failures
         if failure.severity == "serious"
@@ -126,12 +126,12 @@ def _findings(cells: Sequence[Cell], paths: PathShortener) -> Findings:
     )
 
 
-def _sighting(cell: Cell, failure: Failure, paths: PathShortener) -> Sighting:
-    return Sighting(
+def _serious_failure(cell: Cell, failure: Failure, paths: PathShortener) -> SeriousFailure:
+    return SeriousFailure(
         place=(cell.op, cell.dtype, cell.mode),
         kernel=failure.kernel,
         check=failure.check,
-        title=failure.title,
+        title=title(failure),
         detail=clipped(paths.text(headline(failure)), _LONGEST_TEXT),
         intermittent=failure.intermittent or failure.unconfirmed,
     )
@@ -177,8 +177,8 @@ def unpack_cells(text: str) -> dict[Place, CheckedCell]:
 
 
 @lru_cache(maxsize=16)
-def unpack_serious(text: str) -> list[Sighting]:
-    return _unpacked(text, list[Sighting])
+def unpack_serious(text: str) -> list[SeriousFailure]:
+    return _unpacked(text, list[SeriousFailure])
 
 
 def check_record(record: Record) -> None:

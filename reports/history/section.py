@@ -3,14 +3,11 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
-from markupsafe import Markup
-
-from ...conformance.results.wording import printable
 from ..output import Section
-from ..wording import clipped, counted
+from ..templating import load_template
+from ..wording import counted
 from . import charts
 from .points import Point
 from .timeline import Episode, Sample, Series
@@ -19,7 +16,6 @@ _TEMPLATES = Path(__file__).with_name("templates")
 _UNFOLDED_ROWS = 5
 _MOST_ROWS = 300
 """In each table of each backend."""
-_LONGEST_TEXT = 400
 
 
 class Row(NamedTuple):
@@ -31,7 +27,7 @@ class Row(NamedTuple):
     size: int
 
 
-class Stretch(NamedTuple):
+class Streak(NamedTuple):
     """Runs in a row with the same figures."""
 
     first: Sample
@@ -44,7 +40,7 @@ class Panel(NamedTuple):
     charts: list[charts.Chart]
     open: list[Row]
     ended: list[Row]
-    stretches: list[Stretch]
+    streaks: list[Streak]
 
 
 def render_history(points: Sequence[Point], series: Sequence[Series], left_out: Sequence[str] = ()) -> Section:
@@ -52,16 +48,7 @@ def render_history(points: Sequence[Point], series: Sequence[Series], left_out: 
     uses = Counter((each.name, each.settings) for each in series)
     panels = [_panel(each, len(points), uses[each.name, each.settings] > 1) for each in series]
     panels.sort(key=lambda panel: -panel.latest.point.number)
-    environment = Environment(
-        loader=FileSystemLoader(_TEMPLATES),
-        autoescape=True,
-        undefined=StrictUndefined,
-        finalize=_shown,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters |= {"number": "{:,}".format, "counted": counted, "score": charts.score_in_words}
-    html = environment.get_template("history.html").render(
+    html = load_template(_TEMPLATES / "history.html", {"score": charts.score_in_words}).render(
         points=points,
         panels=panels,
         left_out=left_out,
@@ -70,11 +57,6 @@ def render_history(points: Sequence[Point], series: Sequence[Series], left_out: 
         most=_MOST_ROWS,
     )
     return Section(html, (_TEMPLATES / "history.css").read_text(encoding="utf-8"))
-
-
-def _shown(value: Any) -> Any:
-    is_text = isinstance(value, str) and not isinstance(value, Markup)
-    return printable(clipped(value, _LONGEST_TEXT)) if is_text else value
 
 
 def _panel(series: Series, count: int, names_gpu: bool) -> Panel:
@@ -86,37 +68,37 @@ def _panel(series: Series, count: int, names_gpu: bool) -> Panel:
         charts=[charts.score_chart(series.samples, count), charts.failure_chart(series.samples, count)],
         open=sorted((row for row in rows if not row.episode.end), key=_newest_first),
         ended=sorted((row for row in rows if row.episode.end), key=_newest_first),
-        stretches=_stretches(series.samples)[::-1],
+        streaks=_streaks(series.samples)[::-1],
     )
 
 
 def _newest_first(row: Row) -> tuple[int, str]:
-    return -(row.episode.end or row.episode.first.point).number, row.episode.sighting.place[0]
+    return -(row.episode.end or row.episode.first.point).number, row.episode.failure.place[0]
 
 
 def _rows(episodes: Iterable[Episode]) -> list[Row]:
     groups: dict[tuple[object, ...], list[Episode]] = defaultdict(list)
     for each in episodes:
-        what = each.sighting.place[0], each.sighting.kernel, each.sighting.check
+        what = each.failure.place[0], each.failure.kernel, each.failure.check
         when = each.first.point.number, each.last.point.number, each.end and each.end.number
         groups[*what, *when, each.was_checked_before, each.remark].append(each)
     rows = []
     for group in groups.values():
-        shown = min(group, key=lambda each: each.sighting.place[1] != "float32")
-        dtypes, modes = (dict.fromkeys(each.sighting.place[at] for each in (shown, *group)) for at in (1, 2))
+        shown = min(group, key=lambda each: each.failure.place[1] != "float32")
+        dtypes, modes = (dict.fromkeys(each.failure.place[at] for each in (shown, *group)) for at in (1, 2))
         rows.append(Row(shown, list(dtypes), list(modes), len(group)))
     return rows
 
 
-def _stretches(samples: Iterable[Sample]) -> list[Stretch]:
-    stretches: list[Stretch] = []
+def _streaks(samples: Iterable[Sample]) -> list[Streak]:
+    streaks: list[Streak] = []
     for each in samples:
         is_quiet = not (each.appeared or each.fixed or each.gone)
-        if stretches and is_quiet and stretches[-1].last[1:] == each[1:]:
-            stretches[-1] = Stretch(stretches[-1].first, each)
+        if streaks and is_quiet and streaks[-1].last[1:] == each[1:]:
+            streaks[-1] = Streak(streaks[-1].first, each)
         else:
-            stretches.append(Stretch(each, each))
-    return stretches
+            streaks.append(Streak(each, each))
+    return streaks
 
 
 def summary(points: Sequence[Point], series: Sequence[Series]) -> str:

@@ -12,7 +12,7 @@ from ...conformance.results.model import BackendInfo, Run
 from ...conformance.results.regression import has_grown
 from ..wording import some
 from .points import Point
-from .records import CheckedCell, Findings, Place, Sighting, unpack_cells, unpack_serious
+from .records import CheckedCell, Findings, Place, SeriousFailure, unpack_cells, unpack_serious
 
 _HIDING = ("crash", "timeout", "raised", "shape")
 """Checks whose failure leaves no result to judge, so that any other failure could lie behind it."""
@@ -86,7 +86,7 @@ def _extras(run: Run) -> Iterator[str]:
 class Episode:
     """One check of one kernel in one cell, from the run that first failed it to the run that no longer did."""
 
-    sighting: Sighting
+    failure: SeriousFailure
     """The latest."""
     cell: CheckedCell
     first: Visit
@@ -130,9 +130,9 @@ class Series:
 
     def add(self, visit: Visit) -> None:
         shards = [unpack_cells(each.cells) for each in visit.findings]
-        seen: dict[tuple[Place, str, str], Sighting] = {}
-        for sighting in (each for findings in visit.findings for each in unpack_serious(findings.serious)):
-            seen.setdefault((sighting.place, sighting.kernel, sighting.check), sighting)
+        seen: dict[tuple[Place, str, str], SeriousFailure] = {}
+        for failure in (each for findings in visit.findings for each in unpack_serious(findings.serious)):
+            seen.setdefault((failure.place, failure.kernel, failure.check), failure)
 
         ended = []
         for key in self._open.keys() - seen.keys():
@@ -147,13 +147,13 @@ class Series:
                 episode.remark = episode.remark or _doubt(episode, visit)
 
         appeared = len(seen.keys() - self._open.keys())
-        for key, sighting in seen.items():
-            cell = next(cells[sighting.place] for cells in shards if sighting.place in cells)
+        for key, failure in seen.items():
+            cell = next(cells[failure.place] for cells in shards if failure.place in cells)
             if key not in self._open:
-                self._open[key] = Episode(sighting, cell, visit, visit, sighting.place in self._checked)
+                self._open[key] = Episode(failure, cell, visit, visit, failure.place in self._checked)
                 self.episodes.append(self._open[key])
             episode = self._open[key]
-            episode.sighting, episode.cell, episode.last = sighting, cell, visit
+            episode.failure, episode.cell, episode.last = failure, cell, visit
             episode.efforts.add(visit.effort._replace(cases=cell.offered if visit.point.run.minutes else 0))
 
         for findings, cells in zip(visit.findings, shards, strict=True):
@@ -190,7 +190,7 @@ def _has_looked(visit: Visit, cell: CheckedCell, episode: Episode) -> bool:
 
 def _doubt(episode: Episode, visit: Visit) -> str:
     """What besides a fix could make the failure go."""
-    if episode.sighting.intermittent:
+    if episode.failure.intermittent:
         return "it was intermittent"
     if visit.point.run.seed != episode.last.point.run.seed:
         return "with another seed"
@@ -201,7 +201,7 @@ def _doubt(episode: Episode, visit: Visit) -> str:
 
 def _no_fix(episode: Episode, now: CheckedCell) -> str:
     """Empty if the kernel now does what it was asked then."""
-    kernel, check, then = episode.sighting.kernel, episode.sighting.check, episode.cell
+    kernel, check, then = episode.failure.kernel, episode.failure.check, episode.cell
     if kernel in then.kernels and kernel not in now.kernels:
         return "the kernel was removed or renamed"
     if now.kernels.get(kernel) != then.kernels.get(kernel):

@@ -11,13 +11,13 @@ from ...conformance.results.model import Results
 from ...conformance.results.reproducer import script_data, script_runtime
 from ...conformance.results.status import blocks
 from ...conformance.results.wording import WHEN_UNAVAILABLE, printable
-from ..causes import Cause
+from ..causes import Cause, by_severity
 from ..columns import Labels
 from ..wording import clipped, declares
 from .details import LONGEST_TEXT, details, ranked_failures
 from .glossary import TERMS
 from .matrix import STATES, Matrix, severity_of
-from .overview import Overview, by_severity
+from .overview import Overview
 
 LARGEST_SCRIPT = 100_000
 """In characters, without the part that all scripts share."""

@@ -5,13 +5,14 @@ from typing import Any
 
 from ...conformance.checking.accuracy import finite_histogram
 from ...conformance.results.model import Cell, Failure, MeasuredAccuracy
-from ...conformance.results.wording import failure_notes, headline, input_lines, next_step
+from ...conformance.results.wording import failure_notes, headline, input_lines, next_step, step_for, title
 from ...spec.shapes import show_shape
 from ..causes import clearest
 from ..columns import Column
 from ..sweep import sweep_lines
 from ..wording import (
-    coverage,
+    compilations,
+    crossings,
     decisive_by_size,
     declared,
     given_settings,
@@ -48,11 +49,11 @@ def details(cell: Cell, column: Column) -> dict[str, Any]:
         "sampling": column.part_of(cell).sampling if column.is_mixed else "",
         "contract": own_spec and own_spec.words,
         "under": [*replaced_specs(cell), *given_settings(cell)],
-        "coverage": coverage(cell),
+        "coverage": compilations(cell),
         "sweep": list(sweep_lines(cell)),
         "accepted": cell.accepted_because,
         "declared": [[kernel.get("name", ""), words] for kernel in cell.kernels if (words := declared(kernel))],
-        "failures": [_failure(cell, failure) for failure in ranked_failures(cell)],
+        "failures": [_failure(failure) for failure in ranked_failures(cell)],
         "accuracy": cell.accuracy and _accuracy(cell.accuracy),
         **_optional(cell),
     }
@@ -70,8 +71,7 @@ def _optional(cell: Cell) -> dict[str, Any]:
     if not (cell.failures or why_inconclusive(cell, LONGEST_TEXT)):  # Those come with their steps.
         found["next"] = next_step(cell)
     if reached := cell.coverage:
-        crossings = {"pairs of factors": reached.pairs, "triples with a size": reached.triples}
-        found["crossings"] = [[words, share(*counts), *counts] for words, counts in crossings.items() if counts[1]]
+        found["crossings"] = [[words, share(*counts), *counts] for words, counts in crossings(reached).items()]
         found["largest"] = [[name, length] for name, length in reached.largest.items()]
     return {key: value for key, value in found.items() if value}
 
@@ -105,11 +105,11 @@ def _relative_error(accuracy: MeasuredAccuracy) -> float | None:
     return error if isfinite(error) else None
 
 
-def _failure(cell: Cell, failure: Failure) -> dict[str, Any]:
+def _failure(failure: Failure) -> dict[str, Any]:
     program = failure.calls[-1].program
     return {
         "severity": failure.severity,
-        "title": failure.title,
+        "title": title(failure),
         "headline": headline(failure),
         "kernel": failure.kernel,
         "formula": program.formula if program else "",
@@ -120,6 +120,6 @@ def _failure(cell: Cell, failure: Failure) -> dict[str, Any]:
         "allowed": failure.allowed,
         "notes": failure_notes(failure),
         "known": failure.known,
-        "next": next_step(cell, failure),
+        "next": step_for(failure),
         "file": failure.reproducer,
     }

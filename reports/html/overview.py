@@ -1,10 +1,8 @@
 """What the top of the page says: how many causes of failure there are, and which is the worst."""
 
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
-from ...spec.severities import SEVERITIES
-from ..causes import Cause, causes, clearest
+from ..causes import by_severity, causes, clearest
 from ..columns import Column
 from ..wording import counted
 
@@ -41,8 +39,3 @@ class Overview:
         if unreached := sum(cell.verdict == "unavailable" for cell in cells):
             found.append(f"{counted(unreached, 'cell')} could not be checked.")
         return found
-
-
-def by_severity(found: Iterable[Cause]) -> str:
-    counts = Counter("known" if cause.failure.known else cause.failure.severity for cause in found)
-    return ", ".join(f"{counts[name]:,} {name}" for name in (*SEVERITIES, "known") if counts[name])

@@ -4,21 +4,20 @@ import base64
 import hashlib
 from functools import partial
 from pathlib import Path
-from typing import Any
 
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from ...conformance.results.model import Results
-from ...conformance.results.wording import headline, printable
-from ..wording import clipped, counted, some, why_inconclusive
+from ...conformance.results.wording import headline
+from ..causes import by_severity
+from ..templating import LONGEST_SHOWN, load_template
+from ..wording import some, why_inconclusive
 from .data import LARGEST_SCRIPT, pack_details, pack_grid, pack_scripts
 from .matrix import STATES, Matrix, state_of
-from .overview import Overview, by_severity
+from .overview import Overview
 
 PAGE_BUDGET = 4_800_000
 """Bytes. Reproducers get what everything else leaves of it."""
-_LONGEST_TEXT = 600
 _TEMPLATES = Path(__file__).with_name("templates")
 _STYLES = ("page", "marks", "matrix", "failures", "detail")
 _SCRIPTS = (
@@ -32,24 +31,14 @@ def render_html(results: Results, history: str = "", history_style: str = "") ->
     matrix = Matrix(results)
     overview = Overview(matrix.columns)
     style, script = _joined(_STYLES, "css") + Markup(history_style), _joined(_SCRIPTS, "js")
-    environment = Environment(
-        loader=FileSystemLoader(_TEMPLATES),
-        autoescape=True,
-        undefined=StrictUndefined,
-        finalize=_shown,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters |= {
-        "number": "{:,}".format,
+    filters = {
         "some": some,
-        "counted": counted,
         "headline": headline,
         "state": state_of,
         "by_severity": by_severity,
-        "why_inconclusive": partial(why_inconclusive, most=_LONGEST_TEXT),
+        "why_inconclusive": partial(why_inconclusive, most=LONGEST_SHOWN),
     }
-    template = environment.get_template("report.html")
+    template = load_template(_TEMPLATES / "report.html", filters)
     fields = {
         "results": results,
         "matrix": matrix,
@@ -77,8 +66,3 @@ def _joined(parts: tuple[str, ...], suffix: str) -> Markup:
 
 def _hashed(source: str) -> str:
     return f"'sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}'"
-
-
-def _shown(value: Any) -> Any:
-    is_text = isinstance(value, str) and not isinstance(value, Markup)
-    return printable(clipped(value, _LONGEST_TEXT)) if is_text else value

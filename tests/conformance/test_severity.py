@@ -7,9 +7,11 @@ import ml_dtypes
 import numpy as np
 import pytest
 from opconform.conformance.results.model import read_results
+from opconform.oracle.advice import with_approximations_slight
 from opconform.oracle.arguments import evaluation_of
+from opconform.oracle.classes import made_ordinary
 from opconform.oracle.comparison import compare, error_in_words
-from opconform.oracle.severity import Scale, has_edge, of_elements, scale_of, without_edges
+from opconform.oracle.severity import Scale, has_edge, is_edge, of_elements, scale_of
 from opconform.spec.dtypes import DTYPES
 from opconform.spec.loading.registry import builtin_specs
 from opconform.spec.relaxations import Relaxations
@@ -144,8 +146,8 @@ def test_every_value_can_be_made_ordinary_and_ordinary_ones_stay(dtype):
     kind = DTYPES[dtype].numpy
     values = np.random.default_rng(0).integers(0, 256, 4096, np.uint8).view(kind)
     with np.errstate(all="ignore"):
-        assert has_edge([values]) and not has_edge([without_edges(values)])
-        assert without_edges(np.array([0, 1, 3], kind)).tolist() == [0, 1, 3]
+        assert has_edge([values]) and not has_edge([made_ordinary(values, is_edge)])
+        assert made_ordinary(np.array([0, 1, 3], kind), is_edge).tolist() == [0, 1, 3]
 
 
 @pytest.mark.parametrize(
@@ -185,9 +187,20 @@ def test_an_approximation_stays_slight_where_cancellation_magnifies_it(project):
         KERNELS = {"fused_sqrt_chain": {"mode": "eager"}}
         """
     )
-    failures = project.check().failures
-    assert max(each.get("ulps", 0) for each in failures) > 1000
-    assert "serious" not in {each["severity"] for each in failures}
+    outcome = project.check("-x", "--fail-on", "serious")
+    assert max(each.get("ulps", 0) for each in outcome.failures) > 1000
+    assert outcome.status == 0 and "serious" not in {each["severity"] for each in outcome.failures}
+
+
+@pytest.mark.parametrize(("error", "expected"), [(2e-3, "slight"), (0.3, "serious")])
+def test_each_call_is_ranked_by_whether_an_approximation_explains_it(error, expected):
+    x = np.float32([3e4])
+    evaluation = evaluation_of(builtin_specs()["sin"], [x], {}, Relaxations())
+    (result,) = evaluation.results
+    got = {result.slot: np.sin(x) + np.float32(error)}
+    misses = compare(result, got[result.slot]).misses
+    assert [miss.kind.severity for miss in misses] == ["serious"]
+    assert [miss.kind.severity for miss in with_approximations_slight(misses, evaluation, got, None)] == [expected]
 
 
 def test_reports_lead_with_the_serious_ones_and_show_a_cause_once(mixed):
@@ -196,6 +209,7 @@ def test_reports_lead_with_the_serious_ones_and_show_a_cause_once(mixed):
     assert [severity for severity, _ in headings] == ["serious"] * 3 + ["slight"] + ["edge"] * 2
     assert re.search(r"\n  got 7\.0, right is .*\n(  .*\n)*  also in (add|subtract)\n(  .*\n)*  next: ", outcome.text)
     assert re.search(r"\nedge: negative .* got 0\.0, right is -0\.0.*; next: .*any_zero_sign\n", outcome.text)
+    assert re.search(r"\nFor the first: python \S+sigmoid-float32-value-\w+\.py\n", outcome.text)
     assert re.search(r"sigmoid +slight\n", outcome.text) and not re.search("gross|special", outcome.text)
     summary = (outcome.out / "summary.md").read_text()
     assert re.findall(r"^(?:- )?\*\*(\w+)\*\*: `", summary, re.MULTILINE) == [severity for severity, _ in headings]

@@ -1,11 +1,13 @@
 """From a result to its misses: their kinds, counts and words, and the declarations that would excuse them."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from opconform.oracle import assert_conforms
 from opconform.oracle.advice import RelaxationsThatPass
 from opconform.oracle.api import evaluation_of
-from opconform.oracle.classes import INFINITE, LARGE, classes_of, made_ordinary
+from opconform.oracle.classes import INFINITE, LARGE, classes_of, is_from_class, made_ordinary
 from opconform.oracle.comparison import Kind, compare, compare_all, proves_too_little, show_ulps
 from opconform.oracle.evaluation import Evaluation
 from opconform.oracle.results import CHUNK, PointResult
@@ -328,10 +330,10 @@ def test_where_large_floats_start():
 
 def test_unusual_values_are_made_ordinary_from_a_class_on():
     x = f32([0, 5, -3 * 2.0**100, 3 * TINY, -inf, nan])
-    assert made_ordinary(x, LARGE).tolist() == [0, 5, -1.5, 1.5, 1, 1]
-    assert made_ordinary(x, INFINITE).tolist() == [*x[:4].tolist(), 1, 1]
-    assert made_ordinary(c64([complex(inf, 5)]), LARGE).tolist() == [1 + 5j]
-    assert made_ordinary(i64([2**40]), LARGE).tolist() == [2**40]
+    assert made_ordinary(x, partial(is_from_class, LARGE)).tolist() == [0, 5, -1.5, 1.5, 1, 1]
+    assert made_ordinary(x, partial(is_from_class, INFINITE)).tolist() == [*x[:4].tolist(), 1, 1]
+    assert made_ordinary(c64([complex(inf, 5)]), partial(is_from_class, LARGE)).tolist() == [1 + 5j]
+    assert made_ordinary(i64([2**40]), partial(is_from_class, LARGE)).tolist() == [2**40]
 
 
 def test_advice_covers_a_long_result_to_its_end():

@@ -34,7 +34,7 @@ def section(*runs):
 def story(*runs):
     """Of the first backend: each failure's check, the run where it appeared, and that where it was fixed."""
     episodes = series_of(points(*runs))[0].episodes
-    return [(x.sighting.check, x.first.point.number, x.end.number if x.is_fixed else None) for x in episodes]
+    return [(x.failure.check, x.first.point.number, x.end.number if x.is_fixed else None) for x in episodes]
 
 
 def contents(folder):
