@@ -19,7 +19,7 @@ from .sets.groups import target_elements
 
 _SAMPLE = 400
 """About this many best values get their sets too, to tell what share of them is decisive."""
-_NONE = np.zeros(0, np.intp)
+NO_INDICES = np.zeros(0, np.intp)
 
 
 class Screening(NamedTuple):
@@ -59,14 +59,14 @@ def joined(arrays: Sequence[Array]) -> Array:
 
 def screen(expected: Result, got: Array, observer: Observer) -> Screening:
     """`got` is flat, and has the size and one of the dtypes that the result must have."""
-    rejected, decisive, asked = [_NONE], 0, None
+    rejected, decisive, asked = [NO_INDICES], 0, None
     with np.errstate(all="ignore"):
         if isinstance(expected, PointResult) and expected.spec.is_elementwise:
             differs = _differs(expected, got)
             if not (
                 dtype_of(got).is_inexact or expected.relaxations.allows or expected.relaxations.ulp or differs.any()
             ):
-                return Screening(_NONE, got.size)
+                return Screening(NO_INDICES, got.size)
             expected, asked, found = _narrowed(expected, got, differs)
         else:
             found = pieces(expected, got)
@@ -77,20 +77,30 @@ def screen(expected: Result, got: Array, observer: Observer) -> Screening:
     return Screening(joined(rejected) if asked is None else np.sort(asked[joined(rejected)]), decisive)
 
 
+def sample_stride(size: int) -> int:
+    """It is odd, so that it meets every place in a vector."""
+    return size // _SAMPLE | 1
+
+
+def is_unlike(got: Array, best: Array) -> Array:
+    """Bit for bit, except that any NaN stands for any other."""
+    result = dtype_of(got)
+    unlike = Intervals(result, best).differs(got)
+    if result.kind == "float" and unlike.any():
+        unlike &= ~(np.isnan(got) & np.isnan(best))
+    return unlike
+
+
 def _differs(expected: PointResult, got: Array) -> Array:
-    result, differs = dtype_of(got), np.zeros(got.size, bool)
-    for start, best in expected.best(result):
-        own = got[start : start + best.size]
-        if (unlike := Intervals(result, best).differs(own)).any():
-            if result.kind == "float":  # Any NaN stands for any other.
-                unlike &= ~(np.isnan(own) & np.isnan(best))
-            differs[start : start + best.size] = unlike
+    differs = np.zeros(got.size, bool)
+    for start, best in expected.best(dtype_of(got)):
+        differs[start : start + best.size] = is_unlike(got[start : start + best.size], best)
     return differs
 
 
 def _narrowed(expected: PointResult, got: Array, differs: Array) -> tuple[PointResult, Array, Iterator[Piece]]:
     """The result for a sample of the elements and then those that differ; their indices; and its pieces."""
-    stride = got.size // _SAMPLE | 1
+    stride = sample_stride(got.size)
     is_alike, sample = ~differs[::stride], np.arange(0, got.size, stride)
     differs[::stride] = False
     asked = np.concatenate([sample, np.flatnonzero(differs)])

@@ -145,7 +145,8 @@ class WorkerProcess:
                 os.killpg(self._child.pid, signal.SIGKILL)
 
     def clear_output(self) -> None:
-        self._output.truncate(0)
+        if os.fstat(self._output.fileno()).st_size:  # Truncating writes to the disk, even where the file is empty.
+            self._output.truncate(0)
 
     def last_words(self) -> str:
         """How the worker ended, then the end of what it printed."""

@@ -20,10 +20,15 @@ _WIDTH_GROWTH = 1 / 16
 
 
 def _bins(ulps: Array) -> Array:
-    """How many fall in each bin of a histogram."""
-    # The exponent of the float below each: 0.5 is in the first bin, and 1 in the second.
-    bins = (np.fmin(ulps, _LARGEST_ERROR).view(np.int64) - 1 >> 52) - 1021
-    return np.bincount(bins.clip(0, HISTOGRAM_BINS - 1), minlength=HISTOGRAM_BINS)
+    """How many fall in each bin of a histogram: up to 0.5, up to 1, up to 2, and so on."""
+    counts, counted = np.zeros(HISTOGRAM_BINS, np.int64), 0
+    for at in range(HISTOGRAM_BINS - 1):
+        up_to_here = np.count_nonzero(ulps <= 2.0 ** (at - 1))
+        counts[at], counted = up_to_here - counted, up_to_here
+        if counted == ulps.size:
+            break
+    counts[-1] = ulps.size - counted
+    return counts
 
 
 class _WidthMeter:
@@ -114,6 +119,10 @@ class ErrorMeter:
             elif result.spec.shape in SCATTERS:  # Its calls are pooled, so their shapes are gone.
                 inputs = f"updates that come to {self.worst_true}"
             self.worst_at = f"{inputs} gave {show_number(got[at[top]], accepted.dtype)}"
+
+    def count_inexact(self, errors: Array) -> None:
+        """For results that were judged without their sets. The pieces account for the correctly rounded ones."""
+        self.histogram[1:] += _bins(errors)[1:]
 
     def _count_non_finite(self, result: Result, piece: Piece, at: Array, bands: Array) -> None:
         """Counts the wrong ones among the elements `at`, which have no finite error.

@@ -10,7 +10,9 @@ import numpy as np
 
 from ...backends.calls import Observation
 from ...oracle.comparison import Kind
+from ...oracle.results import PointResult
 from ...oracle.screening import Screening, screen
+from ...oracle.sifting import Sifter
 from ...spec.bits import operands_of
 from ...spec.dtypes import DTYPES, Array, DType, Shape, find_dtype
 from ...spec.errors import BackendUnavailable, UsageError
@@ -106,6 +108,7 @@ class _BlockCheck:
         self.cell = sweeper.blank()
         self.sweep = self.cell.sweeps[0]
         self.meter = ErrorMeter(sweeper.dtype, is_pointwise=True)
+        self.sifter = Sifter(sweeper.batch, self.meter, self.meter.count_inexact)
         self.first_failures: dict[Kind, FirstFailure] = {}
         self.is_wrong = False
         """Whether multiprecision has confirmed a wrong value in this block."""
@@ -150,6 +153,8 @@ class _BlockCheck:
             inputs = _signals_heeded(inputs, got, case.dtype)
         if may_signal or count < prod(result.shape):
             (result,) = replace(evaluation, inputs=inputs).results
+        if isinstance(result, PointResult) and self.sifter.takes(result, got):
+            return self.sifter.screen(result, got)
         return screen(result, got, self.meter)
 
     def _count(self, case: Case, seen: Observation, numbers: Array, found: Screening) -> None:
@@ -179,6 +184,8 @@ class _BlockCheck:
 
     def finished(self) -> Cell:
         cell = self.cell
+        with np.errstate(all="ignore"):
+            cell.decisive += self.sifter.finish()
         if self.first_failures:
             investigator = Investigator(self.judge, self.sweeper.generator, lambda: iter(()), None)
             cell.failures = investigator.failures(list(self.first_failures.values()))

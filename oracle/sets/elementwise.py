@@ -88,7 +88,7 @@ class Pointwise:
 
     def _nearest(self, operands: Sequence[Array]) -> Array:
         wide = [widen(operand) for operand in operands]
-        return self._exact(wide) if self._is_exact else self._truth(wide).value.nearest(self.result.component)
+        return self._exact(wide) if self._is_exact else self.truth(wide).value.nearest(self.result.component)
 
     @cached_property
     def _is_exact(self) -> bool:
@@ -134,7 +134,7 @@ class Pointwise:
             accepted = widening.fast_math(accepted, np.logical_or.reduce(special))
         return accepted
 
-    def _truth(self, operands: Sequence[Array]) -> Truth:
+    def truth(self, operands: Sequence[Array]) -> Truth:
         return true_values(self.reference, self.result.component, operands, self.attrs, self.precise)
 
     def _strict(self, operands: list[Array]) -> Intervals:
@@ -143,14 +143,14 @@ class Pointwise:
             truth, *moved = self._truth_around(operands)
             accepted = kinds.conditioned(dtype, truth, moved, max(accuracy.ulp, self.declared_ulp))
             spans = [*accepted.spans, *self._further_spans(truth, operands)]
-            ordinary = ~self.spec.special(self.dtype, self._named(operands)) if self.spec.special else None
+            ordinary = ~self.spec.special(self.dtype, self.named(operands)) if self.spec.special else None
             return replace(
                 accepted, spans=[span if ordinary is None else span_where(ordinary, *span) for span in spans]
             )
         if self._is_exact:
             accepted = Intervals(dtype, self._exact(operands))
         else:
-            accepted = self._rounded(self._truth(operands), operands)
+            accepted = self._rounded(self.truth(operands), operands)
         if self.reference.fast and self.is_approximate:
             accepted = accepted.also(self.reference.fast(*operands))
         if self.reference.also:
@@ -169,7 +169,7 @@ class Pointwise:
         spans = [span_where(ordinary, *span) for span in spans]
         return Intervals(dtype, truth.value.nearest(dtype), spans, truth.value)
 
-    def _named(self, operands: Sequence[Array]) -> dict[str, Array]:
+    def named(self, operands: Sequence[Array]) -> dict[str, Array]:
         return dict(zip(self.spec.inputs, operands, strict=True))
 
     @cached_property
@@ -189,7 +189,7 @@ class Pointwise:
         if self._extras:
             working, value = kinds.conditioning_dtype(dtype), truth.value.approximate()
             size = np.nan_to_num(truth.value.ulps_from(np.zeros_like(value), working), posinf=0)
-            names = {"unit": spacing(value, working), "size": size, **self._named(operands)}
+            names = {"unit": spacing(value, working), "size": size, **self.named(operands)}
             more = np.nan_to_num(sum(extra(working, names) for extra in self._extras), posinf=0)
             low, high = kinds.ulp_span(working, truth, self.contract_ulp, more)
             spans.append(
@@ -203,7 +203,7 @@ class Pointwise:
             return 0
         working = kinds.conditioning_dtype(self.result)
         unit = spacing(np.asarray(value), working)
-        names = {"unit": unit, "size": np.abs(value) / unit, **self._named(operands)}
+        names = {"unit": unit, "size": np.abs(value) / unit, **self.named(operands)}
         limit = unit * (self.contract_ulp + np.nan_to_num(sum(x(working, names) for x in self._extras), posinf=0))
         in_dtype = max(self.declared_ulp, 1 if self.contract_ulp and working is not self.result else 0)
         return limit + in_dtype * spacing(np.asarray(value), dtype) if in_dtype else limit
@@ -212,6 +212,15 @@ class Pointwise:
     def has_uneven_limit(self) -> bool:
         """Whether an extra is in force, other than the one for a moved argument."""
         return any(extra is not self.spec.extras.get("fused") for extra in self._extras)
+
+    @property
+    def has_plain_limit(self) -> bool:
+        """Whether an ordinary result's set is just what lies within `contract_ulp` of a true value that is sharp."""
+        spec, relaxations = self.spec, self.relaxations
+        if spec.accuracy.kind != "ulp" or not spec.is_builtin or self.result is not FLOAT32:
+            return False
+        is_widened = relaxations.allows or relaxations.ulp or relaxations.abs_error or self._extras
+        return bool(self.reference.error) and not (is_widened or self.reference.also)
 
     @property
     def is_approximate(self) -> bool:
@@ -238,7 +247,7 @@ class Pointwise:
         special = np.logical_or.reduce([(operand == 0) | np.isinf(operand) for operand in operands])
         special &= truth.value.approximate() == 0
         if self.spec.special:
-            special |= self.spec.special(self.dtype, self._named(operands))
+            special |= self.spec.special(self.dtype, self.named(operands))
         return special
 
     def _truth_around(self, operands: list[Array]) -> list[Truth]:
@@ -251,7 +260,7 @@ class Pointwise:
             sides.append((inward, np.where(operand == 0, operand, operand + step)))
         points = [operands, *product(*sides)]
         columns = [np.concatenate(column) for column in zip(*points, strict=True)]
-        truth = self._truth(columns)
+        truth = self.truth(columns)
         return [truth[size * corner : size * (corner + 1)] for corner in range(len(points))]
 
     def _by_norm(self, operands: Sequence[Array]) -> Accepted:
@@ -286,7 +295,7 @@ class Pointwise:
             return best
         wide = [widen(operand) for operand in operands]
         if dtype.kind == "float":
-            low, high = self._truth(wide).roundings(dtype)
+            low, high = self.truth(wide).roundings(dtype)
             unsure = np.flatnonzero(low < high)
             best[unsure] = true_values(reference, dtype, [x[unsure] for x in wide], {}, True).value.nearest(dtype)
             return best

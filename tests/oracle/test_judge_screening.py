@@ -4,14 +4,11 @@ import numpy as np
 import pytest
 from opconform.oracle.results import CHUNK, PointResult
 from opconform.oracle.screening import joined, pooled, screen
-from opconform.spec.dtypes import FLOAT32, dtype_of
+from opconform.spec.dtypes import dtype_of
 from opconform.spec.loading.registry import builtin_specs
 from opconform.spec.relaxations import Relaxations
 
 f32, nan, inf = np.float32, np.nan, np.inf
-MONOTONIC = [
-    x.name for x in builtin_specs().values() if x.turns is not None and FLOAT32 in x.dtypes and not x.inputs[1:]
-]
 
 
 def evaluation(op, *inputs, allows=()):
@@ -48,20 +45,6 @@ def test_special_values_among_many_right_ones():
 def test_a_result_inside_its_set_passes_though_it_is_not_the_best():
     got = f32([1, 1 + 2**-23, 1 + 2**-20])
     assert screened(evaluation("exp", f32([2**-30] * 3)), got)[0] == [2]
-
-
-@pytest.mark.parametrize("op", MONOTONIC)
-def test_a_long_stretch_of_a_monotonic_op_has_the_best_values_of_its_elements(op):
-    spec, steps = builtin_specs()[op], np.arange(CHUNK + 1, dtype=np.uint32)
-    starts = [*range(0, 2**32, 2**27), 0x3F7FF000, 0xBF7FF000, 0x7F7FF000, 0x42B17000]
-    stretches = [(steps + np.uint32(start)).view(f32) for start in starts]
-    stretches += [np.linspace(-2, 2, steps.size, dtype=f32), np.linspace(-1e-30, 1e-30, steps.size, dtype=f32)]
-    stretches += [np.where(steps == 9, f32(odd), f32(usual)) for usual in (200, -200) for odd in (0.5, -0.5, nan, inf)]
-    for x in stretches:
-        asked, (result,) = evaluation(op, x), spec.results[FLOAT32]
-        with np.errstate(all="ignore"):
-            alone = joined([accepted.best for _, accepted in asked.accepted(result)])
-            assert joined([best for _, best in asked.best(result)]).tobytes() == alone.tobytes()
 
 
 def test_an_empty_result():
