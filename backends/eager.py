@@ -58,4 +58,5 @@ def _dead_after(program: Program) -> dict[int, list[str]]:
 def returned(program: Program, outputs: Sequence[Any], records: list[Any]) -> tuple[Any, ...]:
     """What a compiled program gives back, from its outputs as arrays."""
     forms = (program.forms[name] for name in program.outputs)
-    return (*map(as_python, outputs, forms), *[records] * program.records)
+    results = tuple(map(as_python, outputs, forms))
+    return (*results, records) if program.records else results

@@ -33,6 +33,10 @@ class Device(Library):
     def __init__(self) -> None:
         self.graph = lru_cache(maxsize=_GRAPHS_KEPT)(self.capture)
 
+    def grid(self, busy: int) -> int:
+        """The blocks to launch for work that could keep `busy` of them busy."""
+        return min(busy, self.blocks)
+
     @abstractmethod
     def load(self, source: str) -> int:
         """Compiles the source, or finds it on disk, and gives a handle to its kernel that stays valid."""

@@ -21,14 +21,19 @@ from .device import BLOCK, Device, Launch
 from .nvrtc import Nvrtc
 
 _COMMON = ("-std=c++17", "-shared", "-fPIC", "-pipe", "-fno-exceptions", "-fcf-protection=none")
-# A misaligned access is a fault on a GPU, so it traps here.
-_KERNEL = ("-O1", "-nostdlib", "-ffp-contract=off", "-fno-strict-aliasing", "-fno-math-errno")
-_KERNEL += ("-fsanitize=alignment", "-fsanitize-undefined-trap-on-error", "-fvisibility-inlines-hidden")
+_KERNEL = (
+    *("-O2", "-fpeel-loops", "-fno-plt", "-fvisibility-inlines-hidden", "-nostdlib"),
+    *("-fno-tree-vectorize", "-ffp-contract=off", "-fno-math-errno", "-fno-strict-aliasing"),
+    *("-fsanitize=alignment", "-fsanitize-undefined-trap-on-error"),
+)
+"""For speed; for arithmetic one operation at a time, as on a GPU; and to trap a misaligned access, as a GPU does."""
 _ALIGNMENT = 256
 _FENCE = b"\xe7" * 64
 """On each side of an allocation."""
 _LARGEST_POOLED, _MOST_POOLED = 1 << 16, 64
 _LARGEST_POISONED = 1 << 28
+_ITEMS_PER_THREAD = 8
+"""In a large launch. Threads run one after another, so with many more each would pull every array through the cache."""
 
 
 @cache
@@ -100,6 +105,7 @@ class _Block:
 
 class Fibers(Device):
     blocks = 3
+    poisons_blocks = True
 
     def __init__(self, nvrtc: Nvrtc | None = None, rough_math: bool = False, headers: Path = HEADERS) -> None:
         """With `nvrtc`, a kernel must compile there too. `rough_math` gives the math functions CUDA's worst errors."""
@@ -108,8 +114,12 @@ class Fibers(Device):
         self.pools: dict[int, list[tuple[memoryview, int]]] = defaultdict(list)
         self.fault = ""
         """As on a GPU, it is reported late and never clears."""
-        self._nvrtc, self._built = nvrtc, _builder(headers, *_KERNEL, *["-DROUGH_MATH"] * rough_math)
+        options = (*_KERNEL, "-DROUGH_MATH") if rough_math else _KERNEL
+        self._nvrtc, self._built = nvrtc, _builder(headers, *options)
         _scheduler()
+
+    def grid(self, busy: int) -> int:
+        return max(min(busy, self.blocks), busy // _ITEMS_PER_THREAD)
 
     def allocate(self, size: int) -> _Block:
         block = _Block(self, size)

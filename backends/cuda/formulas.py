@@ -6,7 +6,7 @@ from ..codegen.compiling import ALIASES, COMMON, ONLY_COMBINE, Formulas, chosen
 
 _AS_IN_C = ("exp", "expm1", "log", "log1p", "log2", "log10", "erf", "erfc", "sin", "cos", "tan", "asin", "acos", "atan")
 _AS_IN_C += ("sinh", "cosh", "tanh", "asinh", "atanh")
-# The first key that fits the dtype wins: its kind, then "integer", then "any". The result is cast to its own type.
+# `chosen` says which key a dtype takes. The result is cast to its own type.
 _FORMULAS: Formulas = {
     **COMMON,
     "floor": {"integer": "{0}", "any": "floor({0})"},

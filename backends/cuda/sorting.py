@@ -22,12 +22,10 @@ def sort(work: Work, x: Tensor, count: Tensor, axis: int, descending: bool, stab
     axis, kept = axis_of(axis, len(x.shape)), work.number(count)
     if not 0 <= kept <= (length := x.shape[axis]):
         raise ValueError(f"cannot choose {kept} of {length} elements")
-    keys, source = (
-        copy(work, _swapped(x, axis)),
-        job_source("sort", f"Sort<{stored_type(x.dtype)}, {held_type(x.dtype)}>"),
-    )
+    source = job_source("sort", f"Sort<{stored_type(x.dtype)}, {held_type(x.dtype)}>")
+    keys, width = copy(work, _swapped(x, axis)), _FIRST_RUN
     order, spare = (work.device.empty(keys.shape, INT64) for _ in range(2))
-    work.launch(source, keys.size, (keys, None, order, keys.size, length, width := _FIRST_RUN, descending))
+    work.launch(source, keys.size, (keys, None, order, keys.size, length, width, descending))
     while width < length:
         work.launch(source, keys.size, (keys, order, spare, keys.size, length, width, descending))
         order, spare, width = spare, order, 2 * width

@@ -48,7 +48,8 @@ def _terms(operands: list[DType], lines: list[str], value: str, dtype: DType) ->
     elements = [f"auto x{n} = {held_type(each)}(p{n}.items[lane]);" for n, each in enumerate(operands)]
     body = f"\n{' ' * 12}".join([*elements, *lines, f"values[lane] = {value};"])
     parts = {"operands": len(operands), "lanes": lanes, "value": held_type(dtype), "loads": f"\n{' ' * 8}".join(loads)}
-    return TermSource(_STRUCT.format(special=_IGAMMA * ("igamma" in body), lines=body, **parts), dtype, lanes)
+    special = _IGAMMA if "igamma" in body else ""
+    return TermSource(_STRUCT.format(special=special, lines=body, **parts), dtype, lanes)
 
 
 def stage_operands(stage: Stage) -> tuple[str, ...]:

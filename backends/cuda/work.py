@@ -2,7 +2,7 @@
 
 import struct
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, lru_cache
 
 from ...spec.dtypes import INT64, Array, DType, Shape
 from .device import BLOCK, Device, Launch
@@ -42,6 +42,18 @@ def _function(device: Device, source: str, rank: int, size: int) -> int:
     return device.load(f"constexpr int BLOCK = {BLOCK}, RANK = {rank};\n{source}{check}KERNEL(Job) {{ job.run(); }}\n")
 
 
+@lru_cache(maxsize=1024)
+def _packed(walks: tuple[Walk, ...]) -> tuple[int, bytes]:
+    """The number of axes that each walk has room for, and the walks as the end of a job."""
+    rank, words = max([_USUAL_RANK, *(len(each.axes) for each in walks)]), []
+    for size, axes in walks:
+        words += size, len(axes)
+        for axis in axes:
+            words += axis
+        words += [0] * (len(axes[0]) * (rank - len(axes)))
+    return rank, struct.pack(f"{len(words)}q", *words)
+
+
 class Work:
     def __init__(self, device: Device, as_graphs: bool = False) -> None:
         self.device, self._as_graphs = device, as_graphs
@@ -56,14 +68,9 @@ class Work:
         if not threads:
             return
         words = [field.address if isinstance(field, Tensor) else field or 0 for field in fields]
-        rank = max(_USUAL_RANK, 0, *(len(each.axes) for each in walks))
-        for size, axes in walks:
-            words += size, len(axes)
-            for axis in axes:
-                words += axis
-            words += [0] * (len(axes[0]) * (rank - len(axes)))
-        job = struct.pack(f"{len(words)}q", *words)
-        blocks = min(-(-threads // BLOCK), self.device.blocks)
+        rank, packed_walks = _packed(walks)
+        job = struct.pack(f"{len(words)}q", *words) + packed_walks
+        blocks = self.device.grid(-(-threads // BLOCK))
         launch = Launch(_function(self.device, source, rank, len(job)), blocks, job)
         if self._as_graphs:
             self._waiting.append(launch)

@@ -75,7 +75,9 @@ class Bridge:
         ]
 
     def dirty_allocator(self, size: int, poison: int) -> None:
-        for block in [self.library.allocate(size) for _ in range(2 if size else 0)]:
+        if not size or self.library.poisons_blocks:
+            return
+        for block in [self.library.allocate(size) for _ in range(2)]:
             self.library.fill(block, POISONS[poison % len(POISONS)], size)
 
     def call(self, function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:

@@ -29,6 +29,8 @@ class Library(ABC):
 
     is_on_gpu = False
     has_negative_strides = True
+    poisons_blocks = False
+    """Whether `allocate` overwrites what a block held before."""
     device_bytes: int | None = None
     """All the memory of its device, if that is not the host's."""
     versions: dict[str, str]
@@ -283,10 +285,8 @@ class TorchTensors(Library):
     def view(self, block: Any, offset: int, like: Any) -> Any:
         if not hasattr(self.torch, like.dtype.name):
             raise NotImplementedError(f"torch {self.torch.__version__} has no {like.dtype.name}")
-        size, tensor = (
-            like.itemsize,
-            self.torch.empty(0, dtype=getattr(self.torch, like.dtype.name), device=self.device),
-        )
+        size = like.itemsize
+        tensor = self.torch.empty(0, dtype=getattr(self.torch, like.dtype.name), device=self.device)
         return tensor.set_(block.untyped_storage(), offset // size, like.shape, [step // size for step in like.strides])
 
     def describe(self, value: Any) -> tuple[int, tuple[int, ...], tuple[int, ...], Any] | None:

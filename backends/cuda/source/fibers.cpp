@@ -1,4 +1,4 @@
-// Runs a launch on one CPU thread. Every CUDA thread is a fiber, and all the blocks are interleaved.
+// Runs a launch on one CPU thread. Every CUDA thread has a fiber, and the blocks run in interleaved waves.
 #include "fibers.h"
 
 #include <stdlib.h>
@@ -42,7 +42,7 @@ static void make_context(Context* context, char* stack, size_t size, void (*star
 FiberPlace fiber_place;
 
 namespace {
-constexpr int MOST_BLOCKS = 8, MOST_THREADS = 1024;
+constexpr int WAVE = 3, MOST_THREADS = 1024;
 constexpr size_t STACK = (64 << 10) + 192;  // Not a power of two, or all the stacks would share their cache sets.
 
 enum State : char { READY, WAITING, DONE };
@@ -52,29 +52,25 @@ struct Fiber {
 };
 struct Block {
     alignas(16) char shared[MOST_SHARED];
-    Fiber* fibers[MOST_THREADS];
+    Fiber* fibers[MOST_THREADS];  // null for a thread that has not started
     State states[MOST_THREADS];
     int waiting, done;
-} blocks[MOST_BLOCKS];
+    bool is_poisoned;
+} wave[WAVE];
 
 Context scheduler;
-Fiber *running, *idle;
-State outcome;
+Fiber* idle;
 void (*kernel)(const void*);
 const void* job;
 unsigned long long shuffle;
 
-void pause(State state) {
-    outcome = state;
-    switch_context(&running->context, &scheduler);
-}
+// A sweep gives each ready thread of a block one turn.
+struct Sweep {
+    Block* block;
+    int thread, step, end;
+} sweep;
 
-void serve() {
-    for (;;) {
-        kernel(job);
-        pause(DONE);
-    }
-}
+void serve();
 
 Fiber* idle_fiber() {
     Fiber* fiber = idle;
@@ -87,61 +83,101 @@ Fiber* idle_fiber() {
     return fiber;
 }
 
-// Threads take turns in both directions, since either one alone hides half of the missing barriers.
+// Moves the sweep on to its next thread, and gives where to go: that thread's fiber, or at the end the scheduler.
+inline Context* next_turn() {
+    Block& block = *sweep.block;
+    for (int thread = sweep.thread + sweep.step; thread != sweep.end; thread += sweep.step) {
+        if (block.states[thread] != READY) continue;
+        fiber_place.thread.x = sweep.thread = thread;
+        if (!block.fibers[thread]) block.fibers[thread] = idle_fiber();
+        return &block.fibers[thread]->context;
+    }
+    return &scheduler;
+}
+
+inline void pause() {
+    Context* own = &sweep.block->fibers[sweep.thread]->context;
+    switch_context(own, next_turn());
+}
+
+// A thread that ends leaves its fiber to the next one that starts, so a kernel that never waits needs no switch.
+void serve() {
+    for (;;) {
+        kernel(job);
+        Block& block = *sweep.block;
+        Fiber* own = block.fibers[sweep.thread];
+        block.states[sweep.thread] = DONE;
+        block.done++;
+        own->next_idle = idle;
+        idle = own;
+        Context* next = next_turn();
+        if (next != &own->context) switch_context(&own->context, next);
+    }
+}
+
+// Threads and blocks take turns in both directions, since either one alone hides half of the missing barriers.
 bool coin() {
     shuffle = shuffle * 6364136223846793005 + 1442695040888963407;
     return shuffle >> 63;
 }
 
-// Gives each ready thread of a block one turn.
-void sweep(Block& block, int threads) {
-    bool backwards = coin();
-    for (int turn = 0; turn < threads; turn++) {
-        int thread = backwards ? threads - 1 - turn : turn;
-        if (block.states[thread] != READY) continue;
-        Fiber*& fiber = block.fibers[thread];
-        running = fiber = fiber ? fiber : idle_fiber();
-        fiber_place.thread.x = thread;
-        switch_context(&scheduler, &fiber->context);
-        block.states[thread] = outcome;
-        block.waiting += outcome == WAITING;
-        if (outcome == DONE) {
-            block.done++;
-            fiber->next_idle = idle;
-            idle = fiber;
-        }
-    }
-}
-}  // namespace
-
-void fiber_barrier() { pause(WAITING); }
-void fiber_yield() { pause(READY); }
-
-// Null, or what went wrong.
-extern "C" const char* fiber_launch(void (*function)(const void*), int count, int threads, const void* parameters) {
-    if (count < 1 || count > MOST_BLOCKS || threads < 1 || threads > MOST_THREADS) return "invalid launch configuration";
-    kernel = function;
-    job = parameters;
-    fiber_place.blocks.x = count;
-    for (Block* block = blocks; block < blocks + count; block++) {
-        memset(block->shared, 0xA5, MOST_SHARED);
+// Runs the blocks from `first` on together. False if one of them can never pass a barrier.
+bool run_wave(int first, int count, int threads) {
+    for (Block* block = wave; block < wave + count; block++) {
         memset(block->fibers, 0, threads * sizeof(Fiber*));
         memset(block->states, READY, threads);
         block->waiting = block->done = 0;
+        block->is_poisoned = false;
     }
     for (int left = count; left;) {
         bool backwards = coin();
         for (int turn = 0; turn < count; turn++) {
-            Block& block = blocks[fiber_place.block.x = backwards ? count - 1 - turn : turn];
+            int at = backwards ? count - 1 - turn : turn;
+            Block& block = wave[at];
             if (block.done == threads) continue;
+            fiber_place.block.x = first + at;
             fiber_place.shared = block.shared;
-            sweep(block, threads);
+            sweep = coin() ? Sweep{&block, threads, -1, -1} : Sweep{&block, -1, 1, threads};
+            switch_context(&scheduler, next_turn());  // Some thread is ready, or the barrier would have opened.
             left -= block.done == threads;
-            if (block.waiting && block.done) return "some threads of a block ended while others were at a barrier";
+            if (block.waiting && block.done) return false;
             if (block.waiting == threads) {
                 memset(block.states, READY, threads);
                 block.waiting = 0;
             }
+        }
+    }
+    return true;
+}
+}  // namespace
+
+void fiber_yield() { pause(); }
+
+void fiber_barrier() {
+    sweep.block->states[sweep.thread] = WAITING;
+    sweep.block->waiting++;
+    pause();
+}
+
+char* fiber_shared() {
+    Block& block = *sweep.block;
+    if (!block.is_poisoned) memset(block.shared, 0xA5, MOST_SHARED);
+    block.is_poisoned = true;
+    return block.shared;
+}
+
+// Null, or what went wrong.
+extern "C" const char* fiber_launch(void (*function)(const void*), int count, int threads, const void* parameters) {
+    if (count < 1 || threads < 1 || threads > MOST_THREADS) return "invalid launch configuration";
+    kernel = function;
+    job = parameters;
+    fiber_place.blocks.x = count;
+    int waves = (count - 1) / WAVE + 1;
+    bool backwards = coin();
+    for (int turn = 0; turn < waves; turn++) {
+        int first = WAVE * (backwards ? waves - 1 - turn : turn);
+        if (!run_wave(first, count - first < WAVE ? count - first : WAVE, threads)) {
+            return "some threads of a block ended while others were at a barrier";
         }
     }
     return nullptr;

@@ -13,4 +13,5 @@ extern "C" {
 extern FiberPlace fiber_place;
 void fiber_barrier();
 void fiber_yield();
+char* fiber_shared();  // The block's shared memory, which starts out poisoned.
 }

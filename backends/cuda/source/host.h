@@ -5,13 +5,14 @@
 #define KERNEL(Job) extern "C" void kernel(const Job& job)
 #define SHARED(Type, name)                      \
     static_assert(sizeof(Type) <= MOST_SHARED); \
-    Type& name = *(Type*)fiber_place.shared
+    Type& name = *(Type*)fiber_shared()
 #define threadIdx fiber_place.thread
 #define blockIdx fiber_place.block
 #define gridDim fiber_place.blocks
 #define __syncthreads fiber_barrier
 #define __noinline__ __attribute__((noinline))
 #define memcpy __builtin_memcpy
+#define UNROLLED _Pragma("GCC unroll 32")
 
 template <class T> inline T atomicExch(T* address, T value) {
     T old = *address;

@@ -16,6 +16,7 @@ typedef double float64;
 // Without __grid_constant__, indexing a job's arrays would copy the job into each thread's local memory.
 #define KERNEL(Job) extern "C" __global__ void __launch_bounds__(BLOCK) kernel(const __grid_constant__ Job job)
 #define SHARED(Type, name) __shared__ Type name
+#define UNROLLED _Pragma("unroll")
 #else
 #include "host.h"
 #endif

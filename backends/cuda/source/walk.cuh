@@ -16,10 +16,10 @@ template <int N> struct Walk {
 #pragma unroll 1
         for (; axis < int(rank) - 1; axis++) {
             uint64 outer = position / uint64(axes[axis].length);
-            for (int n = 0; n < N; n++) at.of[n] += int64(position - outer * axes[axis].length) * axes[axis].steps[n];
+            UNROLLED for (int n = 0; n < N; n++) at.of[n] += int64(position - outer * axes[axis].length) * axes[axis].steps[n];
             position = outer;
         }
-        for (int n = 0; n < N; n++) at.of[n] += int64(position) * axes[axis].steps[n];
+        UNROLLED for (int n = 0; n < N; n++) at.of[n] += int64(position) * axes[axis].steps[n];
         return at;
     }
 };
