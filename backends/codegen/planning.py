@@ -55,6 +55,8 @@ def _dtypes(program: Program) -> dict[str, DType]:
 
 def _without_aliases(program: Program) -> Program:
     """The result of an in-place op goes by its target's name."""
+    if not any(node.in_place for node in walk(program.nodes)):
+        return program
     targets: dict[str, str] = {}
 
     def renamed(node: Node) -> Node:
@@ -68,8 +70,8 @@ def _without_aliases(program: Program) -> Program:
     return replace(program, nodes=nodes, outputs=tuple(targets.get(name, name) for name in program.outputs))
 
 
-def _mentions(nodes: Iterable[Node]) -> Counter[str]:
-    return Counter(name for node in walk(nodes) for name in (*node.args, *node.results))
+def _mentions(nodes: Iterable[Node]) -> list[str]:
+    return [name for node in walk(nodes) for name in (*node.args, *node.results)]
 
 
 class _Planner:
@@ -79,15 +81,15 @@ class _Planner:
         self.most_operands = most_operands
         self.elementwise, self.loops = elementwise, {*elementwise, *reductions}
         self.inputs = {given.name for given in program.inputs}
-        self.mentions = _mentions(program.nodes) + Counter(program.outputs)
+        self.mentions = Counter([*_mentions(program.nodes), *program.outputs])
 
     def block(self, nodes: Sequence[Node], repeats: bool = False) -> tuple[Stage, ...]:
         """A name dies in the innermost block that holds all its mentions; an input must also outlast any loop."""
-        inside = _mentions(nodes)
+        inside = Counter(_mentions(nodes))
         local = {name for name in inside if inside[name] == self.mentions[name]} - (self.inputs if repeats else set())
         stages: list[Stage] = []
         for *merged, node in reversed(self._groups(nodes)):
-            dying = local & _mentions([*merged, node]).keys()
+            dying = local.intersection(_mentions([*merged, node]))
             local -= dying
             dying -= {each.result for each in merged}
             blocks = tuple(self.block(block, repeats or node.op == "while") for block in node.blocks)
@@ -98,14 +100,16 @@ class _Planner:
         """A group has one result, since shapes belong to a call and two results could differ in shape."""
         groups: dict[int, list[Node]] = {}
         for at, node in reversed(list(enumerate(nodes))):
-            end = next((end for end, group in groups.items() if self._is_private(node, group)), at)
-            if not self._can_wait(node, nodes[at + 1 : end]):
+            end = at
+            if node.op in self.elementwise and not node.in_place:
+                end = next((end for end, group in groups.items() if self._is_private(node, group)), at)
+            if end != at and not self._can_wait(node, nodes[at + 1 : end]):
                 end = at
             groups.setdefault(end, []).insert(0, node)
         return [groups[end] for end in sorted(groups)]
 
     def _is_private(self, node: Node, group: Sequence[Node]) -> bool:
-        if node.op not in self.elementwise or node.in_place or group[-1].op not in self.loops:
+        if group[-1].op not in self.loops:
             return False
         reads = sum(each.args[each.in_place :].count(node.result) for each in group)
         if not 0 < reads == self.mentions[node.result] - 1:

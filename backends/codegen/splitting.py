@@ -4,10 +4,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from ...spec.program import Node, Program
+from ...spec.program import Node, Program, walk
 
 
 def without_splits(program: Program) -> Program:
+    if all(node.op != "split_evenly" for node in walk(program.nodes)):
+        return program
     return replace(program, nodes=tuple(_lowered(program.nodes)))
 
 
