@@ -170,6 +170,27 @@ def test_a_barrier_that_some_threads_skip_is_a_fault(device):
         device.synchronize()
 
 
+@pytest.mark.parametrize("items", [1, 700, 20_000, 100_001])
+def test_every_block_of_every_wave_runs_once_on_poisoned_shared_memory(device, items):
+    job = """struct Visit {
+        int64* out;
+        int64 count;
+        void run() const {
+            SHARED(uint8, byte);
+            int64 seen = byte;
+            __syncthreads();
+            byte = 0;
+            for (int64 at = first_item(); at < count; at += grid_size()) out[at] += seen;
+        }
+    };
+    """
+    out = device.tensor(np.zeros(items, np.int64))
+    for _ in range(4):
+        Work(device).launch(job_source("platform", "Visit", job), items, [out, items])
+    assert (device.read(out) == 4 * 0xA5).all()
+    assert (device.launches[0].blocks > device.blocks) == (items >= 20_000)
+
+
 def test_a_job_that_python_packs_wrongly_does_not_compile(device):
     with pytest.raises(RuntimeError, match="Python packs another job"):
         Work(device).launch(job_source("fill", "Fill"), 1, [0])

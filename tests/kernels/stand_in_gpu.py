@@ -145,8 +145,7 @@ def launchKernel(f, blocks, grid_y, grid_z, threads, block_y, block_z, shared, s
     assert (grid_y, grid_z, threads, block_y, block_z, shared, extra) == (1, 1, BLOCK, 1, 1, 0, 0)
     assert 0 < blocks < 2**31 and state.jobs[f] <= 4096
     job = ctypes.string_at(ctypes.c_void_p.from_address(parameters).value, state.jobs[f])
-    # The fibers hold few blocks at once, and every kernel loops over the grid that it is given.
-    work = partial(fibers.launch, Launch(f, min(blocks, 8), job))
+    work = partial(fibers.launch, Launch(f, blocks, job))
     if state.capture is None:
         outside_capture()
         assert stream == 0, "nothing orders this stream with the copies"
