@@ -27,7 +27,7 @@ def _run(steps: Sequence[Step], work: Work, values: dict[str, Any], records: lis
             while function(work, values[operands[0]]):
                 _run(blocks[1] + blocks[0], work, values, records)
         elif node.op == "if":
-            _run(blocks[not function(work, values[operands[0]])], work, values, records)
+            _run(blocks[0 if function(work, values[operands[0]]) else 1], work, values, records)
         elif node.later_results:
             values.update(zip(node.results, function(work, *map(values.__getitem__, operands)), strict=True))
         elif node.result:

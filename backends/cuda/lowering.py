@@ -17,6 +17,7 @@ from .matmul import matmul
 from .reductions import NARROW_SUM, REDUCERS, reduce, scan
 from .sorting import sort
 from .terms import stage_operands, stage_terms
+from .work import Work
 
 Function = Callable[..., Any]
 """Takes the call's Work, then the operands."""
@@ -63,9 +64,7 @@ class Lowering:
     def _step(self, stage: Stage) -> Step:
         node = stage.node
         if stage.blocks:
-            return Step(
-                stage, lambda work, condition: work.number(condition), node.args, (*map(self.block, stage.blocks),)
-            )
+            return Step(stage, Work.number, node.args, tuple(map(self.block, stage.blocks)))
         if node.op in ELEMENTWISE or node.op in REDUCERS:
             return Step(stage, self._loop(stage), stage_operands(stage))
         return Step(stage, self._function(node, stage.dying), node.args)

@@ -111,9 +111,11 @@ def scan(name: str, start: int, work: Work, x: Tensor, axis: int | None = -1, in
     """`name` is the formula that joins terms, and `start` the total of none."""
     at = one_axis(axis, len(x.shape))
     out = work.device.empty(result_shape("scan", [x.shape], {"axis": at, "include_initial": include_initial}), x.dtype)
+    offset = 0
     if include_initial:
+        offset = out.strides[at]
         first = (*x.shape[:at], 1, *x.shape[at + 1 :])
         initial = astype(work, work.filled((), INT64, start), x.dtype)
         copy_into(work, out.view(first, out.strides), initial.view(first, (0,) * len(first)))
-    scan_into(work, out.view(x.shape, out.strides, include_initial * out.strides[at]), x, at, name == "multiply")
+    scan_into(work, out.view(x.shape, out.strides, offset), x, at, name == "multiply")
     return out

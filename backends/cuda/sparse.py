@@ -59,9 +59,8 @@ def _attribute(work: Work, a: Csr, name: str) -> Tensor:
 
 
 def _to_dense(work: Work, a: Csr) -> Tensor:
-    return scatter_rows(
-        work, "second", work.filled(a.shape, a.values.dtype), _places(work, a, a.shape[1], 1), a.values, 2
-    )
+    dense = work.filled(a.shape, a.values.dtype)
+    return scatter_rows(work, "second", dense, _places(work, a, a.shape[1], 1), a.values, 2)
 
 
 def _from_dense(work: Work, x: Tensor) -> Csr:
@@ -77,8 +76,9 @@ def _from_dense(work: Work, x: Tensor) -> Csr:
 
 
 def _totals(work: Work, a: Csr, terms: Tensor, by_row: bool, dtype: DType) -> Tensor:
-    totals = work.filled((a.shape[not by_row],), terms.dtype)
-    return astype(work, scatter_rows(work, "add", totals, _places(work, a, by_row, not by_row), terms, 1), dtype)
+    totals = work.filled((a.shape[0 if by_row else 1],), terms.dtype)
+    groups = _places(work, a, 1, 0) if by_row else _places(work, a, 0, 1)
+    return astype(work, scatter_rows(work, "add", totals, groups, terms, 1), dtype)
 
 
 def _matvec(work: Work, a: Csr, x: Tensor) -> Tensor:

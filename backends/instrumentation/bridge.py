@@ -69,7 +69,7 @@ class Bridge:
     def mirror(self, operands: Mapping[str, View]) -> None:
         """An operand that is in the last call's buffer is in the last call's array there too."""
         kept = {id(mirror.operand): mirror for mirror in self._mirrors if mirror.operand in operands.values()}
-        self._mirrors = []
+        self._mirrors = []  # Frees the other blocks before any new one is allocated.
         self._mirrors = [
             kept.get(id(x)) or _Mirror(self.library, x) for x in operands.values() if isinstance(x, Guarded)
         ]

@@ -36,17 +36,20 @@ class Replay:
         steps, slots = self.steps, self._slots
         for node in nodes:
             args = tuple(slots[name] for name in node.args)
-            if node.blocks:
-                top, (first, second) = len(steps), node.blocks
-                self._plan(first if node.op == "while" else ())
-                branch = len(steps)
-                steps.append(_Step(None, args, 0))
-                self._plan(second if node.op == "while" else first)
+            if node.op == "while":
+                top, (condition, body) = len(steps), node.blocks
+                self._plan(condition)
+                leave = self._jump(args)
+                self._plan(body)
                 steps.append(_Step(None, (), top))
-                steps[branch] = _Step(None, args, after := len(steps))
-                if node.op == "if":
-                    self._plan(second)
-                    steps[after - 1] = _Step(None, (), len(steps))
+                self._land(leave)
+            elif node.op == "if":
+                to_else = self._jump(args)
+                self._plan(node.blocks[0])
+                to_end = self._jump(())
+                self._land(to_else)
+                self._plan(node.blocks[1])
+                self._land(to_end)
             elif _is_needed(node, self._live):
                 function = partial(self._function_for(node), **dict(node.attrs))
                 if not args and node.result not in (*self.program.outputs, *self._written):
@@ -54,6 +57,15 @@ class Replay:
                 else:
                     later = tuple(slots[name] for name in node.results[1:])
                     steps.append(_Step(function, args, slots[node.result], node.op in SUMMARIES, later))
+
+    def _jump(self, unless: tuple[int, ...]) -> int:
+        """Adds a jump forward, and gives its place for `_land`."""
+        self.steps.append(_Step(None, unless, 0))
+        return len(self.steps) - 1
+
+    def _land(self, jump: int) -> None:
+        """Points the jump at the next step to be added."""
+        self.steps[jump] = self.steps[jump]._replace(target=len(self.steps))
 
     def __call__(self, *inputs: Any) -> Sequence[Any]:
         program, values, records, at = self.program, self._preset.copy(), [], 0
