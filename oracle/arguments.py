@@ -73,7 +73,9 @@ def _one_for_each_operand(
 
 
 def _of_another_rank(spec: OpSpec, arrays: Sequence[Array]) -> Iterator[tuple[DeclaredOperand, Array]]:
-    for operand, x in zip(spec.formula.inputs if spec.formula else (), arrays, strict=False):
+    if not spec.formula:
+        return
+    for operand, x in zip(spec.formula.inputs, arrays, strict=False):
         named = [dim for dim in operand.dims if not is_group(dim) and dim not in spec.signature.optional]
         if operand.is_upstream:
             continue
@@ -96,10 +98,10 @@ def _implied(spec: OpSpec, arrays: Sequence[Array], attrs: Mapping[str, Any]) ->
     """The attributes that are an operand's rank, or the length of one of its axes."""
     signature = spec.signature
     found = {name: arrays[at].ndim for name, at, takes in signature.shaped_attributes if takes == "rank"}
-    implied = spec.formula.implied if spec.formula else ()
-    shapes = signature.operand_shapes(arrays) if implied else ()
-    for axes, shape in zip(signature.axes(shapes, attrs) if implied else (), shapes, strict=True):
-        found |= {name: n for (name, _), n in zip(axes, shape, strict=False) if name in implied}
+    if spec.formula and (implied := spec.formula.implied):
+        shapes = signature.operand_shapes(arrays)
+        for axes, shape in zip(signature.axes(shapes, attrs), shapes, strict=True):
+            found |= {name: n for (name, _), n in zip(axes, shape, strict=False) if name in implied}
     return found
 
 

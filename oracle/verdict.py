@@ -85,7 +85,8 @@ def refuses_zero_and_twice(evaluation: Evaluation, judge_only: Array | None) -> 
 def _add(comparison: Comparison, miss: Miss | None, wanted: Callable[[Kind], bool]) -> None:
     if miss:
         comparison.conforms = False
-        comparison.misses += [miss] if wanted(miss.kind) else []
+        if wanted(miss.kind):
+            comparison.misses.append(miss)
 
 
 def _noise(evaluation: Evaluation, got: BySlot) -> tuple[Comparison | None, bool]:
@@ -146,7 +147,8 @@ def _is_suspect(evaluation: Evaluation, got: BySlot, is_thorough: bool) -> bool:
             error = widen(got[result.slot]) - x.nominal
             radius = 0 if is_thorough else np.where(error > 0, x.high - x.nominal, x.nominal - x.low)
             is_far = np.abs(error) > np.maximum(_SUSPECT * radius, 4 * spacing(np.asarray(x.nominal), x.dtype))
-            far |= {result.slot: is_far} if is_far.any() else {}
+            if is_far.any():
+                far[result.slot] = is_far
     if is_thorough or not far:
         return bool(far)
     try:

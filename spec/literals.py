@@ -1,5 +1,6 @@
 """Numbers as people write them, to and from arrays."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -15,11 +16,10 @@ def _number(item: Any) -> Any:
         return item
     if isinstance(item, list | tuple):
         raise UsageError("the rows of an array must all have one length")
-    for kind in (int, float, complex) if isinstance(item, str) else ():
-        try:
-            return kind(item.replace(" ", ""))
-        except ValueError:
-            continue
+    if isinstance(item, str):
+        for kind in (int, float, complex):
+            with suppress(ValueError):
+                return kind(item.replace(" ", ""))
     raise UsageError(f"{item!r} is not a number")
 
 
@@ -120,6 +120,7 @@ def show_array(array: Array, limit: int = 12) -> str:
         if (others := np.flatnonzero(flat != flat[usual])).size <= limit // 2:
             places = (", ".join(map(str, np.unravel_index(at, array.shape))) for at in others)
             listed = [f"{show_number(array.flat[at], dtype)} at [{to}]" for at, to in zip(others, places, strict=True)]
-            return f"all {show_number(array.flat[usual], dtype)}" + f", but {', '.join(listed)}" * bool(listed)
+            whole = f"all {show_number(array.flat[usual], dtype)}"
+            return f"{whole}, but {', '.join(listed)}" if listed else whole
     ends = [show_number(array.flat[index], dtype) for index in (0, 1, 2, -3, -2, -1)]
     return f"[{', '.join(ends[:3])}, ..., {', '.join(ends[3:])}]"

@@ -38,7 +38,8 @@ Slot = tuple[int, str, str]
 
 def slot_in_words(slot: Slot) -> str:
     call, label, part = slot
-    return f"the {part} of " * bool(part) + label + f" in call {call + 1}" * bool(call)
+    words = f"the {part} of {label}" if part else label
+    return f"{words} in call {call + 1}" if call else words
 
 
 @dataclass(frozen=True)

@@ -61,8 +61,9 @@ def disagreement(judge: Judge, call: Call, is_random: bool = False) -> str:
             trace = evaluation.trace()
         except Unjudged:
             return ""
-    has_kinks = any(node.is_kink or node.op == "sort_axis" for node in program.nodes)
-    for number, name in enumerate(program.outputs if is_random and not has_kinks else ()):
+    if not is_random or any(node.is_kink or node.op == "sort_axis" for node in program.nodes):
+        return ""
+    for number, name in enumerate(program.outputs):
         slot = 0, program.label(number), ""
         if DTYPES[program.dtypes[name]].kind == "float" and (far := _apart(slot, trace.values[name].low, seen)):
             return far

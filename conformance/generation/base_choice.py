@@ -65,15 +65,17 @@ def base_choice_recipes(factors: Factors, profile: Profile, seed: int) -> list[R
         recipes += bases.large_with_each_attribute(ranks, profile.share)
     for ranks in [*every, *({name: rank + 1 for name, rank in each.items()} for each in every[-1:] if each)]:
         recipes += bases.with_a_unit_axis_and_a_tail(ranks, profile.share)
-    for ranks in every if profile.share == 1 else ():
-        recipes += bases.of_one_line(ranks)
+    if profile.share == 1:
+        recipes += (recipe for ranks in every for recipe in bases.of_one_line(ranks))
     return recipes
 
 
 def further_base_choices(factors: Factors, profile: Profile, seed: int) -> list[Recipe]:
     """Each comes once, so it gets normal values, which neither mask a term nor leave the result open."""
+    if profile.share < 1:
+        return []
     bases = _Bases(factors, Draws(Random(seed).random), factors.geometries.spec.effort)
-    every = bases.ranks() if profile.share == 1 else []
+    every = bases.ranks()
     recipes = [recipe for ranks in every[:1] for recipe in bases.with_a_unit_axis_and_odd_tiles(ranks)]
     recipes += (recipe for ranks in every for recipe in bases.past_a_grid(ranks))
     return [replace(recipe, values=("normal",) * len(recipe.values)) for recipe in recipes]
@@ -149,7 +151,9 @@ class _Bases:
         `of_ranks` has this for ops of a few dimensions.
         """
         kept, usual = self._short(ranks), self.geometries.attributes.undrawn(self.choices[0])
-        for unit in kept if sum(not is_group(name) for name, _ in kept) > 3 else ():
+        if sum(not is_group(name) for name, _ in kept) <= 3:
+            return
+        for unit in kept:
             for base in self._drawn(ranks, kept | {unit: 1}, usual):
                 yield replace(base, relaid=tuple(self.factors.in_every_layout(self.draws, base, is_whole=True)))
 
@@ -179,7 +183,9 @@ class _Bases:
     def of_one_line(self, ranks: dict[str, int]) -> Iterator[Recipe]:
         """A matrix of one row or column that just fills a block, for an op that works along an axis."""
         axes = list(expanded(self.geometries.dimensions, ranks))
-        for axis, bits in product(axes if len(axes) == 2 and self._axis_attributes else (), range(2, 11)):
+        if len(axes) != 2 or not self._axis_attributes:
+            return
+        for axis, bits in product(axes, range(2, 11)):
             yield from self._base(ranks, dict.fromkeys(axes, 1) | {axis: 2**bits}, self._usual(axis))
 
     def with_two_attributes(self, ranks: dict[str, int], share: float) -> Iterator[Recipe]:

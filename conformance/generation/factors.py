@@ -158,7 +158,9 @@ class Factors:
         """One trait of each kind, and one offset, on the largest operand alone or on all."""
         ranks, sizes = self._ranks(recipe), [prod(recipe.shapes[at]) for at in self.geometries.owners]
         able, unit = [at for at, rank in enumerate(ranks) if rank], draws.unit()
-        for kind in (*self._kinds, "") if able else ():
+        if not able:
+            return
+        for kind in (*self._kinds, ""):
             chosen = draws.pick(([max(able, key=sizes.__getitem__)], able))
             own = {at: _layout(kind, ranks[at], unit) if kind else OFFSETS[:1] for at in chosen}
             own = {at: layout for at, layout in own.items() if not kind or self.is_strided[at]}

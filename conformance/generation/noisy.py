@@ -73,9 +73,10 @@ def _real_shapes(generator: CaseGenerator) -> Iterator[list[Wish]]:
         whole = dict.fromkeys(axes, others) | batches | pinned
         return Wish(_LARGEST, pinned=whole, ranks=ranks, attrs=attrs, is_regular=True)
 
-    for lengths, size, attrs in product(_SEQUENCES, _HEADS, choices if is_paired else ()):
-        pinned = dict.fromkeys(batches, 1) | dict.fromkeys(heads, size) | dict(zip(sequences, lengths, strict=True))
-        yield [wish(pinned, 1, attrs)]
+    if is_paired:
+        for lengths, size, attrs in product(_SEQUENCES, _HEADS, choices):
+            pinned = dict.fromkeys(batches, 1) | dict.fromkeys(heads, size) | dict(zip(sequences, lengths, strict=True))
+            yield [wish(pinned, 1, attrs)]
     if not generator.spec.has_rows:
         return
     if generator.spec.lengths and not is_paired:  # As many channels as a real filter has, in the commonest setting.

@@ -84,8 +84,10 @@ def covering_array(factors: Factors, profile: Profile, seed: int) -> CoveringArr
             wish for wish in rare if draws.chance((profile.share**0.5 * effort**2) ** (1 + 2 * (wish.elements > LONG)))
         ]
         wishes += _long_dimensions(geometries, effort, profile.share)
-        wishes += _long_with_each_attribute(geometries) if profile.share == 1 else ()
-        wishes += _longest(profile) if effort == 1 and geometries.places else ()
+        if profile.share == 1:
+            wishes += _long_with_each_attribute(geometries)
+        if effort == 1 and geometries.places:
+            wishes += _longest(profile)
         slots += (slot(wish, _CORNER_CANDIDATES)._replace(is_corner=True) for wish in sure)
         for wish in wishes:
             found, most = slot(wish, _CORNER_CANDIDATES), _MOST_GROWTH * max(wish.elements, floor, LONG / 2)
@@ -161,11 +163,12 @@ def _model_sizes(geometries: Geometries) -> Iterator[Wish]:
         pinned = dict.fromkeys(places, size)
         if named[1:]:
             yield Wish(160 * size, pinned=pinned, long=named)
-        for place in sequences if size in (64, 128) else ():  # On a long sequence.
-            yield Wish(_SEQUENCE * size, pinned=pinned | {place: _SEQUENCE}, ranks=lowest)
-    for attrs in geometries.attributes.choices()[:2] if len(sequences) == 2 else ():  # A whole prompt at once.
+        if size in (64, 128):  # On a long sequence.
+            yield from (Wish(_SEQUENCE * size, pinned=pinned | {x: _SEQUENCE}, ranks=lowest) for x in sequences)
+    if len(sequences) == 2:  # A whole prompt at once.
         pinned = dict.fromkeys(named, 1) | dict.fromkeys(places, 128) | dict.fromkeys(sequences, _PROMPT)
-        yield Wish(_PROMPT**2, pinned=pinned, ranks=lowest, attrs=geometries.attributes.undrawn(attrs), is_regular=True)
+        for attrs in map(geometries.attributes.undrawn, geometries.attributes.choices()[:2]):
+            yield Wish(_PROMPT**2, pinned=pinned, ranks=lowest, attrs=attrs, is_regular=True)
     rows = Wish(0, long=named[:1], attrs=geometries.attributes.along(-1))
     for place in places[:2]:
         for size in (*HEAD_SIZES, *WIDTHS):

@@ -74,7 +74,8 @@ class Settings:
         for name in own.keys() & self.limits.dims:
             declared = self.limits.dims[name]
             own[name] = declared.listed or [declared.nearest(length) for length in own[name]]
-        own |= setting.lengths if setting else {}
+        if setting:
+            own |= setting.lengths
         return {(name, 0): lengths for name, lengths in own.items() if name not in wish.exactly}
 
 

@@ -60,19 +60,20 @@ class Tables:
         self.is_pointwise = self.spec.is_pointwise(self.dtype)
 
     def recipes(self) -> Iterator[Recipe]:
-        choices = self.geometries.attributes.choices() if self.data else []
+        if not self.data or not (choices := self.geometries.attributes.choices()):
+            return
         for number, attrs in enumerate(choices):
             is_whole = self.is_pointwise or VARIANT in attrs or len(choices) <= _MOST_CHOICES or not number
             yield from islice(self.combinations(attrs), None if is_whole else 1)
             yield from self.scalars(attrs, self.share / len(choices))
-        if choices:
-            yield from self._uniform(choices)
-        if choices and self.spec.has_rows:
+        yield from self._uniform(choices)
+        if self.spec.has_rows:
             yield from self._long_rows(choices[0])
             yield from self._edges_at_model_sizes(choices[0])
             yield from self._edges_past_a_tile()
-        for attrs in choices if self.spec.calls(ordering.FUNCTIONS) else ():
-            yield from self._long_rows_to_order(attrs)
+        if self.spec.calls(ordering.FUNCTIONS):
+            for attrs in choices:
+                yield from self._long_rows_to_order(attrs)
 
     def combinations(self, attrs: Sizes) -> Iterator[Recipe]:
         return self._of_elements(attrs) if self.is_pointwise else self._of_rows(attrs)
@@ -273,7 +274,9 @@ class Tables:
         """Whole operands of each of the spec's edges, at the sizes for which kernels have code of their own."""
         places, attributes = self.geometries.vector_places, self.geometries.attributes
         attrs, sizes = attributes.undrawn(attrs) | attributes.along(-1), (*HEAD_SIZES, *(() if places[1:] else WIDTHS))
-        for size in sizes if self.sampler.spec_edges and places else ():
+        if not (self.sampler.spec_edges and places):
+            return
+        for size in sizes:
             wish = Wish(2 * size, pinned=dict.fromkeys(places, size), attrs=attrs, rank=2, shortest=2, is_regular=True)
             if self.draws.chance(self.share) and (geometry := self.geometries.draw(self.draws, wish)):
                 for columns in self.sampler.each_edge():
@@ -281,12 +284,15 @@ class Tables:
 
     def _edges_past_a_tile(self) -> Iterator[Recipe]:
         """Each attribute meets those operands on unequal sequences of several tiles, whose results must be merged."""
+        if not self.sampler.spec_edges:
+            return
         geometries = self.geometries
         pinned: dict[Place, int] = {(name, "last"): 1 for name in self.signature.dimensions}
         pinned |= dict.fromkeys(geometries.vector_places, 8)
         pinned |= dict(zip(reversed(geometries.sequence_places), _UNEQUAL_SEQUENCES, strict=False))
-        for attrs in geometries.attributes.crossed(1) if self.sampler.spec_edges else ():
+        for attrs in geometries.attributes.crossed(1):
             wish = Wish(prod(_UNEQUAL_SEQUENCES), pinned=pinned, attrs=attrs, is_regular=True)
-            if self._some(self.share) and (geometry := geometries.draw(self.draws, wish)):
-                for columns in self.sampler.each_edge() if geometry.cost <= 4 * wish.elements else ():
+            geometry = geometries.draw(self.draws, wish) if self._some(self.share) else None
+            if geometry and geometry.cost <= 4 * wish.elements:
+                for columns in self.sampler.each_edge():
                     yield self._recipe(geometry, dict(zip(self.data, columns, strict=False)))

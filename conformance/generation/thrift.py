@@ -149,7 +149,8 @@ def _of_one_sign(generator: CaseGenerator, elements: float) -> Iterator[Recipe]:
 def _expanded(generator: CaseGenerator) -> Iterator[Recipe]:
     if recipe := _plain(generator, 300, "any"):
         for at, is_strided in enumerate(generator.factors.is_strided):
-            yield from _with_stride_0(recipe, at) if is_strided else ()
+            if is_strided:
+                yield from _with_stride_0(recipe, at)
 
 
 def _with_stride_0(recipe: Recipe, position: int) -> Iterator[Recipe]:

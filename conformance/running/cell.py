@@ -290,7 +290,8 @@ class _KernelCheck:
             cell.dropped += 1
             cell.reason = cell.reason or f"{NO_MEMORY} for some cases"
             evidence.no_memory += counts
-            evidence.shapes_with_no_memory.update([show_shape(asked)] if asked else [])
+            if asked:
+                evidence.shapes_with_no_memory.add(show_shape(asked))
             return False
         evidence.ran += counts
         if asked and asked not in cell.shapes:

@@ -54,8 +54,11 @@ class FirstOrder:
                 continue
             errors = self._errors[step]
             total += _weighed(adjoint, errors.shared)
-            adjoint = adjoint if errors.is_cut is None else np.where(errors.is_cut, 0, adjoint)
-            for link, operand in step.links if errors.is_cut is None or not errors.is_cut.all() else ():
+            if errors.is_cut is not None:
+                if errors.is_cut.all():
+                    continue
+                adjoint = np.where(errors.is_cut, 0, adjoint)
+            for link, operand in step.links:
                 extra = errors.of_operands[link.position] if errors.of_operands else 0
                 if operand.is_exact and not (np.any(extra) or self._errors[operand].each_use.any()):
                     continue

@@ -55,8 +55,8 @@ class Step:
 
     @property
     def links(self) -> Iterator[tuple[Link, "Step"]]:
-        for link in self.derivative.links if self.derivative else ():
-            yield link, self.operands[link.position]
+        if self.derivative:
+            yield from ((link, self.operands[link.position]) for link in self.derivative.links)
 
     @property
     def spec(self) -> OpSpec | None:

@@ -66,8 +66,8 @@ class Choices:
                 self.origins[node.results[-1]] = Origin(node.results[-1], indices.shape, numbers)
         elif _passes_on_alone(node) and (origin := self.origins.get(node.args[0])):
             if node.op == "astype":
-                holds_them = args[0].high.max(initial=0) <= made.dtype.max
-                self.origins |= {node.result: origin} if holds_them else {}
+                if args[0].high.max(initial=0) <= made.dtype.max:
+                    self.origins[node.result] = origin
             elif all(x.is_point for x in args[1:]):
                 moved = rule(node, [Bounds.of(origin.numbers), *args[1:]])
                 for name, numbers in zip(node.results, moved if node.later_results else [moved], strict=True):

@@ -76,8 +76,9 @@ class Interpreter:
         self.values = {given.name: x for given, x in zip(self.program.inputs, inputs, strict=True)}
         for node, dead in zip(self.program.nodes, uses.dying(self.program.text), strict=True):
             self._block([node])
-            for name in dead if self.forgets else ():
-                self.values.pop(name, None)
+            if self.forgets:
+                for name in dead:
+                    self.values.pop(name, None)
 
     def _block(self, nodes: Sequence[Node]) -> None:
         for node in nodes:

@@ -18,10 +18,13 @@ def dividends(text: str) -> set[str]:
     names = {node.args[0] for node in nodes if node.op in ("divide", "assign_div")}
     inverses = {node.result for node in nodes if node.op in ("ratio", "reciprocal")}
     for node in nodes:
-        inverses |= {node.result} if node.op == "astype" and node.args[0] in inverses else set()
-        names |= set(node.args) if node.op == "multiply" and inverses & set(node.args) else set()
+        if node.op == "astype" and node.args[0] in inverses:
+            inverses.add(node.result)
+        elif node.op == "multiply" and inverses & set(node.args):
+            names.update(node.args)
     for node in reversed(nodes):
-        names |= {node.args[0]} if passes_on(node) and names & set(node.results) else set()
+        if passes_on(node) and names & set(node.results):
+            names.add(node.args[0])
     return names
 
 
