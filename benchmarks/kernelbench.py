@@ -28,7 +28,7 @@ from opconform.conformance.checking.judge import Judge, ObservedFailure
 from opconform.conformance.generation.profiles import PROFILES
 from opconform.conformance.plan import Plan
 from opconform.conformance.results.model import Key
-from opconform.conformance.results.wording import failure_lines
+from opconform.conformance.results.wording import failure_lines, title
 from opconform.conformance.running import cell as cells
 from opconform.conformance.running.checking import _KeptSession
 from opconform.conformance.running.session import Session
@@ -68,7 +68,7 @@ def _checked(session: Session, key: Key) -> Outcome:
         cell = session.check(key)
     except _Caught as caught:
         return {"verdict": "fail", "why": str(caught)}
-    lines = [line for failure in cell.failures for line in (failure.title, *failure_lines(failure))]
+    lines = [line for failure in cell.failures for line in (title(failure), *failure_lines(failure))]
     why = "\n".join(lines) or cell.reason or cell.undecided
     kept = ("verdict", "cases", "declined", "dropped", "noise", "notes")
     return {"why": why} | {name: getattr(cell, name) for name in kept}

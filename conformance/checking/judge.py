@@ -10,7 +10,7 @@ import numpy as np
 
 from ...backends.calls import Call, Observation
 from ...backends.worker.client import Client
-from ...oracle.advice import RelaxationsThatPass
+from ...oracle.advice import RelaxationsThatPass, with_approximations_slight
 from ...oracle.comparison import Comparison, Kind, Miss, Observer
 from ...oracle.evaluation import Evaluation
 from ...oracle.results import ONLY_RESULT, PointResult, Result
@@ -103,14 +103,16 @@ class Judge:
             return self._coarse(kind)
 
         if seen.status == "ok" and (seen.results or not call.invalid):
+            evaluation = self.evaluation(call)
             comparison = verdict(
-                self.evaluation(call),
+                evaluation,
                 seen.results,
                 wanted=lambda kind: wanted(named(kind)),
                 confirm=confirm,
                 judge_only=judge_only,
                 observer=observer,
             )
+            comparison.misses = with_approximations_slight(comparison.misses, evaluation, seen.results, judge_only)
         others = [
             Miss(Kind(check, band="no array" if check == "dtype" and not seen.results else ""), text)
             for check, text in seen.faults

@@ -32,7 +32,7 @@ from ..generation.generator import CaseGenerator
 from ..generation.space import Untried
 from ..results.baseline import Entry
 from ..results.contracts import contract_of
-from ..results.model import Cell, Coverage, Failure, Key, SizeClass, failing_verdict, worst_severity
+from ..results.model import Cell, Coverage, Failure, Key, SizeClass
 from ..results.regression import FailureLog
 from ..results.saved import jsonable
 from ..shrinking.investigate import FirstFailure, Investigator
@@ -94,15 +94,9 @@ def check_cell(
     cell.contract = contract_of(cell, spec, client.given_settings, client.description.defaults)
     if cell.inconclusive and entry and entry.is_inconclusive:
         cell.accepted_because = entry.reason or "inconclusive in the baseline"
-    if verdict := failing_verdict(cell.failures):
-        cell.verdict = verdict
-    elif cell.inconclusive and not cell.accepted_because:
-        cell.verdict, cell.reason = "inconclusive", cell.inconclusive
-    elif cell.failures or cell.accepted_because:
-        cell.verdict = "known"
-    elif not cell.cases or is_declined:  # Empty arrays often return before a dtype is checked.
+    if not cell.cases or is_declined:  # Empty arrays often return before a dtype is checked.
         cell.verdict = "unsupported"
-    cell.severity = worst_severity(cell.failures)
+    cell.conclude()
     cell.exhaustive &= cell.cases > 0 and not cell.is_cut_short
     cell.accuracy = meter.summary()
     cell.seconds = round(time.perf_counter() - started, 3)
@@ -228,9 +222,6 @@ class _KernelCheck:
             self.judge.narrow(self.passing_relaxations, observed.calls[-1], observed.seen)
         for failure in failures:
             failure.passes_with = [] if self.stopped else self.passing_relaxations.names
-            # An approximated function is the cause then, even where a formula's cancellation magnifies its error.
-            if failure.severity == "serious" and failure.band != "special" and "approx_math" in failure.passes_with:
-                failure.severity = "slight"
         return failures
 
     def _has_siblings(self) -> bool:
