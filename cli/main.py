@@ -34,6 +34,11 @@ def _minutes(_context: click.Context, _parameter: click.Parameter, minutes: floa
     return minutes
 
 
+def _seed(context: click.Context, parameter: click.Parameter, seed: int) -> int:
+    """Not the option's type, or the help would print this range."""
+    return click.IntRange(-(2**63), 2**64 - 1).convert(seed, parameter, context)
+
+
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(package_name="opconform")
 @click.pass_context
@@ -61,7 +66,9 @@ def cli(context: click.Context) -> None:
 @options.specs
 @click.option("--profile", type=click.Choice(list(PROFILES)), help="[default: standard; with --minutes, quick first]")
 @click.option("--minutes", type=float, callback=_minutes, metavar="N", help="Spend this time, going ever deeper.")
-@click.option("--seed", type=click.IntRange(-(2**63), 2**64 - 1), default=0, show_default=True, metavar="N")
+@click.option(
+    "--seed", type=int, callback=_seed, default=0, metavar="N", help="Another gives other cases.  [default: 0]"
+)
 @click.option(
     "--shape",
     "shapes",

@@ -20,6 +20,8 @@ from ...spec.program import frozen
 from .model import BackendInfo, Cell, Failure, Results, SavedCase
 from .saved import FORMAT, single_op_program, write_json
 
+OUT = Path("opconform-out")
+"""The output folder, unless another is named."""
 FOLDER = "failures"
 _INTERMITTENT_TRIES = 200
 _INCLUDED = (
@@ -126,6 +128,8 @@ def write_reproducers(results: Results, out: Path) -> None:
     They replace those of an earlier check of the same cell with the same options. All others stay, since nothing
     shows that their bugs are fixed.
     """
+    if out.name == OUT.name and not (out / ".gitignore").exists():  # Any other folder may hold the user's files too.
+        write_atomically(out / ".gitignore", "*\n")
     checked = [cell for cell in results.cells if cell.cases]
     names = {_name_and_mark(results, cell) for cell in checked}
     for old in (out / FOLDER).glob("*"):

@@ -27,13 +27,12 @@ from ...spec.severities import SEVERITIES, rank
 from ..generation.profiles import PROFILES
 from ..plan import Plan, backend_name
 from ..results.model import Cell, Results
-from ..results.reproducer import write_reproducers
+from ..results.reproducer import OUT, write_reproducers
 from ..results.status import counts_against, is_inconclusive
 from ..results.wording import failures_in_full, heading, headline, printable, title
 from .run import Runner
 from .session import Session
 
-OUT = Path("opconform-out")
 _CHECKS_SO_FAR = Counter[tuple[str, ...]]()
 _KEYWORDS = (*KEYS_WITH_A_REFERENCE, "grad", "strict", "profile", "seed", "timeout", "fail_on", "large")
 
@@ -102,8 +101,7 @@ def run_check(entry: Mapping[str, Any], caller: str, **asked: Any) -> Checked:
             raise UsageError(unknown(keyword, asked[keyword], choices))
     if wrong := entry.keys() - {*_KEYWORDS, *ENTRY_KEYS}:
         raise UsageError(_wrong_keyword(min(wrong)))
-    function = getattr(entry["kernel"], "func", entry["kernel"])
-    name = free_name(getattr(function, "__name__", type(function).__name__).replace("<lambda>", "kernel"), ())
+    name = free_name(_name_of(entry["kernel"]), ())
     file = Path(_worker(os.getpid()).folder.name, f"check_{name}_{token_hex(4)}.py")
     kept = _kept_file(name, asked)
     write_kernel_file(file, {name: entry}, caller)
@@ -124,6 +122,14 @@ def run_check(entry: Mapping[str, Any], caller: str, **asked: Any) -> Checked:
         for each in (file, file.with_suffix(".pickle")):
             each.unlink()
     return _passed(results)
+
+
+def _name_of(kernel: Any) -> str:
+    """A class method, such as an autograd function's `apply`, goes by its class."""
+    function = getattr(kernel, "func", kernel)
+    if isinstance(owner := getattr(function, "__self__", None), type):
+        return owner.__name__
+    return getattr(function, "__name__", type(function).__name__).replace("<lambda>", "kernel")
 
 
 def _kept_file(name: str, asked: Mapping[str, Any]) -> Path:

@@ -86,7 +86,7 @@ def test_a_full_disk_shows_the_verdicts_and_leaves_no_green_report(project, text
     done = project.python("-c", FULL_DISK, "run", "-b", "kernels.py", *QUICK, *more)
     assert (done.returncode, words in done.stdout + done.stderr, "reproduce:" in done.stdout) == (status, True, False)
     assert "cannot write the reports in opconform-out: No space left on device" in done.stderr
-    assert not contents(out)
+    assert contents(out).keys() == {out / ".gitignore"}
 
 
 @posix_only

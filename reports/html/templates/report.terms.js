@@ -1,6 +1,7 @@
 // Explains a term where it stands, to a pointer, a finger or the keyboard.
 
-const TERM_PATTERN = new RegExp(`\\b(?:${grid.terms.map(([pattern]) => `(${pattern})`).join("|")})\\b`, "gi");
+// The stem of a file's name, as in kernels.py, is no term.
+const TERM_PATTERN = new RegExp(`\\b(?:${grid.terms.map(([pattern]) => `(${pattern})`).join("|")})\\b(?!\\.[a-z])`, "gi");
 const UNEXPLAINED = ".literal, .term, .mark, button, select, label, summary, pre, svg, h1, script, #meaning";
 const explainedIn = new WeakMap();
 const meaning = find("#meaning");
