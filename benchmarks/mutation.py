@@ -42,6 +42,7 @@ FILES = (
     "oracle/classes.py",
     "oracle/advice.py",
     "oracle/screening.py",
+    "oracle/sifting.py",
     *(
         path.relative_to(ROOT).as_posix()
         for folder in ("intervals", "errors")

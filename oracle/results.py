@@ -5,15 +5,15 @@ tighter and faster to find.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property
 from math import prod
 from typing import Any
 
 import numpy as np
 
-from ..spec.dtypes import BOOL, FLOAT32, FLOAT64, Array, DType, Shape, dtype_of
+from ..spec.dtypes import BOOL, FLOAT64, Array, DType, Shape, dtype_of
 from ..spec.literals import show_number
 from ..spec.op import OpSpec
 from ..spec.program import Slot, slot_in_words
@@ -218,27 +218,9 @@ class PointResult(Result):
             best = tabled(spec, dtype, result)
         else:
             best = Pointwise(spec, dtype, result, self.attrs, self.relaxations).best
-        if self._is_constant(best):
-            best = partial(_repeated, best([self.columns[0][:1]]))
         # With fewer temporaries than the sets have, more elements fit the cache.
         found = ((start, best(operands)) for start, operands in self._chunks(scale=2 if result.bits > 32 else 4))
         return found if self.memo is None else self.memo.setdefault(result, list(found))
-
-    def _is_constant(self, best: Callable[[Sequence[Array]], Array]) -> bool:
-        """A monotonic op rounds to one value between two that do, as `exp` does over most stretches of a sweep."""
-        spec, x = self.spec, self.columns[0]
-        if (
-            x.size <= CHUNK
-            or spec.turns is None
-            or not spec.is_builtin
-            or len(self.inputs) > 1
-            or self.dtype is not FLOAT32
-        ):
-            return False
-        low, high = ends = np.sort(x[[0, -1]])
-        if any(low <= turn <= high for turn in (0, *spec.turns)) or np.not_equal(*best([ends])):
-            return False
-        return bool(low == x.min() and high == x.max())
 
     def reconsidered(self, result: DType, index: int) -> Accepted | None:
         if not self.spec.is_elementwise or self.dtype.kind != "float" or self.spec.result_attribute:
@@ -276,7 +258,3 @@ class PointResult(Result):
         if not self.spec.is_elementwise:
             return pointwise.rounded_once(self.inputs).reshape(self.shape)
         return np.concatenate([pointwise.rounded_once(operands) for _, operands in self._chunks()]).reshape(self.shape)
-
-
-def _repeated(value: Array, operands: Sequence[Array]) -> Array:
-    return np.full(operands[0].size, value[0])
