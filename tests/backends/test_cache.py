@@ -55,9 +55,8 @@ def test_a_disk_that_fills_under_a_cuda_kernel(tmp_path, monkeypatch):
 
 @pytest.mark.cuda
 def test_a_disk_that_fills_under_the_compiler(project):
-    script = (
-        f'case "$*" in *-O1*) echo "ld: final link failed: {FULL}" >&2; exit 1;; esac\nexec {shutil.which("g++")} "$@"'
-    )
+    refusal = f'echo "ld: final link failed: {FULL}" >&2; exit 1'
+    script = f'case "$*" in *-fsanitize=alignment*) {refusal};; esac\nexec {shutil.which("g++")} "$@"'
     compiler = project.write("cxx", f"#!/bin/sh\n{script}\n")
     compiler.chmod(0o755)
     code = "from opconform.backends.cuda.fibers import Fibers; Fibers().load('')"
