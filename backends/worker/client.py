@@ -179,11 +179,10 @@ class Client:
         """
         if not calls:
             return []
-        seen = (
-            list(self._host.observe(kernel, calls, continues))
-            if self._host
-            else self._ask(kernel, calls, continues, limit)
-        )
+        if self._host:
+            seen = list(self._host.observe(kernel, calls, continues))
+        else:
+            seen = self._ask(kernel, calls, continues, limit)
         if stopped := next((each for each in seen if each.status == "unavailable"), None):
             raise BackendUnavailable(stopped.detail)
         return seen
@@ -211,9 +210,8 @@ class Client:
                 if observation.status in _ENDS_THE_PROCESS:
                     break
             process.deadline = None
-            if (
-                seen[-1].status in _ENDS_THE_PROCESS or process.missed
-            ):  # A limit can run out just as the last reply comes.
+            # A limit can run out just as the last reply comes.
+            if seen[-1].status in _ENDS_THE_PROCESS or process.missed:
                 self.restart()
         except (EOFError, OSError):
             del seen[len(calls) - 1 :]

@@ -84,7 +84,7 @@ class Channel:
         forms = [(_dtype_name(array.dtype), array.shape, offsets[id(array)]) for array in arrays]
         piped = [x.ravel().view(np.uint8).data for x, form in zip(arrays, forms, strict=True) if form[2] is None]
         text = encode([header, forms])
-        self._outgoing.writelines([_LENGTH.pack(len(text)), text, *piped])
+        self._outgoing.writelines([_LENGTH.pack(len(text)) + text, *piped])  # Each write may wake the reader.
         self._outgoing.flush()
 
     def receive(self, decode: Callable[[bytes], Any] = json.loads) -> tuple[Any, list[Array]]:

@@ -25,7 +25,9 @@ _LOWEST_SCALE = -1100
 def spacing(values: Array, dtype: DType) -> Array:
     """One ULP of `dtype` at each float64 value: the gap between the two floats that enclose it."""
     binade = (values.view(np.int64) & _EXPONENT_BITS).view(np.float64)
-    return binade.clip(dtype.smallest_normal, 2.0**dtype.max_exponent) * dtype.eps
+    ulp = binade.clip(dtype.smallest_normal, 2.0**dtype.max_exponent)
+    ulp *= dtype.eps
+    return ulp
 
 
 def overflowed(values: Array, dtype: DType) -> Array:
@@ -63,7 +65,10 @@ class Float64Real:
     def on_grid(self, dtype: DType, direction: Direction = "nearest") -> Array:
         """Rounded as if the top binade's spacing went on for ever."""
         ulp = spacing(self.value, dtype)
-        return _ROUND[direction](self.value / ulp) * ulp
+        steps = np.asarray(self.value / ulp)
+        _ROUND[direction](steps, out=steps)
+        steps *= ulp
+        return steps[()]
 
     def rounded(self, dtype: DType, direction: Direction = "nearest") -> Array:
         return overflowed(self.on_grid(dtype, direction), dtype)

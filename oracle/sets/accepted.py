@@ -253,7 +253,11 @@ class Discs(Accepted):
     """In ULP."""
 
     def holds(self, got: Array, at: Array) -> Array:
-        return self.errors(got, at) <= self.radius[at]
+        radius = self.radius[at]
+        inside = radius == np.inf
+        bounded = np.flatnonzero(~inside)  # The others have the NaNs and infinities, on which long doubles are slow.
+        inside[bounded] = self.errors(got[bounded], at[bounded]) <= radius[bounded]
+        return inside
 
     def decisive(self) -> Array:
         return (np.abs(self.best) > self.radius * self.ulp) | ((self.best == 0) & np.isfinite(self.radius))

@@ -76,9 +76,8 @@ class Pointwise:
         if spec.accuracy.norm_ulp and result.kind == "complex":
             return wide_values(self.reference, result, operands, self.attrs)[0].astype(result.numpy)
         if result.kind == "complex" and isinstance(spec.reference, str):  # The parts, side by side.
-            return self._nearest([np.ascontiguousarray(x).view(result.component.numpy) for x in operands]).view(
-                result.numpy
-            )
+            parts = [np.ascontiguousarray(x).view(result.component.numpy) for x in operands]
+            return self._nearest(parts).view(result.numpy)
         if result.kind == "complex":
             return self.accept(operands).best
         if dtype not in spec.slow_dtypes:
@@ -231,8 +230,9 @@ class Pointwise:
     def contract_ulp(self) -> float:
         """0 for an op that is exact or correctly rounded."""
         accuracy, relaxations = self.spec.accuracy, self.relaxations
-        fused = accuracy.wider.get("fused", 0) * (relaxations.mode in ("fused", "low_precision"))
-        return max(accuracy.ulp, fused, accuracy.wider.get("approx_math", 0) * self.is_approximate)
+        fused = accuracy.wider.get("fused", 0) if relaxations.mode in ("fused", "low_precision") else 0
+        approximate = accuracy.wider.get("approx_math", 0) if self.is_approximate else 0
+        return max(accuracy.ulp, fused, approximate)
 
     @cached_property
     def declared_ulp(self) -> float:
