@@ -52,7 +52,7 @@ class Channel:
         with open(shared_file, "r+b") as file:
             self._shared = mmap.mmap(file.fileno(), SHARED_BYTES)
         self._read_only = memoryview(self._shared).toreadonly()
-        self._start = self._cursor = _HALF * is_worker
+        self._start = self._cursor = _HALF if is_worker else 0
         self._board = np.zeros(0, np.int64)
         """For each call of a batch: 0 until it returns, then where its reply is. It outlives a worker that dies."""
         self._kept: tuple[Array | None, int] = None, 0

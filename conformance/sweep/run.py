@@ -20,6 +20,7 @@ from msgspec import Struct
 from ...backends.worker.client import changed_during_the_run
 from ...backends.worker.machine import cores
 from ...backends.worker.provenance import GENERATED, INSTALLED, add_code, digest_of
+from ...oracle.comparison import Kind
 from ...spec.dtypes import parse_dtype
 from ...spec.errors import BackendUnavailable, UsageError
 from ...spec.program import MODES
@@ -40,6 +41,8 @@ Task = tuple[int, int]
 """A kernel's number, and a block's."""
 Part = tuple[Cell, dict[str, str]]
 """What a block came to, and the code that its worker has loaded."""
+Known = list[tuple[str, Kind]]
+"""The kinds of failure found so far, each with its kernel."""
 Progress = Callable[[Cell], None]
 
 
@@ -163,7 +166,7 @@ def _is_same_code(earlier: BackendInfo, now: BackendInfo) -> bool:
 
 
 def _in_processes(
-    jobs: int, tasks: Sequence[Task], known: list[Any], plan: Plan, key: Key, attrs: Mapping[int, Mapping[str, Any]]
+    jobs: int, tasks: Sequence[Task], known: Known, plan: Plan, key: Key, attrs: Mapping[int, Mapping[str, Any]]
 ) -> Generator[Part]:
     """A block is handed out only when a process is free, so that it gets the latest `known`."""
     waiting, running = list(reversed(tasks)), set[Future[Part]]()
@@ -212,5 +215,5 @@ def _sweeper(kernel: int) -> Sweeper:
     return Sweeper(_session(), key, kernel, attrs[kernel])
 
 
-def _check(kernel: int, block: int, known: list[Any]) -> Part:
+def _check(kernel: int, block: int, known: Known) -> Part:
     return _sweeper(kernel).check(block, known), _session().code(_target[1][0])

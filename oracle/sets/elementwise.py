@@ -273,9 +273,10 @@ class Pointwise:
         wide = [widen(operand) for operand in operands]
         judged = np.logical_and.reduce([norm <= part.max * (1 - 16 * part.eps), *map(np.isfinite, wide)])
         judged &= (norm >= part.smallest_normal) | np.logical_or.reduce([operand == 0 for operand in wide])
-        for x, y in self.reference.textbook(*wide) if self.reference.textbook else ():
-            size = np.abs(x * y)  # Half the range, since two such products are added.
-            judged &= (size <= part.max / 2) & ((size >= part.smallest_normal) | (x == 0) | (y == 0))
+        if self.reference.textbook:
+            for x, y in self.reference.textbook(*wide):
+                size = np.abs(x * y)  # Half the range, since two such products are added.
+                judged &= (size <= part.max / 2) & ((size >= part.smallest_normal) | (x == 0) | (y == 0))
         if "flush_subnormals" in self.relaxations.allows:
             for operand in wide:
                 judged &= ~widening.is_subnormal(operand.real, part)
