@@ -63,6 +63,19 @@ class Excess:
     """Of the elements `where`."""
 
 
+class _Calibration(NamedTuple):
+    """The limits for one result. Other backends and modes mostly have the same, so they are kept."""
+
+    spread: Spread
+    is_counted: Array
+    """The elements whose scores say something, which is all that the limits take from a kernel's result."""
+    limits: list[tuple[Array, Array]]
+    """For each way to divide it, on the size and on the bias of each part."""
+
+    def suits(self, got: Array) -> bool:
+        return np.array_equal(self.is_counted, ~np.isnan(self.spread.scores(got)))
+
+
 class NoiseTest:
     """A few runs clear most results. Only a suspect gets enough of them to set limits."""
 
@@ -70,6 +83,7 @@ class NoiseTest:
         """Raises Unjudged. It does not keep the trace, which is several times the size of the case."""
         self._again, noise = again, Noise(trace)
         self.spreads = _spreads(noise, list(noise.runs(_FIRST_RUNS, np.random.default_rng(0))))
+        self._calibrations: dict[Slot, _Calibration] = {}
 
     def is_quiet(self, scores: Mapping[Slot, Array]) -> bool:
         """Whether no part is past the lowest limit that it could get."""
@@ -82,21 +96,31 @@ class NoiseTest:
 
     def excess(self, got: Mapping[Slot, Array]) -> Excess | None:
         """The clearest one."""
-        noise, rng = Noise(self._again()), np.random.default_rng(1)
-        runs, found = list(noise.runs(_RUNS, rng)), []
-        for slot, spread in _spreads(noise, runs).items():
-            scores, unit = spread.scores(got[slot]), np.copysign(spread.deviation, spread.truth)
-            roundings = noise.last_roundings(noise.trace.outputs[slot], len(runs), rng)
-            errors = (run[slot] + last for run, last in zip(runs, roundings, strict=True))
-            nulls = [_figures(np.where(np.isnan(scores), np.nan, error / unit)) for error in errors]
-            for (part, _, figures), *others in zip(_figures(scores), *nulls, strict=True):
-                sizes, biases = np.array([figures for _, _, figures in others]).swapaxes(0, 1)
-                limits = _limits(sizes.std(0), np.sqrt(np.square(biases).mean(0)), sizes[0].size)
+        if not self._calibrations or not all(each.suits(got[slot]) for slot, each in self._calibrations.items()):
+            self._calibrations = dict(self._calibrated(got))
+        found = []
+        for slot, (spread, is_counted, limits_by_part) in self._calibrations.items():
+            scores = spread.scores(got[slot])
+            for (part, _, figures), limits in zip(_figures(scores), limits_by_part, strict=True):
                 for is_bias, figure, limit in zip((False, True), figures, limits, strict=True):
                     if (is_past := figure > limit).any():
-                        where = _spread_over(is_past, part, scores.shape) & ~np.isnan(scores)
+                        where = _spread_over(is_past, part, scores.shape) & is_counted
                         found.append(Excess(slot, spread, where, is_bias, float(limit[is_past].min()), scores[where]))
         return max(found, key=_clarity, default=None)
+
+    def _calibrated(self, got: Mapping[Slot, Array]) -> Iterator[tuple[Slot, _Calibration]]:
+        noise, rng = Noise(self._again()), np.random.default_rng(1)
+        runs = list(noise.runs(_RUNS, rng))
+        for slot, spread in _spreads(noise, runs).items():
+            is_counted = ~np.isnan(spread.scores(got[slot]))
+            unit = np.where(is_counted, np.copysign(spread.deviation, spread.truth), np.nan)
+            roundings = noise.last_roundings(noise.trace.outputs[slot], len(runs), rng)
+            nulls = [_figures((run[slot] + last) / unit) for run, last in zip(runs, roundings, strict=True)]
+            limits = []
+            for of_one_part in zip(*nulls, strict=True):
+                sizes, biases = np.array([figures for _, _, figures in of_one_part]).swapaxes(0, 1)
+                limits.append(_limits(sizes.std(0), np.sqrt(np.square(biases).mean(0)), sizes[0].size))
+            yield slot, _Calibration(spread, is_counted, limits)
 
 
 def _spreads(noise: Noise, runs: list[dict[Slot, Array]]) -> dict[Slot, Spread]:

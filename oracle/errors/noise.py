@@ -44,7 +44,9 @@ class _Source:
     def _prepared(self) -> tuple[Array, Array]:
         value, width = self.value.astype(np.float32), _in_quadrature(self.rounded, self.own).astype(np.float32)
         # Below the smallest normal the grid is even, as it is just above.
-        return np.abs(value) + np.float32(self.grid.smallest_normal), np.copysign(width, value)
+        sizes = np.abs(value) + np.float32(self.grid.smallest_normal)
+        # A zero with no error would be scaled to a subnormal, which is slow.
+        return np.where(width == 0, np.float32(1), sizes), np.copysign(width, value)
 
     def drawn(self, rng: Generator) -> Array:
         """The bits that the grid cuts off a scaled value are, as a signed number, its rounding error."""
@@ -145,7 +147,7 @@ class Noise:
             if step in self._corrections:
                 lean = lean + _OF_A_LIMIT * np.copysign(_gap(np.abs(value), grid), value)
         elif rule and rule.slopes:
-            limit = _OF_A_LIMIT * step.limit([x.value for x in step.operands], value)
+            limit = _OF_A_LIMIT * _limit_of(step)
             own, lean = _WIDTH * limit, limit * np.sign(value)
             if step.spec and step.spec.reference == "divide" and step.dtype is FLOAT16 is grid:
                 own = own + _of_subnormal_reciprocal(*(x.value for x in step.operands))
@@ -235,6 +237,16 @@ def _gap(size: Array, grid: DType) -> Array:
     """The width of a value's rounding error; NaN near the end of the range, where it may overflow."""
     gap = np.maximum(_TYPICAL_GAP * grid.eps * size, np.minimum(_WIDTH * size, grid.smallest_subnormal))
     return gap if size.max(initial=0) < grid.max / 2 else np.where(size < grid.max / 2, gap, np.nan)
+
+
+def _limit_of(step: Step) -> Array | float:
+    """Of an elementwise op. The zero that a mask makes is exact, and subnormal errors there would slow every run."""
+    operands = [x.value for x in step.operands]
+    limit = step.limit(operands, step.value)
+    if not np.any(limit) or step.value.all():
+        return limit
+    is_masked = (step.value == 0) & ((operands[0] == 0) | (operands[0] == -np.inf))
+    return np.where(is_masked & (limit < FLOAT32.smallest_normal), 0, limit)
 
 
 def _of_subnormal_reciprocal(x: Array, y: Array) -> Array | float:
