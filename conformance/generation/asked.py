@@ -1,5 +1,6 @@
 """The recipes of a shape that the user asked for."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from math import prod
 from random import Random
@@ -36,4 +37,12 @@ def every_asked_recipe(generator: CaseGenerator, shape: AskedShape) -> list[Reci
     wishes = [replace(wish, is_regular=True), wish, wish, replace(wish, oddness=0.36)]
     wishes += (replace(wish, attrs=each) for each in variants if variants[1:])
     slots = [list(filter(None, (generator.factors.draw(draws, each) for _ in range(_CANDIDATES)))) for each in wishes]
-    return [replace(recipe, row=None, asked=shape) for recipe in CoveringArray(list(map(Slot, slots))).rows]
+    rows = CoveringArray(list(map(Slot, slots))).rows
+    rows += (each for recipe, _ in slots[0][:1] for each in with_rows_of_every_scale(generator, recipe))
+    return [replace(recipe, row=None, asked=shape) for recipe in rows]
+
+
+def with_rows_of_every_scale(generator: CaseGenerator, recipe: Recipe) -> Iterator[Recipe]:
+    """For an op that normalises, which a kernel does wrong by the scale of a row. One case then has them all."""
+    if generator.spec.program_in(generator.dtype, recipe.attrs).normalises:
+        yield replace(recipe, values=("by_row", *["normal"] * (len(recipe.values) - 1)))

@@ -21,7 +21,7 @@ class Profile:
     work: float
     """For a kernel with a reference: the elements of its cases, times the nodes that the oracle runs on them."""
     model_size: int = 0
-    """If given, the elements that one stretched case goes just beyond."""
+    """If given, the elements that two stretched cases go just beyond."""
     far_offsets: bool = False
     compilations: float = 1
     """Times those that a kernel declares."""

@@ -2,9 +2,10 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from math import inf
+from typing import Literal
 
 from ...backends.calls import Observation
 from ...backends.worker.client import COMPILE_SECONDS
@@ -33,12 +34,15 @@ _REHEARSALS = (256, 16)
 """How many times smaller the calls are by which a kernel's speed is found."""
 _LONGEST = 15
 """Timeouts that a case may be expected to take."""
-_LONGEST_UNASKED = 1
-"""Likewise, for the case of a profile."""
+_LONGEST_UNASKED = 0.25
+"""Likewise, for the cases of a profile."""
 _HANG = 20
 """Times as long as expected, from which a call has hung."""
 _LONGEST_ROW, _LONGEST_REASON = 1 << 16, 120
-_NO_MEMORY = "for want of memory"
+_NO_MEMORY, _NO_TIME = "for want of memory", "for time, which --timeout extends"
+
+Source = Literal["shape", "large", "profile"]
+"""What asks for a case."""
 
 
 class LargeCheck:
@@ -59,8 +63,8 @@ class LargeCheck:
         self._counts, self._largest, self._is_stopped = Counter[str](), 0, False
 
     def run(self, is_model_sized: bool) -> None:
-        if is_model_sized and (design := Chooser(self.generator).model_sized()):
-            self._ran(design, _LONGEST_UNASKED)
+        if is_model_sized:
+            self._run_model_sized()
         for shape in self.plan.shapes:
             self._run_shape(shape)
         if self.plan.large:
@@ -71,26 +75,34 @@ class LargeCheck:
         self._note(self._notes())
         self.judge.limit = None
 
+    def _run_model_sized(self) -> None:
+        designs = list(Chooser(self.generator).model_sized())
+        for design in designs:
+            self._ran(design, "profile")
+        if not designs:
+            size = self.generator.profile.model_size
+            self._note([f"no array of {size:,} elements, since its first operand cannot be stretched that far"])
+
     def _run_sizes(self, sizes: Sizes) -> None:
         """The quick profile takes only the largest that it can."""
         has_run = False
         for design in sizes.wanted:
             if not has_run or self.generator.profile.share >= 1:
-                has_run |= self._ran(design, _LONGEST)
+                has_run |= self._ran(design, "large")
         for design in sizes.others:
-            has_run = has_run or self._ran(design, _LONGEST)
+            has_run = has_run or self._ran(design, "large")
 
     def _run_shape(self, shape: AskedShape) -> None:
         cell, before = self.cell, len(self._left_out.get(_NO_MEMORY, ()))
         for designs in asked_designs(self.generator, shape):
             fitting = [each for each in designs if not lack_of_room(each, self._device_bytes)] or designs[:1]
             design = next((x for x in fitting[:-1] if not x.is_combined or pool_of(x, False)), fitting[-1])
-            if self._ran(design, None) and shape not in cell.shapes:
+            if self._ran(design, "shape") and shape not in cell.shapes:
                 cell.shapes.append(shape)
         if shape not in cell.shapes and len(self._left_out.get(_NO_MEMORY, ())) > before:
             self.shapes_with_no_memory.add(show_shape(shape))
 
-    def _note(self, notes: Iterator[str]) -> None:
+    def _note(self, notes: Iterable[str]) -> None:
         self.cell.notes += [note for note in notes if note not in self.cell.notes]
 
     def _notes(self) -> Iterator[str]:
@@ -106,8 +118,9 @@ class LargeCheck:
         self._left_out.setdefault(reason, []).append((design.large.cost, f"{shapes}{figure}"))
         return False
 
-    def _ran(self, design: Design, timeouts: float | None) -> bool:
-        """Whether the kernel took it. It may be expected to take that many `timeouts`; None for a user's own shape."""
+    def _ran(self, design: Design, source: Source) -> bool:
+        """Whether the kernel took it. A user's own shape runs as it was drawn, however long that takes."""
+        timeouts = {"shape": 0, "large": _LONGEST, "profile": _LONGEST_UNASKED}[source]
         self.cell.is_cut_short |= self.plan.is_late
         if self._is_stopped or self.cell.is_cut_short:
             return False
@@ -131,9 +144,11 @@ class LargeCheck:
         if seen.status == "declined" or (seen.status == "raised" and self._may_refuse(reached)):
             reason = seen.detail.partition("\n")[0][:_LONGEST_REASON]
             return self._leave_out(design, f"since the kernel declines them ({reason})")
+        if seen.status == "timeout" and source == "profile":  # It may only have a slow path for this size.
+            return self._leave_out(design, _NO_TIME, f", where {seen.detail}")
         self._judge(reached, pool.stretched(reached.stretch), replace(recipe, stretch=reached.stretch), seen)
         if seconds:
-            return self._leave_out(design, "for time, which --timeout extends", f", at about {seconds:,.0f} s")
+            return self._leave_out(design, _NO_TIME, f", at about {seconds:,.0f} s")
         return True
 
     def _may_refuse(self, design: Design) -> bool:

@@ -1,12 +1,12 @@
 """The stretched cases of one kernel in one cell, from the op's signature and program alone."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
-from itertools import islice, product
+from itertools import product
 from math import ceil, prod
 from random import Random
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ...spec.axes import Unfollowed
 from ...spec.formulas.operands import BATCH, DeclaredOperand, names_in
@@ -42,7 +42,6 @@ _POOL_OF_A_SIDE = 1 << 13
 _KEPT_SIDE = 1024
 """For a dimension that keeps all its terms, in an array whose other axes are about as long."""
 _RANKS = (2, 1, 2, 3, 2, 1, 2, 2, 4, 3, 2, 2)
-_USUAL_TEMPLATES = 3
 
 
 class Sizes(NamedTuple):
@@ -67,6 +66,16 @@ def _names_of(operand: DeclaredOperand) -> set[str]:
     return {name for dim in operand.dims for name in (dim, *names_in(dim))}
 
 
+def _least_combined(designs: Iterable[Design | None]) -> Design | None:
+    """The first that needs no filler, or else the first."""
+    first = None
+    for design in filter(None, designs):
+        if not design.is_combined:
+            return design
+        first = first or design
+    return first
+
+
 class Chooser:
     def __init__(self, generator: CaseGenerator) -> None:
         self.generator, self.geometries = generator, generator.geometries
@@ -80,25 +89,30 @@ class Chooser:
 
     def _templates(self) -> Iterator[Template]:
         """Small calls of several ranks and attributes. The first few have the defaults, which kernels are made for."""
-        generator, attributes, seen = self.generator, self.geometries.attributes, set[str]()
-        if unstretchable(generator) or not generator.choices:
+        attributes, seen = self.geometries.attributes, set[str]()
+        if unstretchable(self.generator) or not self.generator.choices:
             return
-        draws = Draws(Random(generator.seed).random)
+        draws = Draws(Random(self.generator.seed).random)
         for number, rank in enumerate(_RANKS):
-            attrs = attributes.undrawn(generator.choices[0]) if number < _USUAL_TEMPLATES else {}
-            if number in (0, 2):
-                attrs |= attributes.along(0 if number else -1)
-            wish = Wish(64, attrs=attrs, rank=rank, shortest=2, is_regular=True)
-            if not (found := generator.factors.draw(draws, wish)):
+            attrs = attributes.undrawn(self.generator.choices[0]) if number < 3 else {}
+            attrs |= attributes.along(-1) if not number else attributes.along(0) if number == 2 else {}
+            if not (recipe := self._small_call(draws, attrs, rank, number)):
                 continue
-            recipe = replace(found[0], index_dtype="int32", out=(), out_in=None, seed=number)
-            lengths = lengths_of(generator, recipe)
-            if (key := repr((recipe.attrs, list(lengths)))) in seen or not all(map(prod, recipe.shapes)):
-                continue
-            seen.add(key)
-            roles = {x: role_of(generator, recipe, x) for x in lengths if x[0] in self.geometries.dimensions}
-            self._reasons |= {axis[0]: str(x) for axis, x in roles.items() if isinstance(x, Unfollowed)}
-            yield Template(recipe, {axis: role for axis, role in roles.items() if isinstance(role, Role)})
+            if (key := repr((recipe.attrs, list(lengths_of(self.generator, recipe))))) not in seen:
+                seen.add(key)
+                yield self._template(recipe)
+
+    def _small_call(self, draws: Draws, attrs: dict[str, Any], rank: int, seed: int) -> Recipe | None:
+        found = self.generator.factors.draw(draws, Wish(64, attrs=attrs, rank=rank, shortest=2, is_regular=True))
+        if not found or not all(map(prod, found[0].shapes)):
+            return None
+        return replace(found[0], index_dtype="int32", out=(), out_in=None, seed=seed)
+
+    def _template(self, recipe: Recipe) -> Template:
+        axes = (axis for axis in lengths_of(self.generator, recipe) if axis[0] in self.geometries.dimensions)
+        roles = {axis: role_of(self.generator, recipe, axis) for axis in axes}
+        self._reasons |= {axis[0]: str(x) for axis, x in roles.items() if isinstance(x, Unfollowed)}
+        return Template(recipe, {axis: role for axis, role in roles.items() if isinstance(role, Role)})
 
     def notes(self) -> Iterator[str]:
         """After `cases`."""
@@ -122,19 +136,39 @@ class Chooser:
                 yield sizes
             seen |= keys
 
-    def model_sized(self) -> Design | None:
-        """One call with an array just past the profile's model size, as a large batch makes one.
+    def model_sized(self) -> Iterator[Design]:
+        """Two calls with an array just past the profile's model size, as a large batch makes one.
 
-        Its long dimension is one of the first operand's, and is not summed.
+        The first has whole vectors and the default attributes, even if those sum the batch, as a weight's gradient
+        does. The second has odd lengths, and other attributes if it takes those for no row to be filler.
         """
-        own = _names_of(self.generator.signature.operands[0])
-        size, is_odd = self.generator.profile.model_size, self.generator.seed % 2 == 1
-        for template in islice(self._templates(), _USUAL_TEMPLATES):
-            for axis in (axis for axis, role in template.roles.items() if axis[0] in own and not role.is_combined):
-                recipe = self._wide(template, axis, [n + is_odd for n in (_MODEL_WIDTH, *_SIDES)])
-                design = self._past(template, recipe, [axis], size, False)
-                if design and design.large.cost <= MOST_MODEL_WORK * size:
-                    return design
+        if unstretchable(self.generator) or not self.generator.choices:
+            return
+        usual = self._batched(self.generator.choices[0], is_odd=False)
+        others = (self._batched(attrs, is_odd=True) for attrs in self.generator.choices)
+        yield from filter(None, [usual, _least_combined(others)])
+
+    def _batched(self, choice: Mapping[str, Any], is_odd: bool) -> Design | None:
+        """Long in one dimension of the first operand, which may be summed only if it is its first."""
+        generator, attributes = self.generator, self.geometries.attributes
+        draws, attrs = Draws(Random(generator.seed).random), attributes.undrawn(choice) | attributes.along(-1)
+        if not (recipe := self._small_call(draws, attrs, 2, is_odd)):
+            return None
+        template, first = self._template(recipe), generator.signature.operands[0]
+        axes = [
+            axis
+            for axis, role in template.roles.items()
+            if axis[0] in (first.dims[:1] if role.is_combined else _names_of(first))
+        ]
+        return _least_combined(self._affordable(template, axis, is_odd) for axis in axes)
+
+    def _affordable(self, template: Template, long: Axis, is_odd: bool) -> Design | None:
+        """Past the model size, with the other dimensions as long as its work allows."""
+        size, sides = self.generator.profile.model_size, [n + is_odd for n in (_MODEL_WIDTH, *_SIDES)]
+        for first in range(len(sides)):
+            design = self._past(template, self._wide(template, long, sides[first:]), [long], size, in_bytes=False)
+            if not design or design.large.cost <= MOST_MODEL_WORK * size:
+                return design
         return None
 
     def _far_apart(self) -> Iterator[Sizes]:
@@ -234,7 +268,8 @@ class Chooser:
         if not (design := designed(self.generator, large, roles)) or not design.roles.keys() >= lengths.keys():
             return None
         # With whole periods, a wrapped offset that counts from the end reads another element too.
-        whole = {axis: ceil(n / design.pool_lengths[axis]) * design.pool_lengths[axis] for axis, n in lengths.items()}
+        # An odd count of them leaves a tail.
+        whole = {x: (ceil(n / design.pool_lengths[x]) | 1) * design.pool_lengths[x] for x, n in lengths.items()}
         return design.at(whole) or design
 
     def _sizes(self, design_past: Callable[[int, bool], Design | None]) -> Sizes:

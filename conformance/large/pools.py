@@ -21,6 +21,7 @@ from ...spec.errors import UsageError
 from ...spec.literals import widen
 from ...spec.program import Slot
 from ...spec.signature import Axis
+from ..generation.asked import with_rows_of_every_scale
 from ..generation.case import Case, Recipe
 from ..generation.domain import is_inside_domain
 from ..generation.sampling import Distribution
@@ -31,6 +32,8 @@ _DATA: tuple[Distribution, ...] = ("telling", "normal", "by_row", "wide", "one_t
 _CHEAP = 1 << 18
 """Elements of a pool for which several kinds of data are tried."""
 _ENOUGH_TO_DIFFER = 0.3
+_PLAIN_GAP = 0.1
+"""Between two floats, as a share of one. A misplaced one that is closer would pass for a slight error."""
 
 
 def pool_of(design: Design, may_choose_data: bool) -> tuple[Case, Recipe] | None:
@@ -42,6 +45,8 @@ def pool_of(design: Design, may_choose_data: bool) -> tuple[Case, Recipe] | None
     recipes = [recipe]
     if may_choose_data and design.roles and recipe.cost <= _CHEAP:
         recipes = [replace(recipe, values=(data,) * len(recipe.values)) for data in _DATA]
+        if not design.is_combined:
+            recipes = [*with_rows_of_every_scale(design.generator, recipe), *recipes]
     with np.errstate(all="ignore"):
         for each in recipes:
             case = design.generator.build(each)
@@ -96,7 +101,8 @@ def _share_that_differs(design: Design, case: Case) -> float:
     for x, value in zip(best_results(case).values(), design.followed.outputs, strict=False):
         for dimension in value.dimensions:
             for rows in _along(np.nan_to_num(widen(x)), value, dimension):
-                shares.append(float(np.mean(rows[1:] != rows[:-1])))
+                gap = _PLAIN_GAP if dtype_of(x).is_inexact else 0
+                shares.append(float(np.mean(~np.isclose(rows[1:], rows[:-1], rtol=gap, atol=0))))
     return min(shares)
 
 

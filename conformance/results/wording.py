@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from math import prod
 
 from ...backends.instrumentation.memory import c_strides
 from ...spec.program import Program
@@ -83,7 +84,8 @@ def _operand(operand: SavedOperand, call: SavedCall) -> str:
         return f"{operand.name} = {operand.shown}  ({operand.form})"
     if call.stretch and (large := call.stretch.operands[call.inputs.index(operand)]).shape != operand.shape:
         notes = [f"{operand.dtype}{list(large.shape)}", *_layout(large.shape, large.strides, operand.offset)]
-        return f"{operand.name} = {operand.shown}  ({', '.join(notes)}, made from this pool of {list(operand.shape)})"
+        notes.append(f"{prod(large.shape):,} elements, stretched from these of {list(operand.shape)}")
+        return f"{operand.name} = {operand.shown}  ({', '.join(notes)})"
     notes = [f"{operand.dtype}{list(operand.shape) if operand.shape else ' scalar'}"]
     notes += _layout(operand.shape, operand.strides, 0 if operand.beside else operand.offset)
     if operand.beside:
@@ -200,13 +202,20 @@ def next_step(cell: Cell) -> str:
     return "nothing, unless the backend is meant to take it" if cell.verdict == "unsupported" else ""
 
 
+_STEP_AT_FULL_SIZE = "look for a grid that ends too soon, an index of too few bits, or a path that only this size takes"
+_STEPS_AT_FULL_SIZE = {
+    "raised": "if the kernel is not meant for this size, raise NotImplementedError",
+    "timeout": "look for a counter that wraps; if the kernel is only slow at this size, give a longer --timeout",
+}
+
+
 def step_for(failure: Failure) -> str:
     if failure.known:
         return "once it is fixed, update the baseline so that it stays fixed"
     if failure.intermittent or failure.calls[1:]:
         return "look for a race, or for state that an earlier call leaves behind"
     if failure.calls[-1].stretch:
-        return "look for an index or an offset of 32 bits, or for a path that only this size takes"
+        return _STEPS_AT_FULL_SIZE.get(failure.check, _STEP_AT_FULL_SIZE)
     step = _STEPS.get(failure.check) or _STEPS_BY_SEVERITY.get(failure.severity) or _where_to_look(failure)
     return f"{step}; if it is by design, declare {failure.passes_with[0]}" if failure.passes_with else step
 

@@ -48,9 +48,13 @@ class Checked:
     """The longest that each free dimension was."""
     notes: Sequence[str]
     """What was inferred from the example, and from what the kernel declined."""
+    largest_array: int = 0
+    """The elements of the largest stretched array that each pass got, forward and backward."""
 
     def __str__(self) -> str:
         largest = "".join(f", {name} up to {n:,}" for name, n in self.largest.items())
+        if self.largest_array:
+            largest += f"; an array of {self.largest_array:,} elements"
         declined = f"; the kernel declined {self.declined:,} more" if self.declined else ""
         return "\n".join([f"{self.cases:,} cases of {self.elements:,} elements{largest}{declined}", *self.notes])
 
@@ -172,7 +176,7 @@ def _passed(results: Results) -> Checked:
     notes += (f"{cell.op}: {cell.undecided}" for cell in cells if cell.undecided)
     notes += (f"{cell.op}: {heading(failure)}" for cell in cells for failure in cell.failures)
     cases, declined, elements = (sum(getattr(x, count) for x in cells) for count in ("cases", "declined", "elements"))
-    return Checked(cases, declined, elements, largest, notes)
+    return Checked(cases, declined, elements, largest, notes, min(cell.largest_array for cell in cells))
 
 
 def _failure_lines(name: str, results: Results, file: Path, kept: Path) -> Iterator[str]:
