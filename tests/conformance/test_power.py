@@ -112,7 +112,9 @@ def shrunk(project):
 
 
 def assert_reproduced(project, outcome, name):
-    found = [f for f in outcome.failures if f["kernel"] == name and f["check"] == FAULTS[name].check]
+    # Statistics that were not updated are no part of what comes back, so a run reports their wrong values.
+    reported = "value" if FAULTS[name].check == "not_updated" else FAULTS[name].check
+    found = [f for f in outcome.failures if f["kernel"] == name and f["check"] == reported]
     assert found
     script = project.python("-I", outcome.out / found[0]["reproducer"])
     assert (script.returncode, "FAILS" in script.stderr) == (1, True), script.stderr

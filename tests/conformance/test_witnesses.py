@@ -24,7 +24,7 @@ from opconform.spec.relaxations import Relaxations
 FAULTS, SPECS = load("faults"), builtin_specs()
 # Those of an unseen batch go by number, since a name would give the fault away.
 EVERY_FAULT = FAULTS | {f"{batch}-{at}": each for batch in UNSEEN for at, each in enumerate(load(batch).values())}
-MEMORY_CHECKS = {"guard", "input_changed", "in_place", "aliasing", "overwritten"}
+MEMORY_CHECKS = {"guard", "input_changed", "in_place", "not_updated", "aliasing", "overwritten"}
 # From docs/ops.md, and a generous figure for the layers. The witnesses of other ops have one right answer.
 ULP_LIMITS = {
     2: "log1p rsqrt",
@@ -143,7 +143,7 @@ def kernel_call(fault, call, operands, earlier_result):
     read = [(x, old) for x, old in zip(operands, before, strict=True) if isinstance(x, np.ndarray) and x is not written]
     read = [(x, old) for x, old in read if not any(x is each for each, _ in updated)]
     if any(np.array_equal(x, old) for x, old in updated):
-        return returned, want, "in_place"
+        return returned, want, "not_updated"
     failed = {
         "guard": written is not None and around(written) != guards,
         "input_changed": any(x.tobytes() != old.tobytes() for x, old in read),

@@ -39,7 +39,7 @@ def group_norm_tile_reaches_into_the_next_group(x, weight, bias, num_groups, eps
     "batch_norm",
     "float32",
     call(ramp(3, 2), view(full(1, 4), np.s_[::2]), full(1, 2), full(1, 2), full(4, 2), training=True),
-    check="in_place",
+    check="not_updated",
 )
 def batch_norm_updates_a_copy_of_strided_statistics(
     x, running_mean, running_var, weight, bias, training, momentum, eps
