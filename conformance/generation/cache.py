@@ -13,8 +13,9 @@ from ..plan import Plan
 from .cases import Drawn, cases
 from .generator import CaseGenerator
 
-_MOST_ELEMENTS = 32 << 20
-"""Room for a standard cell of `attention`. A larger one is made again each time, so that memory stays flat."""
+_MOST_ELEMENTS = 64 << 20
+"""About a gigabyte, and well over the 40 million of a standard cell of attention. A larger cell is made again each time,
+so that memory stays flat."""
 
 
 class CaseCache:
