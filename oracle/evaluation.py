@@ -18,7 +18,7 @@ from .errors.excess import NoiseTest
 from .errors.trace import Trace
 from .intervals import uses
 from .intervals.bounds import Bounds, Invalid, Unjudged
-from .intervals.choices import Origin, picks_in
+from .intervals.choices import ChoiceOrigin, picks_in
 from .intervals.extents import Oversized, too_large
 from .intervals.interpreter import Interpreter, Record
 from .intervals.nominal import NominalInterpreter
@@ -37,7 +37,7 @@ class _Outcome(NamedTuple):
     results: list[BoundedResult]
     records: list[tuple[int, Record]]
     """Each with the call that made it."""
-    origins: dict[Slot, Origin]
+    origins: dict[Slot, ChoiceOrigin]
     """Of the outputs that show a choice that is open."""
 
 

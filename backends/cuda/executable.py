@@ -9,7 +9,7 @@ from ..codegen.compiling import plan_for
 from ..eager import returned
 from .device import Device
 from .formulas import ELEMENTWISE
-from .lowering import Lowering, Step
+from .lowering import LoweredStage, Lowering
 from .reductions import REDUCERS
 from .summaries import DeviceRecord
 from .tensors import Tensor
@@ -19,7 +19,7 @@ _MOST_OPERANDS = 16
 """Of a fused kernel, whose parameters must fit in 4 KB."""
 
 
-def _run(steps: Sequence[Step], work: Work, values: dict[str, Any], records: list[DeviceRecord]) -> None:
+def _run(steps: Sequence[LoweredStage], work: Work, values: dict[str, Any], records: list[DeviceRecord]) -> None:
     for stage, function, operands, blocks in steps:
         node = stage.node
         if node.op == "while":

@@ -38,11 +38,11 @@ STEPS: dict[str, Function] = {
 }
 
 
-class Step(NamedTuple):
+class LoweredStage(NamedTuple):
     stage: Stage
     function: Function
     operands: tuple[str, ...]
-    blocks: tuple[tuple["Step", ...], ...] = ()
+    blocks: tuple[tuple["LoweredStage", ...], ...] = ()
 
 
 def _bound(function: Function, *fixed: Any, **attrs: Any) -> Function:
@@ -58,16 +58,16 @@ class Lowering:
         """Names whose memory cannot serve another call."""
         self._borrowed = {x.name for x in program.inputs} | {node.result for node in nodes if node.op == "constant"}
 
-    def block(self, stages: Iterable[Stage]) -> tuple[Step, ...]:
+    def block(self, stages: Iterable[Stage]) -> tuple[LoweredStage, ...]:
         return tuple(map(self._step, stages))
 
-    def _step(self, stage: Stage) -> Step:
+    def _step(self, stage: Stage) -> LoweredStage:
         node = stage.node
         if stage.blocks:
-            return Step(stage, Work.number, node.args, tuple(map(self.block, stage.blocks)))
+            return LoweredStage(stage, Work.number, node.args, tuple(map(self.block, stage.blocks)))
         if node.op in ELEMENTWISE or node.op in REDUCERS:
-            return Step(stage, self._loop(stage), stage_operands(stage))
-        return Step(stage, self._function(node, stage.dying), node.args)
+            return LoweredStage(stage, self._loop(stage), stage_operands(stage))
+        return LoweredStage(stage, self._function(node, stage.dying), node.args)
 
     def _loop(self, stage: Stage) -> Function:
         node, terms = stage.node, stage_terms(stage, self._dtypes, self._narrow)

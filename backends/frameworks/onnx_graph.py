@@ -39,14 +39,14 @@ def _tensor_type(element: int, rank: int | None) -> Any:
 def _operators(op: str, dtype: Any = None) -> tuple[Any, Any]:
     """A method for a binary operator, and its reflection."""
 
-    def apply(x: "Value", *operands: Any) -> "Value":
+    def apply(x: "OnnxValue", *operands: Any) -> "OnnxValue":
         return x.graph.node(op, *(x.graph.tensor(each, dtype or x.dtype) for each in operands))
 
     return lambda x, y: apply(x, x, y), lambda x, y: apply(x, y, x)
 
 
 @dataclass(eq=False)
-class Value:
+class OnnxValue:
     """A tensor in the graph. Its operators serve the arithmetic on lengths, which is Python's in other libraries."""
 
     graph: "Graph"
@@ -73,11 +73,11 @@ class Value:
     def shape(self) -> "_Lengths":
         return _Lengths(self)
 
-    def with_rank(self, rank: int | None) -> "Value":
+    def with_rank(self, rank: int | None) -> "OnnxValue":
         """For a rank that ONNX's inference does not find."""
-        return Value(self.graph, self.name, _tensor_type(self.type.tensor_type.elem_type, rank))
+        return OnnxValue(self.graph, self.name, _tensor_type(self.type.tensor_type.elem_type, rank))
 
-    def __getitem__(self, index: tuple[Any, ...]) -> "Value":
+    def __getitem__(self, index: tuple[Any, ...]) -> "OnnxValue":
         """A slice of one axis, with an ellipsis first or last."""
         at, part = next((at, part) for at, part in enumerate(index) if part is not ... and part.step)
         axis, end = at - len(index) if index[0] is ... else at, _FAR if part.step > 0 else -_FAR
@@ -92,19 +92,19 @@ class Value:
     __pow__, __rpow__ = _operators("Pow")
     __truediv__, __rtruediv__ = _operators("Div", np.float64)
 
-    def __floordiv__(self, other: Any) -> "Value":
+    def __floordiv__(self, other: Any) -> "OnnxValue":
         return self.graph.floor_divide(self, self.graph.tensor(other, self.dtype))
 
-    def __rfloordiv__(self, other: Any) -> "Value":
+    def __rfloordiv__(self, other: Any) -> "OnnxValue":
         return self.graph.tensor(other, self.dtype) // self
 
-    def __neg__(self) -> "Value":
+    def __neg__(self) -> "OnnxValue":
         return self.graph.node("Neg", self)
 
 
 @dataclass
 class _Lengths:
-    of: Value
+    of: OnnxValue
 
     def __getitem__(self, axis: int | slice) -> Any:
         if isinstance(axis, slice):
@@ -126,16 +126,16 @@ class Graph:
         return {each.name: partial(self.node, each.name) for each in onnx.defs.get_all_schemas() if not each.domain}
 
     def model(self, function: Callable[..., Sequence[Any]], arrays: Sequence[Array]) -> bytes:
-        """`function` gets a Value for each array. The graph's inputs and outputs are in that function's order."""
+        """`function` gets an OnnxValue for each array. The graph's inputs and outputs are in that function's order."""
         self._opset = _OPSET
         graph, _ = self._record(function, [_tensor_type(element_type(x.dtype), x.ndim) for x in arrays])
         opsets = [onnx.helper.make_opsetid("", self._opset)]
         return onnx.helper.make_model(graph, opset_imports=opsets, ir_version=_IR_VERSION).SerializeToString()
 
-    def _record(self, function: Callable[..., Sequence[Any]], types: Sequence[Any]) -> tuple[Any, list[Value]]:
+    def _record(self, function: Callable[..., Sequence[Any]], types: Sequence[Any]) -> tuple[Any, list[OnnxValue]]:
         outer, self._nodes = self._nodes, []
         try:
-            inputs = [Value(self, next(self._names), each) for each in types]
+            inputs = [OnnxValue(self, next(self._names), each) for each in types]
             outputs = [self.tensor(x) for x in function(*inputs)]
             unused = {name for node in self._nodes if node.op_type != "Constant" for name in node.output}
             for at, x in enumerate(outputs):  # Each needs a name of its own, which this graph computes.
@@ -166,29 +166,29 @@ class Graph:
             {x.name: x.type for x in values},
             {x.name: x.constant for x in values if x.constant is not None},
         )
-        results = [Value(self, name, types[name]) for name in node.output]
+        results = [OnnxValue(self, name, types[name]) for name in node.output]
         return results[0] if outputs == 1 else results
 
-    def _add(self, op: str, operands: Sequence[Value | None], outputs: int, attrs: dict[str, Any]) -> Any:
+    def _add(self, op: str, operands: Sequence[OnnxValue | None], outputs: int, attrs: dict[str, Any]) -> Any:
         names = ["" if x is None else x.name for x in operands], [next(self._names) for _ in range(outputs)]
         self._nodes.append(onnx.helper.make_node(op, *names, **attrs))
         return self._nodes[-1]
 
-    def tensor(self, x: Any, dtype: Any = None) -> Value:
+    def tensor(self, x: Any, dtype: Any = None) -> OnnxValue:
         """A Python number becomes a constant, as it does in an exported model."""
-        if isinstance(x, Value):
+        if isinstance(x, OnnxValue):
             return x if dtype is None or x.dtype == dtype else self.node("Cast", x, to=element_type(dtype))
         with np.errstate(over="ignore"):
             proto = onnx.numpy_helper.from_array(np.asarray(x, dtype))
         name = self._add("Constant", [], 1, {"value": proto}).output[0]
-        return Value(self, name, onnx.helper.make_tensor_type_proto(proto.data_type, list(proto.dims)), proto)
+        return OnnxValue(self, name, onnx.helper.make_tensor_type_proto(proto.data_type, list(proto.dims)), proto)
 
-    def vector(self, lengths: Sequence[Any]) -> Value:
-        if not any(isinstance(each, Value) for each in lengths):
+    def vector(self, lengths: Sequence[Any]) -> OnnxValue:
+        if not any(isinstance(each, OnnxValue) for each in lengths):
             return self.tensor(lengths, np.int64)
         return self.node("Concat", *(self.node("Reshape", self.tensor(x, np.int64), [1]) for x in lengths), axis=0)
 
-    def floor_divide(self, x: Value, y: Value) -> Value:
+    def floor_divide(self, x: OnnxValue, y: OnnxValue) -> OnnxValue:
         """Div truncates integers, so an inexact negative quotient is lowered by 1, as exporters write it."""
         if x.dtype.kind not in "iu":
             raise NotImplementedError("ONNX has no floored division of floats")
@@ -197,12 +197,12 @@ class Graph:
         is_inexact = node("Not", node("Equal", node("Mod", x, y), zero))
         return node("Sub", node("Div", x, y), self.tensor(node("And", is_negative, is_inexact), x.dtype))
 
-    def loop(self, body: Callable[..., Sequence[Value]], state: Sequence[Value]) -> list[Value]:
+    def loop(self, body: Callable[..., Sequence[OnnxValue]], state: Sequence[OnnxValue]) -> list[OnnxValue]:
         """The condition is the state's first item."""
         state = [self.tensor(x) for x in state]
         types = [x.with_rank(x.rank).type for x in (self.tensor(0), state[0], *state)]
 
-        def turn(_count: Value, _condition: Value, *now: Value) -> Sequence[Value]:
+        def turn(_count: OnnxValue, _condition: OnnxValue, *now: OnnxValue) -> Sequence[OnnxValue]:
             after = body(*now)
             return after[0], *after
 
@@ -210,14 +210,16 @@ class Graph:
         if any(x.rank not in (None, y.rank) for x, y in zip(state, after[1:], strict=True)):
             raise NotImplementedError("a value changes its rank in a loop")
         names = self._add("Loop", [None, state[0], *state], len(state), {"body": graph}).output
-        return [Value(self, name, each) for name, each in zip(names, types[2:], strict=True)]
+        return [OnnxValue(self, name, each) for name, each in zip(names, types[2:], strict=True)]
 
-    def branch(self, test: Value, taken: Callable, otherwise: Callable, state: Sequence[Value]) -> list[Value]:
+    def branch(
+        self, test: OnnxValue, taken: Callable, otherwise: Callable, state: Sequence[OnnxValue]
+    ) -> list[OnnxValue]:
         (first, results), (second, others) = (self._record(lambda f=f: f(*state), []) for f in (taken, otherwise))
         if not results:
             return []
         names = self._add("If", [test], len(results), {"then_branch": first, "else_branch": second}).output
         return [
-            Value(self, name, x.type).with_rank(x.rank if x.rank == y.rank else None)
+            OnnxValue(self, name, x.type).with_rank(x.rank if x.rank == y.rank else None)
             for name, x, y in zip(names, results, others, strict=True)
         ]

@@ -6,7 +6,7 @@ from typing import Any
 
 import onnx
 
-from .onnx_graph import Graph, Value, element_type
+from .onnx_graph import Graph, OnnxValue, element_type
 
 _UNARY = """Abs Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Erf Exp Floor IsInf IsNaN Log Reciprocal Round Sigmoid
 Sign Sin Sinh Sqrt Tan Tanh Identity"""
@@ -141,7 +141,7 @@ def _only(x: Any, holds: bool, reason: str) -> Any:
     return x
 
 
-def _of_one_rank(x: Value, counts: Sequence[int]) -> tuple[Value, list[int]]:
+def _of_one_rank(x: OnnxValue, counts: Sequence[int]) -> tuple[OnnxValue, list[int]]:
     """Tile takes one count for each axis."""
     x = x.graph.node("Unsqueeze", x, [*range(len(counts) - x.ndim)]) if len(counts) > x.ndim else x
     return x, [1] * (x.ndim - len(counts)) + [*counts]
@@ -155,13 +155,13 @@ def _pads(padding: Sequence[Sequence[int]]) -> list[int]:
     return [before for before, _ in padding] + [after for _, after in padding]
 
 
-def _clip(x: Value, low: Value, high: Value) -> Value:
+def _clip(x: OnnxValue, low: OnnxValue, high: OnnxValue) -> OnnxValue:
     """Clip's bounds are scalars. For others, this is ONNX's own definition of it."""
     node = x.graph.node
     return node("Clip", x, low, high) if low.rank == high.rank == 0 else node("Min", high, node("Max", x, low))
 
 
-def _cast(x: Value, to: int) -> Value:
+def _cast(x: OnnxValue, to: int) -> OnnxValue:
     """Left to itself, Cast rounds up to a power of two. Its text does not say how a float becomes a 4-bit integer."""
     node, types = x.graph.node, onnx.TensorProto
     if to in (types.INT4, types.UINT4) and x.dtype.kind not in "biu":
@@ -169,7 +169,7 @@ def _cast(x: Value, to: int) -> Value:
     return node("Cast", x, to=to, round_mode="nearest") if to == types.FLOAT8E8M0 else node("Cast", x, to=to)
 
 
-def _search(operator: Callable[..., Value], x: Value, axis: int | None, keepdims: bool) -> Value:
+def _search(operator: Callable[..., OnnxValue], x: OnnxValue, axis: int | None, keepdims: bool) -> OnnxValue:
     """ONNX searches one axis, so all of them are made one."""
     if axis is not None:
         return operator(x, axis=axis, keepdims=keepdims)
@@ -177,7 +177,7 @@ def _search(operator: Callable[..., Value], x: Value, axis: int | None, keepdims
     return x.graph.node("Reshape", found, [1] * x.ndim) if keepdims else found
 
 
-def _windows(x: Value, size: Value, axis: int, step: int, dilation: int) -> Value:
+def _windows(x: OnnxValue, size: OnnxValue, axis: int, step: int, dilation: int) -> OnnxValue:
     """A Gather, as exporters write PyTorch's `unfold`."""
     node, axis = x.graph.node, axis % x.ndim
     starts = node("Range", 0, x.shape[axis] - (size - 1) * dilation, step)

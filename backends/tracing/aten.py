@@ -1,6 +1,6 @@
 """What the rules for ATen's ops share.
 
-A rule takes a `Call` and then the op's own arguments, with terms for tensors, and returns terms. It serves every
+A rule takes a `AtenCall` and then the op's own arguments, with terms for tensors, and returns terms. It serves every
 overload and the in-place form. If it returns NotImplemented, the op is traced through PyTorch's decomposition.
 """
 
@@ -10,7 +10,7 @@ from typing import Any
 
 from ...spec.dtypes import DTYPES
 from .torch_formula import Draft
-from .torch_lengths import Length, Lengths, is_symbolic
+from .torch_lengths import Length, SymbolicLengths, is_symbolic
 from .torch_terms import NUMBER, Term, full
 
 Rule = Callable[..., Any]
@@ -39,7 +39,7 @@ def is_tensor(item: Any) -> bool:
 
 
 @dataclass(frozen=True)
-class Call:
+class AtenCall:
     draft: Draft
     dtype: str
     """Of the first result."""
@@ -47,7 +47,7 @@ class Call:
     torch: Any
 
     @property
-    def lengths(self) -> Lengths:
+    def lengths(self) -> SymbolicLengths:
         return self.draft.lengths
 
     def full(self, shape: Sequence[Length], value: Any) -> Term:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from ...spec.dtypes import DTYPES
-from .aten import Call, Rule, Rules, is_tensor
+from .aten import AtenCall, Rule, Rules, is_tensor
 from .torch_terms import Term, Unsayable
 
 rules = Rules()
@@ -47,7 +47,7 @@ def _plain(template: str, on_bools: str = "") -> Rule:
 
 
 def _comparison(sign: str) -> Rule:
-    def rule(call: Call, x: Term, y: Any) -> Term:
+    def rule(call: AtenCall, x: Term, y: Any) -> Term:
         dtype = call.promoted(x, y)
         if x.indices and x.indices.operand and isinstance(y, int) and y < 0 and sign in ("==", "!="):
             call.draft.compared[x.indices.operand] = y
@@ -72,53 +72,53 @@ rules.update({name: _test(template) for name, template in _TESTS.items()})
 
 
 @rules.of("add")
-def _add(call: Call, x: Any, y: Any, alpha: Any = 1) -> Term:
+def _add(call: AtenCall, x: Any, y: Any, alpha: Any = 1) -> Term:
     if call.dtype == "bool":
         return call.map("{} | {}", x, y)
     return call.map("{} + {}", x, y) if alpha == 1 else call.map("{} + {} * {}", x, y, alpha)
 
 
 @rules.of("sub")
-def _sub(call: Call, x: Any, y: Any, alpha: Any = 1) -> Term:
+def _sub(call: AtenCall, x: Any, y: Any, alpha: Any = 1) -> Term:
     return call.map("{} - {}", x, y) if alpha == 1 else call.map("{} - {} * {}", x, y, alpha)
 
 
 @rules.of("rsub")
-def _rsub(call: Call, x: Any, y: Any, alpha: Any = 1) -> Term:
+def _rsub(call: AtenCall, x: Any, y: Any, alpha: Any = 1) -> Term:
     return _sub(call, y, x, alpha)
 
 
 @rules.of("div true_divide")
-def _div(call: Call, x: Any, y: Any, rounding_mode: str | None = None) -> Term:
+def _div(call: AtenCall, x: Any, y: Any, rounding_mode: str | None = None) -> Term:
     if rounding_mode == "trunc" and DTYPES[call.dtype].is_integer:
         return call.map("where(({0} < 0) == ({1} < 0), {0} // {1}, -(-{0} // {1}))", x, y)
     return call.map({None: "{} / {}", "floor": "{} // {}", "trunc": "trunc({} / {})"}[rounding_mode], x, y)
 
 
 @rules.of("pow")
-def _pow(call: Call, x: Any, y: Any) -> Term:
+def _pow(call: AtenCall, x: Any, y: Any) -> Term:
     """PyTorch computes these powers so, and so does a kernel."""
     usual = {1: "{}", 2: "{0} * {0}", 3: "{0} * {0} * {0}", 0.5: "sqrt({})", -0.5: "rsqrt({})", -1: "1 / {}"}
     return call.map(usual[y], x) if isinstance(y, int | float) and y in usual else call.map("{} ** {}", x, y)
 
 
 @rules.of("round")
-def _round(call: Call, x: Term, decimals: int = 0) -> Term:
+def _round(call: AtenCall, x: Term, decimals: int = 0) -> Term:
     return call.map("rint({0} * {1}) / {1}", x, 10.0**decimals) if decimals else call.map("rint({})", x)
 
 
 @rules.of("addcmul")
-def _addcmul(call: Call, x: Term, y: Term, z: Term, value: Any = 1) -> Term:
+def _addcmul(call: AtenCall, x: Term, y: Term, z: Term, value: Any = 1) -> Term:
     return call.map("{} + {} * {}", x, y, z) if value == 1 else call.map("{} + {} * {} * {}", x, value, y, z)
 
 
 @rules.of("addcdiv")
-def _addcdiv(call: Call, x: Term, y: Term, z: Term, value: Any = 1) -> Term:
+def _addcdiv(call: AtenCall, x: Term, y: Term, z: Term, value: Any = 1) -> Term:
     return call.map("{} + {} * {} / {}", x, value, y, z)
 
 
 @rules.of("lerp")
-def _lerp(call: Call, x: Term, y: Term, weight: Any) -> Term:
+def _lerp(call: AtenCall, x: Term, y: Term, weight: Any) -> Term:
     template = "where(abs({2}) < 0.5, {0} + {2} * ({1} - {0}), {1} - ({1} - {0}) * (1 - {2}))"
     if isinstance(weight, int | float):
         template = "{0} + {2} * ({1} - {0})" if abs(weight) < 0.5 else "{1} - ({1} - {0}) * (1 - {2})"
@@ -126,7 +126,7 @@ def _lerp(call: Call, x: Term, y: Term, weight: Any) -> Term:
 
 
 @rules.of("xlogy")
-def _xlogy(call: Call, x: Any, y: Any) -> Term:
+def _xlogy(call: AtenCall, x: Any, y: Any) -> Term:
     y = y if is_tensor(y) else call.full((), y)
     return call.map("{0} * log(where(({0} == 0) & ({1} == {1}), 1, {1}))", x, y)
 
@@ -140,7 +140,7 @@ def _filtered(result: Term, *sources: Any) -> Term:
 
 
 @rules.of("clamp clip clamp_min")
-def _clamp(call: Call, x: Term, low: Any = None, high: Any = None) -> Term:
+def _clamp(call: AtenCall, x: Term, low: Any = None, high: Any = None) -> Term:
     if low is None or high is None:
         result = call.map("minimum({}, {})", x, high) if low is None else call.map("maximum({}, {})", x, low)
     elif isinstance(low, int | float) and isinstance(high, int | float) and low <= high:
@@ -151,12 +151,12 @@ def _clamp(call: Call, x: Term, low: Any = None, high: Any = None) -> Term:
 
 
 @rules.of("clamp_max")
-def _clamp_max(call: Call, x: Term, high: Any) -> Term:
+def _clamp_max(call: AtenCall, x: Term, high: Any) -> Term:
     return _clamp(call, x, None, high)
 
 
 @rules.of("where")
-def where(call: Call, condition: Term, x: Any, y: Any) -> Term:
+def where(call: AtenCall, condition: Term, x: Any, y: Any) -> Term:
     both = call.map("", x, y)
     shape = call.lengths.broadcast(condition.shape, both.shape)
     return _filtered(
@@ -165,12 +165,12 @@ def where(call: Call, condition: Term, x: Any, y: Any) -> Term:
 
 
 @rules.of("masked_fill")
-def _masked_fill(call: Call, x: Term, mask: Term, value: Any) -> Term:
+def _masked_fill(call: AtenCall, x: Term, mask: Term, value: Any) -> Term:
     return where(call, mask, value, x)
 
 
 @rules.of("nan_to_num")
-def _nan_to_num(call: Call, x: Term, nan: Any = None, high: Any = None, low: Any = None) -> Term:
+def _nan_to_num(call: AtenCall, x: Term, nan: Any = None, high: Any = None, low: Any = None) -> Term:
     if not x.is_float:
         return x
     largest = float(DTYPES[x.dtype].max)
@@ -179,76 +179,76 @@ def _nan_to_num(call: Call, x: Term, nan: Any = None, high: Any = None, low: Any
 
 
 @rules.of("gelu")
-def _gelu(call: Call, x: Term, approximate: str = "none") -> Term:
+def _gelu(call: AtenCall, x: Term, approximate: str = "none") -> Term:
     return x.then("gelu({})") if approximate == "none" else x.then("gelu({}, {})", approximate)
 
 
 @rules.of("hardtanh")
-def _hardtanh(call: Call, x: Term, low: Any = -1, high: Any = 1) -> Term:
+def _hardtanh(call: AtenCall, x: Term, low: Any = -1, high: Any = 1) -> Term:
     return call.map("hardtanh({}, {}, {})" if x.is_float else "clip({}, {}, {})", x, low, high)
 
 
 @rules.of("leaky_relu")
-def _leaky_relu(call: Call, x: Term, slope: Any = 0.01) -> Term:
+def _leaky_relu(call: AtenCall, x: Term, slope: Any = 0.01) -> Term:
     return x.then("leaky_relu({}, {})", slope)
 
 
 @rules.of("elu")
-def _elu(call: Call, x: Term, alpha: Any = 1, scale: Any = 1, input_scale: Any = 1) -> Term:
+def _elu(call: AtenCall, x: Term, alpha: Any = 1, scale: Any = 1, input_scale: Any = 1) -> Term:
     if input_scale != 1:
         return call.map("where({0} > 0, {0}, {1} * expm1({0} * {2})) * {3}", x, alpha, input_scale, scale)
     return x.then("elu({}, {})" if scale == 1 else "elu({}, {}) * {}", alpha, scale)
 
 
 @rules.of("celu")
-def _celu(call: Call, x: Term, alpha: Any = 1.0) -> Term:
+def _celu(call: AtenCall, x: Term, alpha: Any = 1.0) -> Term:
     return _elu(call, x, alpha, 1, 1 / alpha)
 
 
 @rules.of("softplus")
-def _softplus(call: Call, x: Term, beta: Any = 1, threshold: Any = 20) -> Term:
+def _softplus(call: AtenCall, x: Term, beta: Any = 1, threshold: Any = 20) -> Term:
     return x.then("softplus({0})" if (beta, threshold) == (1, 20) else "softplus({}, {}, {})", beta, threshold)
 
 
 @rules.of("threshold")
-def _threshold(call: Call, x: Term, threshold: Any, value: Any) -> Term:
+def _threshold(call: AtenCall, x: Term, threshold: Any, value: Any) -> Term:
     return call.map("where({0} <= {1}, {2}, {0})", x, threshold, value)
 
 
 @rules.of("hardshrink")
-def _hardshrink(call: Call, x: Term, limit: Any = 0.5) -> Term:
+def _hardshrink(call: AtenCall, x: Term, limit: Any = 0.5) -> Term:
     return call.map("where(abs({0}) <= {1}, 0, {0})", x, limit)
 
 
 @rules.of("softshrink")
-def _softshrink(call: Call, x: Term, limit: Any = 0.5) -> Term:
+def _softshrink(call: AtenCall, x: Term, limit: Any = 0.5) -> Term:
     return call.map("{0} - clip({0}, -{1}, {1})", x, limit)
 
 
 @rules.of("logit")
-def _logit(call: Call, x: Term, eps: float | None = None) -> Term:
+def _logit(call: AtenCall, x: Term, eps: float | None = None) -> Term:
     return call.map("log({0} / (1 - {0}))", x if eps is None else _clamp(call, x, eps, 1 - eps))
 
 
 @rules.of("prelu")
-def _prelu(call: Call, x: Term, weight: Term) -> Term:
+def _prelu(call: AtenCall, x: Term, weight: Term) -> Term:
     slope = weight.along(1, x.rank) if x.rank > 1 and weight.rank else weight
     return call.map("where({0} >= 0, {0}, {0} * {1})", x, slope).reshape(x.shape)
 
 
 @rules.of("glu")
-def _glu(call: Call, x: Term, axis: int = -1) -> Term:
+def _glu(call: AtenCall, x: Term, axis: int = -1) -> Term:
     half = call.lengths.divided(x.shape[axis], 2)
     return x.slice(axis, 0, half).then("{} * sigmoid({})", x.slice(axis, half, 2 * half))
 
 
 @rules.of("deg2rad")
-def _deg2rad(call: Call, x: Term) -> Term:
+def _deg2rad(call: AtenCall, x: Term) -> Term:
     return call.map("{} * {}", x, math.pi / 180)
 
 
 @rules.of("dropout feature_dropout alpha_dropout feature_alpha_dropout")
-def _dropout(call: Call, x: Term, chance: float, is_training: bool) -> Term:
+def _dropout(call: AtenCall, x: Term, chance: float, is_training: bool) -> Term:
     if is_training and chance:
         raise Unsayable("it is random; put the module in eval(), or give it a probability of 0")
     return x

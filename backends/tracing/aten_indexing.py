@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from .aten import Call, Rules, is_tensor
+from .aten import AtenCall, Rules, is_tensor
 from .aten_elementwise import where
 from .torch_lengths import Length
 from .torch_terms import Term, Unsayable, arange
@@ -14,7 +14,9 @@ Key = Sequence[Term | None]
 
 
 @rules.of("embedding")
-def _embedding(call: Call, weight: Term, indices: Term, padding: Length = -1, by_count: bool = False, *_: Any) -> Term:
+def _embedding(
+    call: AtenCall, weight: Term, indices: Term, padding: Length = -1, by_count: bool = False, *_: Any
+) -> Term:
     if by_count:
         raise Unsayable("scale_grad_by_freq gives a gradient that is not the formula's")
     indices = call.draft.as_indices(indices, weight.shape[0])
@@ -23,16 +25,16 @@ def _embedding(call: Call, weight: Term, indices: Term, padding: Length = -1, by
 
 
 @rules.of("index_select")
-def _index_select(call: Call, x: Term, axis: int, indices: Term) -> Term:
+def _index_select(call: AtenCall, x: Term, axis: int, indices: Term) -> Term:
     return x.take(call.draft.as_indices(indices, x.shape[axis]).reshape([indices.size]), axis)
 
 
 @rules.of("take")
-def _take(call: Call, x: Term, indices: Term) -> Term:
+def _take(call: AtenCall, x: Term, indices: Term) -> Term:
     return x.reshape([x.size]).take(call.draft.as_indices(indices, x.size, wraps=True), 0)
 
 
-def _cut_to(call: Call, x: Term, shape: Sequence[Length], but: int | None = None) -> Term:
+def _cut_to(call: AtenCall, x: Term, shape: Sequence[Length], but: int | None = None) -> Term:
     """`gather` and `scatter` take a tensor that is longer than their indices."""
     for axis, n in enumerate(shape):
         if axis == but:
@@ -46,14 +48,14 @@ def _cut_to(call: Call, x: Term, shape: Sequence[Length], but: int | None = None
 
 
 @rules.of("gather")
-def _gather(call: Call, x: Term, axis: int, indices: Term, sparse_grad: bool = False) -> Term:
+def _gather(call: AtenCall, x: Term, axis: int, indices: Term, sparse_grad: bool = False) -> Term:
     indices = call.draft.as_indices(indices, x.shape[axis])
     x = _cut_to(call, x, indices.shape, x.axis(axis))
     return x.moved(f"take_along_axis({{}}, {{}}, {x.spelled(axis)})", indices, shape=indices.shape)
 
 
 @rules.of("take_along_dim")
-def _take_along_dim(call: Call, x: Term, indices: Term, axis: int | None = None) -> Term:
+def _take_along_dim(call: AtenCall, x: Term, indices: Term, axis: int | None = None) -> Term:
     if axis is None:
         return _take(call, x, indices.reshape([indices.size]))
     both = call.lengths.broadcast(x.with_length(axis, 1), indices.with_length(axis, 1))
@@ -64,7 +66,7 @@ def _take_along_dim(call: Call, x: Term, indices: Term, axis: int | None = None)
 
 
 @rules.of("one_hot")
-def _one_hot(call: Call, indices: Term, classes: Length) -> Term:
+def _one_hot(call: AtenCall, indices: Term, classes: Length) -> Term:
     return _hits(call.draft.as_indices(indices, classes), classes)
 
 
@@ -73,7 +75,7 @@ def _hits(indices: Term, length: Length) -> Term:
     return indices.unsqueeze(-1).each("{} == {}", arange(indices.lengths, length), dtype="bool")
 
 
-def _flat_key(call: Call, x: Term, key: Key) -> tuple[list[int], int, Term]:
+def _flat_key(call: AtenCall, x: Term, key: Key) -> tuple[list[int], int, Term]:
     """An order that brings the indexed axes together, where they then start, and indices into their product."""
     used = {axis: each for axis, each in enumerate(key) if each is not None}
     first = min(used) if max(used) - min(used) < len(used) else 0
@@ -90,12 +92,12 @@ def _merged(x: Term, first: int, key: Key) -> Term:
 
 
 @rules.of("index _unsafe_index")
-def _index(call: Call, x: Term, key: Key) -> Term:
+def _index(call: AtenCall, x: Term, key: Key) -> Term:
     order, first, flat = _flat_key(call, x, key)
     return _merged(x.permute(order), first, key).take(flat, first)
 
 
-def _scattered(call: Call, x: Term, axis: int, indices: Term, new: Any, how: str, keeps: bool = True) -> Term:
+def _scattered(call: AtenCall, x: Term, axis: int, indices: Term, new: Any, how: str, keeps: bool = True) -> Term:
     """`indices` and `new` have the shape of `x` but along `axis`, or broadcast to that."""
     hits = _hits(indices.move_axis(axis, -1), x.shape[axis])
     rows, is_hit = x.move_axis(axis, -1), hits.reduce("any", -2)
@@ -123,7 +125,7 @@ _COMBINING = {
 }
 
 
-def _without_repeats(call: Call, indices: Term, count: Length) -> None:
+def _without_repeats(call: AtenCall, indices: Term, count: Length) -> None:
     """PyTorch leaves it open which of two writes to one place lasts."""
     if indices.indices and indices.indices.operand and call.lengths.now(count) != 1:
         if call.lengths.example(count) == 1 and indices.rank > 1:
@@ -134,7 +136,7 @@ def _without_repeats(call: Call, indices: Term, count: Length) -> None:
 
 @rules.of("scatter scatter_reduce")
 def _scatter(
-    call: Call, x: Term, axis: int, indices: Term, new: Any, reduce: str = "set", include_self: bool = True
+    call: AtenCall, x: Term, axis: int, indices: Term, new: Any, reduce: str = "set", include_self: bool = True
 ) -> Term:
     indices = call.draft.as_indices(indices, x.shape[axis])
     if _cut_to(call, x, indices.shape, x.axis(axis)) is not x:
@@ -149,7 +151,7 @@ def _scatter(
 rules["scatter_add"] = lambda call, x, axis, indices, new: _scatter(call, x, axis, indices, new, "sum")
 
 
-def _by_vector(call: Call, x: Term, axis: int, indices: Term, new: Any, how: str) -> Term:
+def _by_vector(call: AtenCall, x: Term, axis: int, indices: Term, new: Any, how: str) -> Term:
     if is_tensor(new):
         new = new.broadcast_to(x.with_length(axis, indices.size))
     shape = [indices.size if each == x.axis(axis) else 1 for each in range(x.rank)]
@@ -157,14 +159,14 @@ def _by_vector(call: Call, x: Term, axis: int, indices: Term, new: Any, how: str
 
 
 @rules.of("index_add")
-def _index_add(call: Call, x: Term, axis: int, indices: Term, new: Term, alpha: Any = 1) -> Term:
+def _index_add(call: AtenCall, x: Term, axis: int, indices: Term, new: Term, alpha: Any = 1) -> Term:
     call.lengths.tie(indices.size, new.shape[axis])
     new = new if alpha == 1 else call.map("{} * {}", new, alpha)
     return _by_vector(call, x, axis, call.draft.as_indices(indices, x.shape[axis]), new, "sum")
 
 
 @rules.of("index_copy index_fill")
-def _index_copy(call: Call, x: Term, axis: int, indices: Term, new: Any) -> Term:
+def _index_copy(call: AtenCall, x: Term, axis: int, indices: Term, new: Any) -> Term:
     if is_tensor(new) and new.rank:
         call.lengths.tie(indices.size, new.shape[axis])
         _without_repeats(call, indices, indices.size)
@@ -172,7 +174,7 @@ def _index_copy(call: Call, x: Term, axis: int, indices: Term, new: Any) -> Term
 
 
 @rules.of("index_put _index_put_impl")
-def _index_put(call: Call, x: Term, key: Key, new: Term, adds: bool = False, *_: Any) -> Term:
+def _index_put(call: AtenCall, x: Term, key: Key, new: Term, adds: bool = False, *_: Any) -> Term:
     used = [each for each in key if each is not None]
     if any(each.dtype == "bool" for each in used):
         if len(used) > 1 or call.lengths.now(new.size) != 1:
@@ -193,7 +195,7 @@ def _index_put(call: Call, x: Term, key: Key, new: Term, adds: bool = False, *_:
 
 @rules.of("searchsorted")
 def _searchsorted(
-    call: Call, edges: Term, x: Any, right: bool = False, side: str | None = None, sorter: Any = None, **_: Any
+    call: AtenCall, edges: Term, x: Any, right: bool = False, side: str | None = None, sorter: Any = None, **_: Any
 ) -> Term:
     if sorter is not None or not is_tensor(x) or call.draft.name_of(edges):
         raise Unsayable("its edges must be in order, so the reference must sort them or hold them as a constant")

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ...spec.dtypes import DTYPES
-from .aten import Call, Rules, Updating
+from .aten import AtenCall, Rules, Updating
 from .aten_elementwise import rules as elementwise
 from .aten_reductions import norm
 from .torch_lengths import Length
@@ -15,7 +15,9 @@ rules = Rules()
 _REDUCTIONS = ("none", "mean", "sum")
 
 
-def _normed(call: Call, op: str, x: Term, shape: Sequence[Length], factors: dict[int, Term | None], eps: float) -> Term:
+def _normed(
+    call: AtenCall, op: str, x: Term, shape: Sequence[Length], factors: dict[int, Term | None], eps: float
+) -> Term:
     """`factors` has the weight and the bias, by the number that stands for one that is left out."""
     for given in (shape, *(each.shape for each in factors.values() if each)):
         for own, other in zip(x.shape[-len(shape) :], given, strict=True):
@@ -33,25 +35,25 @@ def _in_own_dtype(result: Term, others: Sequence[Any]) -> Term:
 
 @rules.of("layer_norm")
 def _layer_norm(
-    call: Call, x: Term, shape: Any, weight: Any = None, bias: Any = None, eps: float = 1e-5, *_: Any
+    call: AtenCall, x: Term, shape: Any, weight: Any = None, bias: Any = None, eps: float = 1e-5, *_: Any
 ) -> Term:
     return _normed(call, "layer_norm", x, shape, {1: weight, 0: bias}, eps)
 
 
 @rules.of("rms_norm")
-def _rms_norm(call: Call, x: Term, shape: Any, weight: Any = None, eps: float | None = None) -> Term:
+def _rms_norm(call: AtenCall, x: Term, shape: Any, weight: Any = None, eps: float | None = None) -> Term:
     usual = DTYPES["float64" if x.dtype == "float64" else "float32"].eps
     return _normed(call, "rms_norm", x, shape, {1: weight}, float(usual) if eps is None else eps)
 
 
-def _per_channel(call: Call, x: Term, *vectors: Term | None) -> None:
+def _per_channel(call: AtenCall, x: Term, *vectors: Term | None) -> None:
     for vector in filter(None, vectors):
         call.lengths.tie(x.shape[1], vector.size)
 
 
 @rules.of("group_norm")
 def _group_norm(
-    call: Call, x: Term, groups: Length, weight: Any = None, bias: Any = None, eps: float = 1e-5, *_: Any
+    call: AtenCall, x: Term, groups: Length, weight: Any = None, bias: Any = None, eps: float = 1e-5, *_: Any
 ) -> Term:
     _per_channel(call, x, weight, bias)
     call.lengths.divided(x.shape[1], groups := call.lengths.fix(groups))
@@ -65,7 +67,7 @@ def _scaled(x: Term, weight: Term | None, bias: Term | None) -> Term:
     return x if bias is None else x.then("{} + {}", bias.astype(x.dtype).along(1, x.rank))
 
 
-def _by_own_statistics(call: Call, rows: Term, eps: float) -> Term:
+def _by_own_statistics(call: AtenCall, rows: Term, eps: float) -> Term:
     """Each item of the first axis is normalised by itself."""
     alone = rows.reshape([rows.shape[0], 1, math.prod(rows.shape[1:])])
     return _group_norm(call, alone, 1, eps=eps).reshape(rows.shape)
@@ -76,7 +78,7 @@ def _followed(running: Term, x: Term, momentum: float) -> Term:
 
 
 @rules.of("batch_norm")
-def _batch_norm(call: Call, x: Term, weight: Any, bias: Any, mean: Any, var: Any, *options: Any) -> Term | Updating:
+def _batch_norm(call: AtenCall, x: Term, weight: Any, bias: Any, mean: Any, var: Any, *options: Any) -> Term | Updating:
     is_training, momentum, eps, _ = options
     _per_channel(call, x, weight, bias, mean, var)
     draft = call.draft
@@ -101,7 +103,9 @@ def _batch_norm(call: Call, x: Term, weight: Any, bias: Any, mean: Any, var: Any
 
 
 @rules.of("instance_norm")
-def _instance_norm(call: Call, x: Term, weight: Any, bias: Any, mean: Any, var: Any, *options: Any) -> Term | Updating:
+def _instance_norm(
+    call: AtenCall, x: Term, weight: Any, bias: Any, mean: Any, var: Any, *options: Any
+) -> Term | Updating:
     uses_own, momentum, eps, _ = options
     if not uses_own:
         return _batch_norm(call, x, weight, bias, mean, var, *options)
@@ -121,7 +125,7 @@ def _reduced(loss: Term, reduction: int) -> Term:
     return loss.reduce(_REDUCTIONS[reduction], None) if reduction else loss
 
 
-def _as_rows(call: Call, scores: Term, target: Term, weight: Term | None, ignored: int) -> tuple[Term, Term]:
+def _as_rows(call: AtenCall, scores: Term, target: Term, weight: Term | None, ignored: int) -> tuple[Term, Term]:
     """As `[rows, classes]` and `[rows]`."""
     scores = scores.move_axis(min(scores.rank - 1, 1), -1)
     for own, other in zip(scores.shape, target.shape, strict=False):
@@ -134,7 +138,7 @@ def _as_rows(call: Call, scores: Term, target: Term, weight: Term | None, ignore
 
 @rules.of("cross_entropy_loss")
 def _cross_entropy(
-    call: Call,
+    call: AtenCall,
     x: Term,
     target: Term,
     weight: Any = None,
@@ -159,7 +163,7 @@ def _cross_entropy(
 
 @rules.of("nll_loss nll_loss_nd nll_loss2d")
 def _nll_loss(
-    call: Call, x: Term, target: Term, weight: Any = None, reduction: int = 1, ignored: Length = -100
+    call: AtenCall, x: Term, target: Term, weight: Any = None, reduction: int = 1, ignored: Length = -100
 ) -> Term:
     rows, given = _as_rows(call, x, target, weight, ignored := call.lengths.fix(ignored))
     counts = given.then("{} != {}", ignored, dtype="bool")
@@ -173,17 +177,17 @@ def _nll_loss(
 
 
 @rules.of("mse_loss")
-def _mse_loss(call: Call, x: Term, y: Term, reduction: int = 1) -> Term:
+def _mse_loss(call: AtenCall, x: Term, y: Term, reduction: int = 1) -> Term:
     return _reduced(call.map("{} - {}", x, y).then("{0} * {0}"), reduction)
 
 
 @rules.of("l1_loss")
-def _l1_loss(call: Call, x: Term, y: Term, reduction: int = 1) -> Term:
+def _l1_loss(call: AtenCall, x: Term, y: Term, reduction: int = 1) -> Term:
     return _reduced(call.map("abs({} - {})", x, y), reduction)
 
 
 @rules.of("smooth_l1_loss")
-def _smooth_l1_loss(call: Call, x: Term, y: Term, reduction: int = 1, beta: float = 1.0) -> Term:
+def _smooth_l1_loss(call: AtenCall, x: Term, y: Term, reduction: int = 1, beta: float = 1.0) -> Term:
     size = call.map("abs({} - {})", x, y)
     return _reduced(
         size.then("where({0} < {1}, 0.5 * {0} * {0} / {1}, {0} - 0.5 * {1})", beta) if beta else size, reduction
@@ -191,18 +195,18 @@ def _smooth_l1_loss(call: Call, x: Term, y: Term, reduction: int = 1, beta: floa
 
 
 @rules.of("huber_loss")
-def _huber_loss(call: Call, x: Term, y: Term, reduction: int = 1, delta: float = 1.0) -> Term:
+def _huber_loss(call: AtenCall, x: Term, y: Term, reduction: int = 1, delta: float = 1.0) -> Term:
     size = call.map("abs({} - {})", x, y)
     return _reduced(size.then("where({0} < {1}, 0.5 * {0} * {0}, {1} * ({0} - 0.5 * {1}))", delta), reduction)
 
 
-def _limit(call: Call, x: Term, condition: str) -> None:
+def _limit(call: AtenCall, x: Term, condition: str) -> None:
     if name := call.draft.name_of(x):
         call.draft.domain.append(condition.format(name))
 
 
 @rules.of("kl_div")
-def _kl_div(call: Call, x: Term, target: Term, reduction: int = 1, log_target: bool = False) -> Term:
+def _kl_div(call: AtenCall, x: Term, target: Term, reduction: int = 1, log_target: bool = False) -> Term:
     if log_target:
         return _reduced(call.map("exp({1}) * ({1} - {0})", x, target), reduction)
     _limit(call, target, "{} >= 0")
@@ -210,7 +214,7 @@ def _kl_div(call: Call, x: Term, target: Term, reduction: int = 1, log_target: b
 
 
 @rules.of("binary_cross_entropy")
-def _binary_cross_entropy(call: Call, x: Term, target: Term, weight: Any = None, reduction: int = 1) -> Term:
+def _binary_cross_entropy(call: AtenCall, x: Term, target: Term, weight: Any = None, reduction: int = 1) -> Term:
     for each in (x, target):
         _limit(call, each, "0 <= {} <= 1")
     loss = call.map("({1} - 1) * maximum(log1p(-{0}), -100) - {1} * maximum(log({0}), -100)", x, target)
@@ -219,7 +223,7 @@ def _binary_cross_entropy(call: Call, x: Term, target: Term, weight: Any = None,
 
 @rules.of("binary_cross_entropy_with_logits")
 def _with_logits(
-    call: Call, x: Term, target: Term, weight: Any = None, positive: Any = None, reduction: int = 1
+    call: AtenCall, x: Term, target: Term, weight: Any = None, positive: Any = None, reduction: int = 1
 ) -> Term:
     if positive is None:
         loss = call.map("(1 - {1}) * {0} - log_sigmoid({0})", x, target)
@@ -230,13 +234,13 @@ def _with_logits(
 
 @rules.of("pairwise_distance")
 def _pairwise_distance(
-    call: Call, x: Term, y: Term, order: float = 2, eps: float = 1e-6, keepdims: bool = False
+    call: AtenCall, x: Term, y: Term, order: float = 2, eps: float = 1e-6, keepdims: bool = False
 ) -> Term:
     return norm(call, call.map("{} - {} + {}", x, y, eps), order, -1, keepdims)
 
 
 @rules.of("cdist")
-def _cdist(call: Call, x: Term, y: Term, order: float = 2, mode: int | None = None) -> Term:
+def _cdist(call: AtenCall, x: Term, y: Term, order: float = 2, mode: int | None = None) -> Term:
     call.lengths.tie(x.shape[-1], y.shape[-1])
     if order == 2 and mode != 2:
         raise Unsayable("it may expand the squares, which cancels; pass compute_mode='donot_use_mm_for_euclid_dist'")
@@ -244,7 +248,7 @@ def _cdist(call: Call, x: Term, y: Term, order: float = 2, mode: int | None = No
 
 
 @rules.of("cosine_similarity")
-def _cosine_similarity(call: Call, x: Term, y: Term, axis: int = 1, eps: float = 1e-8) -> Term:
+def _cosine_similarity(call: AtenCall, x: Term, y: Term, axis: int = 1, eps: float = 1e-8) -> Term:
     shape = call.lengths.broadcast(x.shape, y.shape)
     x, y = x.broadcast_to(shape), y.broadcast_to(shape)
     units = [call.map("{} / maximum({}, {})", each, norm(call, each, 2, axis, True), eps) for each in (x, y)]
@@ -253,7 +257,7 @@ def _cosine_similarity(call: Call, x: Term, y: Term, axis: int = 1, eps: float =
 
 @rules.of("scaled_dot_product_attention")
 def _attention(
-    call: Call,
+    call: AtenCall,
     query: Term,
     key: Term,
     value: Term,

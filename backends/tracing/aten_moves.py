@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ...spec.dtypes import DTYPES
-from .aten import Call, Rule, Rules, is_tensor
+from .aten import AtenCall, Rule, Rules, is_tensor
 from .torch_lengths import Length, ceil_divide, is_symbolic
 from .torch_terms import Indices, Term, Unsayable, arange, concat
 
@@ -14,19 +14,19 @@ Shape = Sequence[Length]
 
 
 @rules.of("alias clone contiguous lift_fresh lift_fresh_copy positive resolve_conj resolve_neg to _to_copy type_as")
-def _same(call: Call, x: Term, *_: Any, **__: Any) -> Term:
+def _same(call: AtenCall, x: Term, *_: Any, **__: Any) -> Term:
     if not x.rank and x.constant is not None and not DTYPES[call.dtype].is_storage:
         return x if x.dtype == call.dtype else call.full((), x.constant)
     return x
 
 
 @rules.of("detach")
-def _detach(call: Call, x: Term) -> Term:
+def _detach(call: AtenCall, x: Term) -> Term:
     return x.detached()
 
 
 @rules.of("copy fill")
-def _copy(call: Call, x: Term, value: Any, non_blocking: bool = False) -> Term:
+def _copy(call: AtenCall, x: Term, value: Any, non_blocking: bool = False) -> Term:
     return call.full(x.shape, value)
 
 
@@ -48,7 +48,7 @@ rules["scalar_tensor"] = lambda call, value, **_: call.full((), value)
 
 
 @rules.of("arange")
-def _arange(call: Call, *ends: Any, **_: Any) -> Term:
+def _arange(call: AtenCall, *ends: Any, **_: Any) -> Term:
     start, stop, step = (0, *ends, 1) if len(ends) == 1 else (*ends, 1)[:3]
     start, stop, step = (int(x) if isinstance(x, float) and x.is_integer() else x for x in (start, stop, step))
     if any(isinstance(x, Term) for x in ends):
@@ -69,7 +69,7 @@ def _arange(call: Call, *ends: Any, **_: Any) -> Term:
 
 
 @rules.of("linspace")
-def _linspace(call: Call, start: Any, stop: Any, count: Length, **_: Any) -> Term:
+def _linspace(call: AtenCall, start: Any, stop: Any, count: Length, **_: Any) -> Term:
     if call.lengths.equal(count, 1):
         return call.full((1,), start)
     steps = arange(call.lengths, count)
@@ -77,13 +77,13 @@ def _linspace(call: Call, start: Any, stop: Any, count: Length, **_: Any) -> Ter
 
 
 @rules.of("eye")
-def _eye(call: Call, rows: Length, columns: Length | None = None, **_: Any) -> Term:
+def _eye(call: AtenCall, rows: Length, columns: Length | None = None, **_: Any) -> Term:
     across = arange(call.lengths, rows if columns is None else columns)
     return arange(call.lengths, rows).unsqueeze(1).each("{} == {}", across, dtype="bool")
 
 
 @rules.of("view reshape _unsafe_view _reshape_alias view_copy")
-def _reshape(call: Call, x: Term, shape: Any, *_: Any) -> Term:
+def _reshape(call: AtenCall, x: Term, shape: Any, *_: Any) -> Term:
     if not isinstance(shape, list | tuple):
         if call.dtype != x.dtype:
             raise Unsayable("it reads the bits of one dtype as another")
@@ -109,40 +109,40 @@ rules["t"] = rules["numpy_T"] = lambda call, x: x.permute(range(x.rank)[::-1])
 
 
 @rules.of("flatten")
-def _flatten(call: Call, x: Term, first: int = 0, last: int = -1) -> Term:
+def _flatten(call: AtenCall, x: Term, first: int = 0, last: int = -1) -> Term:
     first, last = x.axis(first), x.axis(last) + 1
     return x.reshape([*x.shape[:first], math.prod(x.shape[first:last]), *x.shape[last:]])
 
 
 @rules.of("unflatten")
-def _unflatten(call: Call, x: Term, axis: int, shape: Shape) -> Term:
+def _unflatten(call: AtenCall, x: Term, axis: int, shape: Shape) -> Term:
     return _reshape(call, x, x.with_length(axis, *shape))
 
 
 @rules.of("squeeze")
-def _squeeze(call: Call, x: Term, axes: int | Sequence[int] | None = None) -> Term:
+def _squeeze(call: AtenCall, x: Term, axes: int | Sequence[int] | None = None) -> Term:
     chosen = range(x.rank) if axes is None else [x.axis(axis) for axis in ([axes] if isinstance(axes, int) else axes)]
     return x.reshape([n for axis, n in enumerate(x.shape) if axis not in chosen or not call.lengths.equal(n, 1)])
 
 
 @rules.of("transpose swapaxes swapdims")
-def _transpose(call: Call, x: Term, first: int, second: int) -> Term:
+def _transpose(call: AtenCall, x: Term, first: int, second: int) -> Term:
     swapped = {x.axis(first): second, x.axis(second): first}
     return x.permute([swapped.get(axis, axis) for axis in range(x.rank)])
 
 
 @rules.of("expand broadcast_to")
-def _expand(call: Call, x: Term, shape: Shape, implicit: bool = False) -> Term:
+def _expand(call: AtenCall, x: Term, shape: Shape, implicit: bool = False) -> Term:
     return x.broadcast_to([x.shape[axis - len(shape)] if n == -1 else n for axis, n in enumerate(shape)])
 
 
 @rules.of("broadcast_tensors")
-def _broadcast_tensors(call: Call, tensors: Sequence[Term]) -> list[Term]:
+def _broadcast_tensors(call: AtenCall, tensors: Sequence[Term]) -> list[Term]:
     shape = call.lengths.broadcast(*(x.shape for x in tensors))
     return [x.broadcast_to(shape) for x in tensors]
 
 
-def _end(call: Call, given: Length, length: Length) -> Length:
+def _end(call: AtenCall, given: Length, length: Length) -> Length:
     """Of a slice, as a place within the axis."""
     if call.lengths.example(given) >= 2**62:
         return length
@@ -152,20 +152,20 @@ def _end(call: Call, given: Length, length: Length) -> Length:
 
 
 @rules.of("slice")
-def _slice(call: Call, x: Term, axis: int = 0, start: Length = None, stop: Length = None, step: Length = 1) -> Term:
+def _slice(call: AtenCall, x: Term, axis: int = 0, start: Length = None, stop: Length = None, step: Length = 1) -> Term:
     start = 0 if start is None else _end(call, start, x.shape[axis])
     stop = x.shape[axis] if stop is None else _end(call, stop, x.shape[axis])
     return x.slice(axis, start, call.lengths.larger(start, stop), call.lengths.fix(step))
 
 
-def _place(call: Call, at: Length, length: Length) -> Length:
+def _place(call: AtenCall, at: Length, length: Length) -> Length:
     at = at if call.lengths.at_least(at, 0) else at + length
     call.lengths.at_least(at, 0)
     return at
 
 
 @rules.of("narrow")
-def _narrow(call: Call, x: Term, axis: int, start: Length, count: Length) -> Term:
+def _narrow(call: AtenCall, x: Term, axis: int, start: Length, count: Length) -> Term:
     if is_tensor(start):
         return NotImplemented
     start = _place(call, start, x.shape[axis])
@@ -174,7 +174,7 @@ def _narrow(call: Call, x: Term, axis: int, start: Length, count: Length) -> Ter
 
 
 @rules.of("select")
-def _select(call: Call, x: Term, axis: int, at: Length) -> Term:
+def _select(call: AtenCall, x: Term, axis: int, at: Length) -> Term:
     at = _place(call, at, x.shape[axis])
     call.lengths.at_least(x.shape[axis], at + 1)
     return x.select(axis, at)
@@ -190,7 +190,7 @@ rules["select_scatter"] = lambda call, x, new, *where: _overwritten(x, _select(c
 
 
 @rules.of("split split_with_sizes unsafe_split unsafe_split_with_sizes")
-def _split(call: Call, x: Term, sizes: Any, axis: int = 0) -> list[Term]:
+def _split(call: AtenCall, x: Term, sizes: Any, axis: int = 0) -> list[Term]:
     lengths, total = call.lengths, x.shape[axis]
     if not isinstance(sizes, list | tuple):
         whole, rest = divmod(lengths.example(total), lengths.example(sizes))
@@ -202,36 +202,36 @@ def _split(call: Call, x: Term, sizes: Any, axis: int = 0) -> list[Term]:
 
 
 @rules.of("chunk unsafe_chunk")
-def _chunk(call: Call, x: Term, count: int, axis: int = 0) -> list[Term]:
+def _chunk(call: AtenCall, x: Term, count: int, axis: int = 0) -> list[Term]:
     total = x.shape[axis]
     is_even = call.lengths.example(total) % count == 0
     return _split(call, x, call.lengths.divided(total, count) if is_even else ceil_divide(total, count), axis)
 
 
 @rules.of("unbind")
-def _unbind(call: Call, x: Term, axis: int = 0) -> list[Term]:
+def _unbind(call: AtenCall, x: Term, axis: int = 0) -> list[Term]:
     return [x.select(axis, at) for at in range(call.lengths.fix(x.shape[axis]))]
 
 
 @rules.of("cat concat concatenate")
-def _cat(call: Call, tensors: Sequence[Term], axis: int = 0) -> Term:
+def _cat(call: AtenCall, tensors: Sequence[Term], axis: int = 0) -> Term:
     return concat([x.astype(call.dtype) for x in tensors if x.shape != (0,)] or tensors, axis)
 
 
 @rules.of("stack")
-def _stack(call: Call, tensors: Sequence[Term], axis: int = 0) -> Term:
+def _stack(call: AtenCall, tensors: Sequence[Term], axis: int = 0) -> Term:
     return _cat(call, [x.unsqueeze(axis) for x in tensors], axis)
 
 
 @rules.of("flip")
-def flip(call: Call, x: Term, axes: Sequence[int]) -> Term:
+def flip(call: AtenCall, x: Term, axes: Sequence[int]) -> Term:
     chosen = {x.axis(axis) for axis in axes}
     key = ", ".join("::-1" if axis in chosen else ":" for axis in range(x.rank))
     return x.moved(f"{{}}[{key}]", shape=x.shape) if key else x
 
 
 @rules.of("roll")
-def _roll(call: Call, x: Term, shifts: Shape, axes: Sequence[int] = ()) -> Term:
+def _roll(call: AtenCall, x: Term, shifts: Shape, axes: Sequence[int] = ()) -> Term:
     if not axes:
         return _roll(call, x.reshape([x.size]), shifts, [0]).reshape(x.shape)
     for shift, axis in zip(shifts, axes, strict=True):
@@ -251,7 +251,7 @@ def _repeated(x: Term, axis: int, count: Length, each: bool) -> Term:
 
 
 @rules.of("repeat tile")
-def _repeat(call: Call, x: Term, counts: Shape) -> Term:
+def _repeat(call: AtenCall, x: Term, counts: Shape) -> Term:
     x = x.reshape([*[1] * (len(counts) - x.rank), *x.shape])
     for axis, count in enumerate(counts, x.rank - len(counts)):
         x = _repeated(x, axis, count, each=False)
@@ -259,12 +259,14 @@ def _repeat(call: Call, x: Term, counts: Shape) -> Term:
 
 
 @rules.of("repeat_interleave")
-def _repeat_interleave(call: Call, x: Term, count: Length, axis: int | None = None, output_size: Any = None) -> Term:
+def _repeat_interleave(
+    call: AtenCall, x: Term, count: Length, axis: int | None = None, output_size: Any = None
+) -> Term:
     return _repeated(x.reshape([x.size]) if axis is None else x, axis or 0, count, each=True)
 
 
 def _triangle(sign: str) -> Rule:
-    def rule(call: Call, x: Term, offset: Length = 0) -> Term:
+    def rule(call: AtenCall, x: Term, offset: Length = 0) -> Term:
         rows, columns = arange(call.lengths, x.shape[-2]).unsqueeze(1), arange(call.lengths, x.shape[-1])
         kept = (rows if offset == 0 else rows.then("{} + {}", offset)).each(f"{{}} {sign} {{}}", columns, dtype="bool")
         return x.then("{} & {}" if x.dtype == "bool" else "where({1}, {0}, 0)", kept)
@@ -276,7 +278,7 @@ rules.update(tril=_triangle(">="), triu=_triangle("<="))
 
 
 @rules.of("diagonal")
-def _diagonal(call: Call, x: Term, offset: int = 0, first: int = 0, second: int = 1) -> Term:
+def _diagonal(call: AtenCall, x: Term, offset: int = 0, first: int = 0, second: int = 1) -> Term:
     x = x.permute([*(axis for axis in range(x.rank) if axis not in (x.axis(first), x.axis(second))), first, second])
     rows, columns = x.shape[-2:]
     count = call.lengths.smaller(rows + min(offset, 0), columns - max(offset, 0))
@@ -286,7 +288,7 @@ def _diagonal(call: Call, x: Term, offset: int = 0, first: int = 0, second: int 
 
 
 @rules.of("diag_embed")
-def _diag_embed(call: Call, x: Term, offset: int = 0, first: int = -2, second: int = -1) -> Term:
+def _diag_embed(call: AtenCall, x: Term, offset: int = 0, first: int = -2, second: int = -1) -> Term:
     n = x.shape[-1]
     square = _eye(call, n).then("where({}, {}, 0)", x.unsqueeze(-1), shape=(*x.shape, n), dtype=x.dtype)
     square = square.pad([(max(-offset, 0), max(offset, 0)), (max(offset, 0), max(-offset, 0))])
@@ -299,7 +301,7 @@ rules["trace"] = lambda call, x: _diagonal(call, x).astype(call.dtype).reduce("s
 
 
 @rules.of("constant_pad_nd")
-def constant_pad(call: Call, x: Term, widths: Shape, value: Any = 0) -> Term:
+def constant_pad(call: AtenCall, x: Term, widths: Shape, value: Any = 0) -> Term:
     pairs = []
     for axis, pair in enumerate(zip(widths[::2], widths[1::2], strict=True)):
         before, after = (call.lengths.larger(0, width) for width in pair)
@@ -309,7 +311,7 @@ def constant_pad(call: Call, x: Term, widths: Shape, value: Any = 0) -> Term:
 
 
 @rules.of("pad")
-def _pad(call: Call, x: Term, widths: Shape, mode: str = "constant", value: Any = None) -> Term:
+def _pad(call: AtenCall, x: Term, widths: Shape, mode: str = "constant", value: Any = None) -> Term:
     if mode == "constant":
         return constant_pad(call, x, widths, value)
     place = {"reflect": "{1} - abs({1} - abs({0}))", "replicate": "clip({0}, 0, {1})", "circular": "{0} % ({1} + 1)"}

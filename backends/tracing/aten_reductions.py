@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ...spec.dtypes import DTYPES
-from .aten import Call, Rule, Rules, is_tensor
+from .aten import AtenCall, Rule, Rules, is_tensor
 from .aten_elementwise import rules as elementwise
 from .torch_lengths import Length, ceil_divide
 from .torch_terms import Indices, Term, arange
@@ -16,7 +16,7 @@ Axes = int | Sequence[int] | None
 
 
 def _reduction(op: str, on_bools: str = "") -> Rule:
-    def rule(call: Call, x: Term, axes: Axes = None, keepdims: bool = False, dtype: Any = None) -> Term:
+    def rule(call: AtenCall, x: Term, axes: Axes = None, keepdims: bool = False, dtype: Any = None) -> Term:
         return x.astype(call.dtype).reduce(on_bools if call.dtype == "bool" else op, axes, keepdims)
 
     return rule
@@ -28,7 +28,7 @@ rules.update(any=_reduction("any", "any"), all=_reduction("all", "all"))
 
 
 def _position(op: str) -> Rule:
-    def rule(call: Call, x: Term, axis: int | None = None, keepdims: bool = False) -> Term:
+    def rule(call: AtenCall, x: Term, axis: int | None = None, keepdims: bool = False) -> Term:
         result = (x.astype("int8") if x.dtype == "bool" else x).reduce(op, axis, keepdims, dtype="int64")
         result.indices = Indices(below=x.size if axis is None or not x.rank else x.shape[axis])
         return result
@@ -37,7 +37,7 @@ def _position(op: str) -> Rule:
 
 
 def _extreme(op: str) -> Rule:
-    def rule(call: Call, x: Term, other: Any = None, keepdims: bool = False) -> Any:
+    def rule(call: AtenCall, x: Term, other: Any = None, keepdims: bool = False) -> Any:
         if is_tensor(other):
             return elementwise[f"{op}imum"](call, x, other)
         values = rules[f"a{op}"](call, x, other, keepdims)
@@ -50,22 +50,22 @@ rules.update(argmax=_position("argmax"), argmin=_position("argmin"), max=_extrem
 
 
 @rules.of("aminmax")
-def _aminmax(call: Call, x: Term, dim: int | None = None, keepdim: bool = False) -> tuple[Term, Term]:
+def _aminmax(call: AtenCall, x: Term, dim: int | None = None, keepdim: bool = False) -> tuple[Term, Term]:
     return rules["amin"](call, x, dim, keepdim), rules["amax"](call, x, dim, keepdim)
 
 
 @rules.of("count_nonzero")
-def _count_nonzero(call: Call, x: Term, axes: Axes = None) -> Term:
+def _count_nonzero(call: AtenCall, x: Term, axes: Axes = None) -> Term:
     return x.reduce("count_nonzero", axes, dtype="int64")
 
 
 @rules.of("nansum")
-def _nansum(call: Call, x: Term, axes: Axes = None, keepdims: bool = False, dtype: Any = None) -> Term:
+def _nansum(call: AtenCall, x: Term, axes: Axes = None, keepdims: bool = False, dtype: Any = None) -> Term:
     return call.map("where(isnan({0}), 0, {0})", x).reduce("sum", axes, keepdims)
 
 
 def _spread(op: str, with_mean: bool) -> Rule:
-    def rule(call: Call, x: Term, *args: Any, correction: Any = None, keepdim: bool = False) -> Any:
+    def rule(call: AtenCall, x: Term, *args: Any, correction: Any = None, keepdim: bool = False) -> Any:
         if args and isinstance(args[0], bool):
             args = (None, *args)
         usual: list[Any] = [None, True, keepdim]
@@ -84,7 +84,9 @@ rules.update(std=_spread("std", False), std_mean=_spread("std", True))
 
 
 @rules.of("linalg_vector_norm norm")
-def norm(call: Call, x: Term, order: Any = 2, axes: Axes = None, keepdims: bool = False, *_: Any, **__: Any) -> Term:
+def norm(
+    call: AtenCall, x: Term, order: Any = 2, axes: Axes = None, keepdims: bool = False, *_: Any, **__: Any
+) -> Term:
     x, order = x.astype(call.dtype), 2 if order is None else order
     if order == 2:
         return x.then("{0} * {0}").reduce("sum", axes, keepdims).then("sqrt({})")
@@ -96,7 +98,7 @@ def norm(call: Call, x: Term, order: Any = 2, axes: Axes = None, keepdims: bool 
 
 
 def _along_axis(op: str) -> Rule:
-    def rule(call: Call, x: Term, axis: int, *_: Any, **__: Any) -> Term:
+    def rule(call: AtenCall, x: Term, axis: int, *_: Any, **__: Any) -> Term:
         rows = x.astype(call.dtype).reshape(x.shape or (1,))
         return rows.then(f"{op}({{}}, axis={x.spelled(axis)})").reshape(x.shape)
 
@@ -108,7 +110,7 @@ rules.update({prefix + op: _along_axis(op) for op in ("softmax", "log_softmax") 
 
 
 @rules.of("logsumexp")
-def _logsumexp(call: Call, x: Term, axes: Sequence[int], keepdims: bool = False) -> Term:
+def _logsumexp(call: AtenCall, x: Term, axes: Sequence[int], keepdims: bool = False) -> Term:
     x = x.astype(call.dtype)
     if len(axes) == 1 and x.rank:
         return x.reduce("logsumexp", axes, keepdims)
@@ -126,13 +128,13 @@ def _ordered(x: Term, count: Length, axis: int, values: str, indices: str, *args
 
 
 @rules.of("sort")
-def _sort(call: Call, x: Term, dim: int = -1, descending: bool = False, stable: bool | None = False) -> Any:
+def _sort(call: AtenCall, x: Term, dim: int = -1, descending: bool = False, stable: bool | None = False) -> Any:
     text = f"sort({{}}, {x.spelled(dim)}, descending={descending}, stable={bool(stable)})"
     return _ordered(x, x.shape[dim], dim, text, f"arg{text}")
 
 
 @rules.of("topk")
-def _topk(call: Call, x: Term, k: Length, axis: int = -1, largest: bool = True, is_sorted: bool = True) -> Any:
+def _topk(call: AtenCall, x: Term, k: Length, axis: int = -1, largest: bool = True, is_sorted: bool = True) -> Any:
     call.lengths.at_least(x.shape[axis], k)
     if not largest:
         return [each.slice(axis, 0, k) for each in _sort(call, x, axis)]
@@ -143,13 +145,13 @@ def _topk(call: Call, x: Term, k: Length, axis: int = -1, largest: bool = True, 
 
 
 @rules.of("kthvalue")
-def _kthvalue(call: Call, x: Term, k: Length, axis: int = -1, keepdims: bool = False) -> Any:
+def _kthvalue(call: AtenCall, x: Term, k: Length, axis: int = -1, keepdims: bool = False) -> Any:
     call.lengths.at_least(x.shape[axis], k)
     return [each.slice(axis, k - 1, k) if keepdims else each.select(axis, k - 1) for each in _sort(call, x, axis)]
 
 
 @rules.of("median")
-def _median(call: Call, x: Term, axis: int | None = None, keepdims: bool = False) -> Any:
+def _median(call: AtenCall, x: Term, axis: int | None = None, keepdims: bool = False) -> Any:
     """The lower of two middle values, or a NaN, which sorts last."""
     if axis is None:
         return _median(call, x.reshape([x.size]), 0)[0]
@@ -166,12 +168,12 @@ def _prefixes(x: Term, axis: int, filler: float) -> Term:
 
 
 @rules.of("logcumsumexp")
-def _logcumsumexp(call: Call, x: Term, axis: int) -> Term:
+def _logcumsumexp(call: AtenCall, x: Term, axis: int) -> Term:
     return _prefixes(x, axis, -math.inf).reduce("logsumexp", -1).move_axis(-1, axis)
 
 
 def _running(op: str) -> Rule:
-    def rule(call: Call, x: Term, axis: int) -> tuple[Term, Term]:
+    def rule(call: AtenCall, x: Term, axis: int) -> tuple[Term, Term]:
         """Of equal elements, PyTorch gives the last."""
         limits = (-math.inf, math.inf) if x.is_float else (DTYPES[x.dtype].min, DTYPES[x.dtype].max)
         prefixes = _prefixes(x, axis, limits[op == "min"])
@@ -187,7 +189,7 @@ rules.update(cummax=_running("max"), cummin=_running("min"))
 
 
 @rules.of("matmul mm bmm mv dot vdot")
-def matmul(call: Call, x: Term, y: Term, *_: Any) -> Term:
+def matmul(call: AtenCall, x: Term, y: Term, *_: Any) -> Term:
     call.multiplies(x)
     call.lengths.tie(x.shape[-1], y.shape[-min(y.rank, 2)])
     shape = (*call.lengths.broadcast(x.shape[:-2], y.shape[:-2]), *x.shape[-2:-1], *y.shape[1:][-1:])
@@ -198,7 +200,7 @@ rules["_int_mm"] = matmul
 
 
 @rules.of("addbmm")
-def _addbmm(call: Call, bias: Term, x: Term, y: Term, beta: Any = 1, alpha: Any = 1) -> Term:
+def _addbmm(call: AtenCall, bias: Term, x: Term, y: Term, beta: Any = 1, alpha: Any = 1) -> Term:
     call.lengths.tie(x.shape[0], y.shape[0])
     call.lengths.tie(x.shape[2], y.shape[1])
     inner = x.shape[0] * x.shape[2]
@@ -208,7 +210,7 @@ def _addbmm(call: Call, bias: Term, x: Term, y: Term, beta: Any = 1, alpha: Any 
 
 
 @rules.of("addmm baddbmm addmv")
-def _addmm(call: Call, bias: Term, x: Term, y: Term, beta: Any = 1, alpha: Any = 1) -> Term:
+def _addmm(call: AtenCall, bias: Term, x: Term, y: Term, beta: Any = 1, alpha: Any = 1) -> Term:
     product = matmul(call, x, y)
     product = product if alpha == 1 else call.map("{} * {}", product, alpha)
     if beta == 0:
@@ -217,7 +219,7 @@ def _addmm(call: Call, bias: Term, x: Term, y: Term, beta: Any = 1, alpha: Any =
 
 
 @rules.of("linear")
-def _linear(call: Call, x: Term, weight: Term, bias: Term | None = None) -> Term:
+def _linear(call: AtenCall, x: Term, weight: Term, bias: Term | None = None) -> Term:
     if weight.rank != 2 or not x.is_float:
         product = matmul(call, x, weight.permute(range(weight.rank)[::-1]))
         return product if bias is None else call.map("{} + {}", product, bias)
@@ -230,7 +232,7 @@ def _linear(call: Call, x: Term, weight: Term, bias: Term | None = None) -> Term
 
 
 @rules.of("outer ger")
-def _outer(call: Call, x: Term, y: Term) -> Term:
+def _outer(call: AtenCall, x: Term, y: Term) -> Term:
     return call.map("{} * {}", x.unsqueeze(1), y)
 
 
@@ -249,7 +251,9 @@ def _summed(item: Labelled, wanted: set[str]) -> Labelled:
     return (x.reduce("sum", axes), [label for label in labels if label in wanted]) if axes else item
 
 
-def _contracted(call: Call, left: Labelled, right: Labelled, wanted: set[str], sizes: dict[str, Length]) -> Labelled:
+def _contracted(
+    call: AtenCall, left: Labelled, right: Labelled, wanted: set[str], sizes: dict[str, Length]
+) -> Labelled:
     (x, first), (y, second) = _summed(left, wanted | {*right[1]}), _summed(right, wanted | {*left[1]})
     batch = [label for label in first if label in second and label in wanted]
     inner = [label for label in first if label not in wanted]
@@ -266,7 +270,7 @@ def _contracted(call: Call, left: Labelled, right: Labelled, wanted: set[str], s
 
 
 @rules.of("einsum")
-def _einsum(call: Call, equation: str, tensors: Sequence[Term], path: Any = None) -> Term:
+def _einsum(call: AtenCall, equation: str, tensors: Sequence[Term], path: Any = None) -> Term:
     given, arrow, result = equation.replace(" ", "").partition("->")
     items = [_labelled(x.astype(call.dtype), text) for x, text in zip(tensors, given.split(","), strict=True)]
     if any(len(set(labels)) < len(labels) for _, labels in items):
@@ -289,6 +293,6 @@ def _einsum(call: Call, equation: str, tensors: Sequence[Term], path: Any = None
 
 
 @rules.of("bilinear")
-def _bilinear(call: Call, x: Term, y: Term, weight: Term, bias: Term | None = None) -> Term:
+def _bilinear(call: AtenCall, x: Term, y: Term, weight: Term, bias: Term | None = None) -> Term:
     product = _einsum(call, "...i,oij,...j->...o", [x, weight, y])
     return product if bias is None else call.map("{} + {}", product, bias)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from .aten import Call, Rule, Rules
+from .aten import AtenCall, Rule, Rules
 from .aten_moves import constant_pad, flip
 from .torch_lengths import Length, ceil_divide
 from .torch_terms import Term, arange, full, window_counts
@@ -23,7 +23,7 @@ def _like(result: Term, x: Term) -> Term:
 
 
 def _conv(
-    call: Call,
+    call: AtenCall,
     x: Term,
     weight: Term,
     bias: Any = None,
@@ -64,7 +64,7 @@ def _options(count: int, **given: Any) -> str:
 
 
 def _conv_transpose(
-    call: Call,
+    call: AtenCall,
     x: Term,
     weight: Term,
     bias: Any = None,
@@ -109,7 +109,7 @@ def _conv_transpose(
 
 
 @rules.of("convolution")
-def _convolution(call: Call, x: Term, weight: Term, bias: Any, *options: Any) -> Term:
+def _convolution(call: AtenCall, x: Term, weight: Term, bias: Any, *options: Any) -> Term:
     stride, padding, dilation, is_transposed, extra, groups = options
     if is_transposed:
         return _conv_transpose(call, x, weight, bias, stride, padding, extra, groups, dilation)
@@ -117,7 +117,7 @@ def _convolution(call: Call, x: Term, weight: Term, bias: Any, *options: Any) ->
 
 
 def _pool_padding(
-    call: Call, x: Term, size: Sizes, steps: Sizes, pads: Sizes, gaps: Sizes, rounds_up: bool
+    call: AtenCall, x: Term, size: Sizes, steps: Sizes, pads: Sizes, gaps: Sizes, rounds_up: bool
 ) -> list[Any]:
     """With `ceil_mode`, a last window may pass the padding, if it starts before that."""
     pairs = []
@@ -130,7 +130,7 @@ def _pool_padding(
 
 
 def _max_pool_windows(
-    call: Call,
+    call: AtenCall,
     x: Term,
     count: int,
     size: Sizes,
@@ -146,7 +146,7 @@ def _max_pool_windows(
 
 
 def _max_pool(count: int) -> Rule:
-    def rule(call: Call, x: Term, *options: Any) -> Term:
+    def rule(call: AtenCall, x: Term, *options: Any) -> Term:
         _, windows = _max_pool_windows(call, x, count, *options)
         return windows(x, -math.inf).reduce("max", range(-count, 0))
 
@@ -154,7 +154,7 @@ def _max_pool(count: int) -> Rule:
 
 
 def _max_pool_with_indices(count: int) -> Rule:
-    def rule(call: Call, x: Term, *options: Any) -> Any:
+    def rule(call: AtenCall, x: Term, *options: Any) -> Any:
         size, windows = _max_pool_windows(call, x, count, *options)
         plane = x.shape[-count:]
         places = arange(call.lengths, math.prod(plane)).reshape(plane)
@@ -171,7 +171,7 @@ def _max_pool_with_indices(count: int) -> Rule:
 
 def _avg_pool(count: int) -> Rule:
     def rule(
-        call: Call,
+        call: AtenCall,
         x: Term,
         size: Sizes,
         stride: Sizes = (),
@@ -198,7 +198,7 @@ def _avg_pool(count: int) -> Rule:
     return rule
 
 
-def _adaptive(call: Call, x: Term, sizes: Sizes, op: str) -> Term:
+def _adaptive(call: AtenCall, x: Term, sizes: Sizes, op: str) -> Term:
     """Where the example's windows are equal and apart, only such lengths are tried."""
     lengths, count = call.lengths, len(sizes)
     plane = x.shape[-count:]
@@ -220,7 +220,7 @@ def _adaptive(call: Call, x: Term, sizes: Sizes, op: str) -> Term:
     return x
 
 
-def _adaptive_max(call: Call, x: Term, sizes: Sizes) -> tuple[Term, Term]:
+def _adaptive_max(call: AtenCall, x: Term, sizes: Sizes) -> tuple[Term, Term]:
     """The place of each largest element is the least one that holds it."""
     values, plane = _adaptive(call, x, sizes, "max"), x.shape[-len(sizes) :]
     count, lead = len(sizes), x.shape[: -len(sizes)]
@@ -242,19 +242,19 @@ for _count in (1, 2, 3):
 
 
 @rules.of("unfold")
-def _unfold(call: Call, x: Term, axis: int, size: Length, step: int) -> Term:
+def _unfold(call: AtenCall, x: Term, axis: int, size: Length, step: int) -> Term:
     return x.move_axis(axis, -1).windows([size], [step], [1]).move_axis(-2, x.axis(axis))
 
 
 @rules.of("im2col")
-def _im2col(call: Call, x: Term, size: Sizes, dilation: Sizes, padding: Sizes, stride: Sizes) -> Term:
+def _im2col(call: AtenCall, x: Term, size: Sizes, dilation: Sizes, padding: Sizes, stride: Sizes) -> Term:
     size, gaps, pads, steps = (call.fixed(each, 2) for each in (size, dilation, padding, stride))
     patches = x.pad([(n, n) for n in pads]).windows(size, steps, gaps).move_axis(-4, -1).move_axis(-4, -1)
     return patches.reshape([*x.shape[:-3], math.prod(patches.shape[-5:-2]), math.prod(patches.shape[-2:])])
 
 
 @rules.of("pixel_shuffle")
-def _pixel_shuffle(call: Call, x: Term, factor: int) -> Term:
+def _pixel_shuffle(call: AtenCall, x: Term, factor: int) -> Term:
     *lead, channels, height, width = x.shape
     channels = call.lengths.divided(channels, factor * factor)
     cells = x.reshape([*lead, channels, factor, factor, height, width]).move_axis(-3, -1).move_axis(-4, -3)
@@ -262,7 +262,7 @@ def _pixel_shuffle(call: Call, x: Term, factor: int) -> Term:
 
 
 @rules.of("pixel_unshuffle")
-def _pixel_unshuffle(call: Call, x: Term, factor: int) -> Term:
+def _pixel_unshuffle(call: AtenCall, x: Term, factor: int) -> Term:
     *lead, channels, height, width = x.shape
     height, width = call.lengths.divided(height, factor), call.lengths.divided(width, factor)
     cells = x.reshape([*lead, channels, height, factor, width, factor]).move_axis(-3, -4).move_axis(-1, -3)

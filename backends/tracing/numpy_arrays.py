@@ -11,7 +11,7 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from ...spec.dtypes import DTYPES, find_dtype
-from .numpy_graph import ACTIVE, Node, active
+from .numpy_graph import ACTIVE, TracedValue, active
 from .numpy_numbers import Number, code, example, is_same, plain
 from .traced import Untraceable
 
@@ -37,15 +37,15 @@ def rule(*functions: Any, view: bool = False) -> Callable[[Callable[..., Any]], 
     return register
 
 
-class Tensor(NDArrayOperatorsMixin):
+class TracedArray(NDArrayOperatorsMixin):
     """An array's memory: a write gives it another node."""
 
-    def __init__(self, node: Node, is_argument: bool = False) -> None:
-        self._node: Node | None = node
+    def __init__(self, node: TracedValue, is_argument: bool = False) -> None:
+        self._node: TracedValue | None = node
         self.graph, self.is_argument = active(), is_argument
         self.shape, self.dtype, self.ndim = node.shape, node.dtype, len(node.shape)
-        self._parent: Tensor | None = None
-        self._parents_node: Node | None = None
+        self._parent: TracedArray | None = None
+        self._parents_node: TracedValue | None = None
         self._key: Any = None
         """It is `parent[key]`. Without a key, the layout may decide whether it is a view or a copy."""
 
@@ -54,22 +54,22 @@ class Tensor(NDArrayOperatorsMixin):
         return np.ndarray
 
     @property
-    def node(self) -> Node:
+    def node(self) -> TracedValue:
         if self._parent is not None and (latest := self._parent.node) is not self._parents_node:
-            self._node = tensor(call(operator.getitem, Tensor(latest), self._key[0])).node if self._key else None
+            self._node = tensor(call(operator.getitem, TracedArray(latest), self._key[0])).node if self._key else None
             self._parents_node = latest
         if not self._node:
             raise Untraceable("it reads an array after a write to a reshaped or transposed view of the same memory")
         return self._node
 
-    def view_of(self, parent: "Tensor", *key: Any) -> None:
+    def view_of(self, parent: "TracedArray", *key: Any) -> None:
         self._parent, self._parents_node, self._key = parent, parent.node, key
 
     def write(self, value: Any) -> None:
         """`value` has this shape and dtype."""
         node = tensor(value).node
         if self._parent is not None and self._key:
-            self._parent[self._key[0]] = Tensor(node)
+            self._parent[self._key[0]] = TracedArray(node)
             self._parents_node = self._parent.node
         elif self._parent is not None:
             root = self._parent
@@ -83,12 +83,12 @@ class Tensor(NDArrayOperatorsMixin):
     def __getitem__(self, key: Any) -> Any:
         result, items = call(operator.getitem, self, key), key if isinstance(key, tuple) else (key,)
         is_basic = all(each is None or each is ... or isinstance(each, slice | int | np.integer) for each in items)
-        if type(result) is Tensor and is_basic and (result.ndim or any(each is ... for each in items)):
+        if type(result) is TracedArray and is_basic and (result.ndim or any(each is ... for each in items)):
             result.view_of(self, key)
         return result
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        is_written = type(value) is Tensor and value._parent is self and value._key and value._key[0] is key
+        is_written = type(value) is TracedArray and value._parent is self and value._key and value._key[0] is key
         if not is_written:  # As it is by the first half of `x[key] += y`.
             self.write(call(with_item, self, key, value))
 
@@ -154,11 +154,11 @@ class Tensor(NDArrayOperatorsMixin):
 
 
 for _each in (bool, int, float, operator.index):
-    setattr(Tensor, f"__{_each.__name__}__", lambda x, function=_each: function(x._values()))
+    setattr(TracedArray, f"__{_each.__name__}__", lambda x, function=_each: function(x._values()))
 for _name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "and", "or", "xor"):
     # A result with no axes is one of NumPy's scalars, for which `x += y` is `x = x + y`.
     setattr(
-        Tensor,
+        TracedArray,
         f"__i{_name}__",
         lambda x, y, name=_name: getattr(
             NDArrayOperatorsMixin, f"__i{name}__" if x.ndim or x.is_argument or x._key else f"__{name}__"
@@ -193,13 +193,13 @@ def leaves(x: Any) -> list[Any]:
 
 
 def _concrete(x: Any) -> Any:
-    return x.replay() if type(x) is Node and x.replay else plain(x)
+    return x.replay() if type(x) is TracedValue and x.replay else plain(x)
 
 
 def _of_this_trace(x: Any) -> Any:
     """What a reference has kept from an earlier trace, as in a cache of masks, is a constant in this one."""
     graph = ACTIVE.get()
-    if type(x) is Tensor and x.graph is not graph:
+    if type(x) is TracedArray and x.graph is not graph:
         return x._values()
     return plain(x) if type(x) is Number and not (graph and x.dimensions is graph.dimensions) else x
 
@@ -212,7 +212,7 @@ def _read_only(x: Any) -> Any:
 
 
 def _snapshot(x: Any) -> Any:
-    return x.node if type(x) is Tensor else x.copy() if type(x) is np.ndarray else x
+    return x.node if type(x) is TracedArray else x.copy() if type(x) is np.ndarray else x
 
 
 def call(function: Any, /, *args: Any, **keywords: Any) -> Any:
@@ -235,7 +235,7 @@ def _call(function: Any, key: Any, args: Any, keywords: Any, *first: Any) -> Any
         where = keywords.pop("where", True) if key == "ufunc" else True
         return _into(out[0] if isinstance(out, tuple) else out, _call(function, key, args, keywords, *first), where)
     held = mapped(_snapshot, (args, keywords))
-    is_known = all(each.replay for each in leaves(held) if type(each) is Node) and not any(
+    is_known = all(each.replay for each in leaves(held) if type(each) is TracedValue) and not any(
         hasattr(type(each), "selects") for each in leaves(held)
     )
 
@@ -255,11 +255,11 @@ def _call(function: Any, key: Any, args: Any, keywords: Any, *first: Any) -> Any
     several = isinstance(result, tuple | list)
     parts = []
     for at, each in enumerate(result if several else [result]):
-        if type(each) is Tensor:
-            each = Tensor(each.node)
+        if type(each) is TracedArray:
+            each = TracedArray(each.node)
             if is_known and not each.node.replay:
                 each.node.replay = (lambda at=at: replay()[at]) if several else replay
-            if key in MAY_BE_VIEWS and args and type(args[0]) is Tensor:
+            if key in MAY_BE_VIEWS and args and type(args[0]) is TracedArray:
                 each.view_of(args[0])
         parts.append(each)
     return type(result)(parts) if several else parts[0]
@@ -276,7 +276,7 @@ def _translated(key: Any, args: Sequence[Any], keywords: dict[str, Any]) -> Any:
 
 
 def writable(x: Any) -> Any:
-    if type(x) is not Tensor:
+    if type(x) is not TracedArray:
         raise Untraceable("it writes a computed value into an array of constants; make that with np.zeros")
     return x
 
@@ -304,7 +304,7 @@ def computed_in(dtype: Any) -> Any:
 
 def emit(text: str, shape: Sequence[Any], dtype: Any) -> Any:
     dtype_name(dtype)
-    return Tensor(active().node(text, shape, np.dtype(dtype)))
+    return TracedArray(active().node(text, shape, np.dtype(dtype)))
 
 
 def moved(text: str, shape: Sequence[Any], x: Any, dtype: Any = None) -> Any:
@@ -318,13 +318,13 @@ def moved(text: str, shape: Sequence[Any], x: Any, dtype: Any = None) -> Any:
 
 def tensor(x: Any) -> Any:
     """As `np.asarray` gives it."""
-    if type(x) is Tensor:
+    if type(x) is TracedArray:
         return x
     if hasattr(type(x), "selects"):
         raise Untraceable(SHAPE_FROM_VALUES)
     if type(x) is Number:
         return cast(x, np.asarray(x.example).dtype)
-    if any(type(each) is Tensor for each in leaves(x)):
+    if any(type(each) is TracedArray for each in leaves(x)):
         return RULES[np.stack](x)
     values = np.asarray(mapped(plain, x))
     dtype = dtype_name(values.dtype)
@@ -355,7 +355,7 @@ def name(x: Any) -> str:
 
 def sample(x: Any) -> Any:
     """A small stand-in, on which NumPy shows the dtype of a result."""
-    return np.ones((1,) * x.ndim, x.dtype) if type(x) is Tensor else example(x)
+    return np.ones((1,) * x.ndim, x.dtype) if type(x) is TracedArray else example(x)
 
 
 def require_equal(x: Any, y: Any) -> Any:

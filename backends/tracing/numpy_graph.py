@@ -19,11 +19,11 @@ _WIDTH = 60
 """A longer expression gets a name."""
 _IDENTIFIER = re.compile(r"\b[^\W\d]\w*")
 
-ACTIVE: ContextVar["Graph | None"] = ContextVar("graph", default=None)
+ACTIVE: ContextVar["TracedGraph | None"] = ContextVar("graph", default=None)
 
 
 @dataclass(eq=False)
-class Node:
+class TracedValue:
     """A value, which never changes."""
 
     name: str
@@ -38,12 +38,12 @@ class Node:
     """It is `arange` of this length."""
 
 
-class Graph:
+class TracedGraph:
     def __init__(self, arguments: Mapping[str, Array]) -> None:
         self.arguments, self.dimensions = arguments, Dimensions()
         self.below: dict[str, Any] = {}
         self.tables: dict[str, Array] = {}
-        self.nodes: dict[str, Node] = {}
+        self.nodes: dict[str, TracedValue] = {}
         """By their code, in the order made."""
 
     def new_name(self, name: str) -> str:
@@ -51,11 +51,11 @@ class Graph:
             name += "_"
         return name
 
-    def node(self, code: str, shape: Sequence[Any], dtype: np.dtype[Any]) -> Node:
+    def node(self, code: str, shape: Sequence[Any], dtype: np.dtype[Any]) -> TracedValue:
         if len(self.nodes) > _MOST_NODES:
             raise Untraceable(f"it takes over {_MOST_NODES:,} steps; write its loops as operations on whole arrays")
         if code not in self.nodes:
-            self.nodes[code] = Node(self.new_name(f"_{len(self.nodes)}"), tuple(shape), dtype)
+            self.nodes[code] = TracedValue(self.new_name(f"_{len(self.nodes)}"), tuple(shape), dtype)
         return self.nodes[code]
 
     def table(self, values: Array) -> str:
@@ -97,7 +97,7 @@ def names_in(code: str) -> set[str]:
     return set(_IDENTIFIER.findall(code))
 
 
-def active() -> Graph:
+def active() -> TracedGraph:
     graph = ACTIVE.get()
     assert graph
     return graph

@@ -13,7 +13,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from .numpy_arrays import (
     RULES,
     SHAPE_FROM_VALUES,
-    Tensor,
+    TracedArray,
     broadcast_shape,
     cast,
     emit,
@@ -39,7 +39,7 @@ class Selection(NDArrayOperatorsMixin):
     selects = True
 
     def __init__(self, values: Any, mask: Any) -> None:
-        self.values, self.mask, self.dtype = Tensor(values.node), Tensor(mask.node), values.dtype
+        self.values, self.mask, self.dtype = TracedArray(values.node), TracedArray(mask.node), values.dtype
         self.line = users_line(traceback.walk_stack(sys._getframe()))
 
     def under(self, mask: Any) -> Any:
@@ -142,10 +142,10 @@ def _basic(x: Any, items: Sequence[Any]) -> Any:
 
 def _indices(given: Any, length: Any) -> Any:
     """In range and counted from the start. The operands that they come from get their `below`."""
-    if type(given) is not Tensor:
+    if type(given) is not TracedArray:
         if not _is_array(given):
             return cast(_place(given, length), np.int64)
-        if type(given := np.asarray(given)) is not Tensor:
+        if type(given := np.asarray(given)) is not TracedArray:
             if given.size:
                 _place(given.min(), length)
                 _place(given.max(), length)
@@ -187,7 +187,7 @@ def _merged(x: Any, axes: Sequence[int], indices: Sequence[Any], at: int) -> tup
 
 def _is_one_in_each_row(x: Any, key: Any) -> bool:
     """As in `x[arange(n), ids]`."""
-    if not (x.ndim == 2 and isinstance(key, tuple) and [type(item) for item in key] == [Tensor, Tensor]):
+    if not (x.ndim == 2 and isinstance(key, tuple) and [type(item) for item in key] == [TracedArray, TracedArray]):
         return False
     return key[0].node.counts_to is not None and key[1].ndim == 1 and key[0].node.counts_to == x.shape[0]
 
@@ -195,7 +195,7 @@ def _is_one_in_each_row(x: Any, key: Any) -> bool:
 @rule(operator.getitem)
 def _getitem(x: Any, key: Any) -> Any:
     if not isinstance(key, tuple) and _is_array(key) and _is_mask(key):
-        if x.node.replay and (type(key) is not Tensor or key.node.replay):
+        if x.node.replay and (type(key) is not TracedArray or key.node.replay):
             raise Untraceable(SHAPE_FROM_VALUES)  # So it is computed as a constant.
         _leading(tensor(key), x)
         return Selection(x, tensor(key))

@@ -10,7 +10,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from .numpy_arrays import (
     RULES,
-    Tensor,
+    TracedArray,
     broadcast_shape,
     cast,
     computed_in,
@@ -85,7 +85,7 @@ _REDUCTIONS = {
 
 
 def _is_scalar(x: Any) -> bool:
-    return type(x) is not Tensor and isinstance(x, int | float | np.generic)
+    return type(x) is not TracedArray and isinstance(x, int | float | np.generic)
 
 
 def _operands(items: Sequence[Any], dtype: Any) -> tuple[list[str], tuple[Any, ...]]:
@@ -93,8 +93,8 @@ def _operands(items: Sequence[Any], dtype: Any) -> tuple[list[str], tuple[Any, .
     items = [each if _is_scalar(each) else cast(each, dtype) for each in items]
     if all(map(_is_scalar, items)):
         items[0] = cast(items[0], dtype)
-    texts = [name(x) if type(x) is Tensor else x.code if type(x) is Number else literal(x, dtype) for x in items]
-    return texts, broadcast_shape(*(each.shape for each in items if type(each) is Tensor))
+    texts = [name(x) if type(x) is TracedArray else x.code if type(x) is Number else literal(x, dtype) for x in items]
+    return texts, broadcast_shape(*(each.shape for each in items if type(each) is TracedArray))
 
 
 def _kind(x: Any) -> Any:
@@ -142,7 +142,7 @@ def _where(condition: Any, *choices: Any) -> Any:
     condition, dtype = cast(condition, bool), np.where(True, *map(sample, choices)).dtype
     (x, y), shape = _operands(choices, dtype)
     result = emit(f"where({name(condition)}, {x}, {y})", broadcast_shape(condition.shape, shape), dtype)
-    result.node.sources = frozenset().union(*(each.node.sources for each in choices if type(each) is Tensor))
+    result.node.sources = frozenset().union(*(each.node.sources for each in choices if type(each) is TracedArray))
     return result
 
 

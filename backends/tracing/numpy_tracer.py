@@ -14,10 +14,10 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from . import numpy_math
-from .numpy_arrays import RULES, SHAPE_FROM_VALUES, Tensor, call, dtype_name, emit, leaves, name, tensor
+from .numpy_arrays import RULES, SHAPE_FROM_VALUES, TracedArray, call, dtype_name, emit, leaves, name, tensor
 from .numpy_dimensions import dimension
 from .numpy_float64 import in_float64, widened
-from .numpy_graph import ACTIVE, Graph, Node, names_in
+from .numpy_graph import ACTIVE, TracedGraph, TracedValue, names_in
 from .numpy_indexing import Selection
 from .numpy_numbers import Number, is_symbolic, plain, polynomial
 from .numpy_patches import CONVERTERS, MAKERS, TAKE_LISTS, is_users, patched, users_line
@@ -31,7 +31,7 @@ _ON_SCIPY = {"softmax": numpy_math.softmax, "log_softmax": numpy_math.softmax, "
 
 def trace(function: Flat, arguments: Mapping[str, Any], held: Mapping[str, Any]) -> Traced:
     """As `Tracer.trace`. Nothing is `held`, since the arrays that a NumPy reference captures are tables."""
-    graph = Graph({operand: np.asarray(x) for operand, x in arguments.items()})
+    graph = TracedGraph({operand: np.asarray(x) for operand, x in arguments.items()})
     token = ACTIVE.set(graph)
     try:
         given = {operand: _argument(graph, operand) for operand in arguments}
@@ -44,19 +44,19 @@ def trace(function: Flat, arguments: Mapping[str, Any], held: Mapping[str, Any])
         ACTIVE.reset(token)
 
 
-def _argument(graph: Graph, operand: str) -> Tensor:
+def _argument(graph: TracedGraph, operand: str) -> TracedArray:
     x, shape = graph.arguments[operand], []
     dtype_name(x.dtype)
     for axis, length in enumerate(x.shape):
         graph.dimensions.example[dim := graph.new_name(f"{operand}_{axis}")] = length
         shape.append(Number(graph.dimensions, dimension(dim)))
-    node = Node(operand, tuple(shape), x.dtype)
+    node = TracedValue(operand, tuple(shape), x.dtype)
     if x.dtype.kind in "iu":  # If it is used as an index, it gets `below`, and then has no other sign than here.
         node.sources, node.is_never_negative = frozenset([operand]), bool((x >= 0).all())
-    return Tensor(node, is_argument=True)
+    return TracedArray(node, is_argument=True)
 
 
-def _traced(graph: Graph, given: Mapping[str, Tensor], returned: list[Any]) -> Traced:
+def _traced(graph: TracedGraph, given: Mapping[str, TracedArray], returned: list[Any]) -> Traced:
     written = {operand: x for operand, x in given.items() if name(x) != operand}
 
     def before_writes(x: Any) -> str:
@@ -83,7 +83,7 @@ def _traced(graph: Graph, given: Mapping[str, Tensor], returned: list[Any]) -> T
     )
 
 
-def _operand(graph: Graph, operand: str, x: Tensor) -> dict[str, Any]:
+def _operand(graph: TracedGraph, operand: str, x: TracedArray) -> dict[str, Any]:
     def written(length: Any) -> int | str:
         return polynomial(length).offset if polynomial(length).is_constant else graph.length_text(polynomial(length))
 
@@ -112,7 +112,7 @@ def _stand_ins() -> dict[Any, Callable[..., Any]]:
         **{each: partial(_make, each) for each in MAKERS},
         **{each: partial(_convert, each) for each in CONVERTERS},
         **{each: partial(_forward, each) for each in (*TAKE_LISTS, sliding_window_view)},
-        len: lambda x: x.shape[0] if type(x) is Tensor and x.ndim else len(x),
+        len: lambda x: x.shape[0] if type(x) is TracedArray and x.ndim else len(x),
         math.sqrt: lambda x, sqrt=math.sqrt: x**0.5 if is_symbolic(x) and x.example >= 0 else sqrt(x),
     }
     with suppress(ImportError):  # Now, since a reference may import it as it runs.
@@ -135,15 +135,15 @@ def _make(function: Any, /, *args: Any, **keywords: Any) -> Any:
 
 
 def _forward(function: Any, /, *args: Any, **keywords: Any) -> Any:
-    if is_users(sys._getframe(1)) and any(type(each) is Tensor for each in leaves((args, keywords))):
+    if is_users(sys._getframe(1)) and any(type(each) is TracedArray for each in leaves((args, keywords))):
         return call(function, *args, **keywords)
     return function(*args, **keywords)
 
 
 def _convert(function: Any, /, a: Any, dtype: Any = None, *args: Any, **keywords: Any) -> Any:
-    if not any(type(each) is Tensor for each in leaves(a)) or not is_users(sys._getframe(1)):
+    if not any(type(each) is TracedArray for each in leaves(a)) or not is_users(sys._getframe(1)):
         return function(a, dtype, *args, **keywords)
-    if type(a) is not Tensor or keywords.get("copy") or (dtype is not None and np.dtype(dtype) != a.dtype):
+    if type(a) is not TracedArray or keywords.get("copy") or (dtype is not None and np.dtype(dtype) != a.dtype):
         return call(_ARRAY, a, dtype)
     if function.__name__ == "ascontiguousarray":  # The layout decides whether it is a copy.
         return np.atleast_1d(a)

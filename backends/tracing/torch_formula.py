@@ -8,7 +8,7 @@ from string import Formatter
 from typing import Any
 
 from ...spec.dtypes import Array
-from .torch_lengths import Length, Lengths, is_symbolic
+from .torch_lengths import Length, SymbolicLengths, is_symbolic
 from .torch_terms import Indices, Term, Unsayable
 from .traced import Traced, tidied
 
@@ -41,7 +41,7 @@ def _read_by(term: Term) -> Iterator[Term]:
 
 class Draft:
     def __init__(self, taken: Sequence[str]) -> None:
-        self.lengths = Lengths()
+        self.lengths = SymbolicLengths()
         self.operands: dict[str, Term] = {}
         self.memory: dict[str, Term] = {}
         """What each operand holds, after the composites that write it."""

@@ -54,7 +54,7 @@ def _text(x: Any) -> str:
     return str(x)
 
 
-class Lengths:
+class SymbolicLengths:
     def __init__(self) -> None:
         self._example: dict[Any, Any] = {}
         self._solved: dict[Any, Any] = {}

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from .torch_lengths import Length, Lengths, floor_divide, is_symbolic, sympy
+from .torch_lengths import Length, SymbolicLengths, floor_divide, is_symbolic, sympy
 from .torch_terms import NUMBER, Term
 
 torch: Any = importlib.import_module("torch")
@@ -38,11 +38,11 @@ _REAL = {
     "sym_sqrt": "{} ** 0.5",
     "sym_float": "{} * 1.0",
 }
-_COMPARISONS: dict[str, Callable[[Lengths, Length, Length], Any]] = {
-    "eq": Lengths.equal,
-    "ne": Lengths.equal,
-    "ge": Lengths.at_least,
-    "lt": Lengths.at_least,
+_COMPARISONS: dict[str, Callable[[SymbolicLengths, Length, Length], Any]] = {
+    "eq": SymbolicLengths.equal,
+    "ne": SymbolicLengths.equal,
+    "ge": SymbolicLengths.at_least,
+    "lt": SymbolicLengths.at_least,
     "le": lambda lengths, x, y: lengths.at_least(y, x),
     "gt": lambda lengths, x, y: lengths.at_least(y, x),
 }
@@ -66,8 +66,8 @@ _ON_EXAMPLES: dict[str, Callable[..., Any]] = {
 
 
 @dataclass(eq=False)
-class Node:
-    lengths: Lengths
+class SymbolicNode:
+    lengths: SymbolicLengths
     hint: Any
     """Its value in the example."""
     value: Any
@@ -75,13 +75,13 @@ class Node:
     rely: Callable[[], Any] | None = None
     """Makes it keep that value at every shape that is tried. None for a constant."""
 
-    def __getattr__(self, name: str) -> Callable[..., "Node"]:
+    def __getattr__(self, name: str) -> Callable[..., "SymbolicNode"]:
         if name not in _ON_EXAMPLES:
             raise AttributeError(name)
         return lambda *others: self._applied(name, [self, *(x for x in others if x is not None)])
 
-    def _applied(self, name: str, nodes: list[Any]) -> "Node":
-        nodes = [x if isinstance(x, Node) else self.wrap_int(x) for x in nodes]
+    def _applied(self, name: str, nodes: list[Any]) -> "SymbolicNode":
+        nodes = [x if isinstance(x, SymbolicNode) else self.wrap_int(x) for x in nodes]
         lengths, values = self.lengths, [node.value for node in nodes]
         hint, are_whole = _ON_EXAMPLES[name](*(node.hint for node in nodes)), all(node.is_int() for node in nodes)
 
@@ -94,7 +94,7 @@ class Node:
         if are_whole and name in _COMPARISONS:
             if lengths.now(values[0] - values[1]).is_number:
                 return self.wrap_int(hint)
-            return Node(lengths, hint, hint, lambda: _COMPARISONS[name](lengths, *values))
+            return SymbolicNode(lengths, hint, hint, lambda: _COMPARISONS[name](lengths, *values))
         if are_whole and name in _WHOLE:
             return whole(lengths, _WHOLE[name](*values))
         if are_whole and name == "neg":
@@ -105,14 +105,14 @@ class Node:
             is_converted = [isinstance(x, Term) and x.template == _REAL["sym_float"] for x in values]
             if len(values) == 2 and not all(is_converted):  # The other is a float, so the result is one.
                 values = [x.args[0] if converted else x for x, converted in zip(values, is_converted, strict=True)]
-            return Node(lengths, hint, Term(lengths, _REAL[name], tuple(values), (), NUMBER), rely_on_all)
+            return SymbolicNode(lengths, hint, Term(lengths, _REAL[name], tuple(values), (), NUMBER), rely_on_all)
         if isinstance(hint, bool):
-            return Node(lengths, hint, None, rely_on_all)
+            return SymbolicNode(lengths, hint, None, rely_on_all)
         rely_on_all()
         return self.wrap_int(hint)
 
-    def wrap_int(self, number: Any) -> "Node":
-        return Node(self.lengths, number, number)
+    def wrap_int(self, number: Any) -> "SymbolicNode":
+        return SymbolicNode(self.lengths, number, number)
 
     def guard_int(self, *place: Any) -> Any:
         if self.rely:
@@ -160,7 +160,7 @@ class Node:
     def has_hint(self) -> bool:
         return True
 
-    def clone(self) -> "Node":
+    def clone(self) -> "SymbolicNode":
         return self
 
     def str(self) -> Any:
@@ -169,13 +169,13 @@ class Node:
     _graph_repr = __repr__ = __str__ = str
 
 
-def whole(lengths: Lengths, x: Length) -> Node:
+def whole(lengths: SymbolicLengths, x: Length) -> SymbolicNode:
     if not is_symbolic(x) or (x := lengths.now(x)).is_number:
-        return Node(lengths, int(x), int(x))
-    return Node(lengths, lengths.example(x), x, lambda: lengths.fix(x))
+        return SymbolicNode(lengths, int(x), int(x))
+    return SymbolicNode(lengths, lengths.example(x), x, lambda: lengths.fix(x))
 
 
-def shown(lengths: Lengths, x: Length) -> Any:
+def shown(lengths: SymbolicLengths, x: Length) -> Any:
     """A length as the reference sees it."""
     node = whole(lengths, x)
     return node.hint if node.is_constant() else torch.SymInt(node)

@@ -7,7 +7,7 @@ from math import prod
 from typing import Any
 
 from ...spec.dtypes import DTYPES
-from .torch_lengths import Length, Lengths, ceil_divide, floor_divide
+from .torch_lengths import Length, SymbolicLengths, ceil_divide, floor_divide
 
 NUMBER = "number"
 """In place of a dtype: a Python float that is worked out from lengths."""
@@ -32,7 +32,7 @@ class Indices:
 
 @dataclass(eq=False)
 class Term:
-    lengths: Lengths
+    lengths: SymbolicLengths
     template: str
     """With `{}` or `{0}` for each of `args`, which are terms, lengths, literals or tuples of those."""
     args: tuple[Any, ...]
@@ -214,7 +214,11 @@ class Term:
 
 
 def window_counts(
-    lengths: Lengths, shape: Sequence[Length], size: Sequence[Length], stride: Sequence[int], dilation: Sequence[int]
+    lengths: SymbolicLengths,
+    shape: Sequence[Length],
+    size: Sequence[Length],
+    stride: Sequence[int],
+    dilation: Sequence[int],
 ) -> list[Length]:
     counts = []
     for n, taps, step, gap in zip(shape, size, stride, dilation, strict=True):
@@ -223,11 +227,11 @@ def window_counts(
     return counts
 
 
-def arange(lengths: Lengths, stop: Length) -> Term:
+def arange(lengths: SymbolicLengths, stop: Length) -> Term:
     return Term(lengths, "arange({})", (stop,), (stop,), "int64", Indices(below=stop))
 
 
-def full(lengths: Lengths, shape: Sequence[Length], value: Any, dtype: str) -> Term:
+def full(lengths: SymbolicLengths, shape: Sequence[Length], value: Any, dtype: str) -> Term:
     is_literal = type(value) in (bool, int, float)
     if is_literal and not DTYPES[dtype].is_inexact:
         value = bool(value) if dtype == "bool" else int(value)

@@ -19,7 +19,7 @@ from ...spec.dtypes import DTYPES
 from ...spec.returned import from_torch
 from ...spec.tables import MAX_ELEMENTS
 from . import aten_elementwise, aten_indexing, aten_layers, aten_moves, aten_reductions, aten_windows
-from .aten import Call, Rule, Updating
+from .aten import AtenCall, Rule, Updating
 from .torch_formula import Draft
 from .torch_numbers import SYMBOLIC, shown, symbolic_sqrt
 from .torch_terms import Term, Unsayable, full
@@ -259,7 +259,7 @@ class _Recorder(_DispatchMode):
         meta = self._on_meta(func, args, kwargs)
         metas = list(meta) if isinstance(meta, tuple | list) else [meta]
         device = self._device([*args, *kwargs.values()])
-        call = Call(self.draft, _dtype_name(metas[0].dtype), device.type == "cuda", torch)
+        call = AtenCall(self.draft, _dtype_name(metas[0].dtype), device.type == "cuda", torch)
         items, keywords = _mapped(self._as_term, args), _mapped(self._as_term, options)
         # In a custom Function's forward, both kinds of gradient are off, and the result has one all the same.
         in_function = not torch._C._is_fwd_grad_enabled() and not torch.is_inference_mode_enabled()

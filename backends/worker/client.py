@@ -29,7 +29,7 @@ def changed_during_the_run(files: Sequence[str]) -> str:
     return f"{', '.join(files)} changed during the run, so its results would be of different code; run it again"
 
 
-class Example(NamedTuple):
+class TracedExample(NamedTuple):
     """What a reference was traced on, with the spec that came of it."""
 
     spec: Mapping[str, Any]
@@ -42,9 +42,9 @@ class Example(NamedTuple):
     """Its sizes that the kernel's code has as numbers."""
 
 
-def _example(spec: Any, lengths: Any, values: Any, notes: Any, written: Any = ()) -> Example:
+def _example(spec: Any, lengths: Any, values: Any, notes: Any, written: Any = ()) -> TracedExample:
     arrays = [table_values(x["dtype"], tuple(x["shape"]), x["zlib"]) for x in values]
-    return Example(spec, lengths, arrays, notes, written)
+    return TracedExample(spec, lengths, arrays, notes, written)
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class Description:
     defaults: Mapping[str, str]
     """Of the settings."""
     hints: Sequence[str]
-    traced: Mapping[str, Example]
+    traced: Mapping[str, TracedExample]
     """By the name of each kernel that has a reference."""
     is_on_gpu: bool
     device_bytes: Mapping[str, int | None]

@@ -14,7 +14,7 @@ from .cases import Drawn, cases
 from .generator import CaseGenerator
 
 _MOST_ELEMENTS = 64 << 20
-"""About a gigabyte, and well over the 40 million of a standard cell of attention. A larger cell is made again each time,
+"""Well over the 40 million of a standard cell of attention, which take 750 MB. A larger cell is made again each time,
 so that memory stays flat."""
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 
-from ...backends.worker.client import Example
+from ...backends.worker.client import TracedExample
 from ...spec.growth import laws_of, peak
 from .case import Recipe
 from .generator import CaseGenerator
@@ -48,7 +48,7 @@ def shortened(
     return found
 
 
-def least_with(generator: CaseGenerator, example: Example, lengths: Mapping[str, int]) -> Recipe | None:
+def least_with(generator: CaseGenerator, example: TracedExample, lengths: Mapping[str, int]) -> Recipe | None:
     """With these lengths, or the nearest that are declared, and the others as short as they can be."""
     found = shortened(generator, {**example.lengths, **lengths}, 0, lengths)
     for name in (name for name in example.lengths if name not in lengths):
@@ -63,14 +63,14 @@ def on_normal_data(generator: CaseGenerator, recipe: Recipe) -> Recipe:
     return replace(recipe, values=("normal",) * len(recipe.values))
 
 
-def largest_like(generator: CaseGenerator, example: Example, elements: float) -> Recipe | None:
+def largest_like(generator: CaseGenerator, example: TracedExample, elements: float) -> Recipe | None:
     """The example's shape if it has no more elements. Else rows keep their length for as long as they can."""
     rows = [name for name, _ in generator.geometries.vector_places]
     found = (shortened(generator, example.lengths, elements, kept) for kept in (rows, ()))
     return next((x for x in found if x and x.cost <= 2 * elements), None)
 
 
-def near_the_example(generator: CaseGenerator, example: Example, elements: float) -> Iterator[Recipe]:
+def near_the_example(generator: CaseGenerator, example: TracedExample, elements: float) -> Iterator[Recipe]:
     """With one dimension changed. Kernels are tuned for the example's rows, so those keep their length."""
     rows = [name for name, _ in generator.geometries.vector_places]
     for name, n in example.lengths.items():
@@ -81,7 +81,7 @@ def near_the_example(generator: CaseGenerator, example: Example, elements: float
                 yield replace(recipe, values=("normal",) * len(recipe.values))
 
 
-def example_recipes(generator: CaseGenerator, example: Example, elements: float) -> Iterator[Recipe]:
+def example_recipes(generator: CaseGenerator, example: TracedExample, elements: float) -> Iterator[Recipe]:
     if not (recipe := largest_like(generator, example, elements)):
         return
     if example.values and recipe.sizes == example.lengths:

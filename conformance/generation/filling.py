@@ -31,7 +31,7 @@ _POOLED_FROM = 256
 _TERM_POOL = 1500
 
 
-class Filler:
+class OperandFiller:
     def __init__(self, geometries: Geometries, seed: int) -> None:
         self.geometries, self.seed = geometries, seed
         spec, dtype = self.spec, self.dtype = geometries.spec, geometries.dtype

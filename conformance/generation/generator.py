@@ -13,7 +13,7 @@ import numpy as np
 from ...backends.calls import Call
 from ...backends.instrumentation.memory import POISONS, c_strides
 from ...backends.protocol import Kernel
-from ...backends.worker.client import Example
+from ...backends.worker.client import TracedExample
 from ...oracle.classes import has_rounding_noise
 from ...oracle.evaluation import case_mode
 from ...oracle.intervals.bounds import Invalid, Unjudged
@@ -27,7 +27,7 @@ from .covering import CoveringArray
 from .domain import Condition, conditions_of, into_domain, is_inside_domain
 from .draws import Draws
 from .factors import Factors
-from .filling import Filler
+from .filling import OperandFiller
 from .finite import into_normal_range
 from .geometry import Geometries
 from .layouts import repeated_axes
@@ -52,7 +52,7 @@ T = TypeVar("T")
 
 class CaseGenerator:
     def __init__(
-        self, spec: OpSpec, dtype: DType, kernel: Kernel, profile: str, seed: int, traced: Example | None = None
+        self, spec: OpSpec, dtype: DType, kernel: Kernel, profile: str, seed: int, traced: TracedExample | None = None
     ) -> None:
         """`traced` is what a reference was traced on. Raises UsageError for a declaration that does not suit the op."""
         self.traced = traced
@@ -66,7 +66,7 @@ class CaseGenerator:
         self.seed = int.from_bytes(hashlib.sha256(f"{seed} {spec.name} {dtype} {mode}".encode()).digest()[:8])
         self.rng, self.draws = seeded_rng(self.seed, 0), Draws(Random(self.seed).random)
         self.geometries = Geometries(spec, dtype, self.limits)
-        self.factors, self.filler = Factors(self.geometries), Filler(self.geometries, self.seed)
+        self.factors, self.filler = Factors(self.geometries), OperandFiller(self.geometries, self.seed)
         self.tables = Tables(self.geometries, self.filler.sampler, self.rng, self.profile.share**0.5 * spec.effort)
         self.choices = self.geometries.attributes.choices()
         self.made = self.unmade = 0

@@ -9,7 +9,7 @@ from dataclasses import replace
 from heapq import heapify, heappop, heappush
 from itertools import chain, combinations, islice, pairwise, product
 
-from ...backends.worker.client import Example
+from ...backends.worker.client import TracedExample
 from .case import Recipe
 from .example import example_recipes, least_with, near_the_example, on_normal_data, shortened
 from .generator import CaseGenerator
@@ -50,7 +50,7 @@ def of_one_case(generator: CaseGenerator) -> float:
     return _OF_THE_EXAMPLE * affordable(generator)
 
 
-def within_work(generator: CaseGenerator, example: Example, recipes: Iterable[Recipe]) -> Iterator[Recipe]:
+def within_work(generator: CaseGenerator, example: TracedExample, recipes: Iterable[Recipe]) -> Iterator[Recipe]:
     """The example, the layouts, and then the best of the `recipes`, the smallest first."""
     groups: dict[str, list[Recipe]] = {share: [] for share in _SHARES}
     longest = max(_LONGEST_ROW, *example.lengths.values(), 0)
@@ -115,7 +115,9 @@ def _with_each_attribute(generator: CaseGenerator) -> Iterator[Recipe]:
         yield from (replace(recipe, attrs=x, values=("normal",) * len(recipe.values)) for x in generator.choices[1:])
 
 
-def _past_a_tile(generator: CaseGenerator, example: Example, chosen: Sequence[Recipe], room: float) -> Iterator[Recipe]:
+def _past_a_tile(
+    generator: CaseGenerator, example: TracedExample, chosen: Sequence[Recipe], room: float
+) -> Iterator[Recipe]:
     """Each two neighbouring axes long at once, as an image's are. Beside fixed channels, that never looks cheap."""
     pairs = dict.fromkeys(pair for x in generator.signature.inputs for pair in pairwise(x.dims or ()))
     pairs = [pair for pair in pairs if example.lengths.keys() >= set(pair)]

@@ -10,7 +10,7 @@ import numpy as np
 
 from ...backends.calls import Call, Output
 from ...backends.protocol import Kernel
-from ...backends.worker.client import Example
+from ...backends.worker.client import TracedExample
 from ...spec.dtypes import DType
 from ...spec.growth import value_shapes
 from ..checking.judge import Judge
@@ -32,7 +32,7 @@ _LAYOUTS: Layout = ("stepped", "transposed", "padded")
 
 
 class Fitting:
-    def __init__(self, judge: Judge, dtype: DType, example: Example, plan: Plan) -> None:
+    def __init__(self, judge: Judge, dtype: DType, example: TracedExample, plan: Plan) -> None:
         self.judge, self.dtype, self.example, self.lengths, self.plan = judge, dtype, example, example.lengths, plan
         self.kernel, self.notes = judge.kernel, [] if judge.spec.forward else list(example.notes)
         self.generator = CaseGenerator(judge.spec, dtype, self.kernel, plan.profile, plan.seed)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from itertools import combinations
 from typing import Any
 
-from ...backends.worker.client import Example
+from ...backends.worker.client import TracedExample
 from ...spec.program import Program, walk
 
 Takes = Callable[[Mapping[str, int], float], bool]
@@ -33,7 +33,7 @@ def ties_of(lengths: Mapping[str, int], takes: Takes) -> dict[str, str]:
     return follows
 
 
-def unrelated(example: Example, program: Program) -> Iterator[list[str]]:
+def unrelated(example: TracedExample, program: Program) -> Iterator[list[str]]:
     """Groups of equal dimensions at one axis of operands that never meet, as the batches of a rotary q and k.
 
     Such a reference has no reason to tie them, though every caller does.
@@ -66,7 +66,7 @@ def _halved(lengths: Mapping[str, int]) -> Iterator[dict[str, int]]:
         yield now
 
 
-def tied(example: Example, follows: Mapping[str, str], why: str) -> Example:
+def tied(example: TracedExample, follows: Mapping[str, str], why: str) -> TracedExample:
     """With one name for the dimensions of each tie."""
 
     def renamed(item: Any) -> Any:

@@ -14,7 +14,7 @@ from .bounds import Bounds
 from .ordering import Picks
 
 
-class Origin(NamedTuple):
+class ChoiceOrigin(NamedTuple):
     """Of a value that only holds elements of a choice."""
 
     choice: str
@@ -53,7 +53,7 @@ def _shown(text: str) -> set[str]:
 class Choices:
     def __init__(self, program: Program, ops: Mapping[str, OpSpec]) -> None:
         self._shown, self._ops = _shown(program.text), ops
-        self.origins: dict[str, Origin] = {}
+        self.origins: dict[str, ChoiceOrigin] = {}
 
     def follow(self, node: Node, args: Sequence[Any], made: Any, rule: Callable[[Node, Sequence[Any]], Any]) -> None:
         """Notes the origin of a node's results. Running a move on the elements' numbers shows where each goes."""
@@ -63,7 +63,7 @@ class Choices:
             indices = made[-1] if node.later_results else made
             if not indices.is_point:
                 numbers = np.arange(indices.low.size).reshape(indices.shape)
-                self.origins[node.results[-1]] = Origin(node.results[-1], indices.shape, numbers)
+                self.origins[node.results[-1]] = ChoiceOrigin(node.results[-1], indices.shape, numbers)
         elif _passes_on_alone(node) and (origin := self.origins.get(node.args[0])):
             if node.op == "astype":
                 if args[0].high.max(initial=0) <= made.dtype.max:
@@ -74,7 +74,7 @@ class Choices:
                     self.origins[name] = origin._replace(numbers=numbers.low)
 
 
-def picks_in(outputs: Sequence[tuple[Origin, Array]]) -> dict[str, Picks]:
+def picks_in(outputs: Sequence[tuple[ChoiceOrigin, Array]]) -> dict[str, Picks]:
     """By choice. Where two outputs show one index, the first counts, and the other must agree with it."""
     picks: dict[str, Picks] = {}
     for (choice, shape, numbers), got in reversed(outputs):

@@ -76,7 +76,7 @@ def _spread_over(node: Node) -> Sequence[str]:
     return node.args[:1] if node.op == "divide" else node.args if node.args[0] != node.args[1] else ()
 
 
-class Factors:
+class ReorderedFactors:
     def __init__(self, program: Program, ops: Mapping[str, OpSpec], rounding: Rounding) -> None:
         specs = (ops[node.op] for node in walk(program.nodes) if node.op in ops and node.op not in PRIMITIVES)
         is_layer = any(x.shape in ("reduce", "matmul") or (x.accuracy.ulp and len(x.inputs) == 1) for x in specs)

@@ -23,7 +23,7 @@ from .averages import averages, within_range
 from .bounds import Bounds, Invalid, Unjudged, moved
 from .choices import Choices
 from .extents import Oversized, elements_of
-from .factors import Factors
+from .factors import ReorderedFactors
 from .normwise import Convolutions
 from .rounding import Rounding, or_zero_where
 from .structured import structured
@@ -65,7 +65,7 @@ class Interpreter:
         self.rivals: dict[str, Bounds] = {}
         """A result again, in the other dtype that it may have."""
         self._iterations = 0
-        self.factors = Factors(program, ops, rounding)
+        self.factors = ReorderedFactors(program, ops, rounding)
         self._tops: dict[str, Bounds] = {}
         self._convolutions = Convolutions(program, rounding)
         self.choices = Choices(program, ops)

@@ -16,7 +16,7 @@ from ...spec.errors import UsageError
 from ...spec.paths import write_atomically
 from ..output import RESULTS
 from ..wording import some
-from .records import Record, RecordFile, check_record, records_of
+from .records import HistoryEntry, RecordFile, check_record, records_of
 
 _OURS = re.compile(rb'"format":\s*\d+,\s*"(runs|history)":')
 """Anywhere in the file, since a bad merge puts its marks first."""
@@ -27,7 +27,7 @@ _ARCHIVES = (".zip", ".gz", ".tgz", ".tar", ".xz", ".zst")
 class Found:
     """A record, and where it came from."""
 
-    record: Record
+    record: HistoryEntry
     name: str
     """What to call its run. Empty for the results that are being reported, unless they are given a name."""
     results: Path | None = None
@@ -145,7 +145,7 @@ def _results(file: Path, text: bytes) -> Results:
     return results if is_sound else read_results(file)
 
 
-def add_record(folder: Path, name: str, records: Sequence[Record]) -> Path:
+def add_record(folder: Path, name: str, records: Sequence[HistoryEntry]) -> Path:
     """Never in place of another file: a name that is taken gets a number."""
     content = to_json(RecordFile(format=FORMAT, history=list(records))) + b"\n"
     folder.mkdir(parents=True, exist_ok=True)

@@ -11,7 +11,7 @@ from ..paths import PathShortener
 from ..wording import some
 from .folder import Found, add_record, read_folder
 from .points import newest, points_of
-from .records import Record, check_record, records_of
+from .records import HistoryEntry, check_record, records_of
 from .section import render_history, summary
 from .timeline import series_of
 
@@ -24,7 +24,7 @@ class History:
         """For the terminal."""
         self._found: list[Found] = []
         self._left_out: list[str] = []
-        self._current: list[Record] = []
+        self._current: list[HistoryEntry] = []
 
     def read(self, folder: Path) -> None:
         """An old file that is damaged must not cost today's report, so it is left out and named."""

@@ -9,7 +9,7 @@ from itertools import product
 
 from ...conformance.results.model import Run
 from .folder import Found
-from .records import Place, Record, unpack_cells, unpack_serious
+from .records import HistoryEntry, Place, unpack_cells, unpack_serious
 
 _NEIGHBOURS = 32
 """How many of the shards that started next are tried as a shard's siblings. Runs of several commits may overlap."""
@@ -77,10 +77,10 @@ def _distinct(found: Sequence[Found]) -> list[Point]:
     return [point for points in by_start.values() for point in points]
 
 
-def _is_copy(first: Record, second: Record) -> bool:
+def _is_copy(first: HistoryEntry, second: HistoryEntry) -> bool:
     """By what they found, since another release may have put a record in other words."""
 
-    def found(record: Record) -> list[object]:
+    def found(record: HistoryEntry) -> list[object]:
         return [
             (each.passed, each.cells, {(x.place, x.kernel, x.check) for x in unpack_serious(each.serious)})
             for each in record.findings

@@ -63,7 +63,7 @@ class Findings(Struct, kw_only=True, omit_defaults=True):
     """Like `serious`, a list in JSON, compressed by zlib and in Base64. Hundreds of runs are in memory at once."""
 
 
-class Record(Struct, kw_only=True):
+class HistoryEntry(Struct, kw_only=True):
     """Of one run, or of some of its shards."""
 
     run: Run
@@ -81,10 +81,10 @@ class Record(Struct, kw_only=True):
 
 class RecordFile(Struct, kw_only=True):
     format: int
-    history: list[Record]
+    history: list[HistoryEntry]
 
 
-def records_of(results: Results) -> list[Record]:
+def records_of(results: Results) -> list[HistoryEntry]:
     """One for each run."""
     paths = PathShortener(results.runs)
     cells: dict[tuple[int, str], list[Cell]] = defaultdict(list)
@@ -94,7 +94,7 @@ def records_of(results: Results) -> list[Record]:
     for number, run in enumerate(results.runs):
         by_backend = [cells[number, info.name] for info in run.backends]
         sweeps = [sweep for each in by_backend for cell in each for sweep in cell.sweeps]
-        record = Record(
+        record = HistoryEntry(
             run=paths.within(replace(run, backends=list(map(_brief, run.backends)))),
             is_finished=not run.interrupted and sum(map(len, by_backend)) >= run.planned,
             swept=str(sorted(sweeps[0].attrs.items())) if sweeps else "",
@@ -181,7 +181,7 @@ def unpack_serious(text: str) -> list[SeriousFailure]:
     return _unpacked(text, list[SeriousFailure])
 
 
-def check_record(record: Record) -> None:
+def check_record(record: HistoryEntry) -> None:
     """Raises ValueError for one that cannot be used."""
     try:
         _ = record.started

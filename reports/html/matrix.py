@@ -39,7 +39,7 @@ STATES = {
 """The verdicts, with `fail` split by severity, and three states for a place where no kernel ran."""
 
 
-class Entry(NamedTuple):
+class MatrixEntry(NamedTuple):
     state: str
     cell: Cell | None
 
@@ -66,7 +66,7 @@ class Lane:
 
     column: Column
     mode: str
-    entries: list[Entry]
+    entries: list[MatrixEntry]
 
 
 class Matrix:
@@ -93,24 +93,24 @@ class Matrix:
             for part in lane.column.parts
         }
 
-    def _entries(self, column: Column, mode: str) -> list[Entry]:
+    def _entries(self, column: Column, mode: str) -> list[MatrixEntry]:
         cells = {(cell.op, cell.dtype): cell for cell in column.cells if cell.mode == mode}
         slots = {(cell.op, cell.dtype) for cell in column.cells}
         ops, ops_in_mode = {op for op, _ in slots}, {op for op, _ in cells}
         implemented = {(cell.op, cell.dtype) for cell in column.cells if not _has_no_kernel(cell)}
 
-        def entry(op: str, dtype: str) -> Entry:
+        def entry(op: str, dtype: str) -> MatrixEntry:
             if cell := cells.get((op, dtype)):
                 is_elsewhere = _has_no_kernel(cell) and (op, dtype) in implemented
-                return Entry("not_in_mode" if is_elsewhere else state_of(cell), cell)
+                return MatrixEntry("not_in_mode" if is_elsewhere else state_of(cell), cell)
             if column.backend.error:
-                return Entry("unavailable", None)
+                return MatrixEntry("unavailable", None)
             runs = [part.run for part in column.parts if self._looked_for(part, op, dtype, mode)]
             if not runs or (op in ops_in_mode and (op, dtype) not in slots):
-                return Entry("not_run", None)
+                return MatrixEntry("not_run", None)
             is_listed_as_missing = (op, dtype) in slots and (op, dtype) not in implemented
             lacks_op = (op not in ops or is_listed_as_missing) and any(not run.modes for run in runs)
-            return Entry("missing" if lacks_op else "not_in_mode", None)
+            return MatrixEntry("missing" if lacks_op else "not_in_mode", None)
 
         return [entry(*slot) for slot in self.slots]
 
