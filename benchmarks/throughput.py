@@ -15,6 +15,12 @@ from timing import command
 USUAL_ELEMENTS = 1000
 USUAL_CASES = 300
 PAUSE_SECONDS = 5
+FIGURES = {
+    "cases": ("cases", 1),
+    "elements": ("elements", USUAL_ELEMENTS),
+    "distinct judged results": ("judged", USUAL_ELEMENTS),
+}
+"""Each with its field in a cell. The last leaves out large cases, and calls that repeat a result in another layout."""
 
 
 def usual_test(number: int) -> tuple[int, float]:
@@ -54,13 +60,11 @@ def main() -> None:
             turns.append(usual_test(len(turns)))
             time.sleep(PAUSE_SECONDS)
     run, usual = running.result(), sum(cases for cases, _ in turns) / sum(seconds for _, seconds in turns)
-    cases, elements = (sum(cell[key] for cell in run.cells) for key in ("cases", "elements"))
-    print(f"{'per CPU second':16}{'cases':>10}{'elements':>14}")
-    print(f"{'usual test':16}{usual:10,.0f}{usual * USUAL_ELEMENTS:14,.0f}")
-    print(f"{'opconform':16}{cases / run.cpu:10,.0f}{elements / run.cpu:14,.0f}")
-    print(f"{'ratio':16}{cases / run.cpu / usual:9.1f}x{elements / run.cpu / usual / USUAL_ELEMENTS:13.1f}x")
-    print(f"\n{len(run.cells)} cells, {cases:,} cases, {elements:,} elements in {run.cpu:.0f} CPU s")
-    print(f"largest process: {run.megabytes:.0f} MB")
+    print(f"{'per CPU second':24}{'usual test':>12}{'opconform':>14}{'ratio':>8}")
+    for name, (key, in_a_usual_case) in FIGURES.items():
+        theirs, ours = usual * in_a_usual_case, sum(cell[key] for cell in run.cells) / run.cpu
+        print(f"{name:24}{theirs:12,.0f}{ours:14,.0f}{ours / theirs:7.1f}x")
+    print(f"\n{len(run.cells)} cells in {run.cpu:.0f} CPU s; the largest process took {run.megabytes:.0f} MB")
 
 
 if __name__ == "__main__":
