@@ -13,7 +13,7 @@ from typing import Any, TypeVar, get_args
 import numpy as np
 
 from ...spec.dtypes import Shape
-from ...spec.formulas.operands import BATCH, Sizes, is_group
+from ...spec.formulas.operands import BATCH, Sizes, is_group, names_in
 from ...spec.op import Setting
 from ...spec.signature import Axis, expanded
 from .case import Recipe
@@ -44,6 +44,8 @@ _BROADCAST_LENGTHS = {2: 17, 3: 5, 4: 3}
 """By rank. All axes are alike, so that no check of shapes tells the patterns apart."""
 _ALIGNED = 64
 _MOST_CHOICES = 2
+_RAGGED = ((16, 1100), (4, 600), (2, 600))
+"""How many lengths, and about the longest: the first pair that is not too large."""
 T = TypeVar("T")
 
 
@@ -78,6 +80,7 @@ def further_base_choices(factors: Factors, profile: Profile, seed: int) -> list[
     every = bases.ranks()
     recipes = [recipe for ranks in every[:1] for recipe in bases.with_a_unit_axis_and_odd_tiles(ranks)]
     recipes += (recipe for ranks in every for recipe in bases.past_a_grid(ranks))
+    recipes += (recipe for ranks in every[:1] for recipe in bases.ragged_in_blocks(ranks))
     return [replace(recipe, values=("normal",) * len(recipe.values)) for recipe in recipes]
 
 
@@ -179,6 +182,28 @@ class _Bases:
         usual = self.geometries.attributes.undrawn(self.choices[0])
         for axis in self._some([each for each in axes if is_group(each[0]) and self.geometries.dimensions[2:]]):
             yield from self._drawn(ranks, dict.fromkeys(axes, 1) | {axis: _PAST_A_GRID}, usual)
+
+    def ragged_in_blocks(self, ranks: dict[str, int]) -> Iterator[Recipe]:
+        """Where an operand holds lengths that end inside blocks, as in pages: each size of block with each attribute.
+
+        A kernel splits a long sequence into parts, and how many it needs depends on all three.
+        """
+        usual, attributes = self.geometries.spec.lengths, self.geometries.attributes
+        least = dict.fromkeys(expanded(self.signature.dimensions, ranks), 1)
+        least |= {(name, 0): 2 for name, _ in self.geometries.vector_places if not is_group(name)}
+        for operand in self.signature.operands:
+            names = [name for bound in operand.below for name in names_in(bound)]
+            blocks, counts = [x for x in names if x in usual], [x for x in names if x in self.geometries.dimensions]
+            if len(blocks) != 1 or len(counts) != 1:
+                continue
+            tables = [x.below[0] for x in self.signature.operands if x.below and counts[0] in x.dims]
+            for size, choice in self._some(list(product(dict.fromkeys(usual[blocks[0]]), self.choices))):
+                for entries, longest in _RAGGED:
+                    kept = least | dict.fromkeys(expanded(operand.dims, ranks), entries) | {(blocks[0], 0): size}
+                    kept |= {(name, 0): -(-longest // size) for name in (*counts, *tables)}
+                    if found := self._drawn(ranks, {axis: kept[axis] for axis in least}, attributes.undrawn(choice)):
+                        yield from found
+                        break
 
     def of_one_line(self, ranks: dict[str, int]) -> Iterator[Recipe]:
         """A matrix of one row or column that just fills a block, for an op that works along an axis."""

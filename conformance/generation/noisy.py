@@ -22,8 +22,8 @@ _HEADS = (64, 128)
 _SEQUENCES = ((128, 128), (200, 261), (1, 4096), (70, 1061), (130, 2048), (64, 4096), (600, 600))
 """Pairs of lengths: a short prompt, a ragged one, decoding, chunks against a long context, and a longer prompt."""
 _LONG = (256, 1024, 4096)
-_SMALLEST, _SMALL, _LARGEST = 64, 1 << 16, 1 << 20
-"""Elements of a case. Only a small one gets every kind of data."""
+_SMALLEST, _SMALL, _MEDIUM, _LARGEST = 64, 1 << 13, 1 << 18, 1 << 20
+"""Elements of a case. A medium one, as each head has against a thousand keys, still gets every kind of data."""
 _ROWS, _ELEMENTS = 60, 800_000
 """What is taken from the covering array."""
 
@@ -42,7 +42,7 @@ def noisy_recipes(generator: CaseGenerator) -> Iterator[Recipe]:
     share = profile.share * generator.spec.effort * (1 if generator.spec.has_rows else 0.25)
     rows = [row for row in generator.array.rows if row.cost >= _SMALLEST and all(0 not in x for x in row.shapes)]
     room, count = _ELEMENTS * share * profile.rounds, round(_ROWS * share * profile.rounds / 2)
-    small, large = ([row for row in rows if (row.cost > _SMALL / 8) == is_large] for is_large in (False, True))
+    small, large = ([row for row in rows if (row.cost > _SMALL) == is_large] for is_large in (False, True))
     chosen = [row for each in (small, large) for row in random.sample(each, min(count, len(each)))]
     for number, row in enumerate(chosen):
         if row.cost <= room:
@@ -52,7 +52,7 @@ def noisy_recipes(generator: CaseGenerator) -> Iterator[Recipe]:
     for wishes in random.sample(wanted, ceil(len(wanted) * share**1.5)):
         drawn = filter(None, (generator.factors.draw(Draws(random.random), wish) for wish in wishes))
         if recipe := next((recipe for recipe, _ in drawn if recipe.cost <= _LARGEST), None):
-            yield from (on_random_data(recipe, data) for data in DATA[: None if recipe.cost <= _SMALL else 3])
+            yield from (on_random_data(recipe, data) for data in DATA[: None if recipe.cost <= _MEDIUM else 3])
 
 
 def _real_shapes(generator: CaseGenerator) -> Iterator[list[Wish]]:

@@ -149,7 +149,7 @@ family: network
 signature:
   attrs:
     scale: {default: null, values: [0.25, 1.0]}
-    window_size: {default: [-1, -1], values: [[3, 0], [20, 0], [127, 0]]}
+    window_size: {default: [-1, -1], values: [[3, 0], [20, 0], [127, 0], [511, 0]]}
     return_lse: {default: false, values: [true]}
 operands:
   query: [batch, heads * group, depth]
