@@ -218,11 +218,11 @@ def _of_matmul(applied: Application) -> Derivative:
     first, second = _Factor(x), _Factor(y)
 
     def pull_left(weights: Array) -> Array:
-        pulled = weights.reshape(whole) @ right.mT
+        pulled = _pulled_through(weights.reshape(whole), right.mT)
         return pulled if x.ndim > 1 else pulled[..., 0, :]
 
     def pull_right(weights: Array) -> Array:
-        pulled = left.mT @ weights.reshape(whole)
+        pulled = _pulled_through(weights.reshape(whole).mT, left).mT
         return pulled if y.ndim > 1 else pulled[..., 0]
 
     links = [
@@ -230,6 +230,14 @@ def _of_matmul(applied: Application) -> Derivative:
         Link(1, lambda change: _product(first.beside(change), np.broadcast_to(change, y.shape)), pull_right),
     ]
     return Derivative(links, summation=Summation(x.shape[-1], np.matmul, is_of_products=True))
+
+
+def _pulled_through(weights: Array, factor: Array) -> Array:
+    """A NaN or an infinity counts only where it has weight. In a plain product it would wipe out the other terms."""
+    is_finite = np.isfinite(factor)
+    if is_finite.all():
+        return weights @ factor
+    return np.where((weights != 0) @ ~is_finite, np.inf, weights @ np.where(is_finite, factor, 0))
 
 
 def _product(x: Array, y: Array) -> Array:
@@ -249,7 +257,11 @@ def _adding(position: int, x: Array, sources: Array, slopes: Any, targets: Array
     def push(change: Array) -> Array:
         return _added_at(targets, np.broadcast_to(change, x.shape).ravel()[sources] * _like(slopes, change), shape)
 
-    return Link(position, push, lambda weights: _added_at(sources, weights.ravel()[targets] * slopes, x.shape))
+    def pull(weights: Array) -> Array:
+        of_terms = weights.ravel()[targets]
+        return _added_at(sources, np.where(of_terms == 0, 0, of_terms * slopes), x.shape)  # A slope may be NaN.
+
+    return Link(position, push, pull)
 
 
 def _of_scatter(applied: Application, spec: OpSpec) -> Derivative | None:
