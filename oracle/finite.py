@@ -9,30 +9,21 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial, reduce
 from math import frexp
-from typing import Any
 
 import numpy as np
 
-from ..spec.dtypes import FLOAT32, Array, DType, dtype_of
+from ..spec.dtypes import Array, DType, dtype_of
 from ..spec.literals import widen
 from ..spec.op import OpSpec
-from ..spec.primitives import PRIMITIVES
-from ..spec.program import Node
 from ..spec.relaxations import Relaxations
-from .errors.trace import Step, Trace
 from .evaluation import Evaluation
-from .intervals.bounds import Bounds, Invalid, Unjudged, nearest
+from .intervals.bounds import Bounds, Invalid, Unjudged
 from .intervals.extents import Oversized
-from .intervals.interpreter import Interpreter
-from .intervals.rounding import Rounding
+from .intervals.normal_range import RangeInterpreter
 from .intervals.sparse import Csr
 from .results import PointResult
 from .sets.accepted import Intervals
 from .sets.widening import is_subnormal
-
-_ROOMY = 2.0**48
-"""Products and sums of values within this factor of 1 stay in the normal range of float32."""
-_ADDING = ("plus", "minus", "mean", "variance")
 
 
 def is_left_out(evaluation: Evaluation) -> bool:
@@ -49,7 +40,7 @@ def outside_normal_range(evaluation: Evaluation) -> Array:
     Raises Invalid for a call that is outside the contract anyway.
     """
     outside, forward = _outside(evaluation), evaluation.spec.forward
-    if not forward or forward.gradients:
+    if not forward or forward.gradients or (not outside.ndim and outside):
         return outside
     # A backward pass drops what it does not read, and g / x is no gradient of log(x) where x is negative.
     inputs, attrs = evaluation.inputs[: len(forward.inputs)], {name: evaluation.attrs[name] for name in forward.attrs}
@@ -65,8 +56,6 @@ def _outside(evaluation: Evaluation) -> Array:
     with np.errstate(all="ignore"):
         if not spec.formula and (spec.is_elementwise or evaluation.dtype.kind == "complex" or is_users):
             return _outside_for_points(evaluation)
-        if _is_well_inside(evaluation):
-            return np.zeros((), bool)
         try:
             masks = _outside_for_program(evaluation)
         except Oversized:  # The evaluation itself reports that.
@@ -88,7 +77,11 @@ def _by_part(test: Callable[[Array, DType], Array], values: Array) -> Array:
 
 
 def _is_bad_input(spec: OpSpec, values: Array) -> Array:
-    return _by_part(lambda x, dtype: ~(np.abs(x) < spec.finite_limit(dtype)) | is_subnormal(x, dtype), values)
+    return _by_part(partial(_is_bad_number, spec), values)
+
+
+def _is_bad_number(spec: OpSpec, x: Array, dtype: DType) -> Array:
+    return ~(np.abs(x) < spec.finite_limit(dtype)) | is_subnormal(x, dtype)
 
 
 def _is_abnormal(values: Array) -> Array:
@@ -123,49 +116,19 @@ def _has_vanished(zeros: Intervals) -> Array:
     return reduce(np.logical_or, signs, np.zeros(zeros.best.size, bool))
 
 
-def _is_well_inside(evaluation: Evaluation) -> bool:
-    """Whether plain float64 values show every step to be far from both ends, at a fraction of the intervals' cost."""
-    spec, program = evaluation.spec, evaluation.program
-    if evaluation.repeats > 1 or program.records or any(_is_bad_input(spec, x).any() for x in evaluation.inputs):
-        return False
-    try:
-        trace = Trace(spec, program, evaluation.inputs, Rounding(Relaxations(mode="fused")), evaluation.most)
-    except (Unjudged, Oversized):
-        return False
-    is_pointwise = spec.is_pointwise(evaluation.dtype)
-    return all(_has_room(step, is_pointwise) for step in trace.steps if step.applied and step.dtype.kind == "float")
-
-
-def _has_room(step: Step, is_pointwise: bool) -> bool:
-    """An infinity is fine if the formula wrote it, or an operand has one. A function's zero may be an underflow."""
-    if step.dtype.bits == 64 or step.dtype.is_storage or (step.spec and step.spec.combine == "times"):
-        return False
-    if not step.spec and step.applied and step.applied.node.op not in ("astype", "csr_sum", "csr_matvec"):
-        return True
-    size, highest = np.abs(step.value), min(step.grid.max / 4, _ROOMY)
-    if not size.max(initial=0) < highest:
-        is_masked = any(np.isinf(x.value).any() for x in step.float_operands)
-        if not is_masked or not size.max(initial=0, where=size != np.inf) < highest:
-            return False
-    lowest = max(step.dtype.smallest_normal * is_pointwise, 1 / _ROOMY)
-    if size.min(initial=np.inf) >= lowest:
-        return True
-    if step.spec and step.spec.accuracy.ulp and np.any((size == 0) & (np.abs(step.operands[0].value) > 1)):
-        return not np.any((size < lowest) & np.isfinite(step.operands[0].value))
-    return size.min(initial=np.inf, where=size != 0) >= lowest
-
-
 def _outside_for_program(evaluation: Evaluation) -> list[Array]:
-    plain = _RangeInterpreter(evaluation, flushes=False)
-    results = list(plain.results())
+    spec, is_pointwise = evaluation.spec, evaluation.spec.is_pointwise(evaluation.dtype)
+    interpreter = partial(RangeInterpreter, evaluation.program, spec.ops, evaluation.most, is_pointwise)
+    plain = interpreter(flushes=False)
+    results = list(_results(evaluation, plain))
     masks = [x.uncertain for x in results]
     if "csr" in map(plain.program.forms.get, plain.program.outputs):  # Its other parts have other shapes.
         masks.append(np.zeros((0,), bool))
-    if plain.is_pointwise:
+    if is_pointwise:
         floats = [(x, mask) for x, mask in zip(results, masks, strict=True) if x.dtype.kind == "float"]
         return masks + [is_subnormal(x.nominal, x.dtype) for x, _ in floats]
     if plain.has_underflow:
-        flushed = _RangeInterpreter(evaluation, flushes=True).results()
+        flushed = _results(evaluation, interpreter(flushes=True))
         masks += [_differs(x, y) for x, y in zip(results, flushed, strict=False)]
     return masks
 
@@ -180,65 +143,18 @@ def _differs(x: Bounds, y: Bounds) -> Array:
     return y.uncertain | (np.abs(x.nominal - y.nominal) > unseen)
 
 
-class _RangeInterpreter(Interpreter):
-    """Holds each value as one number, or as anything at all once it has left the range.
-
-    The interval rules then carry that mark to just the results that depend on it.
-    """
-
-    def __init__(self, evaluation: Evaluation, flushes: bool) -> None:
-        """With `flushes`, what underflows counts as zero."""
-        spec = evaluation.spec
-        super().__init__(evaluation.program, spec.ops, Rounding(Relaxations(mode="fused")), most=evaluation.most)
-        self.evaluation, self.flushes, self.has_underflow = evaluation, flushes, False
-        self.is_pointwise = spec.is_pointwise(evaluation.dtype)
-
-    def results(self) -> Iterator[Bounds]:
-        """The outputs, the variables and the records of each call."""
-        spec, program = self.evaluation.spec, self.program
-        names = [given.name for given in program.inputs]
-        inputs = [Bounds.of(x).anything_where(_is_bad_input(spec, x)) for x in self.evaluation.inputs]
-        for _ in range(self.evaluation.repeats):
-            self.run(inputs)
-            inputs = [self.values[names[at]] if at in program.written else x for at, x in enumerate(inputs)]
-            for value in (*(self.values[name] for name in program.outputs), *(inputs[at] for at in program.written)):
-                yield value.values if isinstance(value, Csr) else value
-        yield from (record.value for record in self.records)
-
-    def node(self, node: Node, args: Sequence[Any]) -> Any:
-        primitive = PRIMITIVES.get(node.op)
-        if node.op == "sort_axis":  # An index that a tie leaves open has not left the range.
-            node = replace(node, attrs=(*node.attrs, ("stable", True)))
-        if node.is_kink:  # Nor has a subgradient.
-            node = replace(node, is_kink=False)
-        if primitive and not primitive.sums and node.op not in ("astype", "constant"):
-            return super().node(node, args)
-        args = [x.anything_where(x.uncertain) if isinstance(x, Bounds) else x for x in args]
-        result = super().node(node, args)
-        if not isinstance(result, Bounds) or result.dtype.kind != "float":
-            return result
-        if node.op == "constant":
-            return Bounds.of(result.nominal, result.dtype)
-        return self._marked(node, [x.values if isinstance(x, Csr) else x for x in args], result)
-
-    def _marked(self, node: Node, args: Sequence[Bounds], x: Bounds) -> Bounds:
-        op = None if node.op in PRIMITIVES else self.ops[node.op]
-        is_elementwise = op.is_elementwise if op else node.op == "astype"
-        # A 16-bit kernel computes in float32, and a float16 softmax of any real row has subnormal results.
-        grid = FLOAT32 if x.dtype.bits < 32 else x.dtype
-        masks = [~np.isfinite(each.low) & ~each.uncertain for each in args]
-        is_masked = reduce(np.logical_or, masks if is_elementwise else map(np.any, masks))
-        outside = x.nan_flags | (~(np.isfinite(x.low) & np.isfinite(x.high)) & ~(is_masked & ~x.uncertain))
-        size = np.abs(x.nominal)
-        if is_elementwise:
-            outside = reduce(np.logical_or, (each.uncertain for each in args), outside)
-            underflows = (size < grid.smallest_normal) & ((size > 0) | (x.low < x.high))
-        else:  # Terms that underflow matter in a sum that is this small.
-            adds = not op or op.combine in _ADDING or op.shape == "matmul"
-            underflows = (size > 0) & (size < grid.smallest_normal * (2 / grid.eps if adds else 1))
-        self.has_underflow |= bool(underflows.any())
-        value = np.where(underflows, x.nominal * (not self.flushes), nearest(x.nominal, grid))
-        return Bounds.of(value, x.dtype).anything_where(np.asarray(outside | (underflows & self.is_pointwise)))
+def _results(evaluation: Evaluation, run: RangeInterpreter) -> Iterator[Bounds]:
+    """The outputs, the variables and the records of each call."""
+    spec, program = evaluation.spec, evaluation.program
+    names = [given.name for given in program.inputs]
+    inputs = [Bounds.of(x) for x in evaluation.inputs]
+    inputs = [x.anything_where(_is_bad_number(spec, x.low, x.dtype)) if x.dtype.kind == "float" else x for x in inputs]
+    for _ in range(evaluation.repeats):
+        run.run(inputs)
+        inputs = [run.values[names[at]] if at in program.written else x for at, x in enumerate(inputs)]
+        for value in (*(run.values[name] for name in program.outputs), *(inputs[at] for at in program.written)):
+            yield value.values if isinstance(value, Csr) else value
+    yield from (record.value for record in run.records)
 
 
 def _changed(change: Callable[[Array, DType], Array], values: Array) -> Array:

@@ -16,11 +16,12 @@ import numpy as np
 from ...spec.dtypes import FLOAT32, Array, DType, Shape
 from ...spec.shapes import reduced_axes
 from ..intervals.linear import operand_reach
+from ..intervals.nominal import true_result
 from ..numerics.reals import spacing
 from ..references.slopes import SLOPES
 from ..references.table import reference_of
 from .derivatives import derivative
-from .trace import Step, Trace, true_result
+from .trace import Step, Trace
 
 _MARGIN = 2
 """On the ops' own limits. A kernel may spend them on other steps than the formula's, such as x * s - mean * s."""

@@ -11,21 +11,18 @@ from ...spec.dtypes import DTYPES, FLOAT32, Array, DType
 from ...spec.op import OpSpec
 from ...spec.program import Node, Program, Slot
 from ...spec.relaxations import Relaxations
-from ...spec.shapes import SCATTERS, reduced_axes, result_shape
+from ...spec.shapes import SCATTERS
 from ..intervals.bounds import Bounds, Unjudged
 from ..intervals.interpreter import Interpreter
-from ..intervals.nominal import as_point
+from ..intervals.nominal import as_point, in_float64
 from ..intervals.pointwise import comparison
 from ..intervals.rounding import Rounding
 from ..intervals.terms import accumulator_for
 from ..numerics.reals import spacing
-from ..references.slopes import SLOPES
-from ..references.table import reference_of, true_values
 from ..sets.elementwise import Pointwise
 from .derivatives import Application, Derivative, Link, Operand, derivative, elements, quantizes
 
 _UNROUNDED = Rounding(Relaxations(mode="fused"))
-_REDUCTIONS = {"plus": np.sum, "mean": np.mean, "larger": np.max, "smaller": np.min, "variance": np.var}
 
 
 @dataclass(eq=False)
@@ -85,16 +82,6 @@ class Step:
         return Pointwise(self.spec, working, working, attrs, self.rounding.relaxations).limit(
             operands, value, self.dtype
         )
-
-
-def true_result(spec: OpSpec, operands: Sequence[Array]) -> Array:
-    """Of an elementwise op that has slopes."""
-    reference = reference_of(spec)
-    if reference.real and SLOPES[str(spec.reference)].shape != "irregular":  # Arithmetic, which broadcasts.
-        return np.asarray(reference.real(FLOAT32, *operands).approximate())
-    whole = np.broadcast_arrays(*operands)
-    values = true_values(reference, FLOAT32, [x.ravel() for x in whole], {}, False).value.approximate()
-    return values.reshape(whole[0].shape)
 
 
 class Trace(Interpreter):
@@ -187,21 +174,7 @@ class Trace(Interpreter):
             return None
         if node.op in ("constant", "astype"):
             return args[0].low if args else attrs["value"]
-        if not spec or args[0].dtype.kind != "float" or not all(x.low.size for x in args):
-            return None
-        values = [x.low for x in args]
-        if spec.is_elementwise:
-            return true_result(spec, values) if spec.reference in SLOPES else None
-        if spec.shape == "matmul":
-            return np.matmul(*values)
-        if spec.shape != "reduce" or spec.combine not in _REDUCTIONS:
-            return None
-        options = {"ddof": attrs.get("correction", 0)} if spec.combine == "variance" else {}
-        axes = reduced_axes(attrs.get("axis"), values[0].ndim)
-        if options.get("ddof", 0) >= np.prod([values[0].shape[axis] for axis in axes]):  # NumPy would warn.
-            return None
-        reduced = _REDUCTIONS[spec.combine](values[0], axes, **options)
-        return np.reshape(reduced, result_shape("reduce", [values[0].shape], attrs))
+        return spec and in_float64(spec, args, attrs)
 
 
 def _keeps_exact(step: Step) -> bool:

@@ -10,7 +10,8 @@ import pytest
 from legal_programs import Csr, Exact, boxed, each, reduced
 from legal_scalars import multiply, number
 from legal_trials import RANDOM, SPECS, program_of
-from opconform.oracle.errors.trace import Trace, true_result
+from opconform.oracle.errors.trace import Trace
+from opconform.oracle.intervals.nominal import true_result
 from opconform.oracle.intervals.rounding import Rounding
 from opconform.oracle.references.slopes import SLOPES
 from opconform.oracle.references.table import REFERENCES
