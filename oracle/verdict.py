@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
+from functools import reduce
+from math import prod
 
 import numpy as np
 
@@ -31,6 +33,7 @@ _LOUD = 6
 """Times the expected error. The bound is seldom less than that."""
 _PASSES = 1 << 25
 """Elements that the reverse passes for one result may go over."""
+_WORTH_CUTTING = 1 << 13
 _FEWEST_SINGLES, _MOST_SINGLES = 2, 24
 
 BySlot = Mapping[Slot, Array]
@@ -151,11 +154,30 @@ def _is_suspect(evaluation: Evaluation, got: BySlot, is_thorough: bool) -> bool:
                 far[result.slot] = is_far
     if is_thorough or not far:
         return bool(far)
+    evaluation, got, far = _only_where(evaluation, got, far) or (evaluation, got, far)
     try:
         spreads = evaluation.noise_test.spreads
     except Unjudged:
         return False
-    return any(np.any(far[slot] & (np.abs(x.scores(got[slot])) > _LOUD)) for slot, x in spreads.items() if slot in far)
+    loud = {slot: far[slot] & (np.abs(x.scores(got[slot])) > _LOUD) for slot, x in spreads.items() if slot in far}
+    if not any(mask.any() for mask in loud.values()):
+        return False
+    few = _only_where(evaluation, got, loud)
+    return not few or _past_the_bound(few[0], few[1], None, False) is not None
+
+
+def _only_where(evaluation: Evaluation, got: BySlot, masks: BySlot) -> tuple[Evaluation, BySlot, BySlot] | None:
+    """The call on those elements alone, if its formula is elementwise and that saves most of the work."""
+    formula, program, shape = evaluation.spec.formula, evaluation.program, next(iter(masks.values())).shape
+    if not formula or prod(shape) < _WORTH_CUTTING or not formula.keeps_elements_apart(program):
+        return None
+    if any(x.shape != shape for x in got.values()) or any(x.shape not in (shape, ()) for x in evaluation.inputs):
+        return None
+    where = reduce(np.logical_or, masks.values())
+    if 4 * np.count_nonzero(where) > where.size:
+        return None
+    cut = replace(evaluation, inputs=[x[where] if x.ndim else x for x in evaluation.inputs])
+    return cut, {slot: x[where] for slot, x in got.items()}, {slot: x[where] for slot, x in masks.items()}
 
 
 def _first_order(evaluation: Evaluation) -> FirstOrder | None:

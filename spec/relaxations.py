@@ -26,7 +26,7 @@ class Relaxations:
     """Everything besides its spec that decides what an op may return."""
 
     allows: frozenset[str] = frozenset()
-    ulp: Mapping[str, float] = field(default_factory=dict)
+    ulp: Mapping[str, float] = field(default_factory=dict, hash=False)
     mode: str = "eager"
     abs_error: float = 0
     """How far a float result may be from its accepted set."""

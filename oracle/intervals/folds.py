@@ -10,10 +10,10 @@ from ...spec.dtypes import FLOAT32, FLOAT64, Array, DType
 from ...spec.op import OpSpec
 from ...spec.shapes import reduced_axes, result_shape
 from ..numerics.integers import as_words
-from ..sets.accepted import AnyWriter, Intervals, Overlay
+from ..sets.accepted import AnyWriter, Intervals, Overlay, either_zero
 from ..sets.elementwise import Pointwise
 from ..sets.folds import Fold
-from ..sets.groups import UFUNCS, AxisGroups, Groups, ScatterGroups, target_rows
+from ..sets.groups import UFUNCS, AxisGroups, Groups, ScatterGroups, target_elements, target_rows
 from ..sets.sums import any_order_sum
 from . import narrow
 from .basic import negated
@@ -120,6 +120,11 @@ def scatter(spec: OpSpec, operands: Sequence[Bounds], rounding: Rounding) -> Bou
     if updates.low.size == 0:
         return ref
     rows = target_rows(spec.shape, ref.shape, indices)
+    if spec.combine == "plus" and dtype.kind == "float" and _adds_each_to_zero(ref, rows[0], rounding):
+        x = outward(updates, rounding.narrowest(dtype))
+        sums = Bounds(dtype, x.low, x.high, x.nominal + 0.0, x.maybe_nan).between(*either_zero(x.low, x.high))
+        touched = target_elements(spec.shape, ref.shape, indices, 0)
+        return _placed(ref, touched, moved(np.ravel, rounding.result(sums)))
 
     def any_of(in_ref: Array, in_updates: Array) -> Array:
         groups = ScatterGroups(in_ref, *rows, in_updates)
@@ -166,7 +171,16 @@ def scatter(spec: OpSpec, operands: Sequence[Bounds], rounding: Rounding) -> Bou
             whole = ~any_of(~is_whole(ref), ~is_whole(updates))
             result = rounding.regrouped(result, sizes.total(sizes.terms), whole, grid, sizes.count / 2)
         result = rounding.result(result)
+    return _placed(ref, touched, result)
 
+
+def _adds_each_to_zero(ref: Bounds, rows: Array, rounding: Rounding) -> bool:
+    """Then no sum rounds. It is so in the gradient of a slice, and of an operand that turns out not to broadcast."""
+    is_plain = ref.is_point and not (rounding.flushes or rounding.algebra)
+    return is_plain and not ref.low.any() and np.bincount(rows).max() == 1
+
+
+def _placed(ref: Bounds, touched: Array, result: Bounds) -> Bounds:
     def placed(whole: Array, part: Array) -> Array:
         merged = np.array(whole, order="C")
         merged.reshape(-1)[touched] = part

@@ -4,13 +4,13 @@ import math
 import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial, reduce
+from functools import lru_cache, partial, reduce
 from itertools import product
 from typing import Any
 
 import numpy as np
 
-from ...spec.dtypes import DTYPES, FLOAT64, INT64, Array
+from ...spec.dtypes import DTYPES, FLOAT64, INT64, Array, DType
 from ...spec.errors import SpecError, UsageError
 from ...spec.literals import to_widened
 from ...spec.op import OpSpec
@@ -85,7 +85,7 @@ class Interpreter:
             # A loop's condition has no value until its first block has run.
             args = [] if node.blocks else [self.values[name] for name in node.args]
             try:
-                elements = elements_of(node, args, self.ops)
+                elements = 1 if node.op == "constant" else elements_of(node, args, self.ops)
                 if self.most and elements > self.most:
                     raise Oversized(node.result, elements)
                 made = self._convolutions.widened(node, args, self.node(node, args))
@@ -145,16 +145,9 @@ class Interpreter:
             self._block((*node.blocks[1], *node.blocks[0]))
 
     def _constant(self, node: Node, args: Sequence[Any]) -> Bounds:
-        value, dtype = dict(node.attrs)["value"], DTYPES[node.dtype]
-        if dtype.kind == "float" and self.rounding.algebra and math.isinf(value):
-            return Bounds.of(value, dtype)
-        if dtype.kind == "float" and self.rounding.is_wide:
-            inexact = None if float(value) == value else np.asarray(True)  # A whole number past 2^53.
-            return self.rounding_at(node).result(Bounds.of(float(value), dtype), inexact)
-        held = self.rounding.operand(Bounds.of(to_widened(value, dtype), dtype))
-        if dtype.kind == "float" and self.rounding.flushes:
-            return or_zero_where(held, np.asarray(0 < abs(value) < dtype.smallest_normal))
-        return held
+        value = dict(node.attrs)["value"]
+        x = _literal(value, repr(value), DTYPES[node.dtype], self.rounding_at(node))
+        return x.with_ends(x.low, x.high)  # Its own, since rules take one object for one value.
 
     def _astype(self, node: Node, args: Sequence[Bounds]) -> Bounds:
         x, to, is_number = args[0], DTYPES[dict(node.attrs)["to"]], self.program.forms[node.args[0]] == "number"
@@ -263,6 +256,20 @@ RULES: Mapping[str, Rule] = {
     **dict.fromkeys(SUMMARIES, Interpreter._summary),
 }
 """The interval rule of each of the PRIMITIVES. It may take the shapes to fit."""
+
+
+@lru_cache(maxsize=4096)
+def _literal(value: Any, _spelling: str, dtype: DType, rounding: Rounding) -> Bounds:
+    """`_spelling` keeps apart the values that compare equal, such as 0.0 and -0.0."""
+    if dtype.kind == "float" and rounding.algebra and math.isinf(value):
+        return Bounds.of(value, dtype)
+    if dtype.kind == "float" and rounding.is_wide:
+        inexact = None if float(value) == value else np.asarray(True)  # A whole number past 2^53.
+        return rounding.result(Bounds.of(float(value), dtype), inexact)
+    held = rounding.operand(Bounds.of(to_widened(value, dtype), dtype))
+    if dtype.kind == "float" and rounding.flushes:
+        return or_zero_where(held, np.asarray(0 < abs(value) < dtype.smallest_normal))
+    return held
 
 
 def _with_masks_kept(

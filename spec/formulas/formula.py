@@ -149,12 +149,14 @@ class Formula:
 
     def is_elementwise(self, program: Program) -> bool:
         """Whether it maps tensors of one shape and dtype to one such tensor, element by element."""
+        is_plain = all(operand == DeclaredOperand(operand.name) for operand in self.inputs)
+        return is_plain and len(program.outputs) == 1 and self.keeps_elements_apart(program)
+
+    def keeps_elements_apart(self, program: Program) -> bool:
+        """Whether each element of each result comes of the operands' elements in its own place."""
         ops = {node.op for node in program.nodes}
-        return (
-            all(operand == DeclaredOperand(operand.name) for operand in self.inputs)
-            and len(program.outputs) == 1
-            and not program.written
-            and all(PRIMITIVES[op].pointwise if op in PRIMITIVES else self.ops[op].is_elementwise for op in ops)
+        return not program.written and all(
+            PRIMITIVES[op].pointwise if op in PRIMITIVES else self.ops[op].is_elementwise for op in ops
         )
 
     def inline(self, build: Builder, items: Sequence[Any], attrs: Mapping[str, Any], outer: DType) -> Any:
