@@ -9,10 +9,13 @@ import pytest
 from legal_trials import KINDS, RANDOM, SPECS, modes_of, operands, program_of, random_operands
 from membership import assert_accepted
 from opconform.oracle import assert_conforms, evaluate
+from opconform.oracle.arguments import evaluation_of
+from opconform.oracle.comparison import compare_all
 from opconform.oracle.errors.first_order import FirstOrder
 from opconform.oracle.intervals.bounds import Unjudged
 from opconform.oracle.verdict import refuses_zero_and_twice, verdict
 from opconform.spec.dtypes import DTYPES, FLOAT16, FLOAT32
+from opconform.spec.loading.registry import load_specs
 from opconform.spec.relaxations import Relaxations
 from programs import evaluation_of_program
 
@@ -219,3 +222,24 @@ def test_a_formula_of_elementwise_arithmetic_may_not_be_regrouped(dtype):
     inputs = random_operands(dtype, x, y, v)
     assert_accepted("random_program", inputs, x * (y - v), variant="x * (y - v)")
     assert_refused("random_program", inputs, x * y - x * v, variant="x * (y - v)")
+
+
+CANCELLING = """
+op: cancelling
+operands: {x: [...], y: [...]}
+dtypes: [float]
+formula: |
+  t = tanh(x) * y * y * y * y * y * y * y * y
+  return t - t, -x
+"""
+
+
+@pytest.mark.parametrize("size", [10, 20_000])
+def test_one_element_past_the_bound_is_found_among_many(project, size):
+    spec, (x, y) = load_specs([project.write("ops.yaml", CANCELLING)])["cancelling"], np.full((2, size), 1.01, "f2")
+    evaluation = evaluation_of(spec, [x, y], {}, Relaxations(mode="fused"))
+    got = dict(zip((result.slot for result in evaluation.results), (np.zeros_like(x), -x), strict=True))
+    assert verdict(evaluation, got).conforms
+    got[evaluation.results[0].slot][7] = 5 * FLOAT16.eps
+    assert compare_all(evaluation, got).conforms
+    assert [miss.index for miss in verdict(evaluation, got).misses] == [7]

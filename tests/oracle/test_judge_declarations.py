@@ -121,6 +121,9 @@ def test_kernels_with_other_errors_do_not_share_sets():
         ("rms_norm", [f32([[1e20, 1], [1e-30, 1]]), f32([1, 1])], [[1, 1], [0, 0]]),
         ("softmax", [f32([[0, -1e9], [0, -95], [0, -inf]])], [[0, 0], [0, 1], [1, 1]]),
         ("softmax", [f16([0, -12, -95])], [0, 0, 0]),
+        ("silu", [f64([-800, -700, 0])], [1, 0, 0]),
+        ("matmul", [f16([[300, 1], [nan, 1], [1, 1]]), f16([[300, 0], [1, 0]])], [[1, 0], [1, 1], [0, 0]]),
+        ("scatter_add", [f16([0, 0]), np.array([0, 0, 0, 1]), f16([4e4, -4e4, 4e4, 4e4])], [1, 0]),
     ],
 )
 def test_what_finite_inputs_leaves_out(project, op, inputs, outside):

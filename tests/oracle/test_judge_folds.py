@@ -13,6 +13,7 @@ from opconform.oracle.intervals.rounding import Rounding
 from opconform.oracle.intervals.terms import Terms
 from opconform.oracle.sets.groups import AxisGroups
 from opconform.spec.dtypes import DTYPES, FLOAT16, FLOAT32, INT64
+from opconform.spec.loading.registry import builtin_specs
 from opconform.spec.relaxations import Relaxations
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -131,3 +132,18 @@ def test_only_a_sum_that_is_divided_may_be_a_running_mean(code, is_mean):
     program = program_of(code, FLOAT32)
     (total,) = (node.result for node in program.nodes if node.op == "sum")
     assert (total in uses.dividends(program.text)) == is_mean
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32", "float64"])
+@pytest.mark.parametrize("rounding", [EAGER, FUSED, NARROW], ids=["eager", "fused", "narrow"])
+@pytest.mark.parametrize("spread", [0, 1e-3])
+def test_single_updates_of_zeros_have_the_bounds_of_any_sum(dtype, rounding, spread):
+    dtype, spec = DTYPES[dtype], builtin_specs()["scatter_non_aliasing_add"]
+    values = Bounds.of(np.array([*ROW[0], 0, -0.0, np.inf, -np.inf, np.nan, dtype.max, 1e-7]).astype(dtype.numpy)).low
+    updates = Bounds.of(values, dtype).between(*np.sort([values * (1 - spread), values * (1 + spread)], axis=0))
+    indices, zeros = Bounds.of(np.arange(values.size)[::-1, None]), np.zeros(values.size + 1)
+    short = folds.scatter(spec, [Bounds.of(zeros, dtype), indices, updates], rounding)
+    zeros[-1] = 1  # No update goes there, but now the general rule applies.
+    general = folds.scatter(spec, [Bounds.of(zeros, dtype), indices, updates], rounding)
+    for part in ("low", "high", "nominal", "nan_flags"):
+        assert repr(getattr(short, part)[:-1].tolist()) == repr(getattr(general, part)[:-1].tolist())
