@@ -3,6 +3,10 @@
 import numpy as np
 import pytest
 from opconform.oracle import assert_conforms, evaluate
+from opconform.oracle.arguments import evaluation_of
+from opconform.oracle.errors.derivatives import derivative
+from opconform.spec.loading.registry import builtin_specs
+from opconform.spec.relaxations import Relaxations
 
 
 def test_a_nan_in_one_column_of_values_leaves_the_next_the_rounding_of_its_scores():
@@ -17,3 +21,14 @@ def test_a_nan_in_one_column_of_values_leaves_the_next_the_rounding_of_its_score
     y[0, 0, 1] = -3990000
     with pytest.raises(AssertionError, match="does not conform"):
         assert_conforms("paged_attention", operands, y, allow_inconclusive=True)
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_a_nan_in_one_row_of_a_sparse_matrix_leaves_the_next_row_its_weight():
+    matrix = [np.int64([0, 1, 2]), np.int64([0, 0]), np.float32([np.nan, 2]), np.int64([2, 1])]
+    evaluation = evaluation_of(builtin_specs()["csr_matvec"], [*matrix, np.float32([5])], {}, Relaxations())
+    (product,) = evaluation.trace().outputs.values()
+
+    _, of_the_vector = derivative(product.applied, [0, 1]).links
+
+    assert of_the_vector.pull(np.array([0.0, 3.0])).tolist() == [6]
