@@ -108,7 +108,9 @@ def load(element: str, dtype: DType) -> str:
         return held(f"(np.int64({element}) - {dtype.min} & {2**dtype.bits - 1}) + {dtype.min}", dtype)
     if dtype.is_storage:
         return f"from_storage({element}, {codes_of(dtype)})"
-    return f"from_{dtype}({element})" if _is_small(dtype) else f"{element} != 0" if dtype.kind == "bool" else element
+    if dtype.kind == "bool":
+        return f"{element} != 0"
+    return f"from_{dtype}({element})" if _is_small(dtype) else element
 
 
 def store(value: str, dtype: DType) -> str:

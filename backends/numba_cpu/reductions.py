@@ -202,8 +202,10 @@ def running_totals(
     append_axes(out, x, 0, x[RANK])
     out[SHAPE + axis] += include_initial
     target, source = allocate(out, x[ITEMSIZE]), dense_data(x, spare)
+    if not size_of(out):
+        return
     length, step = x[SHAPE + axis], out[STRIDES + axis]
-    for _ in range(product(x, 0, axis) if size_of(out) else 0):
+    for _ in range(product(x, 0, axis)):
         for at in range(0, include_initial * step, x[ITEMSIZE]):
             memcpy(target + at, initial[DATA], x[ITEMSIZE])
         target = trailing[0] = target + include_initial * step

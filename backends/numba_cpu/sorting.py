@@ -40,8 +40,10 @@ def argsort(out: Words, x: Words, count: Words, axis: int, kind: int, descending
     append_axes(out, x, 0, x[RANK])
     out[SHAPE + axis] = kept
     results, values, room = words(allocate(out, 8)), words(x[DATA]), allocate_vector(spare, 3 * length, 8)
+    if not kept:
+        return
     keys, source, target = words(room), room + 8 * length, room + 16 * length
-    for row in range(product(x, 0, axis) * inner if kept else 0):
+    for row in range(product(x, 0, axis) * inner):
         outer, column, width = row // inner, row % inner, 1
         for at in range(length):
             keys[at], words(source)[at] = _key(values[(outer * length + at) * inner + column], kind) ^ -descending, at

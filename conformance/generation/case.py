@@ -20,6 +20,7 @@ from .calling import make_call
 from .injection import Placement
 from .layouts import Layout, Sharing, as_laid_out, placement, repeated_axes, sibling_places
 from .sampling import PLAINEST, Distribution
+from .structures import Pattern
 
 
 @dataclass
@@ -43,7 +44,7 @@ class Recipe:
     out_in: int | None = None
     """The position of an input that is passed as `out` too."""
     index_dtype: str = "int64"
-    pattern: str = "random"
+    pattern: Pattern = "random"
     """Of indices, and of CSR entries."""
     count: int | None = 1
     """The value of the first 0-d operand that has a bound, as a loop's count has; None for any, -1 for most."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from ...spec.dtypes import Array, Shape
 from ...spec.errors import UsageError
-from ...spec.formulas.operands import DeclaredOperand, is_group, length, names_in
+from ...spec.formulas.operands import DeclaredOperand, Sizes, is_group, length, names_in
 from ...spec.formulas.promises import is_real_index
 from ...spec.growth import with_upstream
 from ...spec.program import Slot
@@ -99,7 +99,7 @@ def refitted(case: Case, kept: tuple[int, Array] | None = None) -> Case:
     return replace(case, inputs=tuple(arrays))
 
 
-def _addressed(operand: DeclaredOperand, sizes: dict) -> list[Axis]:
+def _addressed(operand: DeclaredOperand, sizes: Sizes) -> list[Axis]:
     """The axis that each coordinate of an operand of indices addresses."""
     return list(expanded(operand.below, {group: len(sizes[group]) for group in filter(is_group, operand.below)}))
 

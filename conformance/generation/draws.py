@@ -1,9 +1,14 @@
 """Random choices from one source of numbers, which a seed or Hypothesis supplies."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TypeVar
 
 T = TypeVar("T")
+
+
+def weighted(counts: Mapping[T, int]) -> list[T]:
+    """Options to pick from, each listed that many times."""
+    return [option for option, count in counts.items() for _ in range(count)]
 
 
 class Draws:

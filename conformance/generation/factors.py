@@ -11,13 +11,13 @@ from ...spec.formulas.operands import INDEX, DeclaredOperand, is_group
 from ...spec.growth import value_shapes
 from ...spec.signature import expanded
 from .case import Recipe
-from .draws import Draws
+from .draws import Draws, weighted
 from .geometry import Geometries, Geometry
 from .injection import Placement
-from .layouts import LAYOUT_LEVELS, OFFSETS, Layout, repeated_axes
+from .layouts import LAYOUT_LEVELS, OFFSETS, Layout, LayoutKind, repeated_axes
 from .lengths import residue_class, size_class
 from .sampling import Distribution
-from .structures import CSR_PATTERNS, INDEX_PATTERNS
+from .structures import CSR_PATTERNS, INDEX_PATTERNS, Pattern
 from .wish import Wish
 
 VALUE_LEVELS: dict[str, tuple[Distribution, ...]] = {
@@ -33,7 +33,8 @@ VALUE_LEVELS: dict[str, tuple[Distribution, ...]] = {
 }
 _UNUSUAL_VALUES = (*list(VALUE_LEVELS)[1:], *["edges"] * 3, *["scale", "uniform"] * 2, "ordered")
 _PLACEMENTS: tuple[Placement, ...] = ("one", "one", "scattered", "pair", "row", "prefix", "suffix")
-_KINDS_OF_ORDER = (*["permuted"] * 5, "padded", "padded", "stepped", "stepped", "reversed", "reversed")
+_KINDS_OF_LAYOUT: list[LayoutKind] = weighted({"permuted": 5, "padded": 2, "stepped": 2, "reversed": 2, "repeated": 8})
+_KINDS_OF_ORDER: list[LayoutKind] = [kind for kind in _KINDS_OF_LAYOUT if kind != "repeated"]
 """The layouts that leave the values as they are, which stride 0 does not."""
 _TOTAL_CLASSES = (64, 1024, 8192, 65536)
 _SHARE_OF_STRIDED = 0.85
@@ -54,15 +55,18 @@ class Factors:
         operands = self.signature.operands
         self._has_values = [not x.below and x.form != "string" for x in operands]
         self._has_indices = any(x.dtype == INDEX for x in self.signature.inputs)
-        self._patterns = INDEX_PATTERNS if any(x.below and x.dims for x in operands) else ()
-        self._patterns += CSR_PATTERNS if any(x.form == "csr" for x in operands) else ()
+        self._patterns: list[Pattern] = []
+        if any(x.below and x.dims for x in operands):
+            self._patterns += INDEX_PATTERNS
+        if any(x.form == "csr" for x in operands):
+            self._patterns += CSR_PATTERNS
         self._tiled = [x for x in geometries.places if x[1] == "last" or geometries.attributes.axes]
         """The axes along which a kernel may take vectors or blocks. The others only count its batches."""
         self.is_strided = [
             not (x.is_parameter or geometries.limits.is_contiguous(x.name)) for x in self.signature.inputs
         ]
         """Whether each input may have other layouts than C order."""
-        self._kinds = list(dict.fromkeys(_KINDS_OF_ORDER)) if any(self.is_strided) else []
+        self._kinds: list[LayoutKind] = list(dict.fromkeys(_KINDS_OF_ORDER)) if any(self.is_strided) else []
         self._has_count = any(x.below and not x.dims for x in operands)
 
     def draw(self, draws: Draws, wish: Wish) -> tuple[Recipe, Levels] | None:
@@ -75,7 +79,7 @@ class Factors:
             recipe.scalar = numbers[-1]
             levels[f"form of {numbers[-1]}"] = "number"
         self.draw_values(draws, wish, recipe, levels)
-        self._draw_layouts(draws, recipe, levels, 0.6 * wish.oddness, (*_KINDS_OF_ORDER, *["repeated"] * 8))
+        self._draw_layouts(draws, recipe, levels, 0.6 * wish.oddness, _KINDS_OF_LAYOUT)
         if self._has_indices:
             is_wide = draws.chance(0.5) or cost > INDEX_DTYPES[0].max
             levels["index dtype"] = recipe.index_dtype = INDEX_DTYPES[is_wide].name
@@ -160,7 +164,7 @@ class Factors:
         able, unit = [at for at, rank in enumerate(ranks) if rank], draws.unit()
         if not able:
             return
-        for kind in (*self._kinds, ""):
+        for kind in (*self._kinds, None):
             chosen = draws.pick(([max(able, key=sizes.__getitem__)], able))
             own = {at: _layout(kind, ranks[at], unit) if kind else OFFSETS[:1] for at in chosen}
             own = {at: layout for at, layout in own.items() if not kind or self.is_strided[at]}
@@ -176,7 +180,9 @@ class Factors:
         ]
         for trait in dict.fromkeys(trait for traits in by_rank for trait in traits):
             able = [at for at, traits in enumerate(by_rank) if ranks[at] and trait in traits]
-            ways = [[at] for at in able] + ([able] if able[1:] else [])
+            ways = [[at] for at in able]
+            if len(able) > 1:
+                ways.append(able)
             if not is_whole:
                 ways = draws.some(ways, 1) if max(ranks) < 4 or draws.chance(0.4) else []
             for way in ways:
@@ -195,7 +201,9 @@ class Factors:
             for x, at in pairs
         ]
 
-    def _draw_layouts(self, draws: Draws, recipe: Recipe, levels: Levels, chance: float, kinds: Sequence[str]) -> None:
+    def _draw_layouts(
+        self, draws: Draws, recipe: Recipe, levels: Levels, chance: float, kinds: Sequence[LayoutKind]
+    ) -> None:
         """One operand alone has a layout, or all have the same, or each has its own."""
         inputs, written, ranks = self.signature.inputs, self.geometries.written(recipe.attrs), self._ranks(recipe)
         able = [at for at, rank in enumerate(ranks) if rank]
@@ -283,7 +291,7 @@ class Factors:
         return found and Recipe(found.sizes, found.shapes, found.attrs, found.cost, (), index_dtype=recipe.index_dtype)
 
 
-def _layout(kind: str, rank: int, unit: float) -> Layout:
+def _layout(kind: LayoutKind, rank: int, unit: float) -> Layout:
     traits = LAYOUT_LEVELS[kind][min(rank, 4) - 1]
     return traits[int(unit * len(traits)) :][:1]
 

@@ -90,7 +90,9 @@ class OperandFiller:
                 count = count if operand.dims else None  # Or `while a > b` would never start.
         return arrays, shapes
 
-    def _bounded(self, operand: DeclaredOperand, shape: Shape, recipe: Recipe, count: Any, rng: Generator) -> Array:
+    def _bounded(
+        self, operand: DeclaredOperand, shape: Shape, recipe: Recipe, count: int | None, rng: Generator
+    ) -> Array:
         lengths = operand.lengths_below(sizes := {**recipe.attrs, **recipe.sizes})
         dtype = operand.dtype_in(self.dtype, DTYPES[recipe.index_dtype], recipe.attrs)
         if operand.dims or operand.least or operand.sentinel is not None:

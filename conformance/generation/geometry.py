@@ -1,7 +1,7 @@
 """Draws the attributes and the shapes of a call, inside an op's signature and a kernel's declaration."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from ...spec.dtypes import DType, Shape
 from ...spec.formulas.functions import NEED_ROOM
@@ -12,7 +12,7 @@ from ...spec.shapes import transposed
 from ...spec.signature import Axis, expanded
 from .attributes import Attributes
 from .constraints import Constraint, constraints_of, repaired
-from .draws import Draws
+from .draws import Draws, weighted
 from .layouts import Sharing, SharingKind
 from .lengths import drawn_lengths
 from .limits import ANY_LENGTH, MOST_DECLARED, Lengths, Limits
@@ -20,9 +20,12 @@ from .settings import Settings
 from .structures import has_values
 from .wish import Place, Wish
 
-_RANKS = (*[1] * 7, *[2] * 12, *[3] * 5, *[4] * 6, 0, 5, 6)
-_INDEX_RANKS = (*[1] * 11, 2, 2, 2, 0, 3, 3)
-_FORMS = ("scalar", "scalar", "row", "row", "column", "column", "channel", "channel", "one", "thin")
+Form = Literal["full", "vector", "scalar", "row", "column", "channel", "one", "thin"]
+"""Which of a call's axes an operand has."""
+
+_RANKS = weighted({1: 7, 2: 12, 3: 5, 4: 6, 0: 1, 5: 1, 6: 1})
+_INDEX_RANKS = weighted({1: 11, 2: 3, 0: 1, 3: 2})
+_FORMS: list[Form] = weighted({"scalar": 2, "row": 2, "column": 2, "channel": 2, "one": 1, "thin": 1})
 _SHARING: tuple[SharingKind, ...] = ("same", "same", "consecutive", "transposed", "columns", "columns", "interleaved")
 _TRIES = 12
 _THRIFTY_TRIES = 3
@@ -33,7 +36,7 @@ class Geometry(NamedTuple):
     attrs: dict[str, Any]
     sizes: dict[str, Any]
     shapes: tuple[Shape, ...]
-    forms: list[str]
+    forms: list[Form]
     sharing: Sharing | None
     cost: float
     setting: Setting | None = None
@@ -113,7 +116,7 @@ class Geometries:
         if setting and setting.equal and not sharing:
             follows = {(name, 0): (other, 0) for name, other in setting.equal.items()}
             given = {axis: length for axis, length in given.items() if axis not in follows}
-        forms = ["full"] * len(axes) if wish.is_regular else self._forms(draws, wish, ranks, sharing)
+        forms: list[Form] = ["full"] * len(axes) if wish.is_regular else self._forms(draws, wish, ranks, sharing)
         lacking = set[Axis]()
         for operand, own, form in zip(signature.operands, axes, forms, strict=True):
             if form == "vector":
@@ -243,9 +246,10 @@ class Geometries:
                     follows = {k: leader if v == axis else v for k, v in follows.items()} | {axis: leader}
         return Sharing(kind, tuple(chosen)), follows
 
-    def _forms(self, draws: Draws, wish: Wish, ranks: Mapping[str, int], sharing: Sharing | None) -> list[str]:
+    def _forms(self, draws: Draws, wish: Wish, ranks: Mapping[str, int], sharing: Sharing | None) -> list[Form]:
         """How each operand broadcasts. One has all of the axes."""
-        signature, forms = self.signature, ["full"] * len(self.signature.operands)
+        signature = self.signature
+        forms: list[Form] = ["full"] * len(signature.operands)
         able = [at for at in signature.broadcasting or signature.scalars if not sharing or at not in sharing.positions]
         if signature.optional and not sharing and draws.chance(0.1):
             vectors = draws.some(able, 1 if ranks[BATCH] else draws.pick((1, 1, 2)))
@@ -253,7 +257,7 @@ class Geometries:
         if not able or not ranks[BATCH] or not draws.chance(0.45):
             return forms
         main = draws.pick(able) if signature.broadcasting and not wish.exactly and draws.chance(0.4) else 0
-        options = _FORMS if signature.broadcasting else ("scalar",)
+        options: list[Form] = _FORMS if signature.broadcasting else ["scalar"]
         form = draws.pick(options)
         for at in able:
             if at != main:
@@ -279,7 +283,7 @@ class Geometries:
         compound = {axis[0]: lengths for axis, lengths in allowed.items() if axis not in free}
         return allowed, constraints_of(compound, self.spec.size_domain.get(self.dtype, ()))
 
-    def _shapes(self, draws: Draws, sizes: Sizes, forms: Sequence[str]) -> tuple[Shape, ...]:
+    def _shapes(self, draws: Draws, sizes: Sizes, forms: Sequence[Form]) -> tuple[Shape, ...]:
         shapes = []
         for operand, form in zip(self.signature.operands, forms, strict=True):
             if form == "vector":
@@ -338,7 +342,7 @@ def _channel(draws: Draws, shape: Shape) -> Shape:
     return (*leading, shape[axis], *(1,) * (len(shape) - axis - 1))
 
 
-_BROADCAST: dict[str, Callable[[Draws, Shape], Shape]] = {
+_BROADCAST: dict[Form, Callable[[Draws, Shape], Shape]] = {
     "scalar": lambda _, shape: (),
     "one": lambda draws, shape: (1,) * draws.pick((1, len(shape))),
     "row": lambda draws, shape: (1,) * (len(shape) - 1) + shape[-1:] if draws.chance(0.3) else shape[-1:],

@@ -19,7 +19,8 @@ Trait = Literal[
 ]  # fmt: skip
 Layout = tuple[Trait, ...]
 
-LAYOUT_LEVELS: dict[str, tuple[Layout, Layout, Layout, Layout]] = {
+LayoutKind = Literal["permuted", "stepped", "padded", "reversed", "repeated"]
+LAYOUT_LEVELS: dict[LayoutKind, tuple[Layout, Layout, Layout, Layout]] = {
     "permuted": (
         (),
         ("transposed",),

@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from math import exp, log, log2
+from typing import Literal
 
 from ...spec.growth import Law
 from ...spec.signature import Axis
@@ -14,10 +15,11 @@ WIDTHS = (384, 512, 768, 1024, 1280, 1536, 2048, 2560, 3072, 4096, 5120, 7168, 8
 VOCABULARIES = (32000, 50257, 128256, 256000)
 _MODEL_SIZES = (*HEAD_SIZES, *WIDTHS, *VOCABULARIES)
 _SHORT = (1, 1, 1, 2, 2, 2, 2, 3, 3, 4, 3, 4, 5, 7, 8, 1, 8, 9, 16, 17)
-_ALIGNED = ("power", "power", "model", "block", "vector")
-RESIDUES = ("any", "any", "past", "past", "past", "over", "under", *_ALIGNED)
+Residue = Literal["any", "past", "over", "under", "power", "model", "block", "vector"]
 """How a long axis is rounded: not at all; to a little past a power of two, as thresholds are; to one over or under
 whole blocks; or to a length that is aligned."""
+_ALIGNED: tuple[Residue, ...] = ("power", "power", "model", "block", "vector")
+RESIDUES: tuple[Residue, ...] = ("any", "any", "past", "past", "past", "over", "under", *_ALIGNED)
 _SIZE_CLASSES = (0, 1, 7, 31, 127, 511, 2047, 16383)
 
 
@@ -32,7 +34,7 @@ def residue_class(length: int) -> int | None:
     return -1 if length % 16 in (1, 15) else next(width for width in (256, 16, 8, 4, 1) if length % width == 0)
 
 
-def rounded(length: float, residue: str, draws: Draws) -> int:
+def rounded(length: float, residue: Residue, draws: Draws) -> int:
     """At least as long, except near a power of two or a model's size, which is the nearest one."""
     whole = max(int(length + 0.999), 1)
     if whole < 4 or residue == "any":
@@ -58,7 +60,7 @@ def drawn_lengths(
     allowed: Mapping[Axis, Lengths],
     laws: Sequence[Law],
     elements: float,
-    residue: str = "",
+    residue: Residue | None = None,
 ) -> dict[Axis, int]:
     """The `long` axes grow until the largest value has about `elements`, and the others stay short.
 

@@ -13,7 +13,7 @@ from .covering import Candidate, CoveringArray, Slot
 from .draws import Draws
 from .factors import Factors
 from .geometry import Geometries
-from .lengths import HEAD_SIZES, VOCABULARIES, WIDTHS, rounded
+from .lengths import HEAD_SIZES, VOCABULARIES, WIDTHS, Residue, rounded
 from .profiles import Profile
 from .wish import Place, Wish
 
@@ -47,7 +47,9 @@ _MOST_GROWTH = 6
 _MOST_LISTED = 32
 _RELAID = ((1 << 13, 0.25), (1 << 17, 0.4), (300_000, 0.25), (inf, 0))
 """Up to each size, the share of the rows that run again in another layout."""
-_IN_A_SETTING = ((6000, "vector"), (6000, "any"), (30_000, "power"), (30_000, "over"), (60_000, ""))
+_IN_A_SETTING: tuple[tuple[int, Residue | None], ...] = (
+    (6000, "vector"), (6000, "any"), (30_000, "power"), (30_000, "over"), (60_000, None),
+)  # fmt: skip
 _STAIRS = ((35_000, (9, 33, 133, 517, 2053), 30), (138_000, (33, 133, 517, 2053, 8197), 10))
 """Elements, the lengths of one axis while another takes the rest, and the most rows."""
 

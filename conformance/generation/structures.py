@@ -1,6 +1,7 @@
 """Values for the operands that are not plain data: indices, CSR structures and strings."""
 
 from math import prod
+from typing import Literal, get_args
 
 import numpy as np
 from numpy.random import Generator
@@ -11,19 +12,24 @@ from ...spec.formulas.promises import is_real_index
 from ...spec.literals import widen
 from .sampling import mask, positions, random_bits, sample
 
-INDEX_PATTERNS = (
+IndexPattern = Literal[
     "random", "unique", "same", "sorted", "ascending", "descending", "ends", "one_pair", "hot", "runs",
     "swapped", "repeated",
-)  # fmt: skip
+]  # fmt: skip
 """The last two pass for a plain range at both ends, as a fast path may test them, but not inside."""
-CSR_PATTERNS = ("random", "empty", "full", "diagonal", "inner_rows", "one_row", "corners", "thin", "ragged", "last_row")
+CsrPattern = Literal[
+    "random", "empty", "full", "diagonal", "inner_rows", "one_row", "corners", "thin", "ragged", "last_row",
+]  # fmt: skip
+Pattern = IndexPattern | CsrPattern
+INDEX_PATTERNS: tuple[Pattern, ...] = get_args(IndexPattern)
+CSR_PATTERNS: tuple[Pattern, ...] = get_args(CsrPattern)
 _FITS_A_BYTE = 127
 _SHORT_BY = (0, 1, 7, 15, 45, 101)
 _MOST_DENSE_COLUMNS = 1 << 31
 _CODE_POINTS = np.array([*map(ord, "string12 \0\n\"'\\%{\u00e9\u0301\u4e2d\U0001f600")], np.uint32)
 
 
-def _row_numbers(pattern: str, rows: int, count: int, rng: Generator) -> Array:
+def _row_numbers(pattern: Pattern, rows: int, count: int, rng: Generator) -> Array:
     """The row that each of `count` indices addresses."""
     if pattern in ("ascending", "descending"):
         steps = np.arange(count) % rows
@@ -46,10 +52,12 @@ def _row_numbers(pattern: str, rows: int, count: int, rng: Generator) -> Array:
         if pattern == "hot":
             return np.where(percent < 80, chosen[0], chosen)
         return np.where(percent < 30, 0, rows - 1 - chosen % min(rows, 3))
-    return np.sort(chosen) if pattern == "sorted" else np.repeat(chosen, 3)[:count] if pattern == "runs" else chosen
+    if pattern == "runs":
+        return np.repeat(chosen, 3)[:count]
+    return np.sort(chosen) if pattern == "sorted" else chosen
 
 
-def indices(shape: Shape, lengths: Shape, pattern: str, dtype: DType, rng: Generator) -> Array:
+def indices(shape: Shape, lengths: Shape, pattern: Pattern, dtype: DType, rng: Generator) -> Array:
     """Into axes of these lengths. If there are several, the last axis of `shape` holds coordinates."""
     lengths = tuple(min(length, int(dtype.max) + 1) for length in lengths)
     if not (count := prod(shape) // len(lengths)):
@@ -75,7 +83,7 @@ def has_values(operand: DeclaredOperand, shape: Shape, sizes: Sizes) -> bool:
 
 
 def declared_indices(
-    operand: DeclaredOperand, shape: Shape, sizes: Sizes, pattern: str, dtype: DType, rng: Generator
+    operand: DeclaredOperand, shape: Shape, sizes: Sizes, pattern: Pattern, dtype: DType, rng: Generator
 ) -> Array:
     first, *others = operand.lengths_below(sizes)
     room = min(first, int(dtype.max) + 1) - operand.least
@@ -90,7 +98,7 @@ def declared_indices(
     return x
 
 
-def _offsets(parts: int, total: int, pattern: str, rng: Generator) -> Array:
+def _offsets(parts: int, total: int, pattern: Pattern, rng: Generator) -> Array:
     """Parts of one length, of whole blocks or one past those, of one element, or at random; some may be empty."""
     if pattern in ("ascending", "descending", "same"):
         cuts = np.arange(1, parts) * total // max(parts, 1)
@@ -128,7 +136,7 @@ def as_promised(operand: DeclaredOperand, x: Array, sizes: Sizes) -> Array:
     return x
 
 
-def csr_structure(rows: int, columns: int, pattern: str, rng: Generator) -> tuple[Array, Array]:
+def csr_structure(rows: int, columns: int, pattern: Pattern, rng: Generator) -> tuple[Array, Array]:
     if columns > _MOST_DENSE_COLUMNS:
         stored = np.unique([0, 2**16, 2**31 - 2, *rng.integers(0, columns, 3), columns - 1])
         return np.arange(rows + 1) * stored.size, np.tile(stored, rows)

@@ -1,6 +1,7 @@
 """Rows for a reduction, in which one lost, repeated or misplaced element shows at any length."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 from numpy.random import Generator
@@ -9,14 +10,16 @@ from ...spec.bits import nudged
 from ...spec.dtypes import FLOAT16, Array, DType
 from ...spec.op import OpSpec
 from . import exact_data
+from .draws import weighted
 from .injection import telling_positions
 from .sampling import Distribution, ValueSampler, convert
 from .terms import RARE_LENGTH
 
-_STYLES = (*["cancelling"] * 14, "lopsided", "lopsided", "lopsided", "ones", "ones", "subnormal")
+_Style = Literal["cancelling", "lopsided", "ones", "subnormal"]
 """Named for what they are in a sum."""
-_INTEGER_ADDENDS: dict[str, Distribution] = {"cancelling": "bits", "lopsided": "wide"}
-_CONTENDERS: dict[str, Distribution] = {"lopsided": "counting", "subnormal": "tiny"}
+_STYLES: list[_Style] = weighted({"cancelling": 14, "lopsided": 3, "ones": 2, "subnormal": 1})
+_INTEGER_ADDENDS: dict[_Style, Distribution] = {"cancelling": "bits", "lopsided": "wide"}
+_CONTENDERS: dict[_Style, Distribution] = {"lopsided": "counting", "subnormal": "tiny"}
 
 
 @dataclass(frozen=True)
@@ -43,7 +46,7 @@ class TermRows:
             return self._samples(style, groups, length, rng)
         return self._addends(style, groups, length, rng)
 
-    def _addends(self, style: str, groups: int, length: int, rng: Generator) -> Array:
+    def _addends(self, style: _Style, groups: int, length: int, rng: Generator) -> Array:
         dtype = self.dtype
         if style == "ones":
             return np.ones((groups, length), dtype.numpy)
@@ -63,7 +66,7 @@ class TermRows:
         rows = parts[0] if len(parts) == 1 else parts[0] + 1j * parts[1]
         return (rows * exact_data.grain(held, rng, style == "subnormal")).astype(dtype.numpy)
 
-    def _factors(self, style: str, groups: int, length: int, rng: Generator) -> Array:
+    def _factors(self, style: _Style, groups: int, length: int, rng: Generator) -> Array:
         if not self.dtype.is_inexact:  # Even factors would soon wrap every product to zero.
             return self.sampler.shaped("ordinary" if style == "ones" else "bits", rng, (groups, length)) | 1
         if style == "ones":  # Many small roundings, which a narrow accumulator piles up.
@@ -76,7 +79,7 @@ class TermRows:
             rows[:, 2:][:, -2:] *= 2.0**-10
         return convert(rows, self.dtype)
 
-    def _contenders(self, style: str, groups: int, length: int, rng: Generator) -> Array:
+    def _contenders(self, style: _Style, groups: int, length: int, rng: Generator) -> Array:
         """Values of one sign, or of none but a few, and a winner that is ahead by the least step. It may tie."""
         dtype, side = self.dtype, 1 if self.spec.combine == "larger" else -1
         if style == "ones":  # What a kernel starts from may be no match for these.
@@ -94,7 +97,7 @@ class TermRows:
             rows[np.arange(groups), telling_positions(rng, groups, length)] = winner
         return rows
 
-    def _samples(self, style: str, groups: int, length: int, rng: Generator) -> Array:
+    def _samples(self, style: _Style, groups: int, length: int, rng: Generator) -> Array:
         """Exact data does not narrow these sets, so a few large terms among zeros show which ones were counted."""
         dtype, shape = self.dtype, (groups, length)
         way = {"lopsided": 0.1, "ones": 0.3}.get(style, rng.random())

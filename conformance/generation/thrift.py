@@ -14,7 +14,7 @@ from .case import Recipe
 from .example import example_recipes, least_with, near_the_example, on_normal_data, shortened
 from .generator import CaseGenerator
 from .layouts import LAYOUT_LEVELS, Sharing, Trait, repeated_axes
-from .lengths import residue_class, size_class
+from .lengths import Residue, residue_class, size_class
 from .wish import Wish
 
 _CALL_COST = 6000
@@ -83,7 +83,7 @@ def _in_further_layouts(generator: CaseGenerator, recipe: Recipe) -> Recipe:
     return replace(recipe, relaid=tuple(further[at] for at in chosen))
 
 
-def _plain(generator: CaseGenerator, elements: int, residue: str) -> Recipe | None:
+def _plain(generator: CaseGenerator, elements: int, residue: Residue) -> Recipe | None:
     long, attrs = generator.geometries.last_places, generator.choices[0]
     return generator.plain(Wish(elements, long=long, attrs=attrs, residue=residue, is_regular=True))
 

@@ -8,9 +8,12 @@ from ...spec.dtypes import Shape
 from ...spec.op import Setting
 from ...spec.signature import Axis
 from .injection import Placement
+from .lengths import Residue
 
 Place = tuple[str, Literal["last", "first", "middle"]]
 """A dimension, which is its own last axis, or one of a group's axes whatever its rank."""
+History = Literal["values", "length", "attribute", "in a row"]
+"""What differs in the call just before, or that the call itself is repeated."""
 
 
 @dataclass(frozen=True)
@@ -28,7 +31,7 @@ class Wish:
     """Of the first operand whose rank can vary."""
     ranks: Mapping[str, int] = field(default_factory=dict)
     """Of groups."""
-    residue: str = ""
+    residue: Residue | None = None
     shortest: int = 0
     """Of any axis that is drawn. With `long`, the others have just this length."""
     attrs: Mapping[str, Any] = field(default_factory=dict)
@@ -38,7 +41,7 @@ class Wish:
     """No operand broadcasts or shares memory, and no two axes are made equal."""
     specials: Placement | None = None
     """In the first operand that has values."""
-    history: str = ""
+    history: History | None = None
     relaid: int = 0
     """If given, how many further layouts its values run in."""
     setting: Setting | None = None

@@ -172,7 +172,7 @@ def _passed(results: Results) -> Checked:
             why = f"it declined every case: {cell.reason}" if cell.verdict == "unsupported" else cell.inconclusive
             raise InconclusiveError(printable("\n  ".join([f"the check of {cell.op} is inconclusive: {why}", *notes])))
     covered = [cell.coverage.largest for cell in cells if cell.coverage]
-    largest = {dim: min(each[dim] for each in covered) for dim in (covered[0] if covered else ())}
+    largest = {dim: min(each[dim] for each in covered) for dim in covered[0]} if covered else {}
     notes += (f"{cell.op}: {cell.undecided}" for cell in cells if cell.undecided)
     notes += (f"{cell.op}: {heading(failure)}" for cell in cells for failure in cell.failures)
     cases, declined, elements = (sum(getattr(x, count) for x in cells) for count in ("cases", "declined", "elements"))

@@ -8,7 +8,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from ...spec.dtypes import FLOAT32, DType
+from ...spec.dtypes import FLOAT32, Array, DType
 from ...spec.program import Node, Program
 from .bounds import Bounds, greatest, least
 from .rounding import Rounding
@@ -65,7 +65,7 @@ def within_range(result: Bounds, top: Bounds, v: Bounds, rounding: Rounding) -> 
     return replace(narrowed, magnitude=None)
 
 
-def _slack(top: Bounds, count: int, grid: DType, accumulator: DType, rounding: Rounding) -> np.ndarray:
+def _slack(top: Bounds, count: int, grid: DType, accumulator: DType, rounding: Rounding) -> Array:
     """How far the weights' sum may be from 1. A kernel that takes them from a log-sum-exp rounds that in float32."""
     largest = np.maximum(np.abs(top.low), np.abs(top.high))
     of_sums = 2 * count * (accumulator.eps + rounding.underflow(grid))

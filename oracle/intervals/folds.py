@@ -225,5 +225,5 @@ def _folded(spec: OpSpec, dtype: DType, operands: Sequence[Array], rounding: Rou
     np.fmax.at(high, over.targets, each.high)
     if dtype.kind == "float":
         nan[over.targets[each.nan_flags | np.isnan(each.low)]] = True
-        low, high = -(0.0 - low), high + 0.0
+        low, high = either_zero(low, high)
     return accepted.touched, last.between(low, high).or_nan_where(nan)

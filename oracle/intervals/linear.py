@@ -11,7 +11,7 @@ from ..numerics.reals import spacing
 from ..sets.widening import is_subnormal
 from .bounds import Bounds, moved
 from .rounding import Rounding
-from .terms import Terms, enclosed, is_exact, overflows, specials_of, unit_of, with_overflow
+from .terms import NO_GRAIN, Terms, enclosed, is_exact, overflows, specials_of, unit_of, with_overflow
 
 _OWN_ERROR = 1 + 2.0**-20
 """Covers the rounding of middles and radii, in which a range's smaller end may be lost."""
@@ -89,7 +89,7 @@ def _operand(x: Bounds, is_computed: bool, rounding: Rounding) -> Terms:
 
 
 def _least(grains: Array, axis: int) -> Array:
-    return grains.min(axis, keepdims=True, initial=1 << 14)
+    return grains.min(axis, keepdims=True, initial=NO_GRAIN)
 
 
 def _is_moderate(size: Array) -> bool:

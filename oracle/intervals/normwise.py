@@ -19,7 +19,7 @@ from ...spec.primitives import PRIMITIVES
 from ...spec.program import Node, Program, walk
 from .bounds import Bounds
 from .rounding import Rounding
-from .terms import Terms, is_exact
+from .terms import NO_GRAIN, Terms, is_exact
 
 _FEWEST_TAPS = 3
 _GROWTH = 16
@@ -60,7 +60,7 @@ def matmul(result: Bounds, x: Bounds, y: Bounds, accumulator: DType, rounding: R
     grid, count = rounding.narrowest(x.dtype), x.shape[-1]
     rows, columns = _largest_norm(_sizes(x, rounding), -1), _largest_norm(_sizes(y, rounding), -2)
     norm = rows * columns
-    grain = sum(Terms.of(each).grains().min((-2, -1), keepdims=True, initial=1 << 14) for each in (x, y))
+    grain = sum(Terms.of(each).grains().min((-2, -1), keepdims=True, initial=NO_GRAIN) for each in (x, y))
     rounds = ~is_exact(_GROWTH * norm, _GROWTH * norm, np.asarray(grain), accumulator, rounding)
     reach = norm * (_relative_error(grid) + rounds * count * accumulator.eps)
     reach = reach + ((rows > 0) & (columns > 0)) * _GROWTH * (count + _GROWTH) * rounding.underflow(grid)

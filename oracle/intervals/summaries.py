@@ -7,6 +7,7 @@ import numpy as np
 
 from ...spec.dtypes import FLOAT32, FLOAT64, Array
 from ...spec.relaxations import Relaxations
+from ..sets.accepted import either_zero
 from ..sets.groups import AxisGroups
 from .bounds import Bounds, Unjudged, moved
 from .folds import total
@@ -40,7 +41,7 @@ def record_parts(record: Record, relaxations: Relaxations, got: Mapping[str, Arr
     sums = total(values, lambda terms: AxisGroups(terms, (0,)), _rounding(relaxations))
     yield "count", Bounds.of(float(values.low.size))
     for name, extreme in (("min", np.min), ("max", np.max)):
-        yield name, _range(-(0.0 - extreme(values.low)), extreme(values.high) + 0.0)
+        yield name, _range(*either_zero(extreme(values.low), extreme(values.high)))
     yield "sum", replace(moved(lambda flat: flat.reshape(()), sums), dtype=FLOAT64)
     edges, buckets = got.get("edges"), got.get("buckets")
     if edges is not None and buckets is not None:
@@ -55,7 +56,7 @@ def _range(low: Array, high: Array) -> Bounds:
 def _buckets(lows: Array, highs: Array, edges: Array, buckets: Array) -> Iterator[tuple[str, Bounds]]:
     """The edges span the values. A value on an edge may count on either side, so the running totals are judged."""
     first, last = np.full(edges.size, -np.inf), np.full(edges.size, np.inf)
-    last[0], first[-1] = highs[0] + 0.0, -(0.0 - lows[-1])
+    first[-1], last[0] = either_zero(lows[-1], highs[0])
     yield "edges", replace(_range(first, last), nominal=edges)
     most, fewest = np.searchsorted(lows, edges[1:], "right"), np.searchsorted(highs, edges[1:], "left")
     fewest[-1] = most[-1] = lows.size

@@ -8,11 +8,13 @@ import numpy as np
 
 from ...spec.dtypes import FLOAT16, FLOAT32, FLOAT64, Array, DType
 from ..numerics.reals import wide_type
+from ..sets.accepted import either_zero
 from .bounds import Bounds, one_step_wider
 from .rounding import Rounding
 
 Add = Callable[[Array], Array]
-_NO_GRAIN = 1 << 14
+NO_GRAIN = 1 << 14
+"""That of a zero, which is above any other term's."""
 
 
 @dataclass(frozen=True)
@@ -51,8 +53,8 @@ class Terms:
         """The exponent of each term's lowest set bit: very high for a zero, and very low for a range."""
         fraction, exponent = np.frexp(self.middle.astype(np.float64))
         whole = np.ldexp(fraction, 53).astype(np.int64)
-        grains = np.where(whole == 0, _NO_GRAIN, exponent + np.frexp((whole & -whole).astype(np.float64))[1] - 54)
-        return grains if self.radius is None else np.where(self.radius > 0, -2 * _NO_GRAIN, grains)
+        grains = np.where(whole == 0, NO_GRAIN, exponent + np.frexp((whole & -whole).astype(np.float64))[1] - 54)
+        return grains if self.radius is None else np.where(self.radius > 0, -2 * NO_GRAIN, grains)
 
 
 def accumulator_for(dtype: DType, rounding: Rounding, floor: DType = FLOAT32) -> DType:
@@ -78,7 +80,7 @@ def enclosed(dtype: DType, middle: Array, radius: Array, rounding: Rounding) -> 
     result = Bounds(dtype, low, high, nominal)
     if dtype is FLOAT64 and rounding.is_wide:
         result = one_step_wider(result, FLOAT64, low > ends[0], high < ends[1])
-    return result.between(-(0.0 - result.low), result.high + 0.0)
+    return result.between(*either_zero(result.low, result.high))
 
 
 def with_overflow(x: Bounds, rises: Array, falls: Array, special: Array | None, unsure: Array | None) -> Bounds:
