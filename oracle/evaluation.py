@@ -59,6 +59,8 @@ class Evaluation:
     memo: Memo | None = None
     tests_noise: bool = False
     """The inputs are the harness's own random data, on which rounding errors have a size that can be foretold."""
+    cleared: set[bytes] = field(default_factory=set, init=False, repr=False, compare=False)
+    """Digests of the results that the first-order bound has passed. A backend's other modes often give the same."""
     # Kept by hand, since `cached_property` takes a lock, which a cell of a thousand small cases notices.
     _program: Program | None = field(default=None, init=False, repr=False, compare=False)
     _results: Sequence[Result] | None = field(default=None, init=False, repr=False, compare=False)

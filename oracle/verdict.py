@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import reduce
+from hashlib import sha256
 from math import prod
 
 import numpy as np
@@ -63,8 +64,7 @@ def verdict(
         found = compare_all(evaluation, got, wanted=noted, confirm=confirm, judge_only=judge_only, observer=observer)
         # The sign of a zero must not hide an error that matters more.
         is_inside = found.conforms or checks == {"zero_sign"}
-        is_suspect = is_inside and _has_bound(evaluation) and _is_suspect(evaluation, got, is_thorough)
-        if is_suspect and (miss := _past_the_bound(evaluation, got, judge_only, is_thorough)):
+        if is_inside and _has_bound(evaluation) and (miss := _by_first_order(evaluation, got, judge_only, is_thorough)):
             _add(found, miss, wanted)
         elif heard and (found.conforms or (is_inside and heard.misses)):
             _add(heard, heard.misses.pop() if heard.misses else None, wanted)
@@ -139,8 +139,21 @@ def _has_bound(evaluation: Evaluation) -> bool:
     return is_single_call and "fast_math" not in evaluation.relaxations.allows
 
 
-def _is_suspect(evaluation: Evaluation, got: BySlot, is_thorough: bool) -> bool:
-    """Whether the first-order bound, which costs twice what the intervals do, has a chance of refusing the result."""
+def _by_first_order(evaluation: Evaluation, got: BySlot, judge_only: Array | None, is_thorough: bool) -> Miss | None:
+    """It costs twice what the intervals do, so it is tried only where it has a chance of refusing the result."""
+    if not (far := _far_into_intervals(evaluation, got, is_thorough)):
+        return None
+    digest = sha256(b"".join(x.tobytes() for x in got.values())).digest()
+    if not is_thorough and (digest in evaluation.cleared or not _is_loud(evaluation, got, far)):
+        return None
+    miss = _past_the_bound(evaluation, got, judge_only, is_thorough)
+    if not miss and judge_only is None:
+        evaluation.cleared.add(digest)
+    return miss
+
+
+def _far_into_intervals(evaluation: Evaluation, got: BySlot, is_thorough: bool) -> BySlot:
+    """A mask of such elements, for each result that has any."""
     far = {}
     for result in evaluation.results:
         if not isinstance(result, BoundedResult) or result.slot not in got:
@@ -152,8 +165,11 @@ def _is_suspect(evaluation: Evaluation, got: BySlot, is_thorough: bool) -> bool:
             is_far = np.abs(error) > np.maximum(_SUSPECT * radius, 4 * spacing(np.asarray(x.nominal), x.dtype))
             if is_far.any():
                 far[result.slot] = is_far
-    if is_thorough or not far:
-        return bool(far)
+    return far
+
+
+def _is_loud(evaluation: Evaluation, got: BySlot, far: BySlot) -> bool:
+    """Whether any of those elements has several times its expected error, and may be past the bound."""
     evaluation, got, far = _only_where(evaluation, got, far) or (evaluation, got, far)
     try:
         spreads = evaluation.noise_test.spreads
