@@ -21,6 +21,9 @@ _TERMS_PER_ELEMENT = 32
 _PER_SQUARED_TURN = 4
 """A loop costs this times its turns squared: little in a small case, and the largest case's worth at 512 turns."""
 
+_Counted = tuple[str, bool]
+"""The name of a value, and whether it is its work that is counted."""
+
 
 class Law(NamedTuple):
     """A value's elements: a factor, times each dimension to a power."""
@@ -107,8 +110,8 @@ def cost_of_call(spec: OpSpec, dtype: DType, attrs: Sizes, shapes: Sequence[Shap
     return max(1, *map(prod, values.values()), *_products(spec, dtype, attrs, values).values())
 
 
-def _elements(spec: OpSpec, dtype: DType, attrs: Sizes, lengths: Mapping[str, int]) -> dict[tuple[str, bool], float]:
-    """By the name of each value, and whether it is work. Each group has one axis."""
+def _elements(spec: OpSpec, dtype: DType, attrs: Sizes, lengths: Mapping[str, int]) -> dict[_Counted, float]:
+    """Each group has one axis."""
     signature, named = spec.signature, {source: 1 for _, source in spec.signature.rank_of}
     sizes = {**attrs, **named, **{name: (n,) if is_group(name) else n for name, n in lengths.items()}}
     shapes = [operand.shape(sizes) for operand in signature.operands]
@@ -126,6 +129,18 @@ def _elements(spec: OpSpec, dtype: DType, attrs: Sizes, lengths: Mapping[str, in
     return found | {(name, False): prod(shape) for name, shape in values.items()} | work
 
 
+def _growth(
+    spec: OpSpec, dtype: DType, attrs: Sizes, lengths: Mapping[str, int], name: str, base: Mapping[_Counted, float]
+) -> dict[_Counted, float]:
+    """What doubling one dimension multiplies each count by. One that divides another may only go from half."""
+    doubled = _elements(spec, dtype, attrs, {**lengths, name: 2 * lengths[name]})
+    if doubled.keys() >= base.keys():
+        return {value: doubled[value] / count for value, count in base.items() if count}
+    halved = _elements(spec, dtype, attrs, {**lengths, name: lengths[name] // 2})
+    from_half = {value: count / halved[value] for value, count in base.items() if halved.get(value)}
+    return from_half | {value: doubled[value] / count for value, count in base.items() if count and value in doubled}
+
+
 @lru_cache(maxsize=4096)
 def _laws(spec: OpSpec, dtype: DType, attrs: tuple[tuple[str, Any], ...]) -> list[Law]:
     """By doubling each dimension in turn.
@@ -136,10 +151,10 @@ def _laws(spec: OpSpec, dtype: DType, attrs: tuple[tuple[str, Any], ...]) -> lis
     for length in reversed(_PROBE_LENGTHS):
         lengths = {name: SHORTEST if name in spec.lengths else length for name in names}
         base = _elements(spec, dtype, dict(attrs), lengths)
-        doubled = [_elements(spec, dtype, dict(attrs), lengths | {name: 2 * n}) for name, n in lengths.items()]
+        growths = [_growth(spec, dtype, dict(attrs), lengths, name, base) for name in names]
         for value, count in base.items():
             if count > 0:
-                powers = tuple(max(round(log2(max(each.get(value, 0), count) / count)), 0) for each in doubled)
+                powers = tuple(round(log2(max(each.get(value, 1), 1))) for each in growths)
                 if value not in leading or sum(powers) < sum(leading[value]):
                     factor = count / prod(map(pow, lengths.values(), powers))
                     laws[powers, value[1]] = max(laws.get((powers, value[1]), 0), factor)

@@ -202,6 +202,8 @@ def _samples(formula: Backward, forward: Program, attrs: Mapping[str, Any]) -> I
         return
     names, usual = signature.dimensions, {name: max(*n, 2) for name, n in spec.lengths.items()}
     tries = [dict.fromkeys(names, n) | usual for n in _SAMPLE_LENGTHS]
+    if not spec.is_builtin:  # It may broadcast by a quotient of lengths, as for grouped heads, which is 1 in those.
+        tries += [tries[0] | {name: 2 * tries[0][name]} for name in names]
     programs = dict.fromkeys([forward, without_spans(forward)])
     for lengths, rank, program in product(tries, _SAMPLE_RANKS if any(map(is_group, names)) else (0,), programs):
         sizes = {name: (n,) * rank if is_group(name) else n for name, n in lengths.items()}

@@ -204,3 +204,17 @@ def test_a_compiled_function_is_checked_as_compiled():
 
     with pytest.raises(AssertionError, match="forward, float32: wrong value"):
         quick(torch.compile(lambda x: x.sin(), backend=doubling), torch.sin, torch.randn(9), grad=False)
+
+
+def test_grouped_heads_may_repeat_by_a_quotient_of_lengths():
+    def grouped(q, k):
+        return q * k.repeat_interleave(q.shape[0] // k.shape[0], 0)
+
+    def first_of_each_group(ctx, grad, q, k):
+        return grouped(grad, k), (grad * q)[:: len(q) // len(k)]
+
+    q, k = torch.randn(4, 300), torch.randn(2, 300)
+    checked = quick(lambda q, k: grouped(q, k), grouped, q, k)
+    assert not any("scaled down" in note for note in checked.notes)
+    with pytest.raises(AssertionError, match="the gradient of k"):
+        quick(with_backward(grouped, first_of_each_group), grouped, q, k)
