@@ -150,6 +150,8 @@ class TracedOp:
             yield "with retain_graph=True, the gradients are those of a second backward pass"
             if not self.is_strict:
                 yield "a backward pass may overwrite its inputs and the upstream gradient, unless strict=True"
+        if self.dtype.bits == 16 and self.dtype.is_real and "intermediates" not in self.entry:
+            yield f'values on the way may round to {self.dtype}, unless intermediates="float32"'
         yield from self.subject.notes
 
 

@@ -11,7 +11,7 @@ from itertools import chain, combinations, islice, pairwise, product
 
 from ...backends.worker.client import TracedExample
 from .case import Recipe
-from .example import example_recipes, least_with, near_the_example, on_normal_data, shortened
+from .example import exactly, example_recipes, least_with, near_the_example, on_normal_data, shortened
 from .generator import CaseGenerator
 from .layouts import LAYOUT_LEVELS, Sharing, Trait, repeated_axes
 from .lengths import Residue, residue_class, size_class
@@ -34,6 +34,9 @@ _THRESHOLDS, _OF_A_THRESHOLD = (1 << 10, 1 << 12, (1 << 14) + 1, (1 << 16) + 1),
 """Lengths from which kernels take other paths or lose digits, and how many features each is worth."""
 _PAST_TILES, _OF_TILES, _OF_THE_LAST_TILE = (136, 72, 40), 0.15, 4
 """Lengths that most strides divide. The first that fits its share is taken, and the last even at several budgets."""
+_PAST_WINDOWS, _OF_A_WINDOW, _OF_THE_EXAMPLES_LENGTH = (1031, 521, 261), 0.5, 1.5
+"""Lengths past the usual windows and chunks of a sequence. The example's own is worth a larger share."""
+_VECTOR = 32
 _LONGEST_ROW = 1 << 16
 """Kernels that hold a row in one block stop here, and say so in ways of their own."""
 
@@ -71,6 +74,7 @@ def within_work(generator: CaseGenerator, example: TracedExample, recipes: Itera
     yield from _of_one_sign(generator, _OF_ONE_SIGN * room)
     yield from (_in_further_layouts(generator, each) for each in sorted(chosen, key=lambda each: each.cost))
     yield from _past_a_tile(generator, example, chosen, room)
+    yield from _long_alone(generator, example, chosen, room)
 
 
 def _in_further_layouts(generator: CaseGenerator, recipe: Recipe) -> Recipe:
@@ -129,6 +133,28 @@ def _past_a_tile(
             if (recipe := least_with(generator, example, dict.fromkeys(pair, length))) and recipe.cost <= most:
                 yield on_normal_data(generator, recipe)
                 break
+
+
+def _long_alone(
+    generator: CaseGenerator, example: TracedExample, chosen: Sequence[Recipe], room: float
+) -> Iterator[Recipe]:
+    """Each dimension that stayed short, as one does whose cost is its square. The others give way to it."""
+    reached = {name: max((recipe.sizes[name] for recipe in chosen), default=0) for name in example.lengths}
+    short = [name for name, n in example.lengths.items() if reached[name] < max(min(n, _LONGEST_ROW), *_PAST_WINDOWS)]
+    for name in short:
+        shares = dict.fromkeys(_PAST_WINDOWS, _OF_A_WINDOW) | {example.lengths[name]: _OF_THE_EXAMPLES_LENGTH}
+        for length in sorted((n for n in shares if n > reached[name]), reverse=True):
+            recipe = least_with(generator, example, {name: length})
+            if recipe and reached[name] < recipe.sizes[name] and recipe.cost <= shares[length] * room / len(short):
+                yield on_normal_data(generator, _with_whole_vectors(generator, recipe))
+                break
+
+
+def _with_whole_vectors(generator: CaseGenerator, recipe: Recipe) -> Recipe:
+    """Where that costs no more, as the head of an attention does beside a long sequence."""
+    rows = {name: max(recipe.sizes[name], _VECTOR) for name, _ in generator.geometries.vector_places}
+    wider = exactly(generator, {**recipe.sizes, **rows})
+    return wider if wider and wider.cost <= recipe.cost else recipe
 
 
 def _far_from_zero(generator: CaseGenerator) -> Iterator[Recipe]:

@@ -39,7 +39,7 @@ _LONGEST_UNASKED = 0.25
 _HANG = 20
 """Times as long as expected, from which a call has hung."""
 _LONGEST_ROW, _LONGEST_REASON = 1 << 16, 120
-_NO_MEMORY, _NO_TIME = "for want of memory", "for time, which --timeout extends"
+_NO_MEMORY, _NO_TIME = "for want of memory", "for time, which a longer timeout allows"
 
 Source = Literal["shape", "large", "profile"]
 """What asks for a case."""

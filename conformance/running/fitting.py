@@ -22,7 +22,7 @@ from ..generation.layouts import Layout
 from ..generation.limits import ANY_LENGTH, Lengths
 from ..generation.thrift import of_one_case
 from ..plan import Plan
-from .ties import ties_of, unrelated
+from .ties import beside_fixed, ties_of, unrelated
 
 _FIRST_TRIES = (1, 2, 7, 48, 1024, 4099, 32768)
 _LADDER = sorted({*range(1, 10), *(m << bits for m in (2, 3) for bits in range(2, 16)), 17, 33, 40, 80, 100, 160, 1000})
@@ -76,11 +76,19 @@ class Fitting:
 
     def written_lengths(self) -> dict[str, int]:
         """Those that are numbers in the kernel's code, and not by chance: it fails at half, as it does not there."""
-        own = {name: n for name, n in self._free().items() if n in self.example.written}
-        if not own or not (base := shortened(self.generator, self.lengths, _ELEMENTS, own)):
+        return self._needed({name: n // 2 for name, n in self._free().items() if n in self.example.written})
+
+    def assumed_lengths(self) -> dict[str, int]:
+        """Those that equal another input's fixed one, and not by chance: the kernel fails at twice that length."""
+        return self._needed({name: 2 * n for name, n in self._free().items() if name in beside_fixed(self.example)})
+
+    def _needed(self, others: Mapping[str, int]) -> dict[str, int]:
+        """The example's lengths of those dimensions at whose other length the kernel has a new fault."""
+        if not others or not (base := shortened(self.generator, self.lengths, _ELEMENTS, others)):
             return {}
         usual = self._faults(base)
-        return {name: n for name, n in own.items() if self._is_misused(self._changed(base, name, n // 2), usual)}
+        changed = {name: self._changed(base, name, n) for name, n in others.items()}
+        return {name: self.lengths[name] for name, recipe in changed.items() if self._is_misused(recipe, usual)}
 
     def _free(self) -> dict[str, int]:
         """The example's lengths that nothing is declared of."""

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping
-from itertools import combinations
+from itertools import combinations, permutations
 from typing import Any
 
 from ...backends.worker.client import TracedExample
@@ -51,6 +51,19 @@ def unrelated(example: TracedExample, program: Program) -> Iterator[list[str]]:
         if not any(name in met and not met.isdisjoint(group) for met in reached.values()):
             group.append(name)
     return (group for group in groups.values() if group[1:])
+
+
+def beside_fixed(example: TracedExample) -> set[str]:
+    """The dimensions of an input whose example has the shape of another's, where the reference fixes that one's.
+
+    A loop over `range(x.shape[1])` that also reads `gate[:, t]` would take a longer gate, which no caller passes.
+    """
+    inputs = [list(map(str, x["shape"])) for x in example.spec["operands"].values() if not x.get("parameter")]
+    found = set[str]()
+    for first, second in permutations(inputs, 2):
+        if [str(example.lengths.get(dim, dim)) for dim in first] == [str(example.lengths.get(x, x)) for x in second]:
+            found.update(dim for dim, other in zip(first, second, strict=True) if other.isdecimal())
+    return found & example.lengths.keys()
 
 
 def _names_in(lengths: Any) -> set[str]:

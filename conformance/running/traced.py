@@ -40,7 +40,8 @@ class TracedKernels:
         if (name := self.client.description.kernels[number].name) not in self._specs:
             self._tie(name, dtype, Fitting.assumed_ties, _ASSUMED)
             self._tie(name, dtype, Fitting.ties, "the kernel declines calls in which they differ")
-            self._fix(name, dtype)
+            self._fix(name, dtype, Fitting.written_lengths, "the kernel has that number in its code, and fails at half")
+            self._fix(name, dtype, Fitting.assumed_lengths, "so is that axis of another input, and the kernel needs it")
         spec = self._specs[name][op]
         if op not in self._notes:
             fitting = Fitting(Judge(self.client, number, spec), dtype, self.client.description.traced[name], self.plan)
@@ -75,11 +76,9 @@ class TracedKernels:
             }
             self._declare(kernels, traced={**self.client.description.traced, name: example})
 
-    def _fix(self, name: str, dtype: DType) -> None:
-        if fixed := (fitting := self._forward(name, dtype)).written_lengths():
-            notes = (
-                f"{dim} is {n}: the kernel has that number in its code, and fails at half" for dim, n in fixed.items()
-            )
+    def _fix(self, name: str, dtype: DType, find: Callable[[Fitting], Mapping[str, int]], why: str) -> None:
+        if fixed := find(fitting := self._forward(name, dtype)):
+            notes = (f"{dim} is {n}: {why}" for dim, n in fixed.items())
             example = fitting.example._replace(notes=[*fitting.example.notes, *notes])
             dims = {dim: [n] for dim, n in fixed.items()}
             kernels = {number: replace(x, dims={**x.dims, **dims}) for number, x in self._own(name).items()}

@@ -36,6 +36,26 @@ def test_lengths_that_meet_in_a_result_are_not():
         quick(lambda x, y: x @ y[: len(x)].T, lambda x, y: x @ y.T, X, X)
 
 
+def test_an_input_keeps_a_length_that_the_reference_fixes_in_another_if_the_kernel_needs_that():
+    def step_by_step(x, gate):
+        return np.stack([x[t] * gate[t] for t in range(x.shape[0])])
+
+    def by_the_gates_rows(x, gate):
+        return np.stack([x[t] * row for t, row in enumerate(gate)])
+
+    assert "gate_0 is 4: so is that axis" in str(quick(by_the_gates_rows, step_by_step, X, X))
+    assert quick(lambda x, gate: x * gate[:4], step_by_step, X, X).largest["gate_0"] > 4
+
+
+def test_a_sequence_whose_cost_is_its_square_gets_the_length_of_the_example():
+    def windowed(x, window=700):
+        distance = np.arange(len(x))[:, None] - np.arange(len(x))
+        return np.where((distance >= 0) & (distance < window), x @ x.T, 0).sum(-1)
+
+    x = np.ones((720, 8), np.float32)
+    assert quick(lambda x: windowed(x), windowed, x).largest["x_0"] >= 720
+
+
 @pytest.mark.slow
 def test_a_later_run_replaces_what_a_failure_left_and_a_pass_removes_it():
     def left():
