@@ -14,6 +14,8 @@ from .judge import Judge
 
 _CLOSE = 1e-7
 """Of an element and of the root mean square around it. Both sides work in float64, in different orders."""
+_CANCELLED = 1e-3
+"""In place of that root mean square for a result of zeros, of which the other side may keep a rounding error."""
 _MOST_APART = 0.02
 """The share of elements that may differ further: those that a step function or a tie sends the other way."""
 
@@ -79,7 +81,8 @@ def _apart(slot: Slot, ours: Array, seen: Observation) -> str:
     if seen.results[slot].dtype != np.float64 or not (finite := np.isfinite(ours)).any():
         return ""
     errors = np.abs(np.where(finite, ours - theirs, 0))
-    is_far = errors > _CLOSE * (np.abs(ours) + np.sqrt(np.mean(ours[finite] ** 2)) + _CLOSE)
+    around = np.sqrt(np.mean(ours[finite] ** 2)) or _CANCELLED
+    is_far = errors > _CLOSE * (np.abs(ours) + around + _CLOSE)
     if is_far.mean() <= _MOST_APART:
         return ""
     at = int(np.argmax(errors))

@@ -218,3 +218,14 @@ def test_grouped_heads_may_repeat_by_a_quotient_of_lengths():
     assert not any("scaled down" in note for note in checked.notes)
     with pytest.raises(AssertionError, match="the gradient of k"):
         quick(with_backward(grouped, first_of_each_group), grouped, q, k)
+
+
+def test_a_gradient_that_cancels_to_zero_is_no_other_function():
+    def norm(x, weight, bias):
+        return nn.functional.layer_norm(x, x.shape[-1:], weight, bias)
+
+    def kernel(x, weight, bias):
+        return norm(x.double(), weight.double(), bias.double()).to(x.dtype)
+
+    checked = quick(kernel, norm, *(torch.randn(shape).bfloat16() for shape in ((8, 64), 64, 64)))
+    assert not any("never 1" in note for note in checked.notes)
