@@ -51,7 +51,8 @@ def shortened(
 def least_with(generator: CaseGenerator, example: TracedExample, lengths: Mapping[str, int]) -> Recipe | None:
     """With these lengths, or the nearest that are declared, and the others as short as they can be."""
     found = shortened(generator, {**example.lengths, **lengths}, 0, lengths)
-    for name in (name for name in example.lengths if name not in lengths):
+    others = [name for name in example.lengths if name not in lengths]
+    for name in (*others, *others):  # Twice, since one may be a multiple of a later one.
         found = found and (exactly(generator, {**found.sizes, name: 1}) or found)
     return found
 
