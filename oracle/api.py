@@ -1,6 +1,7 @@
 """`evaluate` and `assert_conforms`."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from os import PathLike
 from typing import Any
 
@@ -78,8 +79,12 @@ def assert_conforms(
         raise UsageError(unknown("mode", mode, MODES))
     limits = parse_ulp(ulp or {}, registry)
     is_precise = bool(parse_intermediates(intermediates, mode))
-    allows = (*parse_allows(allows), *(OF_GRADIENTS if spec.forward else ()))
-    relaxations = Relaxations(frozenset(allows), limits, mode, parse_abs_error(abs_error) or 0, is_precise)
+    relaxations = Relaxations(
+        frozenset(parse_allows(allows)), limits, mode, parse_abs_error(abs_error) or 0, is_precise
+    )
+    if spec.forward:
+        implied = relaxations.allows.union(OF_GRADIENTS)
+        relaxations = replace(relaxations, allows=implied, takes_float16_subnormals=not relaxations.is_finite)
     result = _in_numpy(result)
     evaluation, faults = evaluation_of(spec, _in_numpy(inputs), attrs, relaxations, result), Faults()
     dtype = evaluation.dtype

@@ -12,7 +12,7 @@ from math import frexp
 
 import numpy as np
 
-from ..spec.dtypes import Array, DType, dtype_of
+from ..spec.dtypes import FLOAT16, Array, DType, dtype_of
 from ..spec.literals import widen
 from ..spec.op import OpSpec
 from ..spec.relaxations import Relaxations
@@ -30,7 +30,7 @@ def is_left_out(evaluation: Evaluation) -> bool:
     """Whether the kernel declares `finite_inputs`, and the call has anything outside that."""
     if not evaluation.relaxations.is_finite:
         return False
-    has_bad_input = any(_is_bad_input(evaluation.spec, x).any() for x in evaluation.inputs)
+    has_bad_input = any(_is_bad_input(evaluation, x).any() for x in evaluation.inputs)
     return has_bad_input or bool(outside_normal_range(evaluation).any())
 
 
@@ -45,7 +45,8 @@ def outside_normal_range(evaluation: Evaluation) -> Array:
     # A backward pass drops what it does not read, and g / x is no gradient of log(x) where x is negative.
     inputs, attrs = evaluation.inputs[: len(forward.inputs)], {name: evaluation.attrs[name] for name in forward.attrs}
     undefined = _outside(replace(evaluation, spec=forward, inputs=inputs, attrs=attrs, scalar=None))
-    return outside | (undefined if evaluation.spec.is_pointwise(evaluation.dtype) else undefined.any())
+    is_aligned = forward.is_pointwise(evaluation.dtype) and undefined.shape == outside.shape  # Nothing is broadcast.
+    return outside | (undefined if is_aligned else undefined.any())
 
 
 def _outside(evaluation: Evaluation) -> Array:
@@ -76,31 +77,43 @@ def _by_part(test: Callable[[Array, DType], Array], values: Array) -> Array:
     return test(wide, dtype) if dtype.kind == "float" else np.zeros(values.shape, bool)
 
 
-def _is_bad_input(spec: OpSpec, values: Array) -> Array:
-    return _by_part(partial(_is_bad_number, spec), values)
+def _may_be_tiny(evaluation: Evaluation, dtype: DType) -> bool:
+    return dtype is FLOAT16 and evaluation.relaxations.takes_float16_subnormals
 
 
-def _is_bad_number(spec: OpSpec, x: Array, dtype: DType) -> Array:
-    return ~(np.abs(x) < spec.finite_limit(dtype)) | is_subnormal(x, dtype)
+def _is_too_small(evaluation: Evaluation, x: Array, dtype: DType) -> Array:
+    return np.zeros(x.shape, bool) if _may_be_tiny(evaluation, dtype) else is_subnormal(x, dtype)
 
 
-def _is_abnormal(values: Array) -> Array:
-    return _by_part(lambda x, dtype: ~np.isfinite(x) | is_subnormal(x, dtype), values)
+def _is_bad_input(evaluation: Evaluation, values: Array) -> Array:
+    return _by_part(partial(_is_bad_number, evaluation), values)
+
+
+def _is_bad_number(evaluation: Evaluation, x: Array, dtype: DType) -> Array:
+    return ~(np.abs(x) < evaluation.spec.finite_limit(dtype)) | _is_too_small(evaluation, x, dtype)
+
+
+def _is_abnormal(evaluation: Evaluation, values: Array) -> Array:
+    return _by_part(lambda x, dtype: ~np.isfinite(x) | _is_too_small(evaluation, x, dtype), values)
 
 
 def _outside_for_points(evaluation: Evaluation) -> Array:
     """For one op whose best values tell. Those are far faster to find than its sets, which a sweep notices."""
     spec, inputs = evaluation.spec, evaluation.inputs
     point = PointResult(spec, evaluation.dtype, inputs, evaluation.attrs, Relaxations())
-    gives, bad = point.dtypes[-1], [_is_bad_input(spec, x) for x in inputs]
+    gives, bad = point.dtypes[-1], [_is_bad_input(evaluation, x) for x in inputs]
     if 0 in point.shape:
         return np.zeros((), bool)
     if not spec.is_elementwise:
         best = np.concatenate([each.best for _, each in point.accepted(gives)])
-        return _is_abnormal(best).reshape(point.shape) | any(each.any() for each in bad)
+        return _is_abnormal(evaluation, best).reshape(point.shape) | any(each.any() for each in bad)
     best = np.concatenate([values for _, values in point.best(gives)])
-    outside = _is_abnormal(best)
-    if gives.kind == "float" and (zeros := np.flatnonzero(widen(best) == 0)).size:
+    outside = _is_abnormal(evaluation, best)
+    if (
+        gives.kind == "float"
+        and not _may_be_tiny(evaluation, gives)
+        and (zeros := np.flatnonzero(widen(best) == 0)).size
+    ):
         at_zeros = replace(point, inputs=[column[zeros] for column in point.columns])
         for start, accepted in at_zeros.accepted(gives):
             assert isinstance(accepted, Intervals)
@@ -126,7 +139,7 @@ def _outside_for_program(evaluation: Evaluation) -> list[Array]:
         masks.append(np.zeros((0,), bool))
     if is_pointwise:
         floats = [(x, mask) for x, mask in zip(results, masks, strict=True) if x.dtype.kind == "float"]
-        return masks + [is_subnormal(x.nominal, x.dtype) for x, _ in floats]
+        return masks + [_is_too_small(evaluation, x.nominal, x.dtype) for x, _ in floats]
     if plain.has_underflow:
         flushed = _results(evaluation, interpreter(flushes=True))
         masks += [_differs(x, y) for x, y in zip(results, flushed, strict=False)]
@@ -145,10 +158,10 @@ def _differs(x: Bounds, y: Bounds) -> Array:
 
 def _results(evaluation: Evaluation, run: RangeInterpreter) -> Iterator[Bounds]:
     """The outputs, the variables and the records of each call."""
-    spec, program = evaluation.spec, evaluation.program
+    program, is_bad = evaluation.program, partial(_is_bad_number, evaluation)
     names = [given.name for given in program.inputs]
     inputs = [Bounds.of(x) for x in evaluation.inputs]
-    inputs = [x.anything_where(_is_bad_number(spec, x.low, x.dtype)) if x.dtype.kind == "float" else x for x in inputs]
+    inputs = [x.anything_where(is_bad(x.low, x.dtype)) if x.dtype.kind == "float" else x for x in inputs]
     for _ in range(evaluation.repeats):
         run.run(inputs)
         inputs = [run.values[names[at]] if at in program.written else x for at, x in enumerate(inputs)]

@@ -32,6 +32,8 @@ class Relaxations:
     """How far a float result may be from its accepted set."""
     is_precise: bool = False
     """The kernel keeps every intermediate in float32 or wider, and is held to that."""
+    takes_float16_subnormals: bool = False
+    """Despite `finite_inputs`. One in 20,000 normally distributed values is one, so every real array has some."""
 
     @property
     def is_finite(self) -> bool:

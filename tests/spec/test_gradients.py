@@ -152,6 +152,31 @@ def test_what_a_library_computes_soundly_conforms_and_little_more(op, inputs, go
         assert_conforms(f"{op}_backward", inputs, got * got.dtype.type(1.00001 if got.itemsize == 4 else 0.9))
 
 
+@pytest.mark.parametrize("op", ["multiply", "swiglu", "softmax", "rms_norm"])
+def test_the_subnormals_that_any_float16_array_has_are_judged(op):
+    spec, rng = SPECS[op], np.random.default_rng(0)
+    grad, x, other = rng.standard_normal((3, 8, 16)).astype(np.float16)
+    x[:, ::2], grad[:, 1] = 2e-6, -3e-7
+    inputs = [grad, x, other[0] if op == "rms_norm" else other][: len(spec.inputs) + 1]
+    right = evaluate(f"{op}_backward", *inputs)
+    assert_conforms(f"{op}_backward", inputs, right)
+    with pytest.raises(AssertionError, match="does not conform"):
+        assert_conforms(f"{op}_backward", inputs, tuple(-x for x in right) if type(right) is tuple else -right)
+    with pytest.raises(AssertionError, match="finite_inputs leaves out"):
+        assert_conforms(f"{op}_backward", inputs, right, allows=["finite_inputs"])
+
+
+def test_a_forward_result_that_overflows_leaves_out_only_the_gradients_that_it_reaches():
+    grad, x, y = f32(2**-20, 1, 1, 1), f32(100, 1, 2, 3), f32(20, 2, 2, 2)
+    of_x, of_y = evaluate("pow_backward", grad, x, y)
+    of_x[0] = of_y[0] = np.nan
+    assert_conforms("pow_backward", [grad, x, y], (of_x, of_y))
+    with pytest.raises(AssertionError, match="does not conform"):
+        assert_conforms("pow_backward", [grad, x, y], (of_x, -of_y))
+    with pytest.raises(AssertionError, match="inconclusive"):
+        assert_conforms("pow_backward", [grad, x, np.float32(20)], (of_x, np.float32(np.nan)))
+
+
 def test_a_gradient_is_not_judged_where_a_sound_order_of_its_factors_overflows():
     x, nan = f32(0, 0, *[2**14] * 12), np.full(14, np.nan, np.float32)
     assert_conforms("prod_backward", [np.float32(1), x], nan, allow_inconclusive=True)
