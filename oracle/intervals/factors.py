@@ -8,12 +8,12 @@ A backward pass always does, since nobody wrote its order.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, reduce
 from typing import Literal, NamedTuple
 
 import numpy as np
 
-from ...spec.dtypes import Array
+from ...spec.dtypes import Array, DType
 from ...spec.op import OpSpec
 from ...spec.primitives import PRIMITIVES
 from ...spec.program import Node, Program, walk
@@ -86,7 +86,7 @@ class ReorderedFactors:
         self._gains: dict[str, Array] = {}
         """Of each product: the most that some of its factors together can multiply an underflow by."""
         self._floors: dict[str, Array | float] = {}
-        """And the least size that some of its factors together can have, if subnormals may be flushed."""
+        """If subnormals may be flushed, of each product or sum: the least size that a part of it can have, up to 1."""
         self._terms = 0
         """Of the longest matrix product so far."""
         self.last_reach: Array | float = 0
@@ -96,6 +96,8 @@ class ReorderedFactors:
         self.last_reach = 0
         if not self._is_regrouped or result.dtype.kind != "float" or node.form == "number":
             return result
+        if rounding.flushes and node.op in (*_PRODUCTS, *_SUMS, "negative", "astype"):
+            self._floors[node.result] = self._floor(node, args, result)
         if node.op in _PRODUCTS:
             result = self._of_product(node, args, result, rounding)
         elif node.op in _SUMS:
@@ -136,34 +138,40 @@ class ReorderedFactors:
         for at, name in enumerate(node.args[: 2 if node.op == "multiply" else 1]):
             gains[at] = self._gains.get(name, gains[at])
         gain = gains[0] * gains[1]
-        floor = self._floor(node, args) if rounding.flushes and not spread else 0.0
         if node.result in self._plan.chained:
-            self._gains[node.result], self._floors[node.result] = gain, floor
+            self._gains[node.result] = gain
         if not spread and "product" not in kinds:
             return result
         grid, size = rounding.narrowest(result.dtype), sizes[0] * sizes[1]
-        lost = rounding.underflow(grid)
-        if rounding.flushes:  # Only what can be subnormal in some order is flushed. Twice leaves room for rounding.
-            lost = np.where(floor > 2 * grid.smallest_normal, grid.smallest_subnormal, lost)
-        reach = kinds.count("product") * (grid.eps / 2 * size + lost * gain * (size > 0))
+        reach = kinds.count("product") * (grid.eps / 2 * size + self._lost(node, grid, rounding) * gain * (size > 0))
         # What is spread over a norm's statistics stays in their float.
         grid = rounding.working(result.dtype) if rounding.site else grid
         for at in spread:
             terms = args[at].size_bound * sizes[1 - at]
-            reach = reach + _SPREAD_ROUNDINGS * (grid.eps / 2 * terms + rounding.underflow(grid) * (terms > 0))
+            reach = reach + _SPREAD_ROUNDINGS * (grid.eps / 2 * terms + self._lost(node, grid, rounding) * (terms > 0))
         reach = reach + (reach > 0) * _UNDERFLOWS * rounding.working(result.dtype).smallest_subnormal
         return self._moved_by(np.where(_is_exact(args, result), 0, reach), result, rounding)
 
-    def _floor(self, node: Node, args: Sequence[Bounds]) -> Array | float:
-        floor = 1.0
-        for at, (name, x) in enumerate(zip(node.args, args, strict=True)):
-            is_divisor = at == 1 and node.op == "divide"
-            if self._plan.kinds.get(name) == "product":
-                floor = floor * (0.0 if is_divisor else self._floors.get(name, 0.0))
-            else:
-                least = np.where(np.signbit(x.low) == np.signbit(x.high), _least_size(x), 0)
-                floor = floor * np.minimum(np.minimum(least, 1 / _size(x)) if is_divisor else least, 1)
-        return floor
+    def _lost(self, node: Node, grid: DType, rounding: Rounding) -> Array | float:
+        """Only what can be subnormal in some order is flushed. Twice leaves room for rounding."""
+        if not rounding.flushes:
+            return grid.smallest_subnormal
+        stays_normal = self._floors[node.result] > 2 * grid.smallest_normal
+        return np.where(stays_normal, grid.smallest_subnormal, grid.smallest_normal)
+
+    def _floor(self, node: Node, args: Sequence[Bounds], result: Bounds) -> Array | float:
+        floors = [self._floor_of(name, x) for name, x in zip(node.args, args, strict=True)]
+        if node.op == "divide":  # Nothing is spread over a divisor's terms.
+            is_product = self._plan.kinds.get(node.args[1]) == "product"
+            floors[1] = 0.0 if is_product else np.minimum(_own_floor(args[1]), 1 / _size(args[1]))
+        if node.op in _PRODUCTS:
+            return floors[0] * floors[1]
+        return reduce(np.minimum, floors, _own_floor(result))
+
+    def _floor_of(self, name: str, x: Bounds) -> Array | float:
+        """It is 0 for a value whose factors or terms are not known here, such as a reduction's."""
+        has_parts = self._plan.kinds.get(name) in ("product", "sum") or x.magnitude is not None
+        return self._floors.get(name, 0.0 if has_parts else _own_floor(x))
 
     def _moved_by(self, reach: Array, result: Bounds, rounding: Rounding) -> Bounds:
         moves = (reach > 0) & (reach < np.inf)
@@ -189,6 +197,10 @@ def _of_inner_steps(node: Node, args: Sequence[Bounds], result: Bounds, rounding
     elif node.op == "divide" and (is_large := _size(args[1]) * grid.smallest_normal > 1).any():
         reach = reach + is_large * _size(args[0]) * rounding.underflow(grid) / 2
     return np.where(result.low < result.high, reach, 0)
+
+
+def _own_floor(x: Bounds) -> Array:
+    return np.where(np.signbit(x.low) == np.signbit(x.high), np.minimum(_least_size(x), 1), 0)
 
 
 def _least_size(x: Bounds) -> Array:

@@ -3,6 +3,7 @@
 from itertools import permutations
 
 import numpy as np
+import pytest
 from legal_trials import RANDOM, program_of
 from opconform.oracle.intervals.bounds import Bounds
 from opconform.oracle.intervals.interpreter import Interpreter
@@ -23,9 +24,10 @@ def flushed(x):
     return np.where(np.abs(x) < FLOAT16.smallest_normal, np.float16(0), x)
 
 
-def test_ordinary_factors_get_no_more_room():
+@pytest.mark.parametrize("code", ["x * y * v", "v * (x - y)", "v * -(x * y + 1) * v"])
+def test_ordinary_factors_get_no_more_room(code):
     operands = [0.013], [0.021], [30.1]
-    plain, flushing = (product("x * y * v", operands, *allows) for allows in ((), ["flush_subnormals"]))
+    plain, flushing = (product(code, operands, *allows) for allows in ((), ["flush_subnormals"]))
     assert (plain.low, plain.high) == (flushing.low, flushing.high)
 
 
@@ -37,3 +39,12 @@ def test_every_order_that_flushes_is_inside():
             with np.errstate(over="ignore"):
                 got = flushed(flushed(a * b) * c)
             assert np.all(((found.low <= got) & (got <= found.high)) | np.isinf(got + found.high)), code
+
+
+def test_a_factor_that_is_spread_over_a_sum_may_flush_in_each_term():
+    x, y, v = operands = (2 ** np.random.default_rng(0).uniform(-12, 2, (3, 20_000))).astype(np.float16)
+    got = flushed(flushed(v * x) - flushed(v * y))
+    plain, flushing = (product("v * (x - y)", operands, *allows) for allows in ((), ["flush_subnormals"]))
+    may_spread = plain.low < plain.high  # An exact product of exact factors stays so.
+    assert np.any((got < plain.low)[may_spread])
+    assert np.all(((flushing.low <= got) & (got <= flushing.high))[may_spread])
