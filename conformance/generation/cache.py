@@ -13,9 +13,9 @@ from ..plan import Plan
 from .cases import Drawn, cases
 from .generator import CaseGenerator
 
-_MOST_ELEMENTS = 64 << 20
-"""Well over the 40 million of a standard cell of attention, which take 750 MB. A larger cell is made again each time,
-so that memory stays flat."""
+_MOST_ELEMENTS = 128 << 20
+"""Over the 95 million of the largest standard cell, that of conv3d_backward. Each takes about 20 bytes. A larger cell
+is made again each time, so that memory stays flat."""
 
 
 class CaseCache:
