@@ -149,7 +149,8 @@ class Terminal:
         self._changes(results)
         cells, seconds = results.cells, sum(run.seconds for run in results.runs)
         cases, elements = sum(cell.cases for cell in cells), sum(cell.elements for cell in cells)
-        unchecked = [f"Not checked: {each}." for each in results.unchecked] if cases else ["Nothing was checked."]
+        says_why = cases or (results.unchecked and any(run.minutes for run in results.runs))
+        unchecked = [f"Not checked: {each}." for each in results.unchecked] if says_why else ["Nothing was checked."]
         for note in (*(f"Incomplete: {gap}." for gap in results.gaps), *notes, *unchecked):
             self.say(note, "bold yellow")
         self.say(f"{tally(cells)}: {cases:,} cases, {elements:,} elements, {seconds:.1f} s", "bold")

@@ -39,6 +39,7 @@ def every_asked_recipe(generator: CaseGenerator, shape: AskedShape) -> list[Reci
     slots = [list(filter(None, (generator.factors.draw(draws, each) for _ in range(_CANDIDATES)))) for each in wishes]
     rows = CoveringArray(list(map(Slot, slots))).rows
     rows += (each for recipe, _ in slots[0][:1] for each in with_rows_of_every_scale(generator, recipe))
+    rows += (recipe.banded() for recipe, _ in slots[0][:1] if generator.spec.has_rows)
     return [replace(recipe, row=None, asked=shape) for recipe in rows]
 
 

@@ -65,6 +65,14 @@ class Recipe:
     stretch: Stretch | None = None
     """If given, the case is the pool of a large one."""
 
+    def banded(self) -> "Recipe":
+        """With the first operand in bands, which show what a kernel does with each block of a long row."""
+        return replace(self, values=("banded", *["normal"] * (len(self.values) - 1)), specials=())
+
+    @property
+    def is_banded(self) -> bool:
+        return any(isinstance(x, str) and x == "banded" for x in self.values)
+
     @property
     def is_plainest(self) -> bool:
         return all(isinstance(x, str) and x == PLAINEST for x in self.values) and set(self.specials) <= {"none"}

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 _MODEL_SIZE = 2**24
-"""4096 tokens of 4096 channels. There float32 stops counting, and a grid of 65,535 blocks of 256 threads ends."""
+"""4096 tokens of 4096 channels. There float32 runs out of indices, and a grid of 65,535 blocks of 256 threads ends."""
 
 
 @dataclass(frozen=True)

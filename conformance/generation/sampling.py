@@ -19,7 +19,7 @@ Distribution = Literal[
     "ordinary", "normal", "moderate", "mostly_ordinary", "mixed", "edges", "specials", "ladder", "spec", "bits", "wide",
     "positive", "negative", "one_to_two", "counting", "whole", "short", "small", "nonzero", "steps",
     "tiny", "fraction", "small_scale", "huge", "large_scale", "near_one", "offset", "faint", "bold", "level",
-    "constant", "special_constant", "ascending", "descending", "sparse", "zeros", "by_row", "telling",
+    "constant", "special_constant", "ascending", "descending", "sparse", "zeros", "by_row", "banded", "telling",
 ]  # fmt: skip
 """Most are uniform in kind, because kernels choose paths by what holds for a whole array.
 
@@ -37,6 +37,8 @@ _POOLS = {
 _ROW_KINDS: tuple[Distribution, ...] = (
     "normal", "zeros", "small", "constant", "negative", "offset", "tiny", "small_scale", "large_scale", "sparse",
 )  # fmt: skip
+_BAND_HEIGHT = 8.0
+"""Beside which the zeros have next to no weight in a softmax, and still some in float16."""
 _SPEC_POOL = 6000
 _MIXED_POOL = 1 << 14
 _MIXED: dict[Distribution, int] = {
@@ -130,6 +132,8 @@ class ValueSampler:
     def shaped(self, distribution: Distribution, rng: Generator, shape: Shape) -> Array:
         if distribution == "level" and self.dtype.kind == "float":  # Each column is close to a value of its own.
             return convert(np.asarray(rng.uniform(0.25, 0.5, shape[-1:]) * rng.normal(1, 0.1, shape)), self.dtype)
+        if distribution == "banded":
+            return convert(_banded(shape), self.dtype)
         if distribution != "by_row" or len(shape) < 2:
             return self.draw(distribution, rng, prod(shape)).reshape(shape)
         # Kernels choose paths, and keep state, by the row.
@@ -204,6 +208,18 @@ class ValueSampler:
 def _pool(distribution: Distribution, dtype: DType) -> Array:
     pool = np.array(_POOLS[distribution], float)
     return convert(np.abs(pool) if dtype.kind == "unsigned" else pool, dtype)
+
+
+def _banded(shape: Shape) -> Array:
+    """Zeros, but for one band of equal values along the longest axis of each row. The bands together cover that axis.
+
+    A tile that is lost anywhere is then a large share of one row's sum, and a row's maximum ties across its blocks.
+    """
+    if not (shape and prod(shape)):
+        return np.zeros(shape)
+    axis = shape.index(length := max(shape))
+    rows = np.arange(prod(shape) // length).reshape(*shape[:axis], *shape[axis + 1 :], 1)
+    return np.moveaxis((np.arange(length) * rows.size // length == rows) * _BAND_HEIGHT, -1, axis).copy()
 
 
 def _offset(rng: Generator, count: int, dtype: DType) -> Array:

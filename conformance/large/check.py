@@ -129,7 +129,8 @@ class LargeCheck:
         if design.roles and design.bytes >= self._too_large:
             return self._leave_out(design, _NO_MEMORY)
         if self._last_pool[0] != (key := repr(design.pool)):
-            self._last_pool = key, pool_of(design, may_choose_data=bool(timeouts) and not design.pool.tests_noise)
+            has_own_data = source == "shape" or design.pool.tests_noise or design.pool.is_banded
+            self._last_pool = key, pool_of(design, may_choose_data=not has_own_data)
         if not (found := self._last_pool[1]):
             return self._leave_out(design, "for want of valid values that repeat without changing a sum")
         (pool, recipe), self.judge.limit = found, None

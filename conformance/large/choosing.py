@@ -131,7 +131,10 @@ class Chooser:
         seen = set[object]()
         for sizes in (*self._far_apart(), *self._full_sizes(), *self._by_all_its_axes(), *self._by_one_axis()):
             firsts = [*sizes.wanted, *sizes.others][:1]
-            keys = {repr((x.large.shapes, x.large.attrs, x.large.layouts, x.pool.tests_noise)) for x in firsts}
+            keys = {
+                repr((x.large.shapes, x.large.attrs, x.large.layouts, x.pool.tests_noise, x.pool.is_banded))
+                for x in firsts
+            }
             if keys - seen:
                 yield sizes
             seen |= keys
@@ -316,6 +319,7 @@ class Chooser:
         if template := next((each for each in self.templates if each.repeated and any(self._full_wishes(each))), None):
             for design in filter(None, (self._full_size(template, *wish) for wish in self._full_wishes(template))):
                 yield Sizes([design])
+                yield Sizes([replace(design, pool=design.pool.banded())])
                 if generator.has_noise:
                     yield Sizes([design.for_noise("normal")])
 

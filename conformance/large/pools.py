@@ -128,7 +128,7 @@ def _with_sparse_values(design: Design, case: Case) -> Case | None:
             continue
         own = _filled(design, case, filler, last)
         if _is_valid(design, own) and _is_neutral(design, own):
-            if _shows_a_lost_end(design, own):
+            if design.pool.is_banded or _shows_a_lost_end(design, own):  # A band is there for its ties.
                 return own
             fallback = fallback or own
     return fallback

@@ -26,13 +26,14 @@ from ..results.status import counts_against
 from ..results.wording import title
 from .cell import claims
 
+NOT_TRIED = "was not tried again"
 _BUILD_FORMULAS = ("numpy", "numba", "cupy", "cuda-host")
 
 
 def add_large_cases(client: Client, spec: OpSpec, cell: Cell, plan: Plan, entry: Entry | None) -> None:
     """They count in nothing that a baseline compares but the failures, so runs with and without them compare."""
     known = [each for each in entry.failures if each.calls[-1].stretch] if entry else []
-    started, model_size = time.perf_counter(), _model_size(spec, cell, plan)
+    started, model_size = time.perf_counter(), _model_size(spec, cell, plan.profile)
     if not (known or plan.large or plan.shapes or model_size):
         return
     has_died = any(each.check in ("crash", "timeout") and not each.known for each in cell.failures)
@@ -60,11 +61,11 @@ def add_large_cases(client: Client, spec: OpSpec, cell: Cell, plan: Plan, entry:
     cell.seconds = round(cell.seconds + time.perf_counter() - started, 3)
 
 
-def _model_size(spec: OpSpec, cell: Cell, plan: Plan) -> int:
+def _model_size(spec: OpSpec, cell: Cell, profile: str) -> int:
     """0 for a formula on a backend that builds it from single ops, which meet that size in their own cells."""
     if cell.verdict == "unsupported" or (spec.formula and cell.backend in _BUILD_FORMULAS):
         return 0
-    return PROFILES[plan.profile].model_size
+    return PROFILES[profile].model_size
 
 
 def _still_known(old: Failure, judge: Judge, generator: CaseGenerator, cell: Cell, most: float) -> Iterator[Failure]:
@@ -80,8 +81,10 @@ def _still_known(old: Failure, judge: Judge, generator: CaseGenerator, cell: Cel
         return
     (seen,) = large.observe([call]) if call and may_run else (None,)
     if not call or not seen or seen.status == "no_memory":
-        cause = "it takes --large" if not may_run else "there is not enough memory" if call else "the op has changed"
-        cell.notes.append(f"a known failure in {cell.dtype} was not tried again, since {cause}: {title(old)}")
+        is_standard = saved.stretch.work <= MOST_MODEL_WORK * _model_size(judge.spec, cell, "standard")
+        takes = "it takes the standard profile, or --large" if is_standard else "it takes --large"
+        cause = takes if not may_run else "there is not enough memory" if call else "the op has changed"
+        cell.notes.append(f"a known failure in {cell.dtype} {NOT_TRIED}, since {cause}: {title(old)}")
         yield replace(old)
     elif seen.status == "declined":
         cell.dodged.append(title(old))

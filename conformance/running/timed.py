@@ -13,8 +13,9 @@ from ...spec.severities import reaches
 from ..generation.profiles import PROFILES
 from ..plan import Plan
 from ..results.gaps import note_gaps
-from ..results.model import Cell, Key, Results
+from ..results.model import Cell, Failure, Key, Results
 from ..results.status import counts_against
+from .large import NOT_TRIED
 from .run import Progress, Runner
 
 _COUNTS = ("cases", "elements", "declined", "dropped", "failed_cases", "seconds")
@@ -74,21 +75,28 @@ def _breadth_first(keys: Sequence[Key], only: Collection[Key] | None = None) -> 
     return sorted(keys, key=lambda key: turns[key[1:3]])
 
 
+def _is_mended(failure: Failure, later: Cell) -> bool:
+    """A check keeps a known full-size failure that it does not try, so one that it lacks was tried, and is gone."""
+    is_full_size = bool(failure.known and failure.calls[-1].stretch) and not failure.intermittent
+    is_whole = later.cases > 0 and not later.is_cut_short
+    return is_full_size and is_whole and not any(map(failure.covers, later.failures))
+
+
 def _deepened(earlier: Cell, later: Cell) -> Cell:
     """It has the coverage of the deepest check that was finished, and the counts and failures of all."""
-    failures = {failure.kind: failure for failure in earlier.failures}
+    failures = {failure.kind: failure for failure in earlier.failures if not _is_mended(failure, later)}
     for failure in later.failures:
         old = failures.get(failure.kind)
         if not old or (old.known and not failure.known) or not reaches(old.severity, failure.severity):
             failures[failure.kind] = failure
-    base = earlier if later.is_cut_short else later
+    base, notes = earlier if later.is_cut_short else later, dict.fromkeys(earlier.notes + later.notes)
     cell = replace(
         base,
         **{name: round(getattr(earlier, name) + getattr(later, name), 3) for name in _COUNTS},
         failures=list(failures.values()),
         shapes=earlier.shapes,
         largest_array=max(earlier.largest_array, later.largest_array),
-        notes=list(dict.fromkeys(earlier.notes + later.notes)),
+        notes=[x for x in notes if NOT_TRIED not in x or (x in earlier.notes and x in later.notes)],
         digest="",
     )
     cell.conclude()

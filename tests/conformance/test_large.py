@@ -214,6 +214,32 @@ def test_one_wrong_element_of_an_asked_shape_is_found(small):
     assert (cell.shapes, cell.failures[0].input_class) == ([(2048, 2001)], "full-size")
 
 
+@pytest.mark.slow
+def test_a_tile_that_is_lost_anywhere_in_a_long_row_shows_in_16_bits(small, monkeypatch):
+    """It is 1/512 of the row, which rounding hides on even data."""
+    small.kernels(
+        """
+        import os
+        KERNELS = {"softmax": {"attrs": {"axis": -1}}}
+        def softmax(x):
+            p = np.exp(x.astype(float) - x.astype(float).max(-1, keepdims=True))
+            lost = p[..., 5000 : 5000 + int(os.environ["LOST"])].sum(-1, keepdims=True)
+            return (p / (p.sum(-1, keepdims=True) - lost)).astype(x.dtype)
+        """
+    )
+    for lost, verdict in (("0", "pass"), ("16", "fail")):
+        monkeypatch.setenv("LOST", lost)
+        assert (
+            large_cases("softmax", "bfloat16", large=False, shapes=((160, 8192),), exit_first=True).verdict == verdict
+        )
+
+
+def test_an_asked_shape_has_ties_between_its_blocks(small):
+    small.kernels("def argmax(x): return x.argmax() if x.size < 2**24 else x.size - 1 - x.ravel()[::-1].argmax()")
+    cell = large_cases("argmax", "float32", large=False, shapes=((2**24 + 5,),), exit_first=True)
+    assert [failure.input_class for failure in cell.failures] == ["full-size"]
+
+
 def test_an_asked_shape_gets_the_noise_test(small):
     small.kernels(
         """

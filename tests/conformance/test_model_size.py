@@ -33,6 +33,9 @@ def test_a_grid_that_ends_too_soon_fails_by_default_and_the_gate_sees_it_mended(
     mended = project(*RUN, "--baseline", "baseline.json")
     assert (mended.verdicts, mended.changes) == ({("negative", "int8"): "pass"}, {("negative", "fixed")})
     assert mended.results["cells"][0]["largest_array"] > 2**24
+    assert "takes the standard profile" in str(
+        project(*RUN, "--baseline", "baseline.json", "--profile", "quick").results
+    )
 
 
 def model_sized(op):

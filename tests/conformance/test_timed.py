@@ -71,6 +71,22 @@ def test_a_gate_calls_nothing_fixed_or_lost_that_it_did_not_reach(project, run_f
     assert (exit_status(results), results.changes) == (3, [])
 
 
+@pytest.mark.slow
+def test_a_deeper_profile_tries_the_full_size_failure_that_a_quick_one_left(project, run_for):
+    project.kernels(KERNELS % "1 if x.size > 2**23 else -0.0")
+    chosen = {"ops": ("floor",), "dtypes": ("float32",)}
+    cells = Runner(Plan(backends=("kernels.py",), **chosen), jobs=1).run(lambda *_: None).cells
+    accept(cells, "known")
+    project.kernels(KERNELS % "-0.0")
+    results, _ = run_for(3, {cell.key: entry_of(cell) for cell in cells}, **chosen)
+    assert [change.kind for change in results.changes] == ["fixed"]
+    assert not any("not tried" in note for note in results.cells[0].notes)
+
+
+def test_a_time_that_ends_before_any_cell_is_named(project):
+    assert "give it more minutes" in project("run", "--op", "add", "--minutes", "0.00001").text
+
+
 @pytest.mark.parametrize("words", [("0",), ("nan",), ("1", "--baseline", "b", "--update-baseline", "--reason", "x")])
 def test_bad_uses_are_refused(project, words):
     outcome = project("run", "--minutes", *words)
