@@ -126,6 +126,12 @@ class Evaluation:
         given = self.spec, self.dtype, self.inputs, self.attrs
         return Evaluation(*given, relaxations, self.scalar, self.repeats, self.most, memo, self.tests_noise)
 
+    def forget(self) -> None:
+        """Frees the bounds and the spreads, which take many times the memory of the inputs, until next asked for."""
+        self._results = None
+        vars(self).pop("_outcome", None)
+        vars(self).pop("_noise", None)
+
     def expected(self, got: Mapping[Slot, Array]) -> dict[Slot, Result]:
         """The results and the records, given what the kernel chose in `got`: a histogram's edges, and among ties."""
         if not self.spec.formula:

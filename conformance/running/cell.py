@@ -168,6 +168,7 @@ class _KernelCheck:
             sketch = str([case.elements for case, _ in batch])
             cell.digest = f"{zlib.crc32((cell.digest + sketch).encode()):08x}"
             self._run_batch(batch)
+            self.case_cache.release(batch)
             counts = any(reaches(kind.severity, self.plan.fail_on) for kind in self.first_failures)
             self.stopped |= counts and self.plan.exit_first and not self.known.failures
             if self.stopped:
