@@ -93,6 +93,8 @@ class Trace(Interpreter):
         """Raises Unjudged."""
         super().__init__(program, spec.ops, _UNROUNDED, most=most)
         self.legal = _Recorder(program, spec.ops, rounding, most=most)
+        # A step that held the trace itself would make a cycle, and keep gigabytes until the garbage collector runs.
+        self._for_reruns = Interpreter(program, spec.ops, _UNROUNDED)
         has_own_node = any(node.op == spec.name for node in program.nodes)  # That node's limit holds what is declared.
         self._declared_ulp = 0 if has_own_node else rounding.relaxations.ulp.get(spec.name, 0)
         self.inputs = [Bounds.of(x) for x in inputs]
@@ -147,7 +149,7 @@ class Trace(Interpreter):
         spec, rounding = self.spec_of(node), self.legal.rounding_at(node)
         for at, (name, result) in enumerate(zip(node.results, made, strict=True)):
             x = elements(result)
-            applied = Application(node, spec, args, x.low, partial(self._rerun, node, at))
+            applied = Application(node, spec, args, x.low, partial(_rerun, self._for_reruns, node, at))
             step = self._named[name] = Step(x.dtype, x.low, rounding, False, applied, operands)
             step.is_fixed = node.op == "size" or all(each.is_fixed for each in operands)
             step.is_exact = node.op == "size" or (all(each.is_exact for each in operands) and _keeps_exact(step))
@@ -161,10 +163,6 @@ class Trace(Interpreter):
         made = super().node(node, args)
         return list(map(as_point, made if node.later_results else [made]))
 
-    def _rerun(self, node: Node, at: int, args: Sequence[Operand]) -> Array:
-        made = super().node(node, args)
-        return elements(made[at] if node.later_results else made).nominal
-
     def _in_float64(self, node: Node, args: Sequence[Any]) -> Any:
         """None for the rarer nodes, whose intervals give the value, at several times the cost."""
         attrs, spec = dict(node.attrs), self.spec_of(node)
@@ -175,6 +173,11 @@ class Trace(Interpreter):
         if node.op in ("constant", "astype"):
             return args[0].low if args else attrs["value"]
         return spec and in_float64(spec, args, attrs)
+
+
+def _rerun(run: Interpreter, node: Node, at: int, args: Sequence[Operand]) -> Array:
+    made = run.node(node, args)
+    return elements(made[at] if node.later_results else made).nominal
 
 
 def _keeps_exact(step: Step) -> bool:

@@ -1,6 +1,8 @@
 """Each derivative rule agrees with differences in multiprecision, and its `pull` is the transpose of its `push`."""
 
+import gc
 import math
+import weakref
 from fractions import Fraction
 from functools import partial
 
@@ -228,3 +230,16 @@ def test_every_op_and_primitive_has_an_audited_rule_or_needs_none():
     ops = {x.reference if x.is_elementwise else x.name for x in SPECS.values() if not x.formula and FLOAT32 in x.dtypes}
     without = {*STEP_FUNCTIONS, *GIVE_NO_FLOAT, *TAKE_NO_REAL_FLOAT, *GIVE_NO_VALUE, "sort_axis", "cumulative_prod"}
     assert {*REFERENCES, *PRIMITIVES, *ops} - audited == without
+
+
+@each_case
+def test_a_trace_is_freed_without_the_garbage_collector(code, shapes):
+    trace, _ = traced(code, shapes)
+    assert [link for step in trace.steps for link in step.links]
+    watched = [weakref.ref(x) for x in (trace, *trace.steps)]
+    gc.disable()
+    try:
+        del trace
+        assert not any(each() for each in watched)
+    finally:
+        gc.enable()
