@@ -21,6 +21,7 @@ def two_cells(room):
     with pytest.MonkeyPatch.context() as patch:
         made, cases = [], cache.cases
         patch.setattr(cache, "cases", lambda *given: made.append(1) or cases(*given))
+        patch.setattr(cache, "spare_memory", lambda: np.inf)
         patch.setattr(cache, "_MOST_BYTES", room)
         kept = cache.CaseCache(Plan(profile="quick", seed=0))
         tracemalloc.start()
